@@ -1,0 +1,66 @@
+//! `rackwise capacity`.
+
+use std::time::Duration;
+
+use clap::{Arg, ArgMatches, Command};
+
+use super::console;
+use super::source::Source;
+use crate::error::Result;
+use crate::report;
+use crate::scenario::JobKey;
+use crate::units::Time;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    source: Source,
+    /// The moment of the run, as in 90s or 3d12h
+    #[arg(long, value_name = "TIME", default_value = "0")]
+    at: String,
+    #[command(flatten)]
+    request: RequestFlags,
+}
+
+/// A flag for each job key.
+struct RequestFlags(Vec<(&'static str, String)>);
+
+fn keys() -> impl Iterator<Item = JobKey> {
+    JobKey::ALL.iter().copied().filter(|key| !matches!(key, JobKey::Submit | JobKey::Duration))
+}
+
+impl clap::Args for RequestFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(keys().map(|key| {
+            let flag = Arg::new(key.name()).long(key.name().replace('_', "-")).value_name("VALUE");
+            flag.allow_negative_numbers(true).help(key.meaning()).help_heading("The request")
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for RequestFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(
+            keys()
+                .filter_map(|key| Some((key.name(), matches.get_one::<String>(key.name())?.clone())))
+                .collect(),
+        ))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+pub(super) fn execute(Arguments { source, at, request }: &Arguments) -> Result<String> {
+    let at = at.parse::<Time>().map_err(|error| error.under(&["at"]))?;
+    let request: Vec<_> = request.0.iter().map(|(key, value)| (*key, value.as_str())).collect();
+    let capacity =
+        console::with_bar(&source.simulation()?).capacity(Duration::from_millis(at.millis()), &request)?;
+    console::warn(&capacity.warnings);
+    Ok(if source.json { report::json(&capacity) } else { report::capacity::text(&capacity, at) })
+}

@@ -1,0 +1,93 @@
+//! The hardware: what is fixed (`Cluster`, `Topology`) and what changes (`Occupancy`).
+
+mod catalogue;
+mod domains;
+mod levels;
+mod node_set;
+mod nodes;
+mod occupancy;
+mod placement;
+mod places;
+mod tiers;
+mod topology;
+
+use std::sync::Arc;
+
+pub(crate) use catalogue::GpuModel;
+use domains::DomainTables;
+pub use node_set::NodeId;
+pub(crate) use node_set::{NodeSet, nodes_in};
+pub(crate) use nodes::{Group, Host, Nodes};
+pub(crate) use occupancy::Occupancy;
+pub(crate) use placement::Part;
+pub use placement::Placement;
+use places::Places;
+pub use topology::Level;
+pub(crate) use topology::{DomainId, Topology};
+
+use crate::error::{Error, Result};
+use crate::scenario::Document;
+use crate::wording::{quoted, suggestion};
+
+/// The hardware with its names. A simulation itself needs only the `Topology`.
+pub(crate) struct Cluster {
+    pub nodes: Nodes,
+    pub topology: Arc<Topology>,
+    /// How many domains each table declares: the levels from the lowest up, and then the sites.
+    pub domain_counts: Vec<(String, usize)>,
+    level_names: Vec<String>,
+    /// By node. Nodes that are in no site share site 0.
+    sites: Vec<u32>,
+    places: Places,
+}
+
+impl Cluster {
+    pub fn new(document: &Document) -> Result<Self> {
+        let nodes = Nodes::new(document)?;
+        let mut places = Places::default();
+        let DomainTables { levels, sites } = DomainTables::resolve(document, &nodes, &mut places)?;
+        let levels = levels::lowest_first(levels, &nodes)?;
+        Ok(Self {
+            topology: Arc::new(Topology::new(&nodes, &levels)),
+            domain_counts: levels
+                .iter()
+                .chain(&sites)
+                .map(|table| (table.name.clone(), table.domains.len()))
+                .collect(),
+            level_names: levels.into_iter().map(|table| table.name).collect(),
+            sites: domains::site_of_each_node(&sites, &nodes)?,
+            places,
+            nodes,
+        })
+    }
+
+    /// The nodes of a place, in file order.
+    pub fn place(&self, text: &str) -> Result<Vec<NodeId>> {
+        self.places.resolve(text, &self.nodes)
+    }
+
+    /// `None` is the built-in level `node`.
+    pub fn level(&self, name: &str) -> Result<Option<Level>> {
+        match self.level_names.iter().position(|level| level == name) {
+            Some(index) => Ok(Some(Level::new(index))),
+            None if name == "node" => Ok(None),
+            None => {
+                let known: Vec<_> = std::iter::once("node").chain(self.level_names()).collect();
+                let help = match known.len() {
+                    1 => format!("declare it, as in [network.{name}] with size = 18"),
+                    _ => suggestion(name, "levels", &known),
+                };
+                Err(Error::new(format!("no network level is called {}", quoted(name))).help(help))
+            }
+        }
+    }
+
+    /// The declared levels, lowest first.
+    pub fn level_names(&self) -> impl Iterator<Item = &str> {
+        self.level_names.iter().map(String::as_str)
+    }
+
+    pub fn site(&self, node: NodeId) -> u32 {
+        self.sites[node.index()]
+    }
+}

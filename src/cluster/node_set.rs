@@ -1,0 +1,65 @@
+//! Nodes as bits. A *word* is 64 consecutive nodes, and most of the simulator works on a word at a time.
+
+use std::ops::Range;
+
+use crate::index::index_type;
+
+index_type! {
+    /// A node. Ids compare in the order in which the scenario declares the nodes.
+    pub struct NodeId;
+}
+
+impl NodeId {
+    pub(crate) fn word(self) -> usize {
+        self.index() / 64
+    }
+
+    pub(crate) fn bit(self) -> u64 {
+        1 << (self.index() % 64)
+    }
+
+    /// The first node of a mask that is not empty.
+    pub(crate) fn first_in(word: usize, mask: u64) -> Self {
+        Self::new(word * 64 + mask.trailing_zeros() as usize)
+    }
+}
+
+pub(crate) fn nodes_in(word: usize, mut mask: u64) -> impl Iterator<Item = NodeId> {
+    std::iter::from_fn(move || {
+        let node = (mask != 0).then(|| NodeId::first_in(word, mask))?;
+        mask &= mask - 1;
+        Some(node)
+    })
+}
+
+/// Holds only the words from its first node to its last, so that a few nodes of a large cluster take little room.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct NodeSet {
+    first_word: usize,
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl NodeSet {
+    /// Nodes must come in file order.
+    pub fn push(&mut self, node: NodeId) {
+        if self.words.is_empty() {
+            self.first_word = node.word();
+        }
+        self.words.resize(node.word() - self.first_word + 1, 0);
+        self.words[node.word() - self.first_word] |= node.bit();
+        self.len += 1;
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn word(&self, word: usize) -> u64 {
+        self.words.get(word.wrapping_sub(self.first_word)).copied().unwrap_or(0)
+    }
+
+    pub fn words(&self) -> Range<usize> {
+        self.first_word..self.first_word + self.words.len()
+    }
+}

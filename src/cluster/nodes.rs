@@ -1,0 +1,166 @@
+//! The nodes that a scenario declares, with their names and their groups.
+
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use super::catalogue::GpuModel;
+use super::node_set::NodeId;
+use super::places::check_name;
+use crate::error::{Error, Result};
+use crate::scenario::{Count, Document, NodeTable, Text};
+use crate::wording::quoted;
+use crate::{hostlist, limits};
+
+/// What a node has besides GPUs, or what a job takes of that on one node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Host {
+    /// In thousandths.
+    pub cpus: u64,
+    pub memory: u64,
+}
+
+impl Host {
+    pub const UNLIMITED: u64 = u64::MAX;
+
+    pub fn covers(self, wanted: Self) -> bool {
+        self.cpus >= wanted.cpus && self.memory >= wanted.memory
+    }
+
+    /// One of so many equal shares.
+    pub fn split(self, shares: u32) -> Self {
+        if self == Self::default() {
+            return self;
+        }
+        Self { cpus: self.cpus / u64::from(shares), memory: self.memory / u64::from(shares) }
+    }
+
+    /// How many times it covers `wanted`.
+    pub fn times(self, wanted: Self) -> u32 {
+        let times =
+            |has: u64, wanted| has.checked_div(wanted).filter(|_| has != Self::UNLIMITED).unwrap_or(u64::MAX);
+        times(self.cpus, wanted.cpus).min(times(self.memory, wanted.memory)).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// How much more it has than `other`, of what both limit.
+    pub fn beyond(self, other: Self) -> Self {
+        Self { cpus: self.cpus.saturating_sub(other.cpus), memory: self.memory.saturating_sub(other.memory) }
+    }
+
+    /// Applies `change` to each amount that has a limit.
+    pub fn changed(self, by: Self, change: impl Fn(u64, u64) -> u64) -> Self {
+        let apply = |amount, by| if amount == Self::UNLIMITED { amount } else { change(amount, by) };
+        Self { cpus: apply(self.cpus, by.cpus), memory: apply(self.memory, by.memory) }
+    }
+}
+
+pub(crate) struct Group {
+    pub name: String,
+    pub nodes: std::ops::Range<usize>,
+    /// An index into `Nodes::models`. Nodes without GPUs need have none.
+    pub model: Option<usize>,
+    pub gpus: u32,
+    pub host: Host,
+    pub labels: IndexMap<String, Text>,
+}
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    names: IndexSet<Box<str>, FxBuildHasher>,
+    pub groups: Vec<Group>,
+    pub models: Vec<GpuModel>,
+}
+
+impl Nodes {
+    pub(super) fn new(document: &Document) -> Result<Self> {
+        for name in document.gpus.keys() {
+            GpuModel::named(name, &document.gpus)?;
+        }
+        let mut nodes = Self::default();
+        for (name, table) in &document.nodes {
+            nodes.add_group(name, table, document).map_err(|error| error.under(&["nodes", name]))?;
+        }
+        if nodes.names.is_empty() {
+            return Err(Error::new("the scenario has no nodes")
+                .help("add a group, as in [nodes.n] with count = 16, gpu = \"H100\" and gpus = 8")
+                .under(&["nodes"]));
+        }
+        Ok(nodes)
+    }
+
+    fn add_group(&mut self, name: &str, table: &NodeTable, document: &Document) -> Result<()> {
+        let missing = |key: &str, example| {
+            Error::new(format!("the group has no {key}")).help(format!("add it, as in {key} = {example}"))
+        };
+        check_name(name)?;
+        let first = self.len();
+        match (table.count, &table.names) {
+            (Some(Count(count)), None) => {
+                let names = (1..=count).map(|number| format!("{name}{number}"));
+                self.add_names(count, names).map_err(|error| error.under(&["count"]))?;
+            }
+            (None, Some(Text(list))) => hostlist::expand(list)
+                .and_then(|names| self.add_names(names.len() as u64, names.into_iter()))
+                .map_err(|error| error.under(&["names"]))?,
+            (None, None) => return Err(missing("count", "16")),
+            (Some(_), Some(_)) => {
+                return Err(Error::new("the group has both count and names").help("keep one"));
+            }
+        }
+        let Count(gpus) = table.gpus.ok_or_else(|| missing("gpus", "8"))?;
+        limits::GPUS_PER_NODE.check(gpus).map_err(|error| error.under(&["gpus"]))?;
+        let model = match &table.gpu {
+            Some(Text(model)) => Some(self.model_index(model.trim(), document)?),
+            None if gpus == 0 => None,
+            None => return Err(missing("gpu", "\"H100\"")),
+        };
+        let host = Host {
+            cpus: table.cpus.map_or(Host::UNLIMITED, |cpus| cpus.0),
+            memory: table.memory.map_or(Host::UNLIMITED, |memory| memory.0),
+        };
+        let (name, labels) = (name.to_owned(), table.labels.clone());
+        self.groups.push(Group { name, nodes: first..self.len(), model, gpus: gpus as u32, host, labels });
+        Ok(())
+    }
+
+    fn add_names(&mut self, count: u64, names: impl Iterator<Item = String>) -> Result<()> {
+        limits::NODES.check(count.saturating_add(self.len() as u64))?;
+        self.names.reserve(count as usize);
+        for name in names {
+            check_name(&name)?;
+            if let (index, false) = self.names.insert_full(name.into()) {
+                return Err(Error::new(format!("two nodes are called {}", quoted(&self.names[index])))
+                    .help("give each node a name of its own, with names if need be"));
+            }
+        }
+        Ok(())
+    }
+
+    fn model_index(&mut self, name: &str, document: &Document) -> Result<usize> {
+        if let Some(index) = self.models.iter().position(|model| model.name.eq_ignore_ascii_case(name)) {
+            return Ok(index);
+        }
+        self.models.push(GpuModel::named(name, &document.gpus)?);
+        Ok(self.models.len() - 1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.len()).map(NodeId::new)
+    }
+
+    pub fn name(&self, node: NodeId) -> &str {
+        &self.names[node.index()]
+    }
+
+    pub fn named(&self, name: &str) -> Option<NodeId> {
+        self.names.get_index_of(name).map(NodeId::new)
+    }
+
+    /// An index into `groups`.
+    pub fn group_of(&self, node: NodeId) -> usize {
+        self.groups.partition_point(|group| group.nodes.end <= node.index())
+    }
+}

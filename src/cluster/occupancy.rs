@@ -1,0 +1,232 @@
+//! What is free right now, indexed so that neither a question nor a change has to look at every node.
+
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::sync::Arc;
+
+use super::node_set::{NodeId, NodeSet, nodes_in};
+use super::nodes::Host;
+use super::placement::{Part, Placement};
+use super::tiers::Tiers;
+use super::topology::{DomainId, Topology};
+
+#[derive(Clone)]
+pub(crate) struct Occupancy {
+    pub topology: Arc<Topology>,
+    /// A row of `stride` masks for each word. Mask k has the nodes with at least k GPUs free, and the last is empty.
+    /// Taking GPUs from up to 64 nodes is then a shift along the row.
+    at_least: Vec<u64>,
+    /// `at_least` as it is with no job running.
+    installed: Arc<[u64]>,
+    stride: usize,
+    /// A row for each 64 words. Mask k has the words in which some node has exactly k GPUs free.
+    words_with: Vec<u64>,
+    /// How many nodes have at least k GPUs free.
+    counts: Vec<u32>,
+    /// Free GPUs, by domain.
+    free: Vec<u32>,
+    tiers: Tiers,
+    /// Free CPUs and memory, by node. Empty if no node limits them.
+    hosts: Vec<Host>,
+    /// GPUs on wholly free nodes, and then in the wholly free domains of each level.
+    whole: Vec<u32>,
+}
+
+impl Occupancy {
+    /// With no job running.
+    pub fn new(topology: &Arc<Topology>) -> Self {
+        let stride = topology.tallest as usize + 2;
+        let words = topology.node_count().div_ceil(64);
+        let mut at_least = vec![0; words * stride];
+        let mut words_with = vec![0; words.div_ceil(64) * stride];
+        let mut counts = vec![0; stride];
+        for node in (0..topology.node_count()).map(NodeId::new) {
+            let gpus = topology.gpus(node) as usize;
+            at_least[node.word() * stride..][..=gpus].iter_mut().for_each(|mask| *mask |= node.bit());
+            counts[..=gpus].iter_mut().for_each(|count| *count += 1);
+            words_with[node.word() / 64 * stride + gpus] |= 1 << (node.word() % 64);
+        }
+        let mut whole = vec![0; topology.top().index() + 1];
+        whole[0] = topology.installed();
+        for domain in topology.domains().iter().skip(1).filter(|domain| !domain.is_filler) {
+            whole[domain.level.index() + 1] += domain.gpus;
+        }
+        Self {
+            installed: at_least[..].into(),
+            at_least,
+            stride,
+            words_with,
+            counts,
+            free: topology.domains().iter().map(|domain| domain.gpus).collect(),
+            tiers: Tiers::new(topology),
+            hosts: topology.hosts.clone(),
+            whole,
+            topology: topology.clone(),
+        }
+    }
+
+    pub fn free(&self, domain: DomainId) -> u32 {
+        self.free[domain.index()]
+    }
+
+    pub fn free_total(&self) -> u32 {
+        self.free(DomainId::CLUSTER)
+    }
+
+    pub fn free_on(&self, node: NodeId) -> u32 {
+        self.row(node.word()).partition_point(|mask| mask & node.bit() != 0) as u32 - 1
+    }
+
+    /// The free GPUs of these nodes, added up.
+    pub fn free_among(&self, word: usize, mask: u64) -> u32 {
+        let counts = self.row(word)[1..].iter().map(|at_least| (at_least & mask).count_ones());
+        counts.take_while(|&count| count > 0).sum()
+    }
+
+    /// The free GPUs of a set of nodes. Counting may stop once there are `enough`.
+    pub fn free_in(&self, nodes: &NodeSet, enough: u32) -> u32 {
+        let mut free = 0;
+        let _ = self.each_word_with_free(nodes.words(), &(1..=self.topology.tallest), |word| {
+            free += self.free_among(word, nodes.word(word));
+            if free >= enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        free
+    }
+
+    /// The nodes of a word whose free GPUs lie in this range, which may not go above the tallest node.
+    pub fn with_free(&self, word: usize, gpus: &RangeInclusive<u32>) -> u64 {
+        let row = self.row(word);
+        row[*gpus.start() as usize] & !row[*gpus.end() as usize + 1]
+    }
+
+    /// How many nodes have free GPUs in this range.
+    pub fn count_with_free(&self, gpus: &RangeInclusive<u32>) -> u32 {
+        self.counts[*gpus.start() as usize] - self.counts[*gpus.end() as usize + 1]
+    }
+
+    /// Visits, in order, those of `words` in which some node's free GPUs lie in this range.
+    pub fn each_word_with_free(
+        &self,
+        words: Range<usize>,
+        gpus: &RangeInclusive<u32>,
+        mut visit: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        for chunk in words.start / 64..words.end.div_ceil(64) {
+            let row = &self.words_with[chunk * self.stride..][*gpus.start() as usize..=*gpus.end() as usize];
+            let found = nodes_in(chunk, row.iter().fold(0, |found, mask| found | mask)).map(NodeId::index);
+            found.filter(|word| words.contains(word)).try_for_each(&mut visit)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Those of these nodes that have so many CPUs and so much memory free.
+    pub fn with_host(&self, word: usize, mask: u64, wanted: Host) -> u64 {
+        if !self.limits(wanted) {
+            return mask;
+        }
+        nodes_in(word, mask)
+            .filter(|node| self.host(*node).covers(wanted))
+            .fold(0, |mask, node| mask | node.bit())
+    }
+
+    /// Whether CPUs or memory could keep this off any node.
+    pub fn limits(&self, wanted: Host) -> bool {
+        !self.hosts.is_empty() && wanted != Host::default()
+    }
+
+    pub fn host(&self, node: NodeId) -> Host {
+        self.hosts
+            .get(node.index())
+            .copied()
+            .unwrap_or(Host { cpus: Host::UNLIMITED, memory: Host::UNLIMITED })
+    }
+
+    pub fn tiers(&self) -> &Tiers {
+        &self.tiers
+    }
+
+    /// GPUs on wholly free nodes, and then in the wholly free domains of each level from the lowest up.
+    pub fn whole(&self) -> &[u32] {
+        &self.whole
+    }
+
+    /// `host` is taken on each node. All of it must be free.
+    pub fn take(&mut self, placement: &Placement, host: Host) {
+        placement.parts.iter().for_each(|&part| self.change::<true>(part, host));
+    }
+
+    pub fn release(&mut self, placement: &Placement, host: Host) {
+        placement.parts.iter().for_each(|&part| self.change::<false>(part, host));
+    }
+
+    pub fn change<const TAKE: bool>(&mut self, part: Part, host: Host) {
+        if self.limits(host) {
+            for node in part.nodes() {
+                let free = &mut self.hosts[node.index()];
+                *free = free.changed(host, |free, by| if TAKE { free - by } else { free + by });
+            }
+        }
+        if part.gpus > 0 {
+            self.change_nodes::<TAKE>(part);
+            self.change_domains::<TAKE>(part);
+        }
+    }
+
+    fn row(&self, word: usize) -> &[u64] {
+        &self.at_least[word * self.stride..][..self.stride]
+    }
+
+    fn change_nodes<const TAKE: bool>(&mut self, Part { word, gpus, mask }: Part) {
+        let (word, gpus, stride) = (word as usize, gpus as usize, self.stride);
+        let row = &mut self.at_least[word * stride..][..stride];
+        let installed = &self.installed[word * stride..][..stride];
+        debug_assert!(!TAKE || row[gpus] & mask == mask, "a GPU was given twice");
+        let nodes = mask.count_ones();
+        let count = |some: u64| if some == mask { nodes } else { some.count_ones() };
+        // In the direction that reads each mask before it is overwritten.
+        for step in 1..stride - 1 {
+            let k = if TAKE { step } else { stride - 1 - step };
+            let source = if TAKE { row[(k + gpus).min(stride - 1)] } else { row[k.saturating_sub(gpus)] };
+            let flipped = (row[k] ^ source) & mask;
+            if flipped != 0 {
+                row[k] ^= flipped;
+                adjust::<TAKE>(&mut self.counts[k], count(flipped));
+                let wholly = flipped & !installed[k + 1];
+                if wholly != 0 {
+                    adjust::<TAKE>(&mut self.whole[0], k as u32 * count(wholly));
+                }
+            }
+        }
+        let (words_with, bit) = (&mut self.words_with[word / 64 * stride..][..stride], word % 64);
+        for (words, pair) in words_with.iter_mut().zip(row.windows(2)) {
+            *words = *words & !(1 << bit) | u64::from(pair[0] != pair[1]) << bit;
+        }
+    }
+
+    fn change_domains<const TAKE: bool>(&mut self, part: Part) {
+        adjust::<TAKE>(&mut self.free[DomainId::CLUSTER.index()], part.gpus * part.mask.count_ones());
+        if self.free.len() == 1 {
+            return;
+        }
+        for (mut id, piece) in self.topology.split(part.word as usize, part.mask) {
+            let gpus = part.gpus * piece.count_ones();
+            while id != DomainId::CLUSTER {
+                let domain = self.topology.domain(id);
+                let before = self.free[id.index()];
+                let after = if TAKE { before - gpus } else { before + gpus };
+                self.free[id.index()] = after;
+                self.tiers.shift(domain.level, id, before, after);
+                if before.max(after) == domain.gpus && !domain.is_filler {
+                    adjust::<TAKE>(&mut self.whole[domain.level.index() + 1], domain.gpus);
+                }
+                id = domain.parent;
+            }
+        }
+    }
+}
+
+fn adjust<const TAKE: bool>(amount: &mut u32, by: u32) {
+    *amount = if TAKE { *amount - by } else { *amount + by };
+}
+
+#[cfg(test)]
+mod tests;

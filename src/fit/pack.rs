@@ -1,0 +1,96 @@
+//! Fills a room from the top down, breaking as few domains as it can.
+
+use std::cmp::Reverse;
+use std::ops::{ControlFlow, RangeInclusive};
+
+use smallvec::SmallVec;
+
+use super::room::{Portion, Supply};
+use super::{Pick, Room};
+use crate::cluster::{DomainId, Level, NodeId, Placement};
+
+/// Up to this many nodes are compared one by one. With more, the tightest domains are searched for one instead.
+const FEW_NODES: u32 = 64;
+
+impl Room<'_> {
+    pub(super) fn pack(&self) -> Placement {
+        let mut placement = Placement::default();
+        let nodes = self.way.nodes();
+        if nodes == 1 && self.topology().top() > Level::new(0) {
+            let node = self.range(&self.way.large).find_map(|free| self.packed_node(&(free..=free)));
+            return node.into_iter().map(|node| (node, self.way.large.gpus)).collect();
+        }
+        if self.way.segment.is_none() || self.way.small.count == 0 {
+            self.descend(self.domain, self.whole_job(), &mut placement);
+            return placement;
+        }
+        // Segments of unequal slots: a greedy choice of mixed segments could leave the rest without room.
+        if self.supply(self.domain).large < nodes {
+            return self.fill(Pick::Tightest);
+        }
+        self.descend(self.domain, Portion { large: nodes, small: 0 }, &mut placement);
+        self.assign(placement.nodes().map(|(node, _)| node))
+    }
+
+    /// The tightest child that holds the rest; else all of the child that can take most, and again.
+    fn descend(&self, domain: DomainId, mut rest: Portion, placement: &mut Placement) {
+        let children = &self.topology().domain(domain).children;
+        if children.is_empty() {
+            return self.fill_domain(domain, rest, Pick::Tightest, placement);
+        }
+        let has_gpus = |&&child: &&DomainId| self.occupancy.free(child) >= self.way.least().gpus;
+        let mut offers: SmallVec<[(DomainId, Supply); 32]> =
+            children.iter().filter(has_gpus).map(|&child| (child, self.supply(child))).collect();
+        loop {
+            let holders = offers.iter().filter(|(_, supply)| supply.portion_of(rest) == rest);
+            if let Some(&(child, _)) = holders.min_by_key(|(child, _)| (self.occupancy.free(*child), *child))
+            {
+                return self.descend(child, rest, placement);
+            }
+            let rank = |&index: &usize| {
+                let Portion { large, small } = offers[index].1.portion_of(rest);
+                let gpus = large * self.way.large.gpus + small * self.way.small.gpus;
+                (gpus, large + small, Reverse(offers[index].0))
+            };
+            let most =
+                (0..offers.len()).max_by_key(rank).expect("a domain that holds a job has children that do");
+            let (child, supply) = offers.swap_remove(most);
+            let portion = supply.portion_of(rest);
+            self.descend(child, portion, placement);
+            rest = Portion { large: rest.large - portion.large, small: rest.small - portion.small };
+        }
+    }
+
+    /// Of the nodes with exactly so many GPUs free, the one in the tightest domains.
+    fn packed_node(&self, free: &RangeInclusive<u32>) -> Option<NodeId> {
+        let (slots, topology) = (&self.way.large, self.topology());
+        let candidates = self.occupancy.count_with_free(free).min(slots.hosts.len() as u32);
+        let mut best: Option<NodeId> = None;
+        let is_better = |home, best: Option<NodeId>| {
+            best.is_none_or(|best| Pick::Packed.compare(self.occupancy, home, topology.home(best)).is_lt())
+        };
+        if candidates == 0 {
+            return None;
+        }
+        if candidates <= FEW_NODES || self.domain != DomainId::CLUSTER {
+            let _ = self.each_word(self.domain, slots, free, |word, mask| {
+                for (home, piece) in topology.split(word, mask) {
+                    best = if is_better(home, best) { Some(NodeId::first_in(word, piece)) } else { best };
+                }
+                ControlFlow::Continue(())
+            });
+            return best;
+        }
+        self.occupancy.tiers().from(Level::new(0), *free.start(), false).find_map(|tier| {
+            for &home in tier {
+                if is_better(home, best) {
+                    let _ = self.each_word(home, slots, free, |word, mask| {
+                        best = Some(NodeId::first_in(word, mask));
+                        ControlFlow::Break(())
+                    });
+                }
+            }
+            best
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Why a request could not fit even the empty cluster.
+
+use super::pools::suits;
+use super::{Compiler, Fit, Need};
+use crate::cluster::Host;
+use crate::scenario::Request;
+use crate::wording::{counted, grouped, listed, quoted};
+
+impl Compiler<'_> {
+    /// `None` if it fits. The text follows the job's name and a colon.
+    pub fn rejection(&self, request: &Request, need: &Need) -> Option<String> {
+        let fit = Fit::new(&self.empty, need);
+        fit.refusal()?;
+        let (gpus, matching) = (counted(need.gpus(), "GPU"), fit.matching(u32::MAX));
+        Some(if let Some(flaw) = &need.shape.flaw {
+            flaw.error().message().to_owned()
+        } else if need.shape.matching.len() == 0 {
+            self.mismatch(request)
+        } else if need.gpus() > matching {
+            let owner = if matching == self.empty.free_total() {
+                "the cluster has"
+            } else {
+                "the nodes that match have"
+            };
+            format!("it asks for {gpus}, and {owner} {}", grouped(matching.into()))
+        } else if Fit::new(&self.empty, &Need { host: Host::default(), ..need.clone() }).has_room() {
+            "its share of CPUs or memory is more than its nodes have".to_owned()
+        } else {
+            let nodes =
+                request.nodes.map(|nodes| format!(" on {}", counted(nodes, "node"))).unwrap_or_default();
+            let segments = request.segment.map(|size| format!(" in segments of {size}")).unwrap_or_default();
+            let scope = request.within.as_deref().unwrap_or("site");
+            format!("no {scope} has room for {gpus} of one model{nodes}{segments}")
+        })
+    }
+
+    fn mismatch(&self, request: &Request) -> String {
+        let nodes = &self.cluster.nodes;
+        let is_unknown =
+            |request: Request| !nodes.groups.iter().any(|group| suits(&request, group, self.cluster));
+        match (&request.gpu, &request.needs) {
+            (Some(gpu), _) if is_unknown(Request { needs: None, ..request.clone() }) => {
+                let models = listed(nodes.models.iter().map(|model| &model.name));
+                format!("no node has the GPU {}; the cluster has {models}", quoted(gpu))
+            }
+            (_, Some(needs)) if is_unknown(Request { gpu: None, ..request.clone() }) => {
+                format!("no node has the labels {}", quoted(needs))
+            }
+            _ => "no node matches its gpu, needs and on together".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A deterministic discrete-event simulator of GPU clusters: of the GPUs installed, how many can a workload really
+//! use, and what takes the rest?
+//!
+//! A [`Scenario`] describes a cluster, its work and its scheduler. A [`Simulation`] runs it, and returns a
+//! [`Summary`]. To place jobs in a way of your own, implement [`Policy`].
+//!
+//! ```
+//! use rackwise::{Reason, Scenario, Simulation};
+//!
+//! // Four GPUs stay free, but as two on each node, so the last job has to wait.
+//! let scenario = Scenario::from_toml(
+//!     r#"
+//!     nodes.n = { count = 2, gpu = "H100", gpus = 8 }
+//!     jobs.a = { gpus = 6, duration = "1h" }
+//!     jobs.b = { gpus = 6, duration = "1h" }
+//!     jobs.c = { gpus = 4, duration = "1h" }
+//!     "#,
+//! )?;
+//! let summary = Simulation::new(&scenario)?.run()?;
+//! assert_eq!(summary.wait.by_reason[&Reason::Topology], 3600.0);
+//! # Ok::<(), rackwise::Error>(())
+//! ```
+
+#[doc(hidden)]
+pub mod cli;
+mod cluster;
+mod engine;
+mod error;
+mod fit;
+mod hostlist;
+mod index;
+mod limits;
+mod measure;
+mod placement;
+mod report;
+mod scenario;
+mod scheduler;
+mod sim;
+mod slab;
+mod study;
+#[cfg(test)]
+mod testing;
+mod units;
+mod wording;
+mod workload;
+
+pub use cluster::{Level, NodeId, Placement};
+pub use error::Error;
+pub use fit::{Pick, Reason, Room};
+pub use measure::{
+    Down, Figures, GpuHours, Idle, JobCounts, Overhead, ShapeFigures, Slowed, Status, Summary, Wait,
+};
+pub use placement::{Offer, Policy, PolicyContext};
+pub use scenario::Scenario;
+pub use study::{Capacity, Funnel, JobRecord, Recording, Simulation};

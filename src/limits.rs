@@ -1,0 +1,31 @@
+//! The largest input that is accepted. Each limit is checked before anything of its size is built.
+
+use crate::error::{Error, Result};
+use crate::wording::grouped;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    pub most: u64,
+    what: &'static str,
+}
+
+pub(crate) const NODES: Limit = Limit { most: 1_000_000, what: "nodes" };
+pub(crate) const GPUS_PER_NODE: Limit = Limit { most: 1_024, what: "GPUs in a node" };
+pub(crate) const GPUS: Limit = Limit { most: NODES.most * GPUS_PER_NODE.most, what: "GPUs" };
+pub(crate) const JOBS: Limit = Limit { most: 100_000_000, what: "jobs" };
+pub(crate) const YEARS: Limit = Limit { most: 1_000, what: "years" };
+pub(crate) const LEVELS: Limit = Limit { most: 16, what: "network levels" };
+pub(crate) const EXTENDS: Limit = Limit { most: 32, what: "files of extends" };
+pub(crate) const NAME_BYTES: Limit = Limit { most: 255, what: "bytes in a name" };
+pub(crate) const SCENARIO_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a scenario file" };
+pub(crate) const LINE_BYTES: Limit = Limit { most: 1 << 20, what: "bytes in a line of a trace" };
+
+impl Limit {
+    pub fn check(self, amount: u64) -> Result<()> {
+        if amount > self.most { Err(self.passed()) } else { Ok(()) }
+    }
+
+    pub fn passed(self) -> Error {
+        Error::new(format!("this is past the limit of {} {}", grouped(self.most), self.what))
+    }
+}

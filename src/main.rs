@@ -1,0 +1,5 @@
+//! The `rackwise` program.
+
+fn main() -> std::process::ExitCode {
+    rackwise::cli::main()
+}

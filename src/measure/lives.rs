@@ -1,0 +1,112 @@
+//! When each job started and ended, and where it ran.
+
+use std::ops::Range;
+
+use crate::cluster::{Part, Placement};
+use crate::sim::{Happening, Observer};
+use crate::units::Time;
+use crate::workload::{Job, JobId};
+
+/// What had become of a job when the run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// It ran to its end.
+    Finished,
+    /// It could never fit, and was turned away on arrival.
+    Rejected,
+    /// It had started, but not finished.
+    Unfinished,
+    /// It was still waiting for its first start.
+    NeverStarted,
+}
+
+impl Status {
+    /// As `jobs.csv` writes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::Rejected => "rejected",
+            Self::Unfinished => "unfinished",
+            Self::NeverStarted => "never_started",
+        }
+    }
+}
+
+/// `Time::NEVER` stands for what has not happened. A rejected job has an end and no start.
+#[derive(Clone, Copy)]
+struct Life {
+    start: Time,
+    end: Time,
+}
+
+pub(crate) struct Lives {
+    /// By job.
+    lives: Vec<Life>,
+    /// By job: its stretch of `parts`. Empty unless hosts are kept.
+    hosts: Vec<Range<usize>>,
+    parts: Vec<Part>,
+    /// When the run ended.
+    pub end: Time,
+}
+
+impl Lives {
+    pub(super) fn new(jobs: usize, keeps_hosts: bool) -> Self {
+        let lives = vec![Life { start: Time::NEVER, end: Time::NEVER }; jobs];
+        Self {
+            lives,
+            hosts: vec![0..0; if keeps_hosts { jobs } else { 0 }],
+            parts: Vec::new(),
+            end: Time::NEVER,
+        }
+    }
+
+    pub(super) fn close(&mut self, end: Time) {
+        self.end = end;
+    }
+
+    pub fn status(&self, job: JobId) -> Status {
+        let Life { start, end } = self.lives[job.index()];
+        match (start != Time::NEVER, end != Time::NEVER) {
+            (true, true) => Status::Finished,
+            (true, false) => Status::Unfinished,
+            (false, true) => Status::Rejected,
+            (false, false) => Status::NeverStarted,
+        }
+    }
+
+    pub fn start(&self, job: JobId) -> Option<Time> {
+        Some(self.lives[job.index()].start).filter(|&start| start != Time::NEVER)
+    }
+
+    pub fn finish(&self, job: JobId) -> Option<Time> {
+        (self.status(job) == Status::Finished).then(|| self.lives[job.index()].end)
+    }
+
+    /// Up to the end of the run for a job that never started. A rejected job has none.
+    pub fn wait(&self, id: JobId, job: &Job) -> Option<Time> {
+        (self.status(id) != Status::Rejected).then(|| self.start(id).unwrap_or(self.end) - job.submit)
+    }
+
+    pub fn placement(&self, job: JobId) -> Placement {
+        Placement { parts: self.parts[self.hosts[job.index()].clone()].into() }
+    }
+}
+
+impl Observer for Lives {
+    #[inline(always)]
+    fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Rejected { job } => self.lives[job.index()].end = now,
+            Happening::Finished { run } => self.lives[run.job.index()].end = now,
+            Happening::Started { run, .. } => {
+                self.lives[run.job.index()].start = now;
+                if let Some(hosts) = self.hosts.get_mut(run.job.index()) {
+                    *hosts = self.parts.len()..self.parts.len() + run.placement.parts.len();
+                    self.parts.extend_from_slice(&run.placement.parts);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Fragmentation: how much of what was free could have been used by a request of a given shape.
+
+use serde::Serialize;
+
+use super::{Scope, Stopwatch, ratio};
+use crate::cluster::{Cluster, DomainId, Level, Occupancy, Placement};
+use crate::fit::{Need, copies_in};
+use crate::sim::{Happening, Observer};
+use crate::units::Time;
+
+/// How the free GPUs suited one shape of request.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ShapeFigures {
+    /// The shape's name, which is its key in `summary.json`.
+    #[serde(skip)]
+    pub name: String,
+    /// The share of free GPU time that copies of the request could not have used.
+    pub fragmentation: f64,
+    /// The share of the time in which one would have fitted.
+    pub placeable: f64,
+}
+
+struct Tally {
+    name: String,
+    /// The GPUs in as many copies as fit right now.
+    shaped: u32,
+    shaped_time: u128,
+    placeable_time: u128,
+}
+
+/// A scenario's own shape. Its copies are counted for each domain, and again only where something has changed.
+struct Tracked<'a> {
+    need: &'a Need,
+    level: Level,
+    /// By domain.
+    copies: Vec<u32>,
+    stale: Vec<DomainId>,
+}
+
+pub(super) struct Shapes<'a> {
+    stopwatch: Stopwatch,
+    time: u128,
+    free: u32,
+    free_time: u128,
+    tallies: Vec<Tally>,
+    /// Counting copies tries them out, so it has an occupancy of its own. The default shapes need none.
+    tracked: Option<(Occupancy, Vec<Tracked<'a>>)>,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn new(cluster: &Cluster, scope: &'a Scope) -> Self {
+        let topology = &cluster.topology;
+        let names: Vec<&str> = match scope.shapes.is_empty() {
+            true => std::iter::once("node").chain(cluster.level_names()).collect(),
+            false => scope.shapes.iter().map(|(name, _)| name.as_str()).collect(),
+        };
+        let tracked = scope.shapes.iter().map(|(_, need)| {
+            let level = need.confinement().unwrap_or(topology.top());
+            Tracked {
+                need,
+                level,
+                copies: vec![0; topology.domains().len()],
+                stale: topology.domains_of(level).collect(),
+            }
+        });
+        let empty = Occupancy::new(topology);
+        let mut shapes = Self {
+            stopwatch: Stopwatch(scope.warmup),
+            time: 0,
+            free: 0,
+            free_time: 0,
+            tallies: names
+                .iter()
+                .map(|&name| Tally { name: name.into(), shaped: 0, shaped_time: 0, placeable_time: 0 })
+                .collect(),
+            tracked: (!scope.shapes.is_empty()).then(|| (empty.clone(), tracked.collect())),
+        };
+        shapes.recount(&empty);
+        shapes
+    }
+
+    pub fn finish(mut self, end: Time) -> Vec<ShapeFigures> {
+        self.advance(end);
+        let figures = self.tallies.into_iter().map(|tally| ShapeFigures {
+            name: tally.name,
+            fragmentation: ratio((self.free_time - tally.shaped_time) as f64, self.free_time as f64),
+            placeable: ratio(tally.placeable_time as f64, self.time as f64),
+        });
+        figures.collect()
+    }
+
+    fn advance(&mut self, now: Time) {
+        let lap = self.stopwatch.lap(now);
+        self.time += lap;
+        self.free_time += lap * u128::from(self.free);
+        for tally in self.tallies.iter_mut().filter(|tally| tally.shaped > 0) {
+            tally.shaped_time += lap * u128::from(tally.shaped);
+            tally.placeable_time += lap;
+        }
+    }
+
+    fn recount(&mut self, occupancy: &Occupancy) {
+        self.free = occupancy.free_total();
+        let Some((own, tracked)) = &mut self.tracked else {
+            return self
+                .tallies
+                .iter_mut()
+                .zip(occupancy.whole())
+                .for_each(|(tally, &whole)| tally.shaped = whole);
+        };
+        for (tally, shape) in self.tallies.iter_mut().zip(tracked) {
+            shape.stale.sort_unstable();
+            shape.stale.dedup();
+            for domain in shape.stale.drain(..) {
+                let copies = copies_in(own, shape.need, domain);
+                tally.shaped -=
+                    std::mem::replace(&mut shape.copies[domain.index()], copies) * shape.need.gpus();
+                tally.shaped += copies * shape.need.gpus();
+            }
+        }
+    }
+
+    fn touch(&mut self, placement: &Placement, change: impl FnOnce(&mut Occupancy)) {
+        let Some((own, tracked)) = &mut self.tracked else { return };
+        change(own);
+        for (home, _) in
+            placement.parts.iter().flat_map(|part| own.topology.split(part.word as usize, part.mask))
+        {
+            tracked.iter_mut().for_each(|shape| shape.stale.push(own.topology.ancestor(home, shape.level)));
+        }
+    }
+}
+
+impl Observer for Shapes<'_> {
+    #[inline(always)]
+    fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Started { run, .. } => {
+                self.touch(&run.placement, |own| own.take(&run.placement, run.host))
+            }
+            Happening::Finished { run } => {
+                self.touch(&run.placement, |own| own.release(&run.placement, run.host))
+            }
+            Happening::Settled { occupancy, .. } => {
+                self.advance(now);
+                self.recount(occupancy);
+            }
+            _ => {}
+        }
+    }
+}

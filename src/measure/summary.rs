@@ -1,0 +1,155 @@
+//! The result of a run, and its figures about jobs.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use serde::{Serialize, Serializer};
+
+use super::{Figures, GpuHours, Lives, ShapeFigures, Status};
+use crate::fit::Reason;
+use crate::units::Time;
+use crate::workload::{Job, TenantId, Workload};
+
+pub(super) const FORMAT: u32 = 1;
+
+/// A job counts as at least this long in its slowdown, so that the shortest jobs do not swamp the mean.
+const LEAST_DURATION: Time = Time::from_millis(10_000);
+
+/// What a run measured. It serialises as `summary.json`.
+///
+/// Times are in seconds, and shares run from 0 to 1. All but `digest` and `end` leave out the warm-up.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of this layout.
+    pub format: u32,
+    /// The version of rackwise.
+    pub version: String,
+    /// The scenario's seed.
+    pub seed: u64,
+    /// A hash of every job's times and nodes.
+    pub digest: String,
+    /// When the run ended.
+    pub end: f64,
+    /// Why its figures may mislead.
+    pub warnings: Vec<String>,
+    /// What became of the jobs.
+    pub jobs: JobCounts,
+    /// From submit to first start.
+    pub wait: Wait,
+    /// From submit to end, of finished jobs.
+    pub completion: Figures,
+    /// Completion over the greater of the job's duration and 10 s, and at least 1.
+    pub slowdown: Figures,
+    /// GPU time in service, over installed.
+    pub uptime: f64,
+    /// GPU time allocated, over installed.
+    pub utilization: f64,
+    /// Productive GPU time, over installed.
+    pub goodput: f64,
+    /// Where the installed GPU time went.
+    pub gpu_hours: GpuHours,
+    /// Fragmentation, for each shape.
+    #[serde(serialize_with = "by_name")]
+    pub shapes: Vec<ShapeFigures>,
+}
+
+/// `submitted` is the sum of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct JobCounts {
+    /// Arrived.
+    pub submitted: u64,
+    /// Ran to their end.
+    pub finished: u64,
+    /// Could never fit.
+    pub rejected: u64,
+    /// Had started, but not finished, when the run ended.
+    pub unfinished: u64,
+    /// Were still waiting for their first start.
+    pub never_started: u64,
+}
+
+/// A job that never started counts with its wait up to the end of the run. Rejected jobs do not count.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Wait {
+    /// Of all jobs.
+    #[serde(flatten)]
+    pub all: Figures,
+    /// Seconds, summed over jobs.
+    pub by_reason: BTreeMap<Reason, f64>,
+    /// Of the jobs that have a tenant.
+    pub by_tenant: BTreeMap<String, Figures>,
+    /// By GPUs, rounded up to a power of two. CPU jobs are under 0.
+    pub by_size: BTreeMap<u64, Figures>,
+}
+
+fn by_name<S: Serializer>(shapes: &[ShapeFigures], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(shapes.iter().map(|shape| (&shape.name, shape)))
+}
+
+/// The counts, the waits, the completion times and the slowdowns.
+pub(super) fn of_jobs(
+    workload: &Workload,
+    lives: &Lives,
+    warmup: Time,
+    by_reason: BTreeMap<Reason, f64>,
+) -> (JobCounts, Wait, Figures, Figures) {
+    let jobs = workload.arrivals().skip(workload.jobs.partition_point(|job| job.submit < warmup));
+    let mut counts = JobCounts::default();
+    for (id, _) in jobs.clone() {
+        counts.submitted += 1;
+        *match lives.status(id) {
+            Status::Finished => &mut counts.finished,
+            Status::Rejected => &mut counts.rejected,
+            Status::Unfinished => &mut counts.unfinished,
+            Status::NeverStarted => &mut counts.never_started,
+        } += 1;
+    }
+    let waits = jobs.clone().filter_map(|(id, job)| Some((job, lives.wait(id, job)?.millis() as f64)));
+    let completions =
+        jobs.filter_map(|(id, job)| Some((job, (lives.finish(id)? - job.submit).millis() as f64)));
+    let slowdown = |(job, completion): (&Job, f64)| {
+        (completion / job.duration.max(LEAST_DURATION).millis() as f64).max(1.0)
+    };
+    let (wait, (completion, slowdown)) = rayon::join(
+        || wait_figures(workload, waits, by_reason),
+        || {
+            let completion = Figures::of(completions.clone().map(|(_, time)| time).collect(), 1000.0);
+            (completion, Figures::of(completions.map(slowdown).collect(), 1.0))
+        },
+    );
+    (counts, wait, completion, slowdown)
+}
+
+fn wait_figures<'a>(
+    workload: &Workload,
+    waits: impl Iterator<Item = (&'a Job, f64)>,
+    by_reason: BTreeMap<Reason, f64>,
+) -> Wait {
+    let mut all = Vec::new();
+    let mut by_tenant = vec![Vec::new(); workload.tenant_count()];
+    // Size 0 comes first, and then the powers of two.
+    let mut by_size = vec![Vec::new(); u32::BITS as usize + 1];
+    for (job, wait) in waits {
+        all.push(wait);
+        let gpus = workload.gpus(job);
+        by_size[if gpus == 0 { 0 } else { gpus.next_power_of_two().ilog2() as usize + 1 }].push(wait);
+        if job.tenant != TenantId::NONE {
+            by_tenant[job.tenant.index()].push(wait);
+        }
+    }
+    let figures = |groups: Vec<Vec<f64>>| {
+        let groups = groups.into_par_iter().enumerate().filter(|(_, waits)| !waits.is_empty());
+        groups.map(|(index, waits)| (index, Figures::of(waits, 1000.0)))
+    };
+    Wait {
+        all: Figures::of(all, 1000.0),
+        by_reason,
+        by_tenant: figures(by_tenant)
+            .map(|(index, figures)| (workload.tenant(TenantId::new(index)).to_owned(), figures))
+            .collect(),
+        by_size: figures(by_size).map(|(index, figures)| (1 << index >> 1, figures)).collect(),
+    }
+}

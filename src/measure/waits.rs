@@ -1,0 +1,152 @@
+//! Puts every second of waiting down to one reason.
+//!
+//! Each class has a clock for each reason, of which one runs at a time. A job reads its class's clocks as it joins
+//! and as it leaves, so a change of reason costs the same however many jobs wait.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::fit::Reason;
+use crate::scheduler::{ClassId, Ticket};
+use crate::sim::{Happening, Observer};
+use crate::units::Time;
+use crate::workload::JobId;
+
+/// A time for each of `Reason::ALL`.
+pub(crate) type ByReason = [Time; Reason::ALL.len()];
+
+#[derive(Clone)]
+struct Clocks {
+    running: Reason,
+    since: Time,
+    totals: ByReason,
+}
+
+impl Clocks {
+    fn read(&self, now: Time) -> ByReason {
+        let mut totals = self.totals;
+        totals[self.running as usize] += now - self.since;
+        totals
+    }
+}
+
+#[derive(Clone)]
+struct Waiter {
+    job: JobId,
+    class: ClassId,
+    since: Time,
+    on_joining: ByReason,
+    /// The part of its class's `queue` in which the policy declined this job.
+    declined: Time,
+}
+
+/// Each job's waits. Only those above 0 take room.
+pub(crate) struct ReasonLog {
+    of_job: Vec<Range<u32>>,
+    waits: Vec<(Reason, Time)>,
+}
+
+impl ReasonLog {
+    pub fn of(&self, job: JobId) -> ByReason {
+        let Range { start, end } = self.of_job[job.index()];
+        let mut waits = ByReason::default();
+        self.waits[start as usize..end as usize]
+            .iter()
+            .for_each(|&(reason, wait)| waits[reason as usize] = wait);
+        waits
+    }
+}
+
+pub(super) struct Waits {
+    warmup: Time,
+    /// By class.
+    clocks: Vec<Clocks>,
+    /// By ticket.
+    waiters: Vec<Option<Waiter>>,
+    declined: Vec<Ticket>,
+    declined_since: Time,
+    /// In milliseconds.
+    totals: [u128; Reason::ALL.len()],
+    log: ReasonLog,
+}
+
+impl Waits {
+    /// It logs the reasons of the first `logged` jobs.
+    pub fn new(warmup: Time, logged: usize) -> Self {
+        Self {
+            warmup,
+            clocks: Vec::new(),
+            waiters: Vec::new(),
+            declined: Vec::new(),
+            declined_since: Time::ZERO,
+            totals: Default::default(),
+            log: ReasonLog { of_job: vec![0..0; logged], waits: Vec::new() },
+        }
+    }
+
+    /// The sums are in seconds.
+    pub fn finish(mut self, end: Time) -> (BTreeMap<Reason, f64>, ReasonLog) {
+        (0..self.waiters.len()).for_each(|ticket| self.leave(ticket, end));
+        (Reason::ALL.into_iter().zip(self.totals.map(|millis| millis as f64 / 1000.0)).collect(), self.log)
+    }
+
+    fn join(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
+        if self.clocks.len() <= class.index() {
+            self.clocks.resize(
+                class.index() + 1,
+                Clocks { running: Reason::Queue, since: now, totals: Default::default() },
+            );
+        }
+        if self.waiters.len() <= ticket {
+            self.waiters.resize(ticket + 1, None);
+        }
+        let on_joining = self.clocks[class.index()].read(now);
+        self.waiters[ticket] = Some(Waiter { job, class, since: now, on_joining, declined: Time::ZERO });
+    }
+
+    fn leave(&mut self, ticket: usize, now: Time) {
+        self.charge_declined(now);
+        let Some(waiter) = self.waiters[ticket].take().filter(|waiter| waiter.since < now) else { return };
+        let mut waits = self.clocks[waiter.class.index()].read(now);
+        waits.iter_mut().zip(waiter.on_joining).for_each(|(wait, before)| *wait = *wait - before);
+        waits[Reason::Queue as usize] = waits[Reason::Queue as usize] - waiter.declined;
+        waits[Reason::Policy as usize] += waiter.declined;
+        if waiter.since >= self.warmup {
+            self.totals.iter_mut().zip(waits).for_each(|(total, wait)| *total += u128::from(wait.millis()));
+        }
+        if let Some(stretch) = self.log.of_job.get_mut(waiter.job.index()) {
+            let first = self.log.waits.len() as u32;
+            self.log.waits.extend(Reason::ALL.into_iter().zip(waits).filter(|&(_, wait)| wait > Time::ZERO));
+            *stretch = first..self.log.waits.len() as u32;
+        }
+    }
+
+    fn charge_declined(&mut self, now: Time) {
+        for ticket in self.declined.drain(..) {
+            if let Some(waiter) = &mut self.waiters[ticket.index()] {
+                waiter.declined += now - self.declined_since;
+            }
+        }
+        self.declined_since = now;
+    }
+}
+
+impl Observer for Waits {
+    #[inline(always)]
+    fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Queued { job, class, ticket } => self.join(job, class, ticket.index(), now),
+            Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
+            Happening::Blamed { class, reason } => {
+                let clocks = &mut self.clocks[class.index()];
+                clocks.totals[clocks.running as usize] += now - clocks.since;
+                (clocks.running, clocks.since) = (reason, now);
+            }
+            Happening::Settled { declined, .. } => {
+                self.charge_declined(now);
+                self.declined.extend(declined.iter().map(|&(_, ticket)| ticket));
+            }
+            Happening::Rejected { .. } | Happening::Finished { .. } => {}
+        }
+    }
+}

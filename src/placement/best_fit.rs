@@ -1,0 +1,11 @@
+//! `best-fit`: the tightest domain that fits, and its tightest nodes.
+
+use crate::{Offer, Pick, Placement, Policy};
+
+pub(super) struct BestFit;
+
+impl Policy for BestFit {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        Some(offer.room(offer.level(), Pick::Tightest)?.fill(Pick::Tightest))
+    }
+}

@@ -1,0 +1,11 @@
+//! `first-fit`: the first domain that fits, and its first nodes.
+
+use crate::{Offer, Pick, Placement, Policy};
+
+pub(super) struct FirstFit;
+
+impl Policy for FirstFit {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        Some(offer.room(offer.level(), Pick::First)?.fill(Pick::First))
+    }
+}

@@ -1,0 +1,11 @@
+//! `pack`: the tightest domain of the lowest level that holds the job, so that empty domains stay whole.
+
+use crate::{Offer, Pick, Placement, Policy};
+
+pub(super) struct Pack;
+
+impl Policy for Pack {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed))
+    }
+}

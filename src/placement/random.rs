@@ -1,0 +1,19 @@
+//! `random`: any domain that fits, and any of its nodes. It is the baseline that every other policy should beat.
+
+use crate::engine::Stream;
+use crate::{Offer, Placement, Policy, PolicyContext};
+
+pub(super) struct Random(Stream);
+
+impl Random {
+    pub fn new(context: &PolicyContext) -> Self {
+        Self(Stream::new(context.seed(), &["placement", "random"]))
+    }
+}
+
+impl Policy for Random {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        let room = offer.rooms(offer.level()).min_by_key(|_| self.0.bits())?;
+        Some(room.fill_by_key(|_| self.0.bits()))
+    }
+}

@@ -1,0 +1,11 @@
+//! `spread`: the emptiest domain, and its emptiest nodes.
+
+use crate::{Offer, Pick, Placement, Policy};
+
+pub(super) struct Spread;
+
+impl Policy for Spread {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        Some(offer.room(offer.level(), Pick::Emptiest)?.fill(Pick::Emptiest))
+    }
+}

@@ -1,0 +1,49 @@
+//! The funnel of one request, answer first.
+
+use std::fmt::Write;
+
+use super::phrases::{amount, obstacle};
+use crate::study::{Capacity, Funnel};
+use crate::units::Time;
+use crate::wording::printable;
+
+pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
+    let Funnel { installed, in_service, free, matching, shaped, unreserved, powered, cooled, usable } =
+        capacity.funnel;
+    let mut text = format!(
+        "At {at}, requests like this could use {} of {} installed GPUs.\n",
+        amount(usable),
+        amount(installed)
+    );
+    let _ = match (capacity.reason, &capacity.hosts) {
+        (Some(reason), _) => {
+            writeln!(text, "It would have waited ({}): {}.\n", reason.name(), obstacle(reason))
+        }
+        (None, hosts) => {
+            writeln!(text, "It fits, and would go to {}.\n", printable(hosts.as_deref().unwrap_or("")))
+        }
+    };
+    let stages = [
+        (in_service, "in service", "down"),
+        (free, "free", "allocated to jobs"),
+        (matching, "matching", "of another model, labels or place"),
+        (shaped, "shaped", "not in its shape, or without its CPUs and memory"),
+        (unreserved, "unreserved", "reserved for other tenants"),
+        (powered, "powered", "without power"),
+        (cooled, "cooled", "without cooling"),
+        (usable, "usable", "over its tenant's quota"),
+    ];
+    let width = amount(installed).len() + 2;
+    let _ = writeln!(text, "{:>width$}  installed", amount(installed));
+    let mut before = installed;
+    for (left, stage, lost_to) in stages {
+        if left < before {
+            let _ =
+                writeln!(text, "{:>width$}  {stage:<10}  {} {lost_to}", amount(left), amount(before - left));
+        } else if matches!(stage, "free" | "matching" | "shaped" | "usable") {
+            let _ = writeln!(text, "{:>width$}  {stage}", amount(left));
+        }
+        before = left;
+    }
+    text
+}

@@ -1,0 +1,58 @@
+//! Result files. Each is written under another name and then renamed, so that none is ever seen half written.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::{jobs_csv, json};
+use crate::error::{Error, Result};
+use crate::study::Recording;
+
+/// A folder that is known to take files, so that a long run does not fail only at its end.
+pub(crate) struct OutputFolder(PathBuf);
+
+impl OutputFolder {
+    pub fn create(path: &Path) -> Result<Self> {
+        let probe = std::fs::create_dir_all(path).and_then(|()| draft(path, |_| Ok(())));
+        probe.map(|_| Self(path.to_owned())).map_err(|cause| Error::file("write to the folder", path, cause))
+    }
+
+    /// All files are complete before the first replaces an old one.
+    pub fn write(&self, recording: &Recording) -> Result<()> {
+        let drafts = [
+            ("jobs.csv", draft(&self.0, |file| jobs_csv::write(recording, file))),
+            ("summary.json", draft(&self.0, |file| file.write_all(json(recording.summary()).as_bytes()))),
+        ];
+        let failed = |name, cause| Error::file("write", &self.0.join(name), cause);
+        let drafts =
+            drafts.into_iter().map(|(name, draft)| Ok((name, draft.map_err(|cause| failed(name, cause))?)));
+        for (name, draft) in drafts.collect::<Result<Vec<_>>>()? {
+            draft.persist(self.0.join(name)).map_err(|error| failed(name, error.error))?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a file that does not exist yet.
+pub(crate) fn write_new(path: &Path, text: &str) -> Result<()> {
+    let draft = draft(path.parent().unwrap_or(Path::new("")), |file| file.write_all(text.as_bytes()));
+    match draft.and_then(|draft| draft.persist_noclobber(path).map_err(|error| error.error)) {
+        Ok(_) => Ok(()),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            Err(Error::new(format!("{} exists already", path.display()))
+                .help("give another name, or remove it first"))
+        }
+        Err(cause) => Err(Error::file("write", path, cause.kind())),
+    }
+}
+
+fn draft(folder: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<NamedTempFile> {
+    // Made by `File::create_new`, it has the permissions of any new file, and not a temporary file's private ones.
+    let file = tempfile::Builder::new()
+        .prefix(".rackwise-")
+        .make_in(folder, |path| std::fs::File::create_new(path))?;
+    let mut writer = BufWriter::with_capacity(1 << 16, file);
+    fill(&mut writer)?;
+    writer.into_inner().map_err(io::IntoInnerError::into_error)
+}

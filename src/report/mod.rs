@@ -1,0 +1,15 @@
+//! Results as text: for the terminal, and in files.
+
+pub(crate) mod capacity;
+mod files;
+pub(crate) mod inventory;
+mod jobs_csv;
+mod phrases;
+pub(crate) mod run;
+
+pub(crate) use files::{OutputFolder, write_new};
+use serde::Serialize;
+
+pub(crate) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("results have only text for keys") + "\n"
+}

@@ -1,0 +1,56 @@
+//! Numbers and reasons in a reader's words.
+
+use crate::fit::Reason;
+use crate::units::Time;
+use crate::wording::grouped;
+
+/// A share that is neither none nor all never reads as 0% or 100%.
+pub(super) fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".to_owned(),
+        percent if (99.95..100.0).contains(&percent) => ">99.9%".to_owned(),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
+pub(super) fn length(seconds: f64) -> Time {
+    Time::from_millis((seconds * 1000.0).round() as u64)
+}
+
+/// A number of GPUs, with a fraction only if it has one.
+pub(super) fn amount(gpus: f64) -> String {
+    let thousandths = (gpus * 1000.0).round() as u64;
+    let fraction = format!(".{:03}", thousandths % 1000);
+    grouped(thousandths / 1000) + fraction.trim_end_matches('0').trim_end_matches('.')
+}
+
+/// What a waiting job was up against.
+pub(super) fn obstacle(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Quota => "its tenant was at its quota",
+        Reason::Down => "the nodes that it needed were down",
+        Reason::Maintenance => "the nodes that it needed were in or near maintenance",
+        Reason::Busy => "too few GPUs were free",
+        Reason::Config => "too few free GPUs had the right model, labels or place",
+        Reason::Topology => "enough GPUs were free, but not in the right shape",
+        Reason::Reserved => "the free GPUs were reserved for another tenant",
+        Reason::Power => "there was no power for it",
+        Reason::Cooling => "there was no cooling for it",
+        Reason::Policy => "the placement policy declined",
+        Reason::Queue => "it fitted, but was held behind another job",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_hides_neither_a_trace_nor_a_shortfall() {
+        assert_eq!(
+            [0.0, 0.0001, 0.714, 0.9999, 1.0].map(percent),
+            ["0.0%", "<0.1%", "71.4%", ">99.9%", "100.0%"]
+        );
+        assert_eq!([0.0, 4600.0, 0.25].map(amount), ["0", "4,600", "0.25"]);
+    }
+}

@@ -1,0 +1,122 @@
+//! The summary of a run on one screen, answer first.
+
+use super::phrases::{amount, length, obstacle, percent};
+use crate::measure::{Figures, Summary, ratio};
+use crate::study::Setup;
+use crate::units::Time;
+use crate::wording::{counted, grouped, listed, printable};
+
+/// How many sizes, shapes and tenants are shown. `summary.json` has them all.
+const SIZES: usize = 9;
+const SHAPES: usize = 4;
+const TENANTS: usize = 3;
+
+pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
+    let sections = [ledger(summary, setup), waits(summary), sizes(summary), shapes(summary, setup)];
+    let sections: Vec<_> =
+        sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
+    sections.join("\n\n") + "\n"
+}
+
+/// Shares with what they are of, largest first.
+fn shares(mut entries: Vec<(f64, String)>, whole: f64) -> impl Iterator<Item = String> {
+    entries.retain(|entry| entry.0 > 0.0);
+    entries.sort_by(|a, b| b.0.total_cmp(&a.0));
+    entries.into_iter().map(move |(part, text)| format!("{:>8}  {text}", percent(ratio(part, whole))))
+}
+
+fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
+    let (hours, warmup) = (&summary.gpu_hours, setup.scope.warmup);
+    let installed = counted(setup.scene.cluster.topology.installed(), "installed GPU");
+    let span = length(summary.end).saturating_sub(warmup);
+    let after = if warmup > Time::ZERO { format!(", after a warm-up of {warmup}") } else { String::new() };
+    let used =
+        amount((summary.goodput * f64::from(setup.scene.cluster.topology.installed()) * 10.0).round() / 10.0);
+    let answer = format!(
+        "Of {installed}, {used} ({}) did useful work on average over {span}{after}.",
+        percent(summary.goodput)
+    );
+    let idle = hours
+        .idle
+        .by_reason
+        .iter()
+        .map(|(&reason, &hours)| (hours, format!("idle while a job waited: {}", obstacle(reason))));
+    let entries = idle.chain([(hours.idle.no_demand, "idle: no job was waiting".to_owned())]);
+    std::iter::once(answer).chain(shares(entries.collect(), hours.installed)).collect()
+}
+
+fn waits(summary: &Summary) -> Vec<String> {
+    let jobs = summary.jobs;
+    let fates = [
+        (jobs.finished, "finished"),
+        (jobs.unfinished, "unfinished"),
+        (jobs.never_started, "never started"),
+        (jobs.rejected, "rejected"),
+    ];
+    let fates =
+        fates.iter().filter(|fate| fate.0 > 0).map(|(count, fate)| format!("{} {fate}", grouped(*count)));
+    let mut lines = vec![match jobs.submitted {
+        0 => "No job arrived.".to_owned(),
+        count => format!("{} arrived: {}.", counted(count, "job"), listed(fates)),
+    }];
+    let Figures { mean, p50, p95, max, .. } = summary.wait.all;
+    if max == 0.0 {
+        lines.extend((jobs.submitted > jobs.rejected).then(|| "No job waited.".to_owned()));
+        return lines;
+    }
+    let [mean, p50, p95, max] = [mean, p50, p95, max].map(length);
+    lines.push(format!(
+        "The mean wait was {mean} (median {p50}, p95 {p95}, longest {max}). Why a job waited:"
+    ));
+    let reasons = summary
+        .wait
+        .by_reason
+        .iter()
+        .map(|(&reason, &wait)| (wait, format!("{}: {}", reason.name(), obstacle(reason))));
+    lines.extend(shares(reasons.collect(), summary.wait.by_reason.values().sum()));
+    lines
+}
+
+fn sizes(summary: &Summary) -> Vec<String> {
+    let wait = &summary.wait;
+    let mut lines = Vec::new();
+    if wait.all.max > 0.0 && wait.by_size.len() > 1 {
+        let shown = || wait.by_size.iter().skip(wait.by_size.len().saturating_sub(SIZES));
+        let row = |title: &str, cell: &dyn Fn(u64, &Figures) -> String| {
+            shown().fold(format!("{title:<10}"), |row, (&size, figures)| {
+                format!("{row} {:>7}", cell(size, figures))
+            })
+        };
+        lines.push(row("Up to GPUs", &|size, _| grouped(size)));
+        lines.push(row("mean wait", &|_, figures| length(figures.mean).to_string()));
+        lines.push(row("p95 wait", &|_, figures| length(figures.p95).to_string()));
+    }
+    if wait.all.max > 0.0 && wait.by_tenant.len() > 1 {
+        let mut tenants: Vec<_> = wait.by_tenant.iter().collect();
+        tenants.sort_by(|a, b| b.1.mean.total_cmp(&a.1.mean));
+        let worst = tenants
+            .iter()
+            .take(TENANTS)
+            .map(|(name, figures)| format!("{} ({})", printable(name), length(figures.mean)));
+        lines.push(format!("Tenants with the longest mean waits: {}.", listed(worst)));
+    }
+    lines
+}
+
+fn shapes(summary: &Summary, setup: &Setup) -> Vec<String> {
+    let prefix = if setup.scope.shapes.is_empty() { "a whole " } else { "" };
+    let rows = summary.shapes.iter().take(SHAPES).map(|shape| {
+        let (name, placeable) = (printable(&shape.name), percent(shape.placeable));
+        format!(
+            "{:>8}  for {prefix}{name}, which fitted {placeable} of the time",
+            percent(shape.fragmentation)
+        )
+    });
+    let rest = summary.shapes.len().saturating_sub(SHAPES);
+    let rest =
+        (rest > 0).then(|| format!("{:>8}  and {} in the JSON summary", "", counted(rest, "more shape")));
+    std::iter::once("Fragmentation: the share of free GPU time that was of no use".to_owned())
+        .chain(rows)
+        .chain(rest)
+        .collect()
+}

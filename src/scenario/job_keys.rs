@@ -1,0 +1,210 @@
+//! The keys that describe a job. TOML tables, trace columns, `where` and flags all read them through here.
+
+use std::sync::Arc;
+
+use toml::Table;
+
+use super::unknown::{is_unsupported_job_key, not_supported, unknown};
+use super::values::{name, scalar};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::units::{Bytes, Cpus, Time, parse_number, parse_whole};
+use crate::wording::quoted;
+
+macro_rules! job_keys {
+    ($($key:ident $name:literal $meaning:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum JobKey { $($key),* }
+
+        impl JobKey {
+            pub const ALL: &[Self] = &[$(Self::$key),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$key => $name),* }
+            }
+
+            pub fn meaning(self) -> &'static str {
+                match self { $(Self::$key => $meaning),* }
+            }
+        }
+    };
+}
+
+job_keys! {
+    Submit "submit" "When it arrives; default 0",
+    Duration "duration" "Its true run time",
+    TimeLimit "time_limit" "The run time that the scheduler is told",
+    Tenant "tenant" "Who it belongs to",
+    Priority "priority" "Higher goes first; default 0",
+    Gpus "gpus" "GPUs in total; default 1, and 0 for a CPU job",
+    Nodes "nodes" "Spread it over exactly this many nodes",
+    Cpus "cpus" "CPUs in total, split evenly over its nodes",
+    Memory "memory" "Memory in total, split evenly over its nodes, as in \"512GiB\"",
+    Gpu "gpu" "Allowed GPU models, as in \"H100|H200\"",
+    Needs "needs" "Labels that its nodes must have, as in \"driver=570,nic=cx7\"",
+    On "on" "Only nodes of this place, as in \"gb[1-4],rack3\"",
+    Within "within" "A network level: all its nodes lie in one domain of it",
+    Prefer "prefer" "A network level: one domain of it if possible, and wider if not",
+    Segment "segment" "Its nodes come in groups of this many, each inside one domain",
+    SegmentWithin "segment_within" "The level of those domains; default: the lowest declared",
+}
+
+impl JobKey {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|key| key.name() == name)
+    }
+
+    /// Like `named`, with an error that also knows the other keys allowed in that place.
+    pub fn find(name: &str, others: &[&str]) -> Result<Self> {
+        Self::named(name).ok_or_else(|| {
+            if is_unsupported_job_key(name) {
+                return not_supported(name);
+            }
+            let known: Vec<_> =
+                others.iter().copied().chain(Self::ALL.iter().map(|key| key.name())).collect();
+            unknown("key", name, &known)
+        })
+    }
+
+    /// Whether it bears on which GPUs the job can use.
+    pub fn is_request(self) -> bool {
+        !matches!(self, Self::Submit | Self::Duration | Self::TimeLimit | Self::Tenant | Self::Priority)
+    }
+
+    pub fn is_text(self) -> bool {
+        use JobKey::*;
+        matches!(self, Tenant | Gpu | Needs | On | Within | Prefer | SegmentWithin)
+    }
+}
+
+/// What a job asks of the cluster, with its names still as text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Request {
+    pub gpus: Option<u32>,
+    pub nodes: Option<u32>,
+    pub cpus: Option<Cpus>,
+    pub memory: Option<Bytes>,
+    pub gpu: Option<Arc<str>>,
+    pub needs: Option<Arc<str>>,
+    pub on: Option<Arc<str>>,
+    pub within: Option<Arc<str>>,
+    pub prefer: Option<Arc<str>>,
+    pub segment: Option<u32>,
+    pub segment_within: Option<Arc<str>>,
+}
+
+impl Request {
+    pub fn of_gpus(gpus: u32) -> Self {
+        Self { gpus: Some(gpus), ..Self::default() }
+    }
+
+    pub fn gpus(&self) -> u32 {
+        self.gpus.unwrap_or(1)
+    }
+
+    /// This request, with every key that `changes` has taken from there.
+    pub fn with(&self, changes: &Self) -> Self {
+        macro_rules! overlay {
+            ($($field:ident)*) => { Self { $($field: changes.$field.as_ref().or(self.$field.as_ref()).cloned()),* } };
+        }
+        overlay!(gpus nodes cpus memory gpu needs on within prefer segment segment_within)
+    }
+
+    pub fn models(&self) -> Option<impl Iterator<Item = &str>> {
+        self.gpu.as_deref().map(|models| models.split('|').map(str::trim))
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs =
+            self.needs.iter().flat_map(|needs| needs.split(',')).filter_map(|pair| pair.split_once('='));
+        pairs.map(|(label, value)| (label.trim(), value.trim()))
+    }
+}
+
+/// Any of a job's keys.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct JobKeys {
+    pub submit: Option<Time>,
+    pub duration: Option<Time>,
+    pub time_limit: Option<Time>,
+    pub tenant: Option<Arc<str>>,
+    pub priority: Option<i32>,
+    pub request: Request,
+}
+
+impl JobKeys {
+    /// `others` are the keys of this table that were read already, for suggestions.
+    pub fn read(table: &Table, others: &[&str]) -> Result<Self> {
+        let mut keys = Self::default();
+        for (written, value) in table {
+            let mut read = || {
+                let key = JobKey::find(written, others)?;
+                keys.set(key, &if key.is_text() { name(value) } else { scalar(value) }?)
+            };
+            read().map_err(|error| error.under(&[written]))?;
+        }
+        Ok(keys)
+    }
+
+    pub fn set(&mut self, key: JobKey, text: &str) -> Result<()> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(Error::new("this is empty").help("give it a value, or leave the key out"));
+        }
+        let request = &mut self.request;
+        match key {
+            JobKey::Submit => self.submit = Some(text.parse()?),
+            JobKey::Duration => self.duration = Some(text.parse()?),
+            JobKey::TimeLimit => self.time_limit = Some(text.parse()?),
+            JobKey::Tenant => self.tenant = Some(text.into()),
+            JobKey::Priority => self.priority = Some(parse_priority(text)?),
+            JobKey::Gpus => request.gpus = Some(parse_gpus(text)?),
+            JobKey::Nodes => request.nodes = Some(parse_nodes(text)?),
+            JobKey::Cpus => request.cpus = Some(text.parse()?),
+            JobKey::Memory => request.memory = Some(text.parse()?),
+            JobKey::Gpu => request.gpu = Some(text.into()),
+            JobKey::Needs => request.needs = Some(parse_needs(text)?),
+            JobKey::On => request.on = Some(text.into()),
+            JobKey::Within => request.within = Some(text.into()),
+            JobKey::Prefer => request.prefer = Some(text.into()),
+            JobKey::Segment => request.segment = Some(parse_nodes(text)?),
+            JobKey::SegmentWithin => request.segment_within = Some(text.into()),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn parse_gpus(text: &str) -> Result<u32> {
+    let gpus = parse_whole(text).map_err(|error| match parse_number(text) {
+        Ok(share) if share < 1.0 => {
+            Error::new("shares of a GPU are not supported yet").help("ask for a whole number of GPUs")
+        }
+        _ => error,
+    })?;
+    limits::GPUS.check(gpus)?;
+    Ok(gpus as u32)
+}
+
+fn parse_nodes(text: &str) -> Result<u32> {
+    match parse_whole(text)? {
+        0 => Err(Error::new("this must be at least 1")),
+        nodes => limits::NODES.check(nodes).map(|()| nodes as u32),
+    }
+}
+
+fn parse_priority(text: &str) -> Result<i32> {
+    let whole = text.parse::<f64>().ok().filter(|&number| f64::from(number as i32) == number);
+    whole.map(|number| number as i32).ok_or_else(|| {
+        Error::new(format!("{} is not a priority", quoted(text)))
+            .help("write a whole number from -2147483648 to 2147483647")
+    })
+}
+
+fn parse_needs(text: &str) -> Result<Arc<str>> {
+    let is_pair = |pair: &str| pair.split_once('=').is_some_and(|(label, _)| !label.trim().is_empty());
+    if text.split(',').all(is_pair) {
+        return Ok(text.into());
+    }
+    Err(Error::new(format!("{} is not a list of labels and values", quoted(text)))
+        .help("write it as in \"driver=570,nic=cx7\""))
+}

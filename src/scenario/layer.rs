@@ -1,0 +1,161 @@
+//! One source of settings, a file or an override, which remembers where each of its keys was written.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use toml::de::DeTable;
+use toml::{Table, Value};
+
+use super::FORMAT;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::wording::quoted;
+
+#[derive(Clone, Debug)]
+pub(super) struct Layer {
+    pub table: Table,
+    /// The key that an override sets. Empty for a file.
+    pub key: Vec<String>,
+    origin: String,
+    text: String,
+    path: Option<PathBuf>,
+}
+
+impl Layer {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        File::open(path)
+            .map(|file| DecodeReaderBytesBuilder::new().build(file).take(limits::SCENARIO_BYTES.most + 1))
+            .and_then(|mut reader| reader.read_to_string(&mut text))
+            .map_err(|cause| Error::file("read the scenario", path, cause))?;
+        let origin = path.display().to_string();
+        limits::SCENARIO_BYTES.check(text.len() as u64).map_err(|error| error.at(&origin))?;
+        let mut layer = Self { path: Some(path.to_owned()), ..Self::from_text(&origin, &text)? };
+        let folder = layer.folder().to_owned();
+        if let Some(Value::String(trace)) =
+            layer.table.get_mut("workload").and_then(|table| table.get_mut("trace"))
+        {
+            *trace = folder.join(&trace).to_string_lossy().into_owned();
+        }
+        Ok(layer)
+    }
+
+    pub fn from_text(origin: &str, text: &str) -> Result<Self> {
+        let table = text.parse().map_err(|error: toml::de::Error| {
+            Error::new(format!("this is not valid TOML: {}", error.message()))
+                .help("a scenario is made of [tables] and key = value lines; text and units go in quotes, as in \"7d\"")
+                .in_text(origin, text, error.span().map_or(0, |span| span.start))
+        })?;
+        Self { table, key: Vec::new(), origin: origin.to_owned(), text: text.to_owned(), path: None }
+            .of_known_format()
+    }
+
+    pub fn from_assignment(key: &str, value: &str) -> Result<Self> {
+        let origin = format!("--set {key}={value}");
+        let names = toml_key(key).ok_or_else(|| {
+            Error::new(format!("{} is not a dotted key", quoted(key)))
+                .help("write it as in scheduler.backfill=none")
+                .at(&origin)
+        })?;
+        if names == ["extends"] {
+            return Err(Error::new("extends cannot be overridden")
+                .help("write it in a scenario file")
+                .at(origin));
+        }
+        let value = value.trim();
+        Self::from_value(origin, names, value.parse().unwrap_or_else(|_| value.into())).of_known_format()
+    }
+
+    pub fn from_value(origin: String, key: Vec<String>, value: Value) -> Self {
+        let nest = |value, name: &String| Value::Table(Table::from_iter([(name.clone(), value)]));
+        let table = Table::from_iter([(key[0].clone(), key[1..].iter().rev().fold(value, nest))]);
+        Self { table, key, origin, text: String::new(), path: None }
+    }
+
+    /// Checked before any other key, since a newer format's keys would be reported as unknown.
+    fn of_known_format(self) -> Result<Self> {
+        match self.table.get("format") {
+            None | Some(Value::Integer(1..=FORMAT)) => Ok(self),
+            Some(other) => Err(self.point_at(
+                Error::new(format!("this version of rackwise reads format {FORMAT}, not {other}"))
+                    .help("a newer format needs a newer rackwise")
+                    .under(&["format"]),
+            )),
+        }
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    /// The chain of `extends`, from its base down to this layer.
+    pub fn with_ancestors(self) -> Result<Vec<Self>> {
+        let mut chain = vec![self];
+        while let Some(parent) = chain[chain.len() - 1].parent(&chain)? {
+            chain.push(parent);
+        }
+        chain.reverse();
+        Ok(chain)
+    }
+
+    fn parent(&self, chain: &[Self]) -> Result<Option<Self>> {
+        let Some(extends) = self.table.get("extends") else { return Ok(None) };
+        let read = || {
+            let name =
+                extends.as_str().ok_or_else(|| Error::new("this must be the path of one scenario file"))?;
+            let path = self.folder().join(name);
+            let real = |path: &Path| path.canonicalize().ok();
+            if chain
+                .iter()
+                .filter_map(|layer| real(layer.path.as_deref()?))
+                .any(|seen| Some(seen) == real(&path))
+            {
+                return Err(Error::new(format!("{} extends itself, in a cycle", path.display()))
+                    .help("remove extends from the base file"));
+            }
+            limits::EXTENDS.check(chain.len() as u64 + 1)?;
+            Self::from_file(&path)
+        };
+        read().map(Some).map_err(|error| self.point_at(error.under(&["extends"])))
+    }
+
+    /// How many names of this key the layer has, from the outermost on.
+    pub fn depth_of(&self, key: &[String]) -> usize {
+        let mut table = Some(&self.table);
+        key.iter().map_while(|name| table?.get(name).map(|value| table = value.as_table())).count()
+    }
+
+    pub fn point_at(&self, error: Error) -> Error {
+        let Some(key) = error.unlocated_key() else { return error };
+        match self.offset_of(key) {
+            Some(offset) => error.in_text(&self.origin, &self.text, offset),
+            None => error.at(&self.origin),
+        }
+    }
+
+    /// Parsing again costs nothing that matters on the way to an error, and keeps positions out of the tables.
+    fn offset_of(&self, key: &[String]) -> Option<usize> {
+        let document = DeTable::parse(&self.text).ok()?;
+        let mut table = Some(document.get_ref());
+        let offsets = key.iter().map_while(|name| {
+            let (written, value) = table?.iter().find(|(written, _)| written.get_ref() == name)?;
+            table = value.get_ref().as_table();
+            Some(written.span().start)
+        });
+        offsets.last()
+    }
+}
+
+/// Splits a dotted key by TOML's own rules, so that `jobs."a.b".gpus` works.
+fn toml_key(key: &str) -> Option<Vec<String>> {
+    let mut value = Value::Table(format!("{key} = 0").parse().ok().filter(|_| !key.contains('\n'))?);
+    let mut names = Vec::new();
+    while let Value::Table(table) = value {
+        let (name, inner) = table.into_iter().next()?;
+        names.push(name);
+        value = inner;
+    }
+    Some(names)
+}

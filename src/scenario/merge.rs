@@ -1,0 +1,49 @@
+//! How a later layer overrides an earlier one.
+
+use toml::{Table, Value};
+
+use super::layer::Layer;
+
+/// Two ways of saying the same thing in one table. A layer that uses one drops the other from those before it.
+const RIVALS: [(&str, [&str; 2]); 4] = [
+    ("nodes", ["count", "names"]),
+    ("network", ["size", "domains"]),
+    ("site", ["size", "domains"]),
+    ("duration", ["exponential", "median"]),
+];
+
+pub(super) fn merged(layers: &[Layer]) -> Table {
+    let mut merged = Table::new();
+    for layer in layers {
+        merge(&mut merged, &layer.table, &mut Vec::new(), layer.key.len());
+    }
+    merged
+}
+
+/// `key_length` is that of an override's dotted key, and 0 for a file.
+fn merge<'a>(base: &mut Table, over: &'a Table, path: &mut Vec<&'a str>, key_length: usize) {
+    drop_rivals(base, over, path);
+    for (name, value) in over {
+        path.push(name);
+        // A mix of sizes is one value: merged, it would keep sizes that the new mix leaves out.
+        let is_whole = matches!(path[..], ["generate", _, "gpus"]) && key_length <= path.len();
+        match (base.get_mut(name), value) {
+            (Some(Value::Table(base)), Value::Table(over)) if !is_whole => {
+                merge(base, over, path, key_length)
+            }
+            _ => drop(base.insert(name.clone(), value.clone())),
+        }
+        path.pop();
+    }
+}
+
+fn drop_rivals(base: &mut Table, over: &Table, path: &[&str]) {
+    let ([kind, _] | ["generate", _, kind]) = *path else { return };
+    for (_, [one, other]) in RIVALS.into_iter().filter(|(table, _)| *table == kind) {
+        if over.contains_key(one) {
+            base.retain(|name, _| name != other && (other, name) != ("median", "p95"));
+        } else if over.contains_key(other) {
+            base.retain(|name, _| name != one);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What the user wrote: files, `extends` and overrides, and the typed tables that they merge into.
+
+mod job_keys;
+mod layer;
+mod merge;
+mod tables;
+mod unknown;
+mod values;
+
+use std::path::Path;
+
+pub(crate) use job_keys::{JobKey, JobKeys, Request};
+use layer::Layer;
+pub(crate) use tables::*;
+pub(crate) use unknown::is_unsupported_job_key;
+pub(crate) use values::{Count, Factor, Length, Sizes, Text, Until};
+
+use crate::error::{Error, Result};
+
+/// The newest scenario format that this version reads.
+const FORMAT: i64 = 1;
+
+pub(crate) const BUILT_IN: &str = include_str!("../../scenarios/nvl72.toml");
+
+/// A cluster, its work and its scheduler, as written in TOML.
+///
+/// Only the syntax is checked here, because a later override may complete an earlier one.
+/// [`Simulation::new`](crate::Simulation::new) checks the rest.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// Later layers win.
+    layers: Vec<Layer>,
+    sized_to_trace: bool,
+}
+
+impl Scenario {
+    /// Reads a file, and those that it `extends`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { layers: Layer::from_file(path.as_ref())?.with_ancestors()?, sized_to_trace: false })
+    }
+
+    /// Reads TOML text. Its paths are relative to the working directory.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        Ok(Self { layers: Layer::from_text("scenario", text)?.with_ancestors()?, sized_to_trace: false })
+    }
+
+    /// Eight NVL72 racks under a mixed training workload: what `rackwise run` simulates when given nothing.
+    pub fn built_in() -> Self {
+        let layer =
+            Layer::from_text("built-in scenario", BUILT_IN).expect("the built-in scenario is valid TOML");
+        Self { layers: vec![layer], sized_to_trace: false }
+    }
+
+    /// A scenario that takes its nodes from the trace that it is about to be given.
+    pub(crate) fn sized_to_trace() -> Self {
+        Self { layers: Vec::new(), sized_to_trace: true }
+    }
+
+    /// Overrides one dotted key, as `--set` does. The value is read as TOML, or else as plain text.
+    pub fn set(mut self, key: &str, value: &str) -> Result<Self> {
+        self.layers.push(Layer::from_assignment(key, value)?);
+        Ok(self)
+    }
+
+    /// Overrides one key with text that is never read as TOML, on behalf of a flag.
+    pub(crate) fn set_text(mut self, flag: &str, key: &[&str], text: &str) -> Self {
+        let key = key.iter().map(|name| (*name).to_owned()).collect();
+        self.layers.push(Layer::from_value(format!("{flag} {text}"), key, text.into()));
+        self
+    }
+
+    pub(crate) fn is_sized_to_trace(&self) -> bool {
+        self.sized_to_trace
+    }
+
+    /// Merges the layers and reads the result.
+    pub(crate) fn document(&self) -> Result<Document> {
+        serde_path_to_error::deserialize(merge::merged(&self.layers))
+            .map_err(|error| self.locate(unknown::explain(&error)))
+    }
+
+    /// Points an error that names a key at the place where that key was written.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        let Some(key) = error.unlocated_key() else { return error };
+        // `max_by_key` keeps the last of equals, which is the layer that won.
+        match self.layers.iter().max_by_key(|layer| layer.depth_of(key)) {
+            Some(layer) => layer.point_at(error),
+            None => error,
+        }
+    }
+}
+
+/// The JSON Schema of a scenario file, in the draft that editors support best.
+pub(crate) fn schema() -> schemars::Schema {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>()
+}

@@ -1,0 +1,251 @@
+//! The tables of a scenario. Doc comments here become the descriptions in the JSON Schema.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::job_keys::JobKey;
+use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, Until};
+use crate::units::{Bytes, Cpus, Frequency, Power, Time};
+
+/// A GPU cluster, its work and its scheduler.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+#[schemars(title = "rackwise scenario")]
+pub(crate) struct Document {
+    /// The version of the file format: 1.
+    #[serde(rename = "format")]
+    _format: Option<Count>,
+    /// A scenario to start from. This file wins, key by key.
+    #[serde(rename = "extends")]
+    _extends: Option<PathBuf>,
+    /// Fixes everything that is random; default 1.
+    pub seed: Option<Count>,
+    /// When the run ends: a time or "last-submit". Default: when the last job ends.
+    pub until: Option<Until>,
+    /// The opening stretch that is left out of the summary; default 0.
+    pub warmup: Option<Time>,
+    /// GPU models, added to the built-in catalogue or overriding it.
+    #[serde(default)]
+    pub gpus: IndexMap<String, GpuTable>,
+    /// Groups of equal nodes.
+    #[serde(default)]
+    pub nodes: IndexMap<String, NodeTable>,
+    /// Network levels, such as NVLink racks and InfiniBand leaves. They must nest.
+    #[serde(default)]
+    pub network: IndexMap<String, DomainTable>,
+    /// Sites. A job stays inside one.
+    #[serde(default)]
+    pub site: IndexMap<String, DomainTable>,
+    /// How jobs are ordered, backfilled and placed.
+    #[serde(default)]
+    pub scheduler: SchedulerTable,
+    /// A trace to read, and changes to all jobs' times.
+    #[serde(default)]
+    pub workload: WorkloadTable,
+    /// Single jobs, by id.
+    #[serde(default)]
+    pub jobs: IndexMap<String, JobTable>,
+    /// Seeded streams of jobs.
+    #[serde(default)]
+    pub generate: IndexMap<String, GenerateTable>,
+    /// Rules that set keys on the jobs that they match, applied in order.
+    #[serde(default)]
+    pub amend: IndexMap<String, AmendTable>,
+    /// Requests whose fragmentation is tracked. Default: a whole node, and a whole domain of each level.
+    #[serde(default)]
+    pub shapes: IndexMap<String, ShapeTable>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct GpuTable {
+    /// The most that one GPU draws.
+    pub tdp: Option<Power>,
+    /// What it draws while free.
+    pub idle: Option<Power>,
+    /// The lowest power cap that it takes; default: idle.
+    pub min_power: Option<Power>,
+    /// The memory of one GPU.
+    pub memory: Option<Bytes>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct NodeTable {
+    /// How many nodes. They are named after the group: NAME1, NAME2, …
+    pub count: Option<Count>,
+    /// Their names, as a hostlist, in place of count.
+    pub names: Option<Text>,
+    /// The GPU model, such as "H100".
+    pub gpu: Option<Text>,
+    /// GPUs in each node.
+    pub gpus: Option<Count>,
+    /// CPUs in each node; default: no limit.
+    pub cpus: Option<Cpus>,
+    /// Memory of each node; default: no limit.
+    pub memory: Option<Bytes>,
+    /// What jobs can ask for with needs.
+    #[serde(default)]
+    pub labels: IndexMap<String, Text>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct DomainTable {
+    /// The place that this table covers; default: all nodes.
+    pub nodes: Option<Text>,
+    /// Cuts those nodes, in order, into domains NAME1, NAME2, … of this many.
+    pub size: Option<Count>,
+    /// Lists the domains instead, each with its place.
+    pub domains: Option<IndexMap<String, Text>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct SchedulerTable {
+    /// The policy that chooses nodes; default "pack". `rackwise policies` lists them.
+    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random"]))]
+    pub placement: Option<Text>,
+    /// The order of the queue, after priority; default "fifo".
+    pub order: Option<Order>,
+    /// What may start behind a job that cannot; default "easy".
+    pub backfill: Option<Backfill>,
+    /// A pass stops once it has left this many jobs waiting; default 1000.
+    pub depth: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Order {
+    /// Earliest arrival first.
+    #[default]
+    Fifo,
+    /// Shortest time limit first.
+    Sjf,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Backfill {
+    /// Any job that does not delay the head's promised start.
+    #[default]
+    Easy,
+    /// Nothing.
+    None,
+    /// Every job that fits.
+    Greedy,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct WorkloadTable {
+    /// A trace file, plain or gzipped, relative to this file.
+    pub trace: Option<PathBuf>,
+    /// Default: recognised from the file.
+    pub trace_format: Option<TraceFormat>,
+    /// Job key = column name. Reads just these columns, from any CSV.
+    pub columns: Option<IndexMap<String, Text>>,
+    /// The names of the columns, for a file that has no header.
+    pub header: Option<Texts>,
+    /// Divides every submit time, so 2 brings the jobs twice as fast.
+    pub load: Option<Factor>,
+    /// Makes every time limit this many times the job's duration.
+    pub estimate: Option<Factor>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum TraceFormat {
+    /// Columns named after the job keys, or mapped by columns.
+    #[serde(alias = "native")]
+    Csv,
+    /// The Standard Workload Format. A processor is one GPU.
+    Swf,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(expecting = "a table")]
+#[schemars(transform = with_job_keys)]
+pub(crate) struct JobTable {
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub keys: toml::Table,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(expecting = "a table")]
+#[schemars(transform = with_request_keys)]
+pub(crate) struct ShapeTable {
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub keys: toml::Table,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(expecting = "a table")]
+#[schemars(transform = with_job_keys)]
+pub(crate) struct GenerateTable {
+    /// The mean rate of Poisson arrivals.
+    pub rate: Option<Frequency>,
+    /// How many jobs; default: as many as arrive before until.
+    pub count: Option<Count>,
+    /// A daily cycle of arrivals around the mean rate.
+    pub daily: Option<Daily>,
+    /// GPUs of each job, or sizes with weights, as in { 8 = 3, 64 = 1 }.
+    pub gpus: Option<Sizes>,
+    /// A time, { exponential = MEAN } or { median = …, p95 = … }.
+    pub duration: Option<Length>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub keys: toml::Table,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { peak = \"14h\", swing = 0.5 }")]
+pub(crate) struct Daily {
+    /// The time of day at which arrivals are fastest. A run starts at midnight.
+    pub peak: Time,
+    /// The share by which the rate rises above its mean at the peak, and falls below it 12 hours on.
+    pub swing: Share,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(expecting = "a table")]
+#[schemars(transform = with_job_keys)]
+pub(crate) struct AmendTable {
+    /// A condition such as "gpus >= 64", or a list that must all hold. Default: every job.
+    #[serde(rename = "where")]
+    pub conditions: Option<Texts>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub keys: toml::Table,
+}
+
+fn with_job_keys(schema: &mut Schema) {
+    add_keys(schema, |_| true);
+}
+
+fn with_request_keys(schema: &mut Schema) {
+    add_keys(schema, JobKey::is_request);
+}
+
+fn add_keys(schema: &mut Schema, wanted: fn(JobKey) -> bool) {
+    let table = schema.ensure_object();
+    table.insert("additionalProperties".to_owned(), false.into());
+    let properties = table.entry("properties").or_insert(json!({}));
+    for &key in JobKey::ALL.iter().filter(|key| wanted(**key)) {
+        let types = match key {
+            JobKey::Gpus | JobKey::Nodes | JobKey::Segment | JobKey::Priority => json!("integer"),
+            JobKey::Cpus => json!("number"),
+            JobKey::Memory => json!("string"),
+            _ => json!(["string", "number"]),
+        };
+        if properties.get(key.name()).is_none() {
+            properties[key.name()] = json!({ "description": format!("{}.", key.meaning()), "type": types });
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Single values of a scenario: how each is read from TOML, and how the JSON Schema describes it.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+use toml::{Table, Value};
+
+use super::job_keys::parse_gpus;
+use super::unknown::unknown;
+use crate::error::{Error, Result};
+use crate::units::{Bytes, Cpus, Frequency, Power, Time, parse_number, parse_whole};
+use crate::wording::quoted;
+
+/// A whole number that is not negative.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Count(pub u64);
+
+/// A number above 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Factor(pub f64);
+
+/// A number from 0 to 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share(pub f64);
+
+/// Text, which may be written as a whole number or a boolean.
+#[derive(Clone, Debug)]
+pub(crate) struct Text(pub String);
+
+/// One piece of text, or a list of them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Texts(pub Vec<String>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Until {
+    At(Time),
+    LastSubmit,
+}
+
+/// Job sizes in GPUs, each with its weight.
+#[derive(Clone, Debug)]
+pub(crate) struct Sizes(pub Vec<(u32, f64)>);
+
+/// A length of time, or a distribution of them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Length {
+    Fixed(Time),
+    Exponential { mean: Time },
+    LogNormal { median: Time, p95: Time },
+}
+
+/// Numbers and text go through the same parsers, which traces and flags use too.
+pub(super) fn scalar(value: &Value) -> Result<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Ok(text.into()),
+        Value::Array(_) | Value::Table(_) => {
+            Err(Error::new(format!("this must be a single value, not a whole {}", value.type_str())))
+        }
+        other => Ok(other.to_string().into()),
+    }
+}
+
+/// TOML would turn the version 12.10 into 12.1, so a name may not be a float.
+pub(super) fn name(value: &Value) -> Result<Cow<'_, str>> {
+    match value {
+        Value::Float(_) => Err(Error::new(format!("{value} is a number, which loses any closing zeros"))
+            .help("put it in quotes to make it text")),
+        other => scalar(other),
+    }
+}
+
+fn parsed<T: FromStr<Err = Error>>(value: &Value) -> Result<T> {
+    scalar(value)?.parse()
+}
+
+fn number_where(value: &Value, holds: impl Fn(f64) -> bool, rule: &str) -> Result<f64> {
+    match parse_number(&scalar(value)?)? {
+        number if holds(number) => Ok(number),
+        number => Err(Error::new(format!("this must be {rule}, not {number}"))),
+    }
+}
+
+fn read_texts(value: &Value) -> Result<Texts> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    values.iter().map(|value| Ok(name(value)?.into_owned())).collect::<Result<_>>().map(Texts)
+}
+
+fn read_until(value: &Value) -> Result<Until> {
+    if value.as_str() == Some("last-submit") {
+        return Ok(Until::LastSubmit);
+    }
+    parsed(value)
+        .map(Until::At)
+        .map_err(|error| error.help("write a time such as \"30d\", or \"last-submit\""))
+}
+
+fn read_sizes(value: &Value) -> Result<Sizes> {
+    let Value::Table(weights) = value else { return Ok(Sizes(vec![(parse_gpus(&scalar(value)?)?, 1.0)])) };
+    let mut sizes = Vec::new();
+    for (gpus, weight) in weights {
+        let size = (parse_gpus(gpus)?, parse_number(&scalar(weight)?)?);
+        sizes.extend((size.1 > 0.0).then_some(size));
+    }
+    if !sizes.iter().map(|size| size.1).sum::<f64>().is_normal() {
+        return Err(
+            Error::new("the weights must add up to more than 0").help("write them as in { 8 = 3, 64 = 1 }")
+        );
+    }
+    // So that the order in which the sizes were written does not change the draws.
+    sizes.sort_by_key(|size| size.0);
+    Ok(Sizes(sizes))
+}
+
+fn read_distribution(table: &Table) -> Result<Length> {
+    const KEYS: [&str; 3] = ["exponential", "median", "p95"];
+    if let Some(other) = table.keys().find(|key| !KEYS.contains(&key.as_str())) {
+        return Err(unknown("key", other, &KEYS));
+    }
+    let [mean, median, p95] = KEYS.map(|key| table.get(key).map(parsed::<Time>).transpose());
+    match (mean?, median?, p95?) {
+        (Some(mean), None, None) => Ok(Length::Exponential { mean }),
+        (None, Some(median), Some(p95)) if Time::ZERO < median && median <= p95 => {
+            Ok(Length::LogNormal { median, p95 })
+        }
+        (None, Some(_), Some(_)) => {
+            Err(Error::new("the median must be above 0, and p95 at least the median"))
+        }
+        _ => Err(Error::new(format!(
+            "{} is not a distribution",
+            quoted(&Value::from(table.clone()).to_string())
+        ))
+        .help("write { exponential = \"2h\" } or { median = \"1h\", p95 = \"20h\" }")),
+    }
+}
+
+fn read_length(value: &Value) -> Result<Length> {
+    value.as_table().map_or_else(|| parsed(value).map(Length::Fixed), read_distribution)
+}
+
+/// Gives a type its reader and its schema.
+macro_rules! value_type {
+    ($($name:ident, $read:expr, $schema:tt;)*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let read: fn(&Value) -> Result<Self> = $read;
+                read(&Value::deserialize(deserializer)?).map_err(|error| serde::de::Error::custom(error.to_lines()))
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+value_type! {
+    Time, parsed, { "type": ["string", "number"], "examples": ["90s", "1h30m", "7d"] };
+    Bytes, parsed, { "type": "string", "examples": ["80GB", "512GiB"] };
+    Cpus, parsed, { "type": "number", "minimum": 0 };
+    Power, parsed, { "type": "string", "examples": ["700W"] };
+    Frequency, parsed, { "type": "string", "examples": ["12/h"] };
+    Count, |value| parse_whole(&scalar(value)?).map(Count), { "type": "integer", "minimum": 0 };
+    Factor, |value| number_where(value, |x| x > 0.0, "above 0").map(Factor), { "type": "number", "exclusiveMinimum": 0 };
+    Share, |value| number_where(value, |x| x <= 1.0, "from 0 to 1").map(Share), { "type": "number", "minimum": 0, "maximum": 1 };
+    Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
+    Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };
+    Until, read_until, { "type": ["string", "number"], "examples": ["30d", "last-submit"] };
+    Sizes, read_sizes, { "type": ["integer", "object"], "additionalProperties": { "type": "number", "minimum": 0 } };
+    Length, read_length, {
+        "type": ["string", "number", "object"],
+        "properties": {
+            "exponential": { "type": ["string", "number"], "description": "The mean of an exponential distribution." },
+            "median": { "type": ["string", "number"], "description": "The median of a log-normal distribution." },
+            "p95": { "type": ["string", "number"], "description": "Its 95th percentile." },
+        },
+        "additionalProperties": false,
+    };
+}

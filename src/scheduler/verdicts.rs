@@ -1,0 +1,49 @@
+//! Remembers whether each need has room, until something happens that could change the answer.
+
+use super::Floor;
+use crate::fit::{Fit, Need, NeedId, Reason};
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    Unknown,
+    /// Holds until another job starts.
+    Room {
+        taken: u64,
+    },
+    /// Holds until a node that it could use is freed.
+    NoRoom {
+        freed: u64,
+    },
+}
+
+#[derive(Clone)]
+pub(super) struct Verdicts(Vec<Verdict>);
+
+impl Verdicts {
+    pub fn new(needs: usize) -> Self {
+        Self(vec![Verdict::Unknown; needs])
+    }
+
+    pub fn refusal(&mut self, floor: &Floor, id: NeedId, need: &Need) -> Option<Reason> {
+        let fit = Fit::new(&floor.occupancy, need);
+        let verdict = &mut self.0[id.index()];
+        let is_no_help = |freed| {
+            floor
+                .freed_since(freed)
+                .is_some_and(|parts| !parts.iter().any(|part| fit.could_use(part.word as usize, part.mask)))
+        };
+        fit.refusal_given(|| {
+            let has_room = match *verdict {
+                Verdict::Room { taken } if taken == floor.taken => true,
+                Verdict::NoRoom { freed } if is_no_help(freed) => false,
+                _ => fit.has_room(),
+            };
+            *verdict = if has_room {
+                Verdict::Room { taken: floor.taken }
+            } else {
+                Verdict::NoRoom { freed: floor.freed }
+            };
+            has_room
+        })
+    }
+}

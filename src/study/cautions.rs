@@ -1,0 +1,56 @@
+//! Warnings that a workload calls for before it has run.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::fit::Needs;
+use crate::units::Time;
+use crate::wording::{counted, quoted};
+use crate::workload::Workload;
+
+/// So many causes of rejection get a warning each, and the rest share one.
+const CAUSES: usize = 4;
+
+pub(super) fn of_workload(workload: &Workload, needs: &Needs) -> Vec<String> {
+    let (Some(first), Some(last)) = (workload.jobs.first(), workload.jobs.last()) else {
+        return vec![
+            "the scenario has no jobs; add a [workload] trace, [jobs] or a [generate] table".to_owned(),
+        ];
+    };
+    let mut warnings = rejections(workload, needs);
+    if let Some(id) = workload.repeated_id() {
+        warnings.push(format!("ids repeat, such as {}; each is simulated as a job of its own", quoted(id)));
+    }
+    if first.submit > (last.submit - first.submit).max(Time::DAY) {
+        warnings.push(format!(
+            "the first job arrives only at {}, and the cluster counts as idle until then; set warmup = {} to leave that out",
+            first.submit,
+            first.submit.seconds()
+        ));
+    }
+    warnings
+}
+
+fn rejections(workload: &Workload, needs: &Needs) -> Vec<String> {
+    let mut causes: IndexMap<&str, (u64, &str), FxBuildHasher> = IndexMap::default();
+    for job in &workload.jobs {
+        if let Some(cause) = needs.rejection(job) {
+            causes.entry(cause).or_insert((0, workload.id(job))).0 += 1;
+        }
+    }
+    causes.sort_by(|_, a, _, b| b.0.cmp(&a.0));
+    let others: u64 = causes.values().skip(CAUSES).map(|(count, _)| count).sum();
+    let told = causes.iter().take(CAUSES).map(|(cause, &(count, id))| match count {
+        1 => format!("job {} is rejected, and left out of the waits: {cause}", quoted(id)),
+        _ => format!(
+            "job {} is rejected with {} like it, and left out of the waits: {cause}",
+            quoted(id),
+            counted(count - 1, "other")
+        ),
+    });
+    told.chain(
+        (others > 0)
+            .then(|| format!("other causes reject {} as well; jobs.csv names them", counted(others, "job"))),
+    )
+    .collect()
+}

@@ -1,0 +1,102 @@
+//! Gathers a scenario's jobs from its trace, its `[jobs]` and its generators, and amends them.
+
+use crate::error::{Error, Result};
+use crate::fit::Compiler;
+use crate::limits;
+use crate::scenario::{Document, Factor, JobKeys, Request, Until, WorkloadTable};
+use crate::wording::quoted;
+use crate::workload::trace::Trace;
+use crate::workload::{Amendment, Generator, Workload};
+
+/// The jobs come back in order of arrival.
+pub(super) fn gather(
+    document: &Document,
+    seed: u64,
+    trace: Option<Trace>,
+    compiler: &mut Compiler<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Workload> {
+    let [load, estimate] = [document.workload.load, document.workload.estimate]
+        .map(|factor| factor.map(|Factor(factor)| factor));
+    let mut workload = match trace {
+        Some(trace) => of_trace(trace, compiler, warnings)?,
+        None => check_unused(&document.workload).map(|()| Workload::new())?,
+    };
+    for (id, table) in &document.jobs {
+        let mut add = || {
+            let keys = JobKeys::read(&table.keys, &[])?;
+            compiler.sound_need(&keys.request)?;
+            workload.add(id, keys)
+        };
+        add().map_err(|error| error.under(&["jobs", id]))?;
+    }
+    if let Some(load) = load {
+        workload.scale_arrivals(load).map_err(|error| error.under(&["workload", "load"]))?;
+    }
+    generate(document, seed, load.unwrap_or(1.0), &mut workload, compiler)?;
+    if let Some(estimate) = estimate {
+        workload.estimate_limits(estimate).map_err(|error| error.under(&["workload", "estimate"]))?;
+    }
+    for (name, table) in &document.amend {
+        let mut amend = || {
+            let amendment = Amendment::new(table)?;
+            // Its names are checked even if it matches no job.
+            compiler.need(&amendment.keys.request)?;
+            amendment.apply(&mut workload, estimate, |request: &Request| compiler.divides(request))
+        };
+        if amend().map_err(|error| error.under(&["amend", name]))? == 0 {
+            warnings.push(format!("the amendment {} matches no job", quoted(name)));
+        }
+    }
+    workload.sort_by_arrival();
+    Ok(workload)
+}
+
+fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String>) -> Result<Workload> {
+    for (request, line) in trace.requests() {
+        compiler.need(request).map_err(|error| error.at_line(&trace.path, line))?;
+    }
+    warnings.extend(trace.warnings);
+    Ok(trace.workload)
+}
+
+/// A scenario may say how to read a trace that `--trace` is to supply, but then it must be supplied.
+fn check_unused(table: &WorkloadTable) -> Result<()> {
+    let keys = [
+        ("columns", table.columns.is_some()),
+        ("header", table.header.is_some()),
+        ("trace_format", table.trace_format.is_some()),
+    ];
+    match keys.into_iter().find(|(_, is_set)| *is_set) {
+        Some((key, _)) => Err(Error::new("this describes a trace, and none is given")
+            .help("add trace = \"FILE\" to this table, or pass --trace FILE")
+            .under(&["workload", key])),
+        None => Ok(()),
+    }
+}
+
+/// All generators are checked before the first makes a job, so that too many are refused at once.
+fn generate(
+    document: &Document,
+    seed: u64,
+    load: f64,
+    workload: &mut Workload,
+    compiler: &mut Compiler<'_>,
+) -> Result<()> {
+    let until = if let Some(Until::At(time)) = document.until { Some(time) } else { None };
+    let mut expected = workload.jobs.len() as u64;
+    let generators = document.generate.iter().map(|(name, table)| {
+        let mut check = || {
+            let generator = Generator::new(table, until, load)?;
+            expected += generator.expected_jobs();
+            limits::JOBS.check(expected)?;
+            generator.requests().try_for_each(|request| compiler.sound_need(&request).map(drop))?;
+            Ok(generator)
+        };
+        check().map(|generator| (name, generator)).map_err(|error: Error| error.under(&["generate", name]))
+    });
+    for (name, generator) in generators.collect::<Result<Vec<_>>>()? {
+        generator.generate(name, seed, workload).map_err(|error| error.under(&["generate", name]))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! A run with what happened to each of its jobs.
+
+use std::sync::Arc;
+
+use super::Setup;
+use crate::cluster::{NodeId, Nodes};
+use crate::fit::Reason;
+use crate::measure::{ByReason, JobLog, Status, Summary};
+use crate::units::Time;
+use crate::workload::{Job, JobId};
+
+/// The summary of a run, and a record of each job.
+pub struct Recording {
+    pub(super) setup: Arc<Setup>,
+    pub(super) summary: Summary,
+    pub(super) log: JobLog,
+}
+
+/// One job of a run: a row of `jobs.csv`. Times are in seconds.
+#[derive(Clone, Copy)]
+pub struct JobRecord<'a> {
+    recording: &'a Recording,
+    id: JobId,
+    job: &'a Job,
+}
+
+impl Recording {
+    /// What the run measured.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Every job that was submitted, in input order. The warm-up is not left out.
+    pub fn jobs(&self) -> impl ExactSizeIterator<Item = JobRecord<'_>> {
+        let workload = &self.setup.scene.workload;
+        let mut ids: Vec<_> = workload.arrivals().map(|(id, _)| id).collect();
+        ids.sort_by_key(|&id| workload.job(id).position);
+        ids.into_iter().map(|id| JobRecord { recording: self, id, job: workload.job(id) })
+    }
+}
+
+impl<'a> JobRecord<'a> {
+    /// Its id in the trace or the scenario.
+    pub fn id(&self) -> &'a str {
+        self.recording.setup.scene.workload.id(self.job)
+    }
+
+    /// Its tenant, if it has one.
+    pub fn tenant(&self) -> Option<&'a str> {
+        Some(self.recording.setup.scene.workload.tenant(self.job.tenant)).filter(|name| !name.is_empty())
+    }
+
+    /// The GPUs that it asked for.
+    pub fn gpus(&self) -> f64 {
+        self.recording.setup.scene.workload.gpus(self.job).into()
+    }
+
+    /// What had become of it when the run ended.
+    pub fn status(&self) -> Status {
+        self.recording.log.lives.status(self.id)
+    }
+
+    /// When it arrived.
+    pub fn submit(&self) -> f64 {
+        self.job.submit.seconds()
+    }
+
+    /// When it first started.
+    pub fn start(&self) -> Option<f64> {
+        self.times()[1].map(Time::seconds)
+    }
+
+    /// When it finished.
+    pub fn end(&self) -> Option<f64> {
+        self.times()[2].map(Time::seconds)
+    }
+
+    /// Until its first start, or else the end of the run. A rejected job has none.
+    pub fn wait(&self) -> Option<f64> {
+        self.times()[3].map(Time::seconds)
+    }
+
+    /// The part of its wait that had this reason.
+    pub fn wait_for(&self, reason: Reason) -> f64 {
+        self.waits()[reason as usize].seconds()
+    }
+
+    /// The nodes of its last placement in file order, each with the GPUs that it had there.
+    pub fn hosts(&self) -> impl Iterator<Item = (&'a str, f64)> + use<'a> {
+        let mut hosts: Vec<(NodeId, u32)> = self.recording.log.lives.placement(self.id).nodes().collect();
+        hosts.sort();
+        let nodes: &Nodes = &self.recording.setup.scene.cluster.nodes;
+        hosts.into_iter().map(|(node, gpus)| (nodes.name(node), gpus.into()))
+    }
+
+    /// Submit, start, end and wait.
+    pub(crate) fn times(&self) -> [Option<Time>; 4] {
+        let lives = &self.recording.log.lives;
+        [Some(self.job.submit), lives.start(self.id), lives.finish(self.id), lives.wait(self.id, self.job)]
+    }
+
+    pub(crate) fn waits(&self) -> ByReason {
+        self.recording.log.reasons.of(self.id)
+    }
+}

@@ -1,0 +1,111 @@
+//! From a scenario's text to all that a run needs. Every mistake in a scenario is found on this way.
+
+use super::{cautions, jobs, sizing};
+use crate::cluster::Cluster;
+use crate::error::{Error, Result};
+use crate::fit::{Compiler, Need, Needs};
+use crate::measure::Scope;
+use crate::placement;
+use crate::scenario::{Count, Document, JobKey, JobKeys, Scenario, ShapeTable, Until};
+use crate::scheduler::{Discipline, Scene};
+use crate::units::Time;
+use crate::wording::{counted, quoted};
+use crate::workload::trace::Trace;
+
+pub(crate) struct Setup {
+    pub scene: Scene,
+    pub scope: Scope,
+    pub seed: u64,
+    pub until: Option<Time>,
+    /// The name of the placement policy. It is looked up later, since a program may bring its own.
+    pub placement: String,
+    pub warnings: Vec<String>,
+}
+
+impl Setup {
+    pub fn new(scenario: &Scenario) -> Result<Self> {
+        Self::build(scenario.document()?, scenario.is_sized_to_trace())
+            .map_err(|error| scenario.locate(error))
+    }
+
+    fn build(mut document: Document, is_sized_to_trace: bool) -> Result<Self> {
+        let discipline = Discipline::new(&document.scheduler)?;
+        let seed = document.seed.map_or(1, |Count(seed)| seed);
+        let mut warnings = Vec::new();
+        // A mistake in the cluster is reported before a long trace is read, unless the cluster depends on it.
+        let declared = (!is_sized_to_trace).then(|| Cluster::new(&document)).transpose()?;
+        let trace = document
+            .workload
+            .trace
+            .as_deref()
+            .map(|path| Trace::read(path, &document.workload))
+            .transpose()?;
+        if let (Some(trace), true) = (&trace, is_sized_to_trace) {
+            warnings.extend(sizing::add_nodes(&mut document, trace));
+        }
+        let cluster = declared.map_or_else(|| Cluster::new(&document), Ok)?;
+        let mut compiler = Compiler::new(&cluster);
+        let shapes = document.shapes.iter().map(|(name, table)| {
+            let need = shape(name, table, &mut compiler, &mut warnings)
+                .map_err(|error| error.under(&["shapes", name]))?;
+            Ok((name.clone(), need))
+        });
+        let shapes = shapes.collect::<Result<_>>()?;
+        let mut workload = jobs::gather(&document, seed, trace, &mut compiler, &mut warnings)?;
+        let until = document.until.map(|until| match until {
+            Until::At(time) => time,
+            Until::LastSubmit => workload.jobs.last().map_or(Time::ZERO, |job| job.submit),
+        });
+        let warmup = document.warmup.unwrap_or_default();
+        if let Some(until) = until {
+            check_warmup(warmup, until)?;
+            let late = workload.cut_at(until);
+            warnings.extend(
+                (late > 0)
+                    .then(|| format!("the run ends at {until}, before {} can arrive", counted(late, "job"))),
+            );
+        }
+        let needs = Needs::new(&workload, &mut compiler)?;
+        warnings.extend(cautions::of_workload(&workload, &needs));
+        let placement =
+            document.scheduler.placement.map_or_else(|| placement::DEFAULT.to_owned(), |name| name.0);
+        let scene = Scene { cluster, workload, needs, discipline };
+        Ok(Self { scene, scope: Scope { warmup, shapes }, seed, until, placement, warnings })
+    }
+}
+
+fn check_warmup(warmup: Time, until: Time) -> Result<()> {
+    if warmup < until {
+        return Ok(());
+    }
+    Err(match warmup {
+        Time::ZERO => Error::new("the run would end at 0, as it begins")
+            .help("set a later time, or remove until")
+            .under(&["until"]),
+        _ => Error::new(format!("a warmup of {warmup} leaves nothing of a run that ends at {until}"))
+            .help("shorten warmup, or set a later until")
+            .under(&["warmup"]),
+    })
+}
+
+fn shape(
+    name: &str,
+    table: &ShapeTable,
+    compiler: &mut Compiler<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Need> {
+    let request = JobKeys::read(&table.keys, &[])?.request;
+    if let Some(key) = table.keys.keys().find(|key| JobKey::named(key).is_some_and(|key| !key.is_request())) {
+        return Err(Error::new("this has no bearing on where a shape fits").help("remove it").under(&[key]));
+    }
+    if request.gpus() == 0 {
+        return Err(Error::new("fragmentation is counted in GPUs, so a shape needs some").under(&["gpus"]));
+    }
+    let need = compiler.sound_need(&request)?;
+    warnings.extend(
+        compiler
+            .rejection(&request, &need)
+            .map(|why| format!("the shape {} can never fit: {why}", quoted(name))),
+    );
+    Ok(need)
+}

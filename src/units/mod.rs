@@ -1,0 +1,9 @@
+//! Quantities that parse and print themselves.
+
+mod number;
+mod quantity;
+mod time;
+
+pub(crate) use number::{parse_number, parse_whole};
+pub(crate) use quantity::{Bytes, Cpus, Frequency, Power};
+pub(crate) use time::Time;

@@ -1,0 +1,134 @@
+//! Memory, CPUs, power and rates of arrival.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::number::{parse_number, split_amount};
+use super::time::unit_length;
+use crate::error::{Error, Result};
+use crate::wording::quoted;
+
+/// Above any real amount, and low enough that sums of them cannot overflow.
+const LARGEST: f64 = 1e18;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Bytes(pub u64);
+
+/// Thousandths of a CPU, as Kubernetes counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Cpus(pub u64);
+
+/// Watts.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Power(pub f64);
+
+/// Events a millisecond.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Frequency(pub f64);
+
+fn bounded(text: &str, amount: f64) -> Result<f64> {
+    if amount <= LARGEST { Ok(amount) } else { Err(Error::new(format!("{} is too large", quoted(text)))) }
+}
+
+fn with_unit(text: &str, scale: impl Fn(&str) -> Option<f64>, what: &str, examples: &str) -> Result<f64> {
+    match split_amount(text.trim()).and_then(|(amount, unit)| Some(amount * scale(unit)?)) {
+        Some(amount) => bounded(text, amount),
+        None => Err(Error::new(format!("{} is not {what} with a unit", quoted(text)))
+            .help(format!("write it as in {examples}"))),
+    }
+}
+
+impl FromStr for Bytes {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let scale = |unit: &str| {
+            let unit = unit.to_ascii_lowercase();
+            let (base, prefix) = match unit.strip_suffix("ib").or_else(|| unit.strip_suffix('i')) {
+                Some(prefix) => (1024_u64, prefix),
+                None => (1000, unit.strip_suffix('b')?),
+            };
+            let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
+            Some(base.pow(power as u32) as f64)
+        };
+        Ok(Self(with_unit(text, scale, "an amount of memory", "\"80GB\" or \"512GiB\"")?.round() as u64))
+    }
+}
+
+impl FromStr for Cpus {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self(bounded(text, parse_number(text)? * 1000.0)?.round() as u64))
+    }
+}
+
+impl FromStr for Power {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let scale = |unit: &str| match unit {
+            "W" | "w" => Some(1.0),
+            "kW" | "kw" | "KW" => Some(1e3),
+            "MW" => Some(1e6),
+            _ => None,
+        };
+        with_unit(text, scale, "a power", "\"700W\" or \"1.2kW\"").map(Self)
+    }
+}
+
+impl FromStr for Frequency {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let scale = |unit: &str| Some(1.0 / unit_length(unit.strip_prefix('/')?.trim())? as f64);
+        match with_unit(text, scale, "a rate", "\"12/h\" or \"300/d\"")? {
+            0.0 => Err(Error::new("a rate of 0 never brings a job").help("for no jobs, set count = 0")),
+            rate => Ok(Self(rate)),
+        }
+    }
+}
+
+/// Prints an amount in the largest unit that it reaches, to one decimal.
+fn write_scaled(f: &mut fmt::Formatter<'_>, amount: f64, units: &[&str]) -> fmt::Result {
+    let scale = |power: usize| 1000_u64.pow(power as u32) as f64;
+    let power = (0..units.len()).rfind(|&power| amount >= scale(power)).unwrap_or(0);
+    write!(f, "{} {}", (amount / scale(power) * 10.0).round() / 10.0, units[power])
+}
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_scaled(f, self.0 as f64, &["B", "kB", "MB", "GB", "TB", "PB"])
+    }
+}
+
+impl fmt::Display for Power {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_scaled(f, self.0, &["W", "kW", "MW"])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimal_and_binary_units_differ() {
+        assert_eq!("80GB".parse::<Bytes>().unwrap(), Bytes(80_000_000_000));
+        assert_eq!("512 GiB".parse::<Bytes>().unwrap(), Bytes(512 << 30));
+        assert_eq!("1.5Mi".parse::<Bytes>().unwrap(), Bytes(3 << 19));
+    }
+
+    #[test]
+    fn a_missing_or_ambiguous_unit_is_refused() {
+        assert!(["512", "512G", "GB", "-1GB", "9999999PB"].iter().all(|text| text.parse::<Bytes>().is_err()));
+        assert!(["700", "5mW"].iter().all(|text| text.parse::<Power>().is_err()));
+        assert!(["12", "12h", "0/h"].iter().all(|text| text.parse::<Frequency>().is_err()));
+    }
+
+    #[test]
+    fn power_and_rates_are_scaled() {
+        assert_eq!("1.2MW".parse::<Power>().unwrap().to_string(), "1.2 MW");
+        assert_eq!("2/s".parse::<Frequency>().unwrap(), Frequency(0.002));
+    }
+}

@@ -1,0 +1,67 @@
+//! Rules that give jobs what a trace does not record, such as a shape for the large ones.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use super::condition::Condition;
+use super::{Workload, estimate_limit};
+use crate::error::Result;
+use crate::scenario::{AmendTable, JobKeys, Request};
+
+pub(crate) struct Amendment {
+    conditions: Vec<Condition>,
+    pub keys: JobKeys,
+}
+
+impl Amendment {
+    pub fn new(table: &AmendTable) -> Result<Self> {
+        let conditions =
+            table.conditions.iter().flat_map(|texts| &texts.0).map(|text| Condition::parse(text));
+        Ok(Self {
+            conditions: conditions.collect::<Result<_>>().map_err(|error| error.under(&["where"]))?,
+            keys: JobKeys::read(&table.keys, &["where"])?,
+        })
+    }
+
+    /// Returns how many jobs it matched. `divides` says whether a request's `segment` divides its node count, which
+    /// takes the cluster to know. `estimate` is the workload's, which a new duration has to keep to.
+    pub fn apply(
+        &self,
+        workload: &mut Workload,
+        estimate: Option<f64>,
+        mut divides: impl FnMut(&Request) -> Result<bool>,
+    ) -> Result<usize> {
+        let Self { conditions, keys } = self;
+        let without_segment = Request { segment: None, segment_within: None, ..keys.request.clone() };
+        let tenant = keys.tenant.as_deref().map(|name| workload.tenant_id(name));
+        let mut amended = FxHashMap::default();
+        let mut matched = 0;
+        for index in 0..workload.jobs.len() {
+            let mut job = workload.jobs[index];
+            if !conditions.iter().all(|condition| condition.is_met(workload, &job)) {
+                continue;
+            }
+            if let Entry::Vacant(entry) = amended.entry(job.request) {
+                let before = workload.request(job.request);
+                let mut after = before.with(&keys.request);
+                if keys.request.segment.is_some() && !divides(&after)? {
+                    after = before.with(&without_segment);
+                }
+                entry.insert(workload.request_id(after));
+            }
+            job.request = amended[&job.request];
+            job.submit = keys.submit.unwrap_or(job.submit);
+            job.duration = keys.duration.unwrap_or(job.duration);
+            if let (Some(_), Some(estimate)) = (keys.duration, estimate) {
+                estimate_limit(&mut job, estimate)?;
+            }
+            job.stated_limit = keys.time_limit.unwrap_or(job.stated_limit);
+            job.tenant = tenant.unwrap_or(job.tenant);
+            job.priority = keys.priority.unwrap_or(job.priority);
+            workload.jobs[index] = job;
+            matched += 1;
+        }
+        Ok(matched)
+    }
+}

@@ -1,0 +1,127 @@
+//! Seeded streams of jobs.
+
+use std::f64::consts::TAU;
+
+use super::Workload;
+use crate::engine::Stream;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::scenario::{Count, Daily, GenerateTable, JobKeys, Length, Request, Sizes};
+use crate::units::Time;
+
+/// The 95th percentile of the standard normal distribution.
+const Z95: f64 = 1.644_853_626_951_472_2;
+
+pub(crate) struct Generator {
+    /// Jobs a millisecond.
+    rate: f64,
+    /// In milliseconds.
+    start: f64,
+    until: Time,
+    count: Option<u64>,
+    daily: Option<Daily>,
+    sizes: Sizes,
+    duration: Length,
+    keys: JobKeys,
+}
+
+impl Generator {
+    /// `load` speeds the arrivals up, but leaves a daily cycle 24 hours long.
+    pub fn new(table: &GenerateTable, until: Option<Time>, load: f64) -> Result<Self> {
+        let missing = |key, example| {
+            Error::new(format!("the generator has no {key}"))
+                .help(format!("add one, as in {key} = {example}"))
+        };
+        let keys = JobKeys::read(&table.keys, &["rate", "count", "daily"])?;
+        let generator = Self {
+            rate: table.rate.ok_or_else(|| missing("rate", "\"12/h\""))?.0 * load,
+            start: keys.submit.unwrap_or_default().millis() as f64 / load,
+            until: until.unwrap_or(Time::NEVER),
+            count: table.count.map(|Count(count)| count),
+            daily: table.daily,
+            sizes: table.gpus.clone().unwrap_or(Sizes(vec![(1, 1.0)])),
+            duration: table.duration.ok_or_else(|| missing("duration", "{ exponential = \"2h\" }"))?,
+            keys,
+        };
+        match (generator.count, until) {
+            (None, None) => {
+                return Err(Error::new("the generator would never stop")
+                    .help("give it a count, or give the scenario a time to end, as in until = \"30d\""));
+            }
+            (Some(count), None) => {
+                limits::JOBS.check(count).map_err(|error| error.under(&["count"]))?;
+                Time::rounded_up(generator.start + count as f64 / generator.rate)
+                    .map_err(|e| e.under(&["rate"]))?;
+            }
+            (_, Some(_)) => limits::JOBS.check(generator.expected_jobs()).map_err(|e| e.under(&["rate"]))?,
+        }
+        Ok(generator)
+    }
+
+    pub fn expected_jobs(&self) -> u64 {
+        let by_time = (self.until.millis() as f64 - self.start).max(0.0) * self.rate;
+        (by_time as u64).min(self.count.unwrap_or(u64::MAX))
+    }
+
+    /// One request for each of its sizes.
+    pub fn requests(&self) -> impl Iterator<Item = Request> {
+        self.sizes.0.iter().map(|&(gpus, _)| self.keys.request.with(&Request::of_gpus(gpus)))
+    }
+
+    /// Adds its jobs, as NAME-1, NAME-2 and so on.
+    ///
+    /// Arrivals, sizes and durations each have a stream, so that changing one of them leaves the others alone.
+    pub fn generate(&self, name: &str, seed: u64, workload: &mut Workload) -> Result<()> {
+        let [mut arrivals, mut sizes, mut durations] =
+            ["arrivals", "sizes", "durations"].map(|part| Stream::new(seed, &["generate", name, part]));
+        let requests: Vec<_> = self.requests().map(|request| workload.request_id(request)).collect();
+        let tenant = workload.tenant_id(self.keys.tenant.as_deref().unwrap_or(""));
+        let total_weight: f64 = self.sizes.0.iter().map(|size| size.1).sum();
+        let mut keys = self.keys.clone();
+        let mut id = format!("{name}-");
+        let mut clock = self.start;
+        for number in 1..=self.count.unwrap_or(u64::MAX) {
+            clock = self.next_arrival(clock, &mut arrivals);
+            if clock.ceil() >= self.until.millis() as f64 {
+                break;
+            }
+            keys.submit = Some(Time::rounded_up(clock).map_err(|error| error.under(&["rate"]))?);
+            keys.duration =
+                Some(draw(self.duration, &mut durations).map_err(|error| error.under(&["duration"]))?);
+            let mut ticket = sizes.uniform() * total_weight;
+            let size = self.sizes.0.iter().position(|&(_, weight)| {
+                ticket -= weight;
+                ticket < 0.0
+            });
+            id.truncate(name.len() + 1);
+            id.push_str(itoa::Buffer::new().format(number));
+            workload.push(&id, &keys, requests[size.unwrap_or(requests.len() - 1)], tenant)?;
+        }
+        Ok(())
+    }
+
+    /// A daily cycle is made by thinning: draw at the peak rate, and keep each arrival in proportion to the rate then.
+    fn next_arrival(&self, mut clock: f64, stream: &mut Stream) -> f64 {
+        let Some(Daily { peak, swing }) = self.daily else { return clock + stream.exponential() / self.rate };
+        loop {
+            clock += stream.exponential() / (self.rate * (1.0 + swing.0));
+            let phase = (clock - peak.millis() as f64) / Time::DAY.millis() as f64;
+            if !clock.is_finite()
+                || stream.uniform() * (1.0 + swing.0) < 1.0 + swing.0 * libm::cos(TAU * phase)
+            {
+                return clock;
+            }
+        }
+    }
+}
+
+fn draw(length: Length, stream: &mut Stream) -> Result<Time> {
+    match length {
+        Length::Fixed(time) => Ok(time),
+        Length::Exponential { mean } => Time::rounded_up(mean.millis() as f64 * stream.exponential()),
+        Length::LogNormal { median, p95 } => {
+            let sigma = libm::log(p95.millis() as f64 / median.millis() as f64) / Z95;
+            Time::rounded_up(median.millis() as f64 * libm::exp(sigma * stream.normal()))
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Jobs' ids, end to end in one string, since a `String` each would outweigh the jobs.
+
+use rustc_hash::FxHashSet;
+
+#[derive(Default)]
+pub(super) struct Ids {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Ids {
+    pub fn push(&mut self, id: &str) {
+        self.text.push_str(id);
+        self.ends.push(self.text.len());
+    }
+
+    pub fn get(&self, position: usize) -> &str {
+        &self.text[position.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[position]]
+    }
+
+    pub fn first_repeat(&self) -> Option<&str> {
+        let ids = || (0..self.ends.len()).map(|position| self.get(position));
+        // Most traces count upwards, which proves that no id repeats without a table of them all.
+        if ids().is_sorted_by(|a, b| (a.len(), a) < (b.len(), b)) {
+            return None;
+        }
+        let mut seen = FxHashSet::with_capacity_and_hasher(self.ends.len(), Default::default());
+        ids().find(|id| !seen.insert(*id))
+    }
+}

@@ -1,0 +1,176 @@
+//! The jobs of a run: read from a trace, listed one by one or generated, and then amended.
+
+mod amend;
+mod condition;
+mod generate;
+mod ids;
+pub(crate) mod trace;
+
+use std::sync::Arc;
+
+pub(crate) use amend::Amendment;
+pub(crate) use generate::Generator;
+use ids::Ids;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::error::{Error, Result};
+use crate::index::index_type;
+use crate::limits;
+use crate::scenario::{JobKeys, Request};
+use crate::units::Time;
+
+index_type! {
+    /// A job's place in the order of arrival.
+    pub(crate) struct JobId;
+}
+
+index_type! {
+    pub(crate) struct RequestId;
+}
+
+index_type! {
+    pub(crate) struct TenantId;
+}
+
+impl TenantId {
+    pub const NONE: Self = Self::new(0);
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Job {
+    pub submit: Time,
+    pub duration: Time,
+    /// `Time::NEVER` where the job gave none.
+    stated_limit: Time,
+    pub request: RequestId,
+    pub tenant: TenantId,
+    pub priority: i32,
+    /// Its place in the input: trace rows, then `[jobs]`, then each generator.
+    pub position: u32,
+}
+
+impl Job {
+    pub fn time_limit(&self) -> Time {
+        if self.stated_limit == Time::NEVER { self.duration } else { self.stated_limit }
+    }
+}
+
+pub(crate) struct Workload {
+    /// In input order while the workload is being built, and in order of arrival after `sort_by_arrival`.
+    pub jobs: Vec<Job>,
+    ids: Ids,
+    requests: IndexSet<Request, FxBuildHasher>,
+    tenants: IndexSet<Arc<str>, FxBuildHasher>,
+}
+
+impl Workload {
+    pub fn new() -> Self {
+        let tenants = IndexSet::from_iter([Arc::from("")]);
+        Self { jobs: Vec::new(), ids: Ids::default(), requests: IndexSet::default(), tenants }
+    }
+
+    /// Adds a job. A source that has few requests and tenants can look them up once, and use `push`.
+    pub fn add(&mut self, id: &str, keys: JobKeys) -> Result<()> {
+        let request = self.request_id(keys.request.clone());
+        let tenant = self.tenant_id(keys.tenant.as_deref().unwrap_or(""));
+        self.push(id, &keys, request, tenant)
+    }
+
+    /// Takes only the times and the priority from `keys`.
+    fn push(&mut self, id: &str, keys: &JobKeys, request: RequestId, tenant: TenantId) -> Result<()> {
+        limits::JOBS.check(self.jobs.len() as u64 + 1)?;
+        let duration = keys
+            .duration
+            .ok_or_else(|| Error::new("the job has no duration").help("add one, as in duration = \"2h\""))?;
+        self.jobs.push(Job {
+            submit: keys.submit.unwrap_or_default(),
+            duration,
+            stated_limit: keys.time_limit.unwrap_or(Time::NEVER),
+            request,
+            tenant,
+            priority: keys.priority.unwrap_or(0),
+            position: self.jobs.len() as u32,
+        });
+        self.ids.push(id);
+        Ok(())
+    }
+
+    fn request_id(&mut self, request: Request) -> RequestId {
+        RequestId::new(self.requests.insert_full(request).0)
+    }
+
+    fn tenant_id(&mut self, name: &str) -> TenantId {
+        TenantId::new(
+            self.tenants.get_index_of(name).unwrap_or_else(|| self.tenants.insert_full(name.into()).0),
+        )
+    }
+
+    /// Brings the jobs `load` times as fast.
+    pub fn scale_arrivals(&mut self, load: f64) -> Result<()> {
+        for job in &mut self.jobs {
+            job.submit = Time::rounded_up(job.submit.millis() as f64 / load)?;
+        }
+        Ok(())
+    }
+
+    /// Makes each time limit `estimate` times the job's duration.
+    pub fn estimate_limits(&mut self, estimate: f64) -> Result<()> {
+        self.jobs.iter_mut().try_for_each(|job| estimate_limit(job, estimate))
+    }
+
+    pub fn sort_by_arrival(&mut self) {
+        if !self.jobs.is_sorted_by_key(|job| job.submit) {
+            self.jobs.sort_unstable_by_key(|job| (job.submit, job.position));
+        }
+    }
+
+    /// Drops the jobs that arrive at `until` or later, and returns how many. They must be in order of arrival.
+    pub fn cut_at(&mut self, until: Time) -> usize {
+        let kept = self.jobs.partition_point(|job| job.submit < until);
+        self.jobs.drain(kept..).len()
+    }
+
+    /// Each job with its id, in order of arrival.
+    pub fn arrivals(&self) -> impl Iterator<Item = (JobId, &Job)> + Clone {
+        self.jobs.iter().enumerate().map(|(index, job)| (JobId::new(index), job))
+    }
+
+    pub fn job(&self, job: JobId) -> &Job {
+        &self.jobs[job.index()]
+    }
+
+    pub fn id(&self, job: &Job) -> &str {
+        self.ids.get(job.position as usize)
+    }
+
+    pub fn repeated_id(&self) -> Option<&str> {
+        self.ids.first_repeat()
+    }
+
+    pub fn request(&self, request: RequestId) -> &Request {
+        &self.requests[request.index()]
+    }
+
+    pub fn request_count(&self) -> usize {
+        self.requests.len()
+    }
+
+    pub fn gpus(&self, job: &Job) -> u32 {
+        self.request(job.request).gpus()
+    }
+
+    pub fn tenant_count(&self) -> usize {
+        self.tenants.len()
+    }
+
+    /// Empty for `TenantId::NONE`.
+    pub fn tenant(&self, tenant: TenantId) -> &str {
+        &self.tenants[tenant.index()]
+    }
+}
+
+fn estimate_limit(job: &mut Job, estimate: f64) -> Result<()> {
+    job.stated_limit = Time::rounded_up(job.duration.millis() as f64 * estimate)?;
+    Ok(())
+}

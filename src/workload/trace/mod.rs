@@ -1,0 +1,106 @@
+//! Readers of recorded workloads, a file for each format.
+
+mod columns;
+mod date;
+mod header;
+mod input;
+mod swf;
+mod table;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use input::Input;
+
+use super::{RequestId, Workload};
+use crate::error::{Error, Result};
+use crate::scenario::{Request, TraceFormat, WorkloadTable};
+use crate::wording::{counted, grouped, listed};
+
+pub(crate) struct Trace {
+    pub path: PathBuf,
+    pub workload: Workload,
+    /// The size of the machine, where the file states it.
+    pub processors: Option<u64>,
+    /// What was read in a way that the user should know of.
+    pub warnings: Vec<String>,
+    /// For each request, the line on which it first appears.
+    first_lines: Vec<u64>,
+    /// By cause: how many rows, and the line of the first.
+    skipped: IndexMap<&'static str, (u64, u64)>,
+}
+
+impl Trace {
+    pub fn read(path: &Path, settings: &WorkloadTable) -> Result<Self> {
+        let input = Input::open(path).map_err(|error| error.under(&["workload", "trace"]))?;
+        let mut trace = Self {
+            path: path.to_owned(),
+            workload: Workload::new(),
+            processors: None,
+            warnings: Vec::new(),
+            first_lines: Vec::new(),
+            skipped: IndexMap::new(),
+        };
+        let is_swf = match settings.trace_format {
+            Some(format) => format == TraceFormat::Swf,
+            None => swf::recognises(path, input.head()),
+        };
+        match (is_swf, settings.columns.is_some() || settings.header.is_some()) {
+            (true, false) => swf::read(input, &mut trace)?,
+            (true, true) => {
+                return Err(Error::new(format!("{} is in SWF, whose fields are fixed", path.display()))
+                    .help("remove columns and header, or set trace_format = \"csv\"")
+                    .under(&["workload", if settings.columns.is_some() { "columns" } else { "header" }]));
+            }
+            (false, _) => table::read(input, settings, &mut trace)?,
+        }
+        trace.report_skipped()?;
+        Ok(trace)
+    }
+
+    /// Each distinct request, with the line on which it first appears.
+    pub fn requests(&self) -> impl Iterator<Item = (&Request, u64)> {
+        self.first_lines
+            .iter()
+            .enumerate()
+            .map(|(id, &line)| (self.workload.request(RequestId::new(id)), line))
+    }
+
+    /// To be called after each job is added.
+    fn note_line(&mut self, line: u64) {
+        self.first_lines.resize(self.workload.request_count(), line);
+    }
+
+    fn skip(&mut self, cause: &'static str, line: u64) {
+        self.skipped.entry(cause).or_insert((0, line)).0 += 1;
+    }
+
+    fn shift_to_zero(&mut self) {
+        let jobs = &mut self.workload.jobs;
+        let first = jobs.iter().map(|job| job.submit).min().unwrap_or_default();
+        jobs.iter_mut().for_each(|job| job.submit = job.submit - first);
+    }
+
+    fn report_skipped(&mut self) -> Result<()> {
+        let skipped: u64 = self.skipped.values().map(|(count, _)| count).sum();
+        let causes = self.skipped.iter().map(|(cause, &(count, line))| {
+            format!("{} {cause} ({}line {line})", grouped(count), if count > 1 { "first on " } else { "" })
+        });
+        let causes = listed(causes);
+        let used = self.workload.jobs.len() as u64;
+        if used == 0 {
+            let help = if skipped > 0 {
+                format!("every row was skipped: {causes}")
+            } else {
+                "it has no rows".into()
+            };
+            return Err(Error::new("the trace holds no jobs").help(help).at(self.path.display().to_string()));
+        }
+        if skipped > 0 {
+            let rows = counted(skipped + used, "row");
+            self.warnings
+                .push(format!("{} of the trace's {rows} could not be used: {causes}", grouped(skipped)));
+        }
+        Ok(())
+    }
+}

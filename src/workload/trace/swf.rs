@@ -1,0 +1,128 @@
+//! The Standard Workload Format of the Parallel Workloads Archive, version 2.2.
+//!
+//! A job is a line of 18 numbers, of which -1 means unknown. A processor becomes one GPU, and a user a tenant.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::Trace;
+use super::input::Input;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::scenario::{JobKeys, Request};
+use crate::units::{Time, parse_whole};
+use crate::workload::{RequestId, TenantId};
+
+const FIELDS: usize = 18;
+
+/// A field's number in the standard, and its name there.
+type Field = (usize, &'static str);
+
+const JOB: Field = (1, "job number");
+const SUBMIT: Field = (2, "submit time");
+const RUN: Field = (4, "run time");
+const ALLOCATED: Field = (5, "allocated processors");
+const REQUESTED: Field = (8, "requested processors");
+const TIME_LIMIT: Field = (9, "requested time");
+const STATUS: Field = (11, "status");
+const USER: Field = (12, "user");
+
+pub(super) fn recognises(path: &Path, head: &[u8]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let head = String::from_utf8_lossy(head);
+    let first_row = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(';'));
+    let numbers = |row: &str| row.split_whitespace().map_while(|field| field.parse::<f64>().ok()).count();
+    name.trim_end_matches(".gz").ends_with(".swf") || first_row.is_some_and(|row| numbers(row) == FIELDS)
+}
+
+pub(super) fn read(input: Input, trace: &mut Trace) -> Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 16, input.into_reader());
+    let mut rows = Rows::default();
+    let mut text = Vec::new();
+    for line in 1.. {
+        text.clear();
+        if reader.read_until(b'\n', &mut text).map_err(|cause| Error::file("read", &trace.path, cause))? == 0
+        {
+            break;
+        }
+        rows.read(&text, line, trace).map_err(|error| error.at_line(&trace.path, line))?;
+    }
+    trace.shift_to_zero();
+    Ok(())
+}
+
+/// What has been seen so far, to spare hashing a whole request and a name on every row.
+#[derive(Default)]
+struct Rows {
+    requests: FxHashMap<u64, RequestId>,
+    tenants: FxHashMap<u64, TenantId>,
+}
+
+impl Rows {
+    fn read(&mut self, text: &[u8], line: u64, trace: &mut Trace) -> Result<()> {
+        if let Some(comment) = text.trim_ascii_start().strip_prefix(b";") {
+            if let Some(size) = String::from_utf8_lossy(comment).trim().strip_prefix("MaxProcs:") {
+                trace.processors = size.split_whitespace().next().and_then(|size| size.parse().ok());
+            }
+            return Ok(());
+        }
+        let text = str::from_utf8(text).map_err(|_| Error::new("this line is not text"))?;
+        let mut row = Row([""; FIELDS]);
+        let mut count = 0;
+        for field in text.split_ascii_whitespace() {
+            row.0[count.min(FIELDS - 1)] = field;
+            count += 1;
+        }
+        let cause = match count {
+            0 => None,
+            1..FIELDS => Some("with fewer than 18 fields"),
+            FIELDS => self.add(&row, trace)?,
+            _ => return Err(Error::new(format!("this line has {count} fields, and a line of SWF has 18"))),
+        };
+        match cause {
+            Some(cause) => trace.skip(cause, line),
+            None => trace.note_line(line),
+        }
+        Ok(())
+    }
+
+    /// Adds the row's job, or returns why it has none.
+    fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Result<Option<&'static str>> {
+        // A job that was checkpointed has a line for the whole, and one with such a status for each part.
+        if matches!(row.get(STATUS, parse_whole)?, Some(2..=4)) {
+            return Ok(Some("for a part of a job"));
+        }
+        let Some(submit) = row.get(SUBMIT, str::parse)? else { return Ok(Some("with no submit time")) };
+        let Some(duration) = row.get(RUN, str::parse)? else { return Ok(Some("with no run time")) };
+        let size = |field| Ok::<_, Error>(row.get(field, parse_whole)?.filter(|&size| size > 0));
+        let Some(gpus) = size(REQUESTED)?.or(size(ALLOCATED)?) else { return Ok(Some("with no processors")) };
+        limits::GPUS.check(gpus)?;
+        let time_limit = row.get(TIME_LIMIT, str::parse)?.filter(|&limit| limit > Time::ZERO);
+        let workload = &mut trace.workload;
+        let request =
+            *self.requests.entry(gpus).or_insert_with(|| workload.request_id(Request::of_gpus(gpus as u32)));
+        let tenant = match row.get(USER, parse_whole)? {
+            Some(user) => *self.tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string())),
+            None => TenantId::NONE,
+        };
+        let keys =
+            JobKeys { submit: Some(submit), duration: Some(duration), time_limit, ..JobKeys::default() };
+        workload.push(row.0[JOB.0 - 1], &keys, request, tenant)?;
+        Ok(None)
+    }
+}
+
+struct Row<'a>([&'a str; FIELDS]);
+
+impl Row<'_> {
+    /// `None` where the log does not know, which some logs mark with other negative numbers than -1.
+    fn get<T>(&self, (number, name): Field, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let text = self.0[number - 1];
+        if text.starts_with('-') && text.parse::<f64>().is_ok() {
+            return Ok(None);
+        }
+        parse(text).map(Some).map_err(|error| error.under(&[&format!("field {number} ({name})")]))
+    }
+}

@@ -1,0 +1,13 @@
+//! The program and the library, from outside. They are one test binary, so that it links once.
+
+mod commands;
+mod errors;
+mod harness;
+mod manual;
+mod measures;
+mod model;
+mod policies;
+mod scenarios;
+mod scheduling;
+mod traces;
+mod workloads;

@@ -1,0 +1,201 @@
+//! A small random scenario, as plain data and as TOML.
+
+use std::fmt::Write;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::layouts::{Layout, layouts};
+
+pub struct Dice(ChaCha8Rng);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(ChaCha8Rng::seed_from_u64(seed))
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound)
+    }
+
+    pub fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// One time in so many.
+    pub fn rarely<T: Copy>(&mut self, times: usize, choices: &[T]) -> Option<T> {
+        (self.below(times) == 0 && !choices.is_empty()).then(|| self.one_of(choices))
+    }
+}
+
+pub const LEVELS: [&str; 2] = ["rack", "leaf"];
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub gpus: i64,
+    pub cpus: Option<i64>,
+    pub model: &'static str,
+    pub driver: usize,
+    pub site: usize,
+    /// For each of `LEVELS`.
+    pub domains: [Option<usize>; 2],
+}
+
+#[derive(Clone, Default)]
+pub struct Job {
+    pub submit: i64,
+    pub duration: i64,
+    pub limit: i64,
+    pub priority: i64,
+    pub gpus: i64,
+    pub cpus: i64,
+    pub nodes: Option<i64>,
+    pub model: Option<&'static str>,
+    pub driver: Option<usize>,
+    /// A bit for each node.
+    pub on: Option<usize>,
+    pub within: Option<usize>,
+    pub prefer: Option<usize>,
+    /// Its size and its level.
+    pub segment: Option<(usize, usize)>,
+    pub layouts: Vec<Layout>,
+}
+
+pub struct Case {
+    pub nodes: Vec<Node>,
+    pub levels: usize,
+    pub jobs: Vec<Job>,
+    pub backfill: &'static str,
+    pub order: &'static str,
+    pub placement: &'static str,
+    pub depth: usize,
+    pub warmup: i64,
+    pub until: Option<i64>,
+}
+
+impl Case {
+    pub fn random(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed);
+        let mut case = Self {
+            nodes: Vec::new(),
+            levels: dice.below(3),
+            jobs: Vec::new(),
+            backfill: dice.one_of(&["easy", "easy", "greedy", "none"]),
+            order: dice.one_of(&["fifo", "fifo", "sjf"]),
+            placement: dice.one_of(&["pack", "pack", "first-fit", "best-fit", "spread", "random"]),
+            depth: dice.one_of(&[1000, 1000, 1, 2, 4]),
+            warmup: dice.rarely(4, &[5, 20]).unwrap_or(0),
+            until: dice.rarely(4, &[30, 60, 500]),
+        };
+        case.add_nodes(dice);
+        for _ in 0..5 + dice.below(25) {
+            case.jobs.push(case.random_job(dice));
+        }
+        case
+    }
+
+    fn add_nodes(&mut self, dice: &mut Dice) {
+        let (count, rack_size) = (3 + dice.below(6), 2 + dice.below(3));
+        let (is_mixed, has_sites, size) = (dice.below(2) == 0, dice.below(5) == 0, dice.one_of(&[1, 2, 4]));
+        let (cpus, covered) = (dice.rarely(3, &[8]), count - dice.one_of(&[0, 0, 0, 1, 2]));
+        for index in 0..count {
+            let racks = [index / rack_size, index / rack_size / 2];
+            self.nodes.push(Node {
+                gpus: dice.rarely(4, &[0, 1, 2, 4]).filter(|_| is_mixed).unwrap_or(size),
+                cpus: cpus.filter(|_| dice.below(6) > 0),
+                model: dice.rarely(4, &["A100"]).filter(|_| is_mixed).unwrap_or("H100"),
+                driver: dice.below(2),
+                site: usize::from(has_sites && index >= count / 2),
+                domains: [0, 1].map(|level| {
+                    (level < self.levels && (level == 1 || index < covered)).then_some(racks[level])
+                }),
+            });
+        }
+    }
+
+    fn random_job(&self, dice: &mut Dice) -> Job {
+        let levels: Vec<_> = (0..self.levels).collect();
+        let total: i64 = self.nodes.iter().map(|node| node.gpus).sum();
+        // Under `easy` a second pass in one instant would leave the replay unsure which pass started a job.
+        let duration = dice.below(30) as i64 + i64::from(self.backfill == "easy");
+        let most = dice.one_of(&[2, total / 2, total]) as usize;
+        let mut job = Job {
+            submit: dice.below(40) as i64,
+            duration,
+            limit: dice.one_of(&[duration, duration, duration * 2, duration + 10, duration / 2]),
+            priority: dice.rarely(6, &[-1, 1]).unwrap_or(0),
+            gpus: dice.rarely(15, &[0]).unwrap_or(1 + dice.below(most.max(1)) as i64),
+            model: dice.rarely(8, &["H100", "A100"]),
+            driver: dice.rarely(8, &[0, 1]),
+            on: dice.rarely(8, &[0b1011, 0b110, 0b1111_0001]),
+            within: dice.rarely(3, &levels),
+            prefer: dice.rarely(4, &levels),
+            ..Job::default()
+        };
+        job.cpus = dice.rarely(2, &[2, 5, 8, 12]).unwrap_or(0);
+        job.nodes = dice.rarely(3, &[1, 2, 3, 4, 4, 6]).filter(|&nodes| job.gpus == 0 || nodes <= job.gpus);
+        job.segment = dice.rarely(2, &levels).map(|level| (dice.one_of(&[1, 2, 2, 3]), level));
+        job.layouts = layouts(&self.nodes, &job);
+        if job.layouts.is_empty() {
+            job.segment = None;
+            job.layouts = layouts(&self.nodes, &job);
+        }
+        job
+    }
+
+    pub fn toml(&self) -> String {
+        let mut text = format!("warmup = {}\n{}", self.warmup, optional("until", self.until, "\n"));
+        let Self { backfill, order, placement, depth, .. } = self;
+        writeln!(text, "scheduler = {{ backfill = {backfill:?}, order = {order:?}, placement = {placement:?}, depth = {depth} }}").unwrap();
+        for (index, Node { gpus, cpus, model, driver, .. }) in self.nodes.iter().enumerate() {
+            let cpus = optional("cpus", *cpus, ", ");
+            writeln!(text, "nodes.g{index} = {{ {cpus}names = \"n{index}\", gpu = {model:?}, gpus = {gpus}, labels.driver = {driver} }}").unwrap();
+        }
+        for (level, name) in LEVELS.iter().enumerate().take(self.levels) {
+            text += &self.domains(&format!("network.{name}"), name, |node| node.domains[level]);
+        }
+        text += &self.domains("site.site", "site", |node| Some(node.site));
+        for (index, job) in self.jobs.iter().enumerate() {
+            writeln!(text, "jobs.j{index} = {{ {} }}", self.keys(job)).unwrap();
+        }
+        text
+    }
+
+    pub fn place(&self, has: impl Fn(usize) -> bool) -> String {
+        (0..self.nodes.len())
+            .filter(|&node| has(node))
+            .map(|node| format!("n{node}"))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
+    fn domains(&self, table: &str, name: &str, of: impl Fn(&Node) -> Option<usize>) -> String {
+        let places = (0..self.nodes.len())
+            .map(|domain| (domain, self.place(|node| of(&self.nodes[node]) == Some(domain))));
+        places
+            .filter(|(_, place)| !place.is_empty())
+            .map(|(domain, place)| format!("{table}.domains.{name}{domain} = {place:?}\n"))
+            .collect()
+    }
+
+    fn keys(&self, job: &Job) -> String {
+        let level = |level: usize| LEVELS[level];
+        let Job { submit, duration, limit, priority, gpus, cpus, .. } = job;
+        [
+            optional("nodes", job.nodes, ", "),
+            optional("gpu", job.model, ", "),
+            optional("needs", job.driver.map(|driver| format!("driver={driver}")), ", "),
+            optional("on", job.on.map(|on| self.place(|node| on >> node & 1 == 1)), ", "),
+            optional("within", job.within.map(level), ", "),
+            optional("prefer", job.prefer.map(level), ", "),
+            optional("segment", job.segment.map(|segment| segment.0), ", "),
+            optional("segment_within", job.segment.map(|segment| level(segment.1)), ", "),
+            format!("gpus = {gpus}, cpus = {cpus}, submit = {submit}, duration = {duration}, time_limit = {limit}, priority = {priority}"),
+        ]
+        .concat()
+    }
+}
+
+fn optional(key: &str, value: Option<impl std::fmt::Debug>, end: &str) -> String {
+    value.map(|value| format!("{key} = {value:?}{end}")).unwrap_or_default()
+}

@@ -1,0 +1,145 @@
+//! Placement: shapes that the scans of the model do not cover, and policies from outside the crate.
+
+use rackwise::{Offer, Pick, Placement, Policy, Reason, Status};
+
+use crate::harness::*;
+
+struct Outside(fn(&Offer<'_>) -> Option<Placement>);
+
+impl Policy for Outside {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        self.0(offer)
+    }
+}
+
+/// Two racks of four nodes, with n1 and n2 taken.
+fn two_racks(policy: &str, keys: &str) -> String {
+    let toml = format!(
+        "{}network.rack.size = 4\nscheduler.placement = {policy:?}\n\
+         jobs.a = {{ gpus = 8, on = \"n[1-2]\", duration = 9 }}\njobs.x = {{ duration = 1, {keys} }}",
+        nodes(8, 4)
+    );
+    hosts(job(&record(&toml), "x"))
+}
+
+#[test]
+fn prefer_keeps_to_one_domain_until_none_holds_the_job() {
+    assert_eq!(two_racks("first-fit", "gpus = 12"), "n3:4 n4:4 n5:4");
+    assert_eq!(two_racks("first-fit", "gpus = 12, prefer = \"rack\""), "n5:4 n6:4 n7:4");
+    assert_eq!(two_racks("first-fit", "gpus = 20, prefer = \"rack\""), "n3:4 n4:4 n5:4 n6:4 n7:4");
+}
+
+#[test]
+fn a_segment_is_never_cut() {
+    assert_eq!(two_racks("first-fit", "gpus = 12, segment = 3"), "n5:4 n6:4 n7:4");
+    assert_eq!(two_racks("pack", "gpus = 16, segment = 2"), "n5:4 n6:4 n7:4 n8:4");
+}
+
+#[test]
+fn gpus_are_split_over_nodes_as_evenly_as_they_go() {
+    assert_eq!(two_racks("first-fit", "gpus = 8, nodes = 3"), "n3:3 n4:3 n5:2");
+}
+
+#[test]
+fn a_policy_chooses_among_sites_by_its_own_criteria() {
+    let with = |policy: &str| {
+        let sites = "site.small.nodes = \"n[4-5]\"\nsite.large.nodes = \"n[1-3]\"\njobs.x = { gpus = 2, duration = 1 }";
+        hosts(job(&record(&format!("{}scheduler.placement = {policy:?}\n{sites}", nodes(5, 1))), "x"))
+    };
+    assert_eq!(
+        ["pack", "best-fit", "spread", "first-fit"].map(with),
+        ["n4:1 n5:1", "n4:1 n5:1", "n1:1 n2:1", "n1:1 n2:1"]
+    );
+}
+
+#[test]
+fn random_uses_every_node_alike() {
+    let run = record(
+        &(nodes(4, 1)
+            + "scheduler.placement = \"random\"\ngenerate.g = { rate = \"1/h\", count = 8000, duration = 0 }"),
+    );
+    for node in 1..=4 {
+        assert_near(
+            run.jobs().filter(|job| hosts(*job) == format!("n{node}:1")).count() as f64,
+            2000.0,
+            0.08,
+        );
+    }
+}
+
+#[test]
+fn an_outside_policy_orders_nodes_by_any_key() {
+    let last_first =
+        |offer: &Offer<'_>| Some(offer.room(offer.level(), Pick::First)?.fill_by_key(std::cmp::Reverse));
+    let simulation = simulation(&(nodes(4, 8) + "jobs.x = { gpus = 12, duration = 1 }"));
+    let run = simulation.with_placement(move |_| Outside(last_first)).record().unwrap();
+    assert_eq!(hosts(job(&run, "x")), "n3:4 n4:8");
+}
+
+#[test]
+fn a_declined_job_waits_for_the_policy_and_its_equals_for_the_queue() {
+    let patient = |offer: &Offer<'_>| {
+        let room = offer
+            .lowest_room(Pick::Packed)
+            .filter(|_| offer.tenant().is_none() || offer.waited().as_secs() >= 30);
+        Some(room?.fill(Pick::Packed))
+    };
+    let simulation = simulation(
+        &(nodes(4, 1)
+            + r#"
+        scheduler.backfill = "none"
+        jobs.clock = { duration = 30 }
+        jobs.declined = { duration = 10, tenant = "t" }
+        jobs.behind = { duration = 10 }
+        jobs.last = { duration = 10, tenant = "t", submit = 35 }
+    "#),
+    );
+    let run = simulation.with_placement(move |_| Outside(patient)).record().unwrap();
+    assert_eq!(
+        (job(&run, "declined").wait_for(Reason::Policy), job(&run, "behind").wait_for(Reason::Queue)),
+        (30.0, 30.0)
+    );
+    assert_eq!(
+        (job(&run, "last").status(), job(&run, "last").wait_for(Reason::Policy)),
+        (Status::NeverStarted, 5.0)
+    );
+    assert_near(
+        run.summary().gpu_hours.idle.by_reason[&Reason::Policy] * 3600.0,
+        3.0 * 30.0 + 2.0 * 5.0,
+        1e-9,
+    );
+}
+
+#[test]
+fn a_wrong_answer_ends_the_run() {
+    fn on(offer: &Offer<'_>, picks: &[(usize, u32)]) -> Option<Placement> {
+        let nodes: Vec<_> = offer.rooms(offer.level()).flat_map(|room| room.nodes()).collect();
+        Some(picks.iter().map(|&(index, gpus)| (nodes[index], gpus)).collect())
+    }
+    let faults = [
+        ("", Outside(|offer| on(offer, &[(0, 8), (0, 8)])), "names a node twice"),
+        ("", Outside(|offer| on(offer, &[(0, 8), (1, 4), (2, 4)])), "not split"),
+        ("", Outside(|_| Some(Placement::default())), "not split"),
+        ("within = \"rack\",", Outside(|offer| on(offer, &[(0, 8), (2, 8)])), "within one domain"),
+        ("segment = 2,", Outside(|offer| on(offer, &[(0, 8), (2, 8)])), "cuts a segment"),
+    ];
+    for (keys, Outside(answer), fault) in faults {
+        let toml =
+            format!("{}network.rack.size = 2\njobs.x = {{ {keys} gpus = 16, duration = 1 }}", nodes(4, 8));
+        let error = simulation(&toml).with_placement(move |_| Outside(answer)).run().unwrap_err();
+        assert_has(&error.to_string(), &["job \"x\"", fault]);
+    }
+}
+
+#[test]
+fn gpus_cannot_be_given_twice() {
+    struct Repeating(Option<Placement>);
+    impl Policy for Repeating {
+        fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+            Some(self.0.get_or_insert(offer.lowest_room(Pick::First)?.fill(Pick::First)).clone())
+        }
+    }
+    let toml = nodes(2, 8) + "jobs.a = { gpus = 5, duration = 1 }\njobs.b = { gpus = 5, duration = 1 }";
+    let error = simulation(&toml).with_placement(|_| Repeating(None)).run().unwrap_err();
+    assert_has(&error.to_string(), &["job \"b\"", "do not all have room"]);
+}

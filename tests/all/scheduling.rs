@@ -1,0 +1,105 @@
+//! The queue: order, backfill and depth, and what is rejected.
+
+use rackwise::{Reason, Status};
+
+use crate::harness::*;
+
+#[test]
+fn a_job_starts_on_gpus_that_are_freed_at_the_same_instant() {
+    let jobs = "jobs.a = { gpus = 8, duration = 10 }\njobs.b = { gpus = 8, duration = 0, submit = 10 }\njobs.c = { gpus = 8, duration = 1, submit = 10 }";
+    assert_eq!(starts(&(nodes(1, 8) + jobs)), [0.0, 10.0, 10.0]);
+}
+
+/// The head needs all six GPUs at 60. Of the two small jobs behind it, only the second ends by then.
+const BEHIND_A_HEAD: &str = r#"
+    jobs.running = { gpus = 4, duration = 60 }
+    jobs.head = { gpus = 6, duration = 30, submit = 1 }
+    jobs.long = { gpus = 1, duration = 200, submit = 2 }
+    jobs.short = { gpus = 1, duration = 57, submit = 3 }
+"#;
+
+#[test]
+fn each_backfill_lets_other_jobs_past_the_head() {
+    let with = |backfill| starts(&format!("{}{BEHIND_A_HEAD}scheduler.backfill = {backfill:?}", nodes(6, 1)));
+    assert_eq!(with("none"), [0.0, 60.0, 90.0, 90.0]);
+    assert_eq!(with("easy"), [0.0, 60.0, 90.0, 3.0]);
+    assert_eq!(with("greedy"), [0.0, 202.0, 2.0, 3.0]);
+}
+
+#[test]
+fn depth_counts_the_jobs_that_are_left_waiting() {
+    let with = |depth| starts(&format!("{}{BEHIND_A_HEAD}scheduler.depth = {depth}", nodes(6, 1)))[3];
+    assert_eq!((with(2), with(3)), (90.0, 3.0));
+}
+
+#[test]
+fn a_job_past_its_limit_is_expected_to_end_at_any_moment() {
+    let jobs = r#"
+        jobs.overrunning = { gpus = 1, duration = 100, time_limit = 10 }
+        jobs.head = { gpus = 2, duration = 5, submit = 20 }
+        jobs.small = { gpus = 1, duration = 1, submit = 21 }
+    "#;
+    assert_eq!(starts(&(nodes(2, 1) + jobs)), [0.0, 100.0, 105.0]);
+}
+
+#[test]
+fn a_long_job_is_tried_again_away_from_the_promised_rack() {
+    let run = record(
+        &(nodes(4, 1)
+            + r#"
+        network.rack.size = 2
+        scheduler.placement = "first-fit"
+        jobs.soon_done = { on = "n1", duration = 50 }
+        jobs.staying = { on = "n3", duration = 900 }
+        jobs.head = { gpus = 2, within = "rack", duration = 10, submit = 1 }
+        jobs.long = { duration = 900, submit = 2 }
+    "#),
+    );
+    assert_eq!((job(&run, "long").start(), hosts(job(&run, "long"))), (Some(2.0), "n4:1".into()));
+    assert_eq!(job(&run, "head").start(), Some(50.0));
+}
+
+#[test]
+fn memory_strands_gpus_as_cpus_do() {
+    let run = record(
+        r#"
+        nodes.n = { count = 1, gpu = "H100", gpus = 8, memory = "1TB" }
+        jobs.hungry = { memory = "900GB", duration = 40 }
+        jobs.modest = { memory = "100GB", duration = 40 }
+        jobs.late = { memory = "1MB", duration = 40 }
+    "#,
+    );
+    assert_eq!((job(&run, "modest").wait(), job(&run, "late").wait_for(Reason::Topology)), (Some(0.0), 40.0));
+}
+
+#[test]
+fn a_rejection_says_why() {
+    let cluster = r#"
+        nodes.n = { count = 4, gpu = "H100", gpus = 8, cpus = 64, labels.nic = "cx7" }
+        network.rack.size = 2
+    "#;
+    let causes = [
+        ("gpus = 33", "it asks for 33 GPUs, and the cluster has 32"),
+        ("gpus = 9, on = \"n1\"", "the nodes that match have 8"),
+        ("gpu = \"B200\"", "no node has the GPU \"B200\"; the cluster has H100"),
+        ("needs = \"nic=cx8\"", "no node has the labels \"nic=cx8\""),
+        ("cpus = 65", "CPUs or memory"),
+        ("gpus = 17, within = \"rack\"", "no rack has room for 17 GPUs"),
+        ("gpus = 9, within = \"node\"", "no node has room for 9 GPUs"),
+        ("gpus = 24, segment = 3", "in segments of 3"),
+    ];
+    for (keys, cause) in causes {
+        let run = record(&format!("{cluster}jobs.x = {{ duration = 1, {keys} }}"));
+        assert_eq!(job(&run, "x").status(), Status::Rejected);
+        assert_has(&run.summary().warnings[0], &["job \"x\" is rejected", cause]);
+    }
+}
+
+/// Pollaczek-Khinchine: an M/D/1 queue waits ρ / (2 (1 − ρ)) service times.
+#[test]
+fn one_gpu_waits_as_queueing_theory_says() {
+    let toml = nodes(1, 1) + r#"generate.g = { rate = "6/h", count = 200000, duration = "6m" }"#;
+    let summary = simulation(&toml).run().unwrap();
+    assert_near(summary.wait.all.mean, 360.0 * 0.6 / 0.8, 0.03);
+    assert_near(summary.utilization, 0.6, 0.01);
+}

@@ -1,0 +1,137 @@
+//! Trace files as they are really saved.
+
+use std::io::Write;
+
+use crate::harness::*;
+
+const CLEAN: &str = "id,submit,duration,gpus,tenant\na,0,100,8,x\nb,30,50.5,4,y\nc,90,10,8,x\n";
+
+fn folder(trace: impl AsRef<[u8]>, settings: &str) -> Folder {
+    Folder::new()
+        .with("t", trace)
+        .with("s.toml", format!("{}[workload]\ntrace = \"t\"\n{settings}", nodes(1, 8)))
+}
+
+/// The first six columns of `jobs.csv`, without its header.
+fn jobs(trace: impl AsRef<[u8]>, settings: &str) -> Vec<String> {
+    let folder = folder(trace, settings);
+    folder.output("run s.toml --out out");
+    folder
+        .read("out/jobs.csv")
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').take(6).collect::<Vec<_>>().join(","))
+        .collect()
+}
+
+const EXPECTED: [&str; 3] = ["a,x,8,0,0,100", "b,y,4,30,100,150.5", "c,x,8,90,150.5,160.5"];
+
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_way_of_saving_a_trace_gives_the_same_jobs() {
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        CLEAN.to_owned(),
+        CLEAN.replace(',', ";"),
+        CLEAN.replace(',', "\t").replace('\n', "\r\n"),
+        CLEAN.replace(',', " , ").replace('\n', "\n\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace("id,submit,duration,gpus", "\u{feff}ID,Submit,\"DURATION\",GPUs"),
+        CLEAN.replace(",100,8,", ",1m40s,8.0,").replace(",90,", ",00:01:30,"),
+        format!("Jobs of May,,,,\n,,,,\n{},,,,", CLEAN),
+        CLEAN.trim_end().to_owned(),
+    ];
+    for trace in texts.map(String::into_bytes).into_iter().chain([gzipped(CLEAN), utf16]) {
+        assert_eq!(jobs(&trace, ""), EXPECTED, "{}", String::from_utf8_lossy(&trace));
+    }
+}
+
+#[test]
+fn dates_are_shifted_so_that_the_first_job_arrives_at_0() {
+    let spellings = [
+        ["2024-02-29 23:59:00", "2024-02-29 23:59:30", "2024-03-01 00:00:30"],
+        ["2024-02-29T23:59:00Z", "2024-03-01T07:59:30+08:00", "2024-03-01T00:00:30Z"],
+        ["29.02.2024 23:59", "29.02.2024 23:59:30", "01.03.2024 00:00:30"],
+    ];
+    for [a, b, c] in spellings {
+        let trace = CLEAN
+            .replace("a,0", &format!("a,{a}"))
+            .replace("b,30", &format!("b,{b}"))
+            .replace("c,90", &format!("c,{c}"));
+        assert_eq!(jobs(trace, ""), EXPECTED);
+    }
+}
+
+#[test]
+fn columns_and_header_read_any_table() {
+    let rows = "8,a,x,1000,100,done\n4,b,y,1030,50.5,done\n8,c,x,1090,10,failed\n";
+    let columns =
+        r#"columns = { id = "name", submit = "t0", duration = "secs", gpus = "n", tenant = "user" }"#;
+    assert_eq!(jobs(format!("n,name,user,t0,secs,state\n{rows}"), columns), EXPECTED);
+    assert_eq!(jobs(rows, &format!("{columns}\nheader = \"n,name,user,t0,secs,state\"")), EXPECTED);
+}
+
+const SWF: &str = "\
+; MaxProcs: 8
+1 500 9 100 6 -1 -1  8 200 -1 1  3 1 -1 -1 -1 -1 -1
+2 510 9  -1 4 -1 -1  4 200 -1 5  3 1 -1 -1 -1 -1 -1
+3 530 9  20 4 -1 -1 -1  -1 -1 1 -1 1 -1 -1 -1 -1 -1
+";
+
+#[test]
+fn swf_takes_the_requested_size_where_it_is_given() {
+    assert_eq!(jobs(SWF, ""), ["1,3,8,0,0,100", "3,,4,30,100,120"]);
+    assert_eq!(jobs(gzipped(SWF), ""), jobs(SWF, ""));
+}
+
+#[test]
+fn a_trace_alone_gets_a_cluster() {
+    let folder = Folder::new().with("t.swf", SWF).with("t.csv", "submit,duration,gpus\n0,10,20\n1000,10,1\n");
+    let size = |arguments| ["nodes", "gpus"].map(|key| folder.json(arguments)[key].as_u64().unwrap());
+    assert_eq!([size("validate --trace t.swf"), size("validate --trace t.csv")], [[8, 8], [3, 24]]);
+    assert_eq!(size("validate --trace t.csv --set nodes.n.count=5"), [5, 40]);
+}
+
+#[test]
+fn rows_that_cannot_be_used_are_counted_by_cause() {
+    let trace = format!("{CLEAN}d,5,,1,x\ne,5,NA,1,x\nf,,5,1,x\ng,5\n");
+    let told = folder(trace, "").run("validate s.toml").stderr;
+    assert_has(
+        &told,
+        &[
+            "4 of the trace's 7 rows",
+            "2 with no duration (first on line 5)",
+            "1 with no submit time (line 7)",
+            "1 with too few",
+        ],
+    );
+    assert_has(&folder(SWF, "").run("validate s.toml").stderr, &["1 with no run time (line 3)"]);
+}
+
+#[test]
+fn a_cell_that_cannot_be_read_is_an_error_with_its_line() {
+    let cases = [
+        (CLEAN.replace("50.5", "soon"), "t:3", "not a length of time"),
+        (CLEAN.replace(',', ";").replace("50.5", "50,5"), "t:3", "decimal comma"),
+        (CLEAN.replace("\nc,90", "\r\n\r\nc,01/02/2024"), "t:5", "day or its month first"),
+        (CLEAN.replace("c,90", "c,2024-01-02"), "t:4", "in the same way"),
+        (CLEAN.replace(",y", ",y,z"), "t:3", "6 cells"),
+        (CLEAN.replace(",y", ",\"y"), "t:3", "not closed"),
+        (CLEAN.replace(",x", ",\"x"), "t:2", "not closed"),
+        (CLEAN.replace("tenant", "within"), "t:2", "no network level is called \"x\""),
+        (CLEAN.replace("tenant", "tennant"), "t", "did you mean \"tenant\""),
+        (CLEAN.replace("gpus", "gpu_num"), "t", "workload.columns"),
+        (SWF.replace("530", "5x0"), "t:4", "submit time"),
+        (String::new(), "t", "empty"),
+    ];
+    for (trace, place, cause) in cases {
+        assert_has(&folder(trace, "").refusal("run s.toml"), &[&format!("─ {place}"), cause]);
+    }
+    let cut_short = gzipped(CLEAN);
+    assert_has(&folder(&cut_short[..cut_short.len() - 12], "").refusal("run s.toml"), &["cannot read"]);
+}
