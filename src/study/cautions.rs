@@ -1,12 +1,12 @@
 //! Warnings that a workload calls for before it has run.
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::fit::Needs;
 use crate::units::Time;
 use crate::wording::{counted, quoted};
-use crate::workload::Workload;
+use crate::workload::{TenantId, Workload};
 
 /// So many causes of rejection get a warning each, and the rest share one.
 const CAUSES: usize = 4;
@@ -20,6 +20,12 @@ pub(super) fn of_workload(workload: &Workload, needs: &Needs) -> Vec<String> {
     let mut warnings = rejections(workload, needs);
     if let Some(id) = workload.repeated_id() {
         warnings.push(format!("ids repeat, such as {}; each is simulated as a job of its own", quoted(id)));
+    }
+    let mut spellings = FxHashMap::default();
+    let mut tenants = (0..workload.tenant_count()).map(|index| workload.tenant(TenantId::new(index)));
+    if let Some(names) = tenants.find_map(|name| Some([spellings.insert(name.to_lowercase(), name)?, name])) {
+        let [one, other] = names.map(quoted);
+        warnings.push(format!("the tenants {one} and {other} differ only in letter case, and count as two"));
     }
     if first.submit > (last.submit - first.submit).max(Time::DAY) {
         warnings.push(format!(

@@ -119,6 +119,7 @@ fn a_cell_that_cannot_be_read_is_an_error_with_its_line() {
         (CLEAN.replace("50.5", "soon"), "t:3", "not a length of time"),
         (CLEAN.replace(',', ";").replace("50.5", "50,5"), "t:3", "decimal comma"),
         (CLEAN.replace("\nc,90", "\r\n\r\nc,01/02/2024"), "t:5", "day or its month first"),
+        (CLEAN.replace(',', ";").replace("50.5", "1.250"), "t:3", "decimals or thousands"),
         (CLEAN.replace("c,90", "c,2024-01-02"), "t:4", "in the same way"),
         (CLEAN.replace(",y", ",y,z"), "t:3", "6 cells"),
         (CLEAN.replace(",y", ",\"y"), "t:3", "not closed"),
@@ -134,4 +135,12 @@ fn a_cell_that_cannot_be_read_is_an_error_with_its_line() {
     }
     let cut_short = gzipped(CLEAN);
     assert_has(&folder(&cut_short[..cut_short.len() - 12], "").refusal("run s.toml"), &["cannot read"]);
+}
+
+#[test]
+fn what_may_have_been_misread_is_pointed_out() {
+    let told = |trace: &str| folder(trace, "").run("validate s.toml").stderr;
+    assert_eq!(told(&CLEAN.replace(',', ";").replace(";100;", ";1.250;")), "");
+    assert_has(&told(&CLEAN.replace(",y", ",X")), &["\"x\" and \"X\" differ only in letter case"]);
+    assert_has(&told("submit,duration,gpus\n45000.25,9,1\n45001.5,9,1\n"), &["spreadsheet's day numbers"]);
 }

@@ -4,6 +4,7 @@ mod columns;
 mod date;
 mod header;
 mod input;
+mod points;
 mod swf;
 mod table;
 

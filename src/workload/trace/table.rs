@@ -12,6 +12,7 @@ use super::columns::{Columns, check_mapping, native_names};
 use super::date::{Clock, parse_submit};
 use super::header::Header;
 use super::input::Input;
+use super::points::Points;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{JobKey, JobKeys, WorkloadTable};
@@ -20,6 +21,8 @@ use crate::wording::{counted, listed, quoted};
 
 /// How data frames, databases and spreadsheets write that they have no value.
 const ABSENT: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
+/// The years 2000 to 2049, as a spreadsheet saves dates that have lost their format.
+const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) -> Result<()> {
@@ -59,6 +62,8 @@ struct Rows {
     clock: Option<Clock>,
     /// Rows of a native trace that left `gpus` to its default.
     defaulted: u64,
+    /// For each of `columns.keys`. Empty unless semicolons part the cells.
+    points: Vec<Points>,
 }
 
 impl Rows {
@@ -86,7 +91,8 @@ impl Rows {
             }
             _ => error.at(file),
         })?;
-        Ok(Self { header, columns, is_native: settings.columns.is_none(), clock: None, defaulted: 0 })
+        let points = vec![Points::default(); if header.separator == b';' { columns.keys.len() } else { 0 }];
+        Ok(Self { header, columns, is_native: settings.columns.is_none(), clock: None, defaulted: 0, points })
     }
 
     fn read(&mut self, record: &ByteRecord, row: usize, line: u64, trace: &mut Trace) -> Result<()> {
@@ -110,7 +116,7 @@ impl Rows {
         } else if TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes())) {
             Some("of totals")
         } else {
-            self.add(record, trace)?
+            self.add(record, line, trace)?
         };
         match cause {
             Some(cause) => trace.skip(cause, line),
@@ -120,7 +126,7 @@ impl Rows {
     }
 
     /// Adds the row's job, or returns why it has none.
-    fn add(&mut self, record: &ByteRecord, trace: &mut Trace) -> Result<Option<&'static str>> {
+    fn add(&mut self, record: &ByteRecord, line: u64, trace: &mut Trace) -> Result<Option<&'static str>> {
         let names = &self.header.names;
         let cell = |column: usize| match str::from_utf8(&record[column]).map(str::trim) {
             // No job key runs over two lines, so a stray quote has swallowed the rows up to the next one.
@@ -132,8 +138,11 @@ impl Rows {
         };
         let mut keys = JobKeys::default();
         let mut is_defaulted = false;
-        for &(key, column) in &self.columns.keys {
+        for (index, &(key, column)) in self.columns.keys.iter().enumerate() {
             let text = cell(column)?;
+            if let Some(points) = self.points.get_mut(index).filter(|_| !key.is_text()) {
+                points.see(text, line);
+            }
             let outcome = match (key, is_absent(key, text)) {
                 (JobKey::Gpus, true) if self.is_native && text.is_empty() => {
                     is_defaulted = true;
@@ -160,6 +169,15 @@ impl Rows {
     }
 
     fn finish(self, trace: &mut Trace) -> Result<()> {
+        for (points, &(_, column)) in self.points.iter().zip(&self.columns.keys) {
+            if let Some((error, line)) = points.doubt() {
+                return Err(error.under(&[&self.header.names[column]]).at_line(&trace.path, line));
+            }
+        }
+        if trace.workload.jobs.iter().all(|job| SPREADSHEET_DAYS.contains(&job.submit.seconds())) {
+            let doubt = "the submit times were read as seconds, but look like a spreadsheet's day numbers; if they are, save them as dates";
+            trace.warnings.push(doubt.to_owned());
+        }
         if !self.is_native || self.clock != Some(Clock::Relative) {
             trace.shift_to_zero();
         }
