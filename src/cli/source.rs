@@ -32,6 +32,14 @@ pub(super) struct Source {
 impl Source {
     pub fn simulation(&self) -> Result<Simulation> {
         let mut scenario = match (&self.scenario, &self.trace) {
+            (Some(path), _)
+                if path
+                    .extension()
+                    .is_some_and(|end| ["csv", "tsv", "swf", "gz"].iter().any(|trace| end == *trace)) =>
+            {
+                return Err(Error::new(format!("{} is a trace, not a scenario", path.display()))
+                    .help("put --trace in front of it"));
+            }
             (Some(path), _) => Scenario::load(path)?,
             (None, Some(_)) => Scenario::sized_to_trace(),
             (None, None) => Scenario::built_in(),

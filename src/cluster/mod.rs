@@ -87,6 +87,10 @@ impl Cluster {
         self.level_names.iter().map(String::as_str)
     }
 
+    pub fn has_sites(&self) -> bool {
+        self.domain_counts.len() > self.level_names.len()
+    }
+
     pub fn site(&self, node: NodeId) -> u32 {
         self.sites[node.index()]
     }

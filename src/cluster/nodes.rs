@@ -8,7 +8,7 @@ use super::node_set::NodeId;
 use super::places::check_name;
 use crate::error::{Error, Result};
 use crate::scenario::{Count, Document, NodeTable, Text};
-use crate::wording::quoted;
+use crate::wording::{nearest, quoted};
 use crate::{hostlist, limits};
 
 /// What a node has besides GPUs, or what a job takes of that on one node.
@@ -89,7 +89,17 @@ impl Nodes {
 
     fn add_group(&mut self, name: &str, table: &NodeTable, document: &Document) -> Result<()> {
         let missing = |key: &str, example| {
-            Error::new(format!("the group has no {key}")).help(format!("add it, as in {key} = {example}"))
+            let help = match nearest(
+                name,
+                document.nodes.keys().map(String::as_str).filter(|other| *other != name && other.len() > 1),
+            ) {
+                Some(other) => format!(
+                    "did you mean the group {}? If not, add it, as in {key} = {example}",
+                    quoted(other)
+                ),
+                None => format!("add it, as in {key} = {example}"),
+            };
+            Error::new(format!("the group has no {key}")).help(help)
         };
         check_name(name)?;
         let first = self.len();

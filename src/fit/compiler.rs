@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Fit;
 use super::pools::{Filter, Pool, Pools};
-use super::shape::{Flaw, Need, Segment, Shape, Slots, Way};
-use crate::cluster::{Cluster, Host, Level, NodeSet, Occupancy};
+use super::shape::{Need, Segment, Shape, Slots, Way};
+use crate::cluster::{Cluster, DomainId, Host, Level, NodeSet, Occupancy};
 use crate::error::{Error, Result};
 use crate::scenario::Request;
 use crate::wording::counted;
@@ -48,13 +49,16 @@ impl<'a> Compiler<'a> {
     /// Like `need`, for a request that the user wrote out, where a contradiction is a mistake to point at.
     pub fn sound_need(&mut self, request: &Request) -> Result<Need> {
         let need = self.need(request)?;
-        need.shape.flaw.as_ref().map_or(Ok(()), |flaw| Err(flaw.error().clone()))?;
+        need.shape.flaw.as_ref().map_or(Ok(()), |flaw| Err(flaw.clone()))?;
         Ok(need)
     }
 
-    /// Whether its `segment` divides its node count.
+    /// Whether its `segment` divides its node count, on every kind of node that it could run on without one.
+    /// Where it divides on some kinds only, setting it would also move the job off the others.
     pub fn divides(&mut self, request: &Request) -> Result<bool> {
-        Ok(!matches!(self.need(request)?.shape.flaw, Some(Flaw::Indivisible(_))))
+        let plain = self.need(&Request { segment: None, segment_within: None, ..request.clone() })?;
+        let mut rooms = Fit::new(&self.empty, &plain).rooms_in(DomainId::CLUSTER);
+        Ok(rooms.all(|room| room.way.nodes().is_multiple_of(request.segment.unwrap_or(1))))
     }
 
     fn shape(&mut self, request: &Request) -> Result<Shape> {
@@ -159,20 +163,18 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn flaw(request: &Request, ways: &[Way]) -> Option<Flaw> {
+fn flaw(request: &Request, ways: &[Way]) -> Option<Error> {
     let gpus = request.gpus();
     match (request.nodes, request.segment) {
         (Some(nodes), _) if (1..nodes).contains(&gpus) => {
             let message =
                 format!("{} cannot be spread over {}", counted(gpus, "GPU"), counted(nodes, "node"));
             let help = "gpus is the total over all nodes: raise it, or set it to 0 for a CPU job";
-            Some(Flaw::Other(Error::new(message).help(help).under(&["nodes"])))
+            Some(Error::new(message).help(help).under(&["nodes"]))
         }
         (_, None) if request.segment_within.is_some() => {
             let error = Error::new("segment_within means nothing without segment");
-            Some(Flaw::Other(
-                error.help("add a size in nodes, as in segment = 16").under(&["segment_within"]),
-            ))
+            Some(error.help("add a size in nodes, as in segment = 16").under(&["segment_within"]))
         }
         (_, Some(size)) if !ways.iter().any(|way| way.nodes().is_multiple_of(size)) => {
             let nodes = counted(request.nodes.or(ways.first().map(Way::nodes))?, "node");
@@ -180,9 +182,9 @@ fn flaw(request: &Request, ways: &[Way]) -> Option<Flaw> {
                 "segments of {size} do not divide the {nodes} that a job of {} takes",
                 counted(gpus, "GPU")
             );
-            let help = "change the size, or set segment with [amend], which sets it only where it divides";
+            let help = "choose a size that does; for jobs of many sizes, [amend] sets a segment only where it divides";
             let divides = request.nodes.is_some_and(|nodes| nodes.is_multiple_of(size));
-            (!divides).then(|| Flaw::Indivisible(Error::new(message).help(help).under(&["segment"])))
+            (!divides).then(|| Error::new(message).help(help).under(&["segment"]))
         }
         _ => None,
     }

@@ -41,20 +41,24 @@ impl Room<'_> {
         let has_gpus = |&&child: &&DomainId| self.occupancy.free(child) >= self.way.least().gpus;
         let mut offers: SmallVec<[(DomainId, Supply); 32]> =
             children.iter().filter(has_gpus).map(|&child| (child, self.supply(child))).collect();
+        let largest = offers.iter().map(|(_, supply)| supply.large).max().unwrap_or(0);
+        // While the rest is larger than any child, their ranks change only with its small slots.
+        let mut sorted_for = None;
         loop {
             let holders = offers.iter().filter(|(_, supply)| supply.portion_of(rest) == rest);
-            if let Some(&(child, _)) = holders.min_by_key(|(child, _)| (self.occupancy.free(*child), *child))
+            if rest.large <= largest
+                && let Some(&(child, _)) =
+                    holders.min_by_key(|(child, _)| (self.occupancy.free(*child), *child))
             {
                 return self.descend(child, rest, placement);
             }
-            let rank = |&index: &usize| {
-                let Portion { large, small } = offers[index].1.portion_of(rest);
-                let gpus = large * self.way.large.gpus + small * self.way.small.gpus;
-                (gpus, large + small, Reverse(offers[index].0))
-            };
-            let most =
-                (0..offers.len()).max_by_key(rank).expect("a domain that holds a job has children that do");
-            let (child, supply) = offers.swap_remove(most);
+            if sorted_for.replace(rest.small) != Some(rest.small) || rest.large < largest {
+                offers.sort_unstable_by_key(|&(child, supply)| {
+                    let Portion { large, small } = supply.portion_of(rest);
+                    (large * self.way.large.gpus + small * self.way.small.gpus, large + small, Reverse(child))
+                });
+            }
+            let (child, supply) = offers.pop().expect("a domain that holds a job has children that do");
             let portion = supply.portion_of(rest);
             self.descend(child, portion, placement);
             rest = Portion { large: rest.large - portion.large, small: rest.small - portion.small };

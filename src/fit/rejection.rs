@@ -13,7 +13,7 @@ impl Compiler<'_> {
         fit.refusal()?;
         let (gpus, matching) = (counted(need.gpus(), "GPU"), fit.matching(u32::MAX));
         Some(if let Some(flaw) = &need.shape.flaw {
-            flaw.error().message().to_owned()
+            flaw.message().to_owned()
         } else if need.shape.matching.len() == 0 {
             self.mismatch(request)
         } else if need.gpus() > matching {
@@ -28,9 +28,17 @@ impl Compiler<'_> {
         } else {
             let nodes =
                 request.nodes.map(|nodes| format!(" on {}", counted(nodes, "node"))).unwrap_or_default();
-            let segments = request.segment.map(|size| format!(" in segments of {size}")).unwrap_or_default();
-            let scope = request.within.as_deref().unwrap_or("site");
-            format!("no {scope} has room for {gpus} of one model{nodes}{segments}")
+            let level =
+                request.segment_within.as_deref().or(self.cluster.level_names().next()).unwrap_or_default();
+            let segments = request
+                .segment
+                .map(|size| format!(", in segments of {size} inside a {level}"))
+                .unwrap_or_default();
+            let scope = match request.within.as_deref().or(self.cluster.has_sites().then_some("site")) {
+                Some(scope) => format!("no {scope} has"),
+                None => "the nodes that match have no".to_owned(),
+            };
+            format!("{scope} room for {gpus} of one model{nodes}{segments}")
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cluster::{Host, Level, NodeSet};
+use crate::cluster::{Cluster, Host, Level, NodeSet};
 use crate::error::Error;
 
 /// All that decides where a job fits.
@@ -22,13 +22,7 @@ pub(super) struct Shape {
     pub within: Option<Level>,
     pub prefer: Option<Level>,
     /// How its keys contradict each other. It then has no ways.
-    pub flaw: Option<Flaw>,
-}
-
-pub(super) enum Flaw {
-    /// `segment` does not divide the node count.
-    Indivisible(Error),
-    Other(Error),
+    pub flaw: Option<Error>,
 }
 
 /// One way to lay a request out: on nodes of one site and model, and of one size if they are taken whole.
@@ -65,6 +59,11 @@ impl Need {
         self.shape.gpus
     }
 
+    /// The same for all needs that match the same nodes, and `None` if those are all nodes.
+    pub fn pool(&self, cluster: &Cluster) -> Option<*const NodeSet> {
+        (self.shape.matching.len() < cluster.nodes.len()).then_some(Arc::as_ptr(&self.shape.matching))
+    }
+
     pub fn within(&self) -> Option<Level> {
         self.shape.within
     }
@@ -76,13 +75,6 @@ impl Need {
     /// The level in one domain of which it has to be looked for. One node is always inside its domain.
     pub fn confinement(&self) -> Option<Level> {
         self.shape.within.filter(|_| !self.is_single_node())
-    }
-}
-
-impl Flaw {
-    pub fn error(&self) -> &Error {
-        let (Self::Indivisible(error) | Self::Other(error)) = self;
-        error
     }
 }
 

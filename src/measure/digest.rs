@@ -1,57 +1,49 @@
 //! A hash of every job's times and nodes. Two runs with the same digest did the same.
 
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
+use crate::cluster::Part;
 use crate::sim::{Happening, Observer};
 use crate::units::Time;
 use crate::workload::{JobId, Workload};
 
-/// The hasher is much faster when it is fed in bulk.
-const BATCH_BYTES: usize = 8192;
-
+/// A sum of one hash for each thing that happened to a job, so their order within an instant plays no part.
 pub(super) struct Digest<'a> {
     workload: &'a Workload,
-    hasher: Box<Xxh3>,
-    batch: Vec<u8>,
+    sum: u128,
 }
 
 impl<'a> Digest<'a> {
     pub fn new(workload: &'a Workload) -> Self {
-        Self { workload, hasher: Box::default(), batch: Vec::new() }
+        Self { workload, sum: 0 }
     }
 
-    pub fn finish(mut self) -> String {
-        self.hasher.update(&self.batch);
-        format!("{:032x}", self.hasher.digest128())
+    pub fn finish(self) -> String {
+        format!("{:032x}", self.sum)
     }
 
-    fn add_event(&mut self, kind: u64, job: JobId, now: Time) {
-        self.add(kind << 32 | u64::from(self.workload.job(job).position), now.millis());
+    fn add(&mut self, kind: u32, job: JobId, now: Time, parts: &[Part]) {
+        let nodes = parts
+            .iter()
+            .fold(0, |seed, part| xxh3_64_with_seed(&bytes(part.word, part.gpus, part.mask), seed));
+        let event = bytes(kind, self.workload.job(job).position, now.millis());
+        self.sum = self.sum.wrapping_add(xxh3_128_with_seed(&event, nodes));
     }
+}
 
-    fn add(&mut self, high: u64, low: u64) {
-        self.batch.extend_from_slice(&(u128::from(high) << 64 | u128::from(low)).to_le_bytes());
-        if self.batch.len() >= BATCH_BYTES {
-            self.hasher.update(&self.batch);
-            self.batch.clear();
-        }
-    }
+fn bytes(high: u32, middle: u32, low: u64) -> [u8; 16] {
+    (u128::from(high) << 96 | u128::from(middle) << 64 | u128::from(low)).to_le_bytes()
 }
 
 impl Observer for Digest<'_> {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
-            Happening::Rejected { job } => self.add_event(0, job, now),
-            Happening::Queued { job, .. } => self.add_event(1, job, now),
-            Happening::Started { run, .. } => {
-                self.add_event(2, run.job, now);
-                for part in &run.placement.parts {
-                    self.add(u64::from(part.word) << 32 | u64::from(part.gpus), part.mask);
-                }
-            }
-            Happening::Finished { run } => self.add_event(3, run.job, now),
-            Happening::Blamed { .. } | Happening::Settled { .. } => {}
+            Happening::Rejected { job } => self.add(0, job, now, &[]),
+            Happening::Queued { job, .. } => self.add(1, job, now, &[]),
+            Happening::Started { run, .. } => self.add(2, run.job, now, &run.placement.parts),
+            Happening::Finished { run } => self.add(3, run.job, now, &[]),
+            _ => {}
         }
     }
 }

@@ -35,9 +35,8 @@ struct Waiter {
     job: JobId,
     class: ClassId,
     since: Time,
-    on_joining: ByReason,
-    /// The part of its class's `queue` in which the policy declined this job.
-    declined: Time,
+    /// In milliseconds: what to add to its class's clocks to get its own waits.
+    offsets: [i64; Reason::ALL.len()],
 }
 
 /// Each job's waits. Only those above 0 take room.
@@ -90,27 +89,37 @@ impl Waits {
         (Reason::ALL.into_iter().zip(self.totals.map(|millis| millis as f64 / 1000.0)).collect(), self.log)
     }
 
-    fn join(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
+    fn read(&mut self, class: ClassId, now: Time) -> [i64; Reason::ALL.len()] {
         if self.clocks.len() <= class.index() {
             self.clocks.resize(
                 class.index() + 1,
                 Clocks { running: Reason::Queue, since: now, totals: Default::default() },
             );
         }
+        self.clocks[class.index()].read(now).map(|time| time.millis() as i64)
+    }
+
+    fn join(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
         if self.waiters.len() <= ticket {
             self.waiters.resize(ticket + 1, None);
         }
-        let on_joining = self.clocks[class.index()].read(now);
-        self.waiters[ticket] = Some(Waiter { job, class, since: now, on_joining, declined: Time::ZERO });
+        let offsets = self.read(class, now).map(|clock| -clock);
+        self.waiters[ticket] = Some(Waiter { job, class, since: now, offsets });
+    }
+
+    fn change_class(&mut self, ticket: usize, class: ClassId, now: Time) {
+        let Some(mut waiter) = self.waiters[ticket].take() else { return };
+        let (old, new) = (self.read(waiter.class, now), self.read(class, now));
+        waiter.offsets = std::array::from_fn(|reason| waiter.offsets[reason] + old[reason] - new[reason]);
+        self.waiters[ticket] = Some(Waiter { class, ..waiter });
     }
 
     fn leave(&mut self, ticket: usize, now: Time) {
         self.charge_declined(now);
         let Some(waiter) = self.waiters[ticket].take().filter(|waiter| waiter.since < now) else { return };
-        let mut waits = self.clocks[waiter.class.index()].read(now);
-        waits.iter_mut().zip(waiter.on_joining).for_each(|(wait, before)| *wait = *wait - before);
-        waits[Reason::Queue as usize] = waits[Reason::Queue as usize] - waiter.declined;
-        waits[Reason::Policy as usize] += waiter.declined;
+        let clocks = self.read(waiter.class, now);
+        let waits: ByReason =
+            std::array::from_fn(|reason| Time::from_millis((clocks[reason] + waiter.offsets[reason]) as u64));
         if waiter.since >= self.warmup {
             self.totals.iter_mut().zip(waits).for_each(|(total, wait)| *total += u128::from(wait.millis()));
         }
@@ -124,7 +133,9 @@ impl Waits {
     fn charge_declined(&mut self, now: Time) {
         for ticket in self.declined.drain(..) {
             if let Some(waiter) = &mut self.waiters[ticket.index()] {
-                waiter.declined += now - self.declined_since;
+                let declined = (now - self.declined_since).millis() as i64;
+                waiter.offsets[Reason::Queue as usize] -= declined;
+                waiter.offsets[Reason::Policy as usize] += declined;
             }
         }
         self.declined_since = now;
@@ -136,6 +147,7 @@ impl Observer for Waits {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Queued { job, class, ticket } => self.join(job, class, ticket.index(), now),
+            Happening::Moved { ticket, class } => self.change_class(ticket.index(), class, now),
             Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
             Happening::Blamed { class, reason } => {
                 let clocks = &mut self.clocks[class.index()];

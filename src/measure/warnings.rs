@@ -1,69 +1,114 @@
 //! What about a run makes its figures mislead.
 
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
 use super::{JobCounts, Lives};
 use crate::scenario::{Backfill, Order};
 use crate::scheduler::Scene;
 use crate::units::Time;
-use crate::wording::counted;
-use crate::workload::Workload;
+use crate::wording::{counted, grouped};
 
 pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time, counts: &JobCounts) -> Vec<String> {
     let warnings = [
         (warmup > Time::ZERO && warmup >= lives.end).then(|| {
             format!("the run ended at {}, within its warmup of {warmup}, so nothing was measured", lives.end)
         }),
-        growing_queue(&scene.workload, lives),
+        growing_queue(scene, lives),
         (counts.never_started > 0).then(|| {
             let jobs = counted(counts.never_started, "job");
             format!(
                 "{jobs} never started, and waited only until the run ended, so the waits are lower bounds"
             )
         }),
-        perfect_limits(scene, lives),
+        doubtful_limits(scene, lives),
     ];
     warnings.into_iter().flatten().collect()
 }
 
-/// Under overload the work that waits grows in a straight line, so the last quarter of the arrivals sees 7/3 of what
-/// the second does. A steady queue rises and falls instead, and is a small part of all the work.
-fn growing_queue(workload: &Workload, lives: &Lives) -> Option<String> {
-    const LEAST_GROWTH: f64 = 1.5;
-    const LEAST_SHARE: f64 = 0.02;
-    const LEAST_JOBS: u64 = 10;
-    let (first, last) = (workload.jobs.first()?.submit, workload.jobs.last()?.submit);
-    let quarter = (last - first).millis() as f64 / 4.0;
-    let (mut waiting, mut total, mut left) = ([0.0; 4], 0.0, 0);
-    for (id, job) in workload.arrivals() {
-        let Some(wait) = lives.wait(id, job) else { continue };
-        let work = f64::from(workload.gpus(job).max(1)) * job.duration.millis() as f64;
-        total += work;
-        if wait > Time::ZERO {
-            let [from, to] =
-                [job.submit, job.submit + wait].map(|time| (time - first).millis() as f64 / quarter);
-            for (index, waiting) in (0..).zip(&mut waiting) {
-                *waiting += work * (to.min(f64::from(index + 1)) - from.max(f64::from(index))).max(0.0);
-            }
-            left += u64::from(lives.start(id).is_none_or(|start| start > last));
-        }
-    }
-    let is_growing = quarter > 0.0 && waiting.is_sorted() && waiting[3] >= LEAST_GROWTH * waiting[1];
-    (is_growing && waiting[3] >= LEAST_SHARE * total && left >= LEAST_JOBS).then(|| {
-        format!(
-            "the queue kept growing, to {} at the last arrival: work came faster than the cluster did it, so a longer \
-             run would show longer waits",
-            counted(left, "job")
-        )
-    })
+/// The work of some jobs, in GPU-milliseconds.
+#[derive(Default)]
+struct Backlog {
+    total: f64,
+    /// How much of it waited, on average, in each quarter of the arrivals.
+    waiting: [f64; 4],
+    /// How many of the jobs still waited at the end of the last quarter.
+    left: u64,
 }
 
-fn perfect_limits(scene: &Scene, lives: &Lives) -> Option<String> {
+impl Backlog {
+    /// Under overload the work that waits grows in a straight line, so the last quarter sees 7/3 of what the second
+    /// does. A steady queue rises and falls instead, and is a small part of all the work.
+    fn is_growing(&self) -> bool {
+        let Self { total, waiting, left } = *self;
+        waiting.is_sorted() && waiting[3] >= 1.5 * waiting[1] && waiting[3] >= 0.02 * total && left >= 10
+    }
+}
+
+/// Jobs that are confined to some nodes are also judged apart, since a small pool can drown unseen in a large
+/// cluster. The first and last hundredth of the arrivals are left out of the quarters, as they may be stragglers.
+fn growing_queue(scene: &Scene, lives: &Lives) -> Option<String> {
+    let (jobs, stragglers) = (&scene.workload.jobs, scene.workload.jobs.len() / 100);
+    let (first, last) = (jobs.get(stragglers)?.submit, jobs[jobs.len() - 1 - stragglers].submit);
+    let quarter = Some((last - first).millis() as f64 / 4.0).filter(|&quarter| quarter > 0.0)?;
+    let mut all = Backlog::default();
+    let mut pools: IndexMap<_, Backlog, FxBuildHasher> = IndexMap::default();
+    for (id, job) in scene.workload.arrivals() {
+        let Some(wait) = lives.wait(id, job) else { continue };
+        let work = f64::from(scene.workload.gpus(job).max(1)) * job.duration.millis() as f64;
+        let pool =
+            scene.needs[scene.needs.of(job)].pool(&scene.cluster).map(|pool| pools.entry(pool).or_default());
+        for backlog in pool.into_iter().chain([&mut all]) {
+            backlog.total += work;
+            if wait > Time::ZERO {
+                let [from, to] = [job.submit, job.submit + wait]
+                    .map(|time| time.saturating_sub(first).millis() as f64 / quarter);
+                for (index, waiting) in (0..).zip(&mut backlog.waiting) {
+                    *waiting += work * (to.min(f64::from(index + 1)) - from.max(f64::from(index))).max(0.0);
+                }
+                backlog.left +=
+                    u64::from(job.submit <= last && lives.start(id).is_none_or(|start| start > last));
+            }
+        }
+    }
+    let growing = std::iter::once(&all).chain(pools.values()).find(|backlog| backlog.is_growing())?;
+    let whose = if std::ptr::eq(growing, &all) { "" } else { " for some of the nodes" };
+    let depth = match all.left > scene.discipline.depth {
+        true => format!(
+            "; jobs behind the first {} (scheduler.depth) were not even tried",
+            grouped(scene.discipline.depth)
+        ),
+        false => String::new(),
+    };
+    let left = counted(growing.left, "job");
+    Some(format!(
+        "the queue{whose} kept growing, to {left} at {last}, so a longer run would show longer waits{depth}"
+    ))
+}
+
+/// Limits matter only where the scheduler reads them, and has had a choice to make.
+fn doubtful_limits(scene: &Scene, lives: &Lives) -> Option<String> {
     let Scene { workload, discipline, .. } = scene;
     let uses_limits = discipline.backfill == Backfill::Easy || discipline.order == Order::Sjf;
-    let is_exact = || workload.jobs.iter().all(|job| job.time_limit() == job.duration);
-    let has_waited = || workload.arrivals().any(|(id, job)| lives.wait(id, job) > Some(Time::ZERO));
-    (uses_limits && is_exact() && has_waited()).then(|| {
-        "every time limit equals the job's true run time, so the scheduler knew more than a real one would; give \
-         jobs a time_limit, or set workload.estimate"
-            .to_owned()
+    if !uses_limits || !workload.arrivals().any(|(id, job)| lives.wait(id, job) > Some(Time::ZERO)) {
+        return None;
+    }
+    let all = workload.jobs.len();
+    let exact = workload.jobs.iter().filter(|job| job.time_limit() == job.duration).count();
+    let overrun = workload.jobs.iter().filter(|job| job.time_limit() < job.duration).count();
+    if 2 * exact > all {
+        let which = if exact == all {
+            "every time limit".to_owned()
+        } else {
+            format!("in {} the time limit", counted(exact, "job"))
+        };
+        return Some(format!(
+            "{which} equals the job's true run time, so the scheduler knew more than a real one would; give jobs a \
+             time_limit, or set workload.estimate"
+        ));
+    }
+    (overrun > 0).then(|| {
+        let (overrun, all) = (grouped(overrun as u64), counted(all, "job"));
+        format!("the time limit is shorter than the run time in {overrun} of {all}, which ran on regardless; a bare limit is in seconds")
     })
 }

@@ -8,4 +8,8 @@ impl Policy for BestFit {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
         Some(offer.room(offer.level(), Pick::Tightest)?.fill(Pick::Tightest))
     }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
 }

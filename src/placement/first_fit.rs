@@ -8,4 +8,8 @@ impl Policy for FirstFit {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
         Some(offer.room(offer.level(), Pick::First)?.fill(Pick::First))
     }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
 }

@@ -23,6 +23,13 @@ pub trait Policy {
     /// An answer is a proposal. Backfill drops one that would delay the head of the queue, and may then ask again
     /// with that job's promised GPUs shown as taken.
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement>;
+
+    /// Whether its answer depends only on what a job asks for and on what is free, and never on chance, memory or
+    /// the job's time limit, tenant, priority or wait. Backfill then asks about one of many equal jobs, and not
+    /// about each, which is much faster on a long queue.
+    fn treats_equals_alike(&self) -> bool {
+        false
+    }
 }
 
 /// What a policy is told as it is built for a run.

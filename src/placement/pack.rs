@@ -8,4 +8,8 @@ impl Policy for Pack {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
         Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed))
     }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
 }

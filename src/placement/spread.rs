@@ -8,4 +8,8 @@ impl Policy for Spread {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
         Some(offer.room(offer.level(), Pick::Emptiest)?.fill(Pick::Emptiest))
     }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
 }

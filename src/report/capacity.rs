@@ -16,6 +16,7 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
         amount(installed)
     );
     let _ = match (capacity.reason, &capacity.hosts) {
+        _ if capacity.is_impossible => writeln!(text, "It could not fit even the empty cluster.\n"),
         (Some(reason), _) => {
             writeln!(text, "It would have waited ({}): {}.\n", reason.name(), obstacle(reason))
         }
@@ -23,6 +24,9 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
             writeln!(text, "It fits, and would go to {}.\n", printable(hosts.as_deref().unwrap_or("")))
         }
     };
+    if capacity.reason.is_none() && usable == 0.0 {
+        return text.lines().nth(1).unwrap_or("").to_owned() + " It takes no GPUs.\n";
+    }
     let stages = [
         (in_service, "in service", "down"),
         (free, "free", "allocated to jobs"),

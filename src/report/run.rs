@@ -6,8 +6,9 @@ use crate::study::Setup;
 use crate::units::Time;
 use crate::wording::{counted, grouped, listed, printable};
 
-/// How many sizes, shapes and tenants are shown. `summary.json` has them all.
+/// How many sizes go on one line.
 const SIZES: usize = 9;
+/// How many shapes and tenants are shown. `summary.json` has them all.
 const SHAPES: usize = 4;
 const TENANTS: usize = 3;
 
@@ -81,15 +82,16 @@ fn sizes(summary: &Summary) -> Vec<String> {
     let wait = &summary.wait;
     let mut lines = Vec::new();
     if wait.all.max > 0.0 && wait.by_size.len() > 1 {
-        let shown = || wait.by_size.iter().skip(wait.by_size.len().saturating_sub(SIZES));
-        let row = |title: &str, cell: &dyn Fn(u64, &Figures) -> String| {
-            shown().fold(format!("{title:<10}"), |row, (&size, figures)| {
-                format!("{row} {:>7}", cell(size, figures))
-            })
-        };
-        lines.push(row("Up to GPUs", &|size, _| grouped(size)));
-        lines.push(row("mean wait", &|_, figures| length(figures.mean).to_string()));
-        lines.push(row("p95 wait", &|_, figures| length(figures.p95).to_string()));
+        let columns = wait.by_size.iter().map(|(&size, figures)| {
+            let sizes = if size > 2 { format!("{}-{size}", size / 2 + 1) } else { size.to_string() };
+            [sizes, length(figures.mean).to_string(), length(figures.p95).to_string()]
+        });
+        for columns in columns.collect::<Vec<_>>().chunks(SIZES) {
+            for (row, title) in ["GPUs", "mean wait", "p95 wait"].into_iter().enumerate() {
+                let cell = |column: &[String; 3]| format!(" {:>1$}", column[row], column[0].len().max(6) + 1);
+                lines.push(format!("{title:<9}{}", columns.iter().map(cell).collect::<String>()));
+            }
+        }
     }
     if wait.all.max > 0.0 && wait.by_tenant.len() > 1 {
         let mut tenants: Vec<_> = wait.by_tenant.iter().collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toml::Table;
 
-use super::unknown::{is_unsupported_job_key, not_supported, unknown};
+use super::unknown::{is_unsupported_job_key, misplaced, not_supported, unknown};
 use super::values::{name, scalar};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -62,7 +62,7 @@ impl JobKey {
             }
             let known: Vec<_> =
                 others.iter().copied().chain(Self::ALL.iter().map(|key| key.name())).collect();
-            unknown("key", name, &known)
+            misplaced(name).unwrap_or_else(|| unknown("key", name, &known))
         })
     }
 

@@ -73,6 +73,11 @@ impl Scenario {
         self.sized_to_trace
     }
 
+    /// Whether an override, and not a file, sets this key.
+    pub(crate) fn is_overridden(&self, key: &[&str]) -> bool {
+        self.layers.iter().any(|layer| layer.key == key)
+    }
+
     /// Merges the layers and reads the result.
     pub(crate) fn document(&self) -> Result<Document> {
         serde_path_to_error::deserialize(merge::merged(&self.layers))

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::job_keys::JobKey;
-use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, Until};
+use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, TimeOfDay, Until};
 use crate::units::{Bytes, Cpus, Frequency, Power, Time};
 
 /// A GPU cluster, its work and its scheduler.
@@ -151,6 +151,8 @@ pub(crate) struct WorkloadTable {
     pub columns: Option<IndexMap<String, Text>>,
     /// The names of the columns, for a file that has no header.
     pub header: Option<Texts>,
+    /// Job key = the unit of its bare numbers in the trace, as in { memory = "GiB", time_limit = "min" }.
+    pub units: Option<IndexMap<String, Text>>,
     /// Divides every submit time, so 2 brings the jobs twice as fast.
     pub load: Option<Factor>,
     /// Makes every time limit this many times the job's duration.
@@ -208,7 +210,7 @@ pub(crate) struct GenerateTable {
 #[serde(deny_unknown_fields, expecting = "a table such as { peak = \"14h\", swing = 0.5 }")]
 pub(crate) struct Daily {
     /// The time of day at which arrivals are fastest. A run starts at midnight.
-    pub peak: Time,
+    pub peak: TimeOfDay,
     /// The share by which the rate rises above its mean at the peak, and falls below it 12 hours on.
     pub swing: Share,
 }

@@ -42,6 +42,14 @@ pub(super) fn unknown(kind: &str, name: &str, known: &[&str]) -> Error {
     ))
 }
 
+/// TOML puts a key into whichever table was opened last.
+pub(super) fn misplaced(name: &str) -> Option<Error> {
+    ["format", "extends", "seed", "until", "warmup"].contains(&name).then(|| {
+        Error::new(format!("{} belongs to no table", quoted(name)))
+            .help("move it to the top of the file, above the first [table]")
+    })
+}
+
 /// Rewords serde's complaint. It puts the offending name and then the known ones in backquotes.
 pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Error {
     let path: Vec<String> = error.path().iter().map(ToString::to_string).collect();
@@ -53,6 +61,8 @@ pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
         (Some(complaint @ ("unknown field" | "unknown variant")), Some((name, known))) => {
             if unsupported(table).split_whitespace().any(|reserved| reserved == *name) {
                 not_supported(name)
+            } else if let Some(error) = misplaced(name).filter(|_| !table.is_empty()) {
+                error
             } else {
                 unknown(if complaint == "unknown field" { "key" } else { "value" }, name, known)
             }
@@ -61,6 +71,8 @@ pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
             Error::new(format!("the key {} is missing", quoted(name)))
                 .help(format!("add {name} = … to this table"))
         }
+        _ if message.starts_with("invalid type") => Error::from_lines(message)
+            .help("each table has a name and single brackets, as in [nodes.gb] or [jobs.train]"),
         _ => Error::from_lines(message),
     };
     explained.under(&path)

@@ -39,6 +39,10 @@ pub(crate) enum Until {
     LastSubmit,
 }
 
+/// The time since midnight.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TimeOfDay(pub Time);
+
 /// Job sizes in GPUs, each with its weight.
 #[derive(Clone, Debug)]
 pub(crate) struct Sizes(pub Vec<(u32, f64)>);
@@ -56,7 +60,8 @@ pub(super) fn scalar(value: &Value) -> Result<Cow<'_, str>> {
     match value {
         Value::String(text) => Ok(text.into()),
         Value::Array(_) | Value::Table(_) => {
-            Err(Error::new(format!("this must be a single value, not a whole {}", value.type_str())))
+            Err(Error::new(format!("this must be a single value, not a whole {}", value.type_str())).help(
+                "several go in one piece of text, as in \"H100|H200\", \"driver=570,nic=cx7\" or \"n[1-4],rack3\"; a generator's sizes are written { 1 = 3, 8 = 1 }"))
         }
         other => Ok(other.to_string().into()),
     }
@@ -94,6 +99,20 @@ fn read_until(value: &Value) -> Result<Until> {
     parsed(value)
         .map(Until::At)
         .map_err(|error| error.help("write a time such as \"30d\", or \"last-submit\""))
+}
+
+/// A bare 14 would be 14 seconds, which nobody means.
+fn read_time_of_day(value: &Value) -> Result<TimeOfDay> {
+    let text = scalar(value)?;
+    let clock = if text.matches(':').count() == 1 { format!("{text}:00") } else { text.to_string() };
+    let time = clock
+        .parse()
+        .ok()
+        .filter(|&time| time <= Time::DAY && (time == Time::ZERO || parse_number(&text).is_err()));
+    time.map(TimeOfDay).ok_or_else(|| {
+        Error::new(format!("{} is not a time of day", quoted(&text)))
+            .help("write it as in \"14h\" or \"14:30\"")
+    })
 }
 
 fn read_sizes(value: &Value) -> Result<Sizes> {
@@ -176,6 +195,7 @@ value_type! {
     Share, |value| number_where(value, |x| x <= 1.0, "from 0 to 1").map(Share), { "type": "number", "minimum": 0, "maximum": 1 };
     Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
     Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };
+    TimeOfDay, read_time_of_day, { "type": "string", "examples": ["14h", "14:30"] };
     Until, read_until, { "type": ["string", "number"], "examples": ["30d", "last-submit"] };
     Sizes, read_sizes, { "type": ["integer", "object"], "additionalProperties": { "type": "number", "minimum": 0 } };
     Length, read_length, {

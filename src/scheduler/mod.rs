@@ -3,6 +3,7 @@
 mod floor;
 mod line;
 mod outlook;
+mod parking;
 mod pass;
 mod queue;
 mod verdicts;
@@ -60,6 +61,10 @@ pub(crate) struct Scheduler<'a> {
     outlook: Option<Outlook>,
     /// The jobs that the policy declined in the last pass.
     declined: Vec<(ClassId, Ticket)>,
+    /// The jobs that have changed class since they were last reported, each with its new one.
+    pub moves: Vec<(Ticket, ClassId)>,
+    /// Whether any job has had to be parked.
+    pub has_parked: bool,
 }
 
 impl<'a> Scheduler<'a> {
@@ -70,13 +75,16 @@ impl<'a> Scheduler<'a> {
             verdicts: Verdicts::new(scene.needs.len()),
             outlook: (scene.discipline.backfill == Backfill::Easy).then(|| Outlook::new(&floor.occupancy)),
             declined: Vec::new(),
+            moves: Vec::new(),
+            has_parked: false,
         }
     }
 
     pub fn submit(&mut self, id: JobId) -> (ClassId, Ticket) {
         let job = self.scene.workload.job(id);
         let length = if self.scene.discipline.order == Order::Sjf { job.time_limit() } else { Time::ZERO };
-        self.queue.push(self.scene.needs.of(job), Key::new(job.priority, length, id), job.time_limit())
+        let class = self.class_for(self.scene.needs.of(job));
+        (class, self.queue.push(class, Key::new(job.priority, length, id), job.time_limit()))
     }
 
     pub fn started(&mut self, id: RunId, run: &Run) {
@@ -113,6 +121,6 @@ impl<'a> Scheduler<'a> {
 
     fn refusal(&mut self, floor: &Floor, class: ClassId) -> Option<Reason> {
         let need = self.queue[class].need;
-        self.verdicts.refusal(floor, need, &self.scene.needs[need])
+        self.verdicts.refusal(floor, &self.scene.needs, need)
     }
 }

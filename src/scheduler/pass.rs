@@ -46,6 +46,7 @@ impl Pass {
         let mut trial = Trial { scheduler, floor, policy, now: self.now };
         if self.behind.is_none() {
             let Some(first) = trial.scheduler.queue.first() else { return Ok(None) };
+            let first = trial.scheduler.unpark(first);
             if trial.fits(first.class)
                 && let Some(run) = trial.propose(first)?
             {
@@ -75,7 +76,9 @@ impl Pass {
             if !trial.scheduler.queue.is_within(trial.scheduler.scene.discipline.depth, waiter.key) {
                 break;
             }
-            let run = match (trial.propose(waiter)?, epoch) {
+            let (class, waiter) = (waiter.class, trial.scheduler.unpark(waiter));
+            let proposal = if trial.fits(waiter.class) { trial.propose(waiter)? } else { None };
+            let run = match (proposal, epoch) {
                 (Some(run), Some(epoch)) if run.expected_end > epoch.promise => {
                     trial.beside_head(waiter, run, head, epoch)?
                 }
@@ -85,7 +88,7 @@ impl Pass {
                 self.behind = Some((head, waiter.key));
                 return Ok(Some(trial.start(waiter, run)));
             }
-            self.candidates.extend(trial.candidate(waiter.class, waiter.key, head, epoch).map(Reverse));
+            self.candidates.extend(trial.candidate(class, waiter.key, head, epoch).map(Reverse));
         }
         Ok(None)
     }
@@ -119,7 +122,8 @@ impl Trial<'_, '_> {
         };
         let longest = match epoch {
             Some(epoch)
-                if queue[class].long_refusal == Some(epoch) || outlook.as_ref().is_some_and(is_too_large) =>
+                if (queue[class].long_refusal == Some(epoch) && self.policy.treats_equals_alike())
+                    || outlook.as_ref().is_some_and(is_too_large) =>
             {
                 epoch.promise - self.now
             }
@@ -145,6 +149,9 @@ impl Trial<'_, '_> {
         let (head, need) = (&scene.needs[queue[head].need], &scene.needs[queue[waiter.class].need]);
         if outlook.holds_beside(head, &run.placement, run.host) {
             return Ok(Some(run));
+        }
+        if queue[waiter.class].long_refusal == Some(epoch) {
+            return Ok(None);
         }
         let occupancy = &mut self.floor.occupancy;
         let held = outlook.held_back(head, occupancy);

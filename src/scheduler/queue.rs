@@ -53,15 +53,36 @@ impl Queue {
             place: 0,
         };
         Self {
-            classes: (0..needs).map(NeedId::new).map(class).collect(),
+            classes: (0..2 * needs).map(|class| NeedId::new(class / 2)).map(class).collect(),
             active: Vec::new(),
             lines: Lines::new(),
             len: 0,
         }
     }
 
-    pub fn push(&mut self, need: NeedId, key: Key, limit: Time) -> (ClassId, Ticket) {
-        let id = ClassId::new(need.index());
+    /// The class of the jobs that have this need, or else of those that are parked under it.
+    pub fn class(&self, need: NeedId, is_parked: bool) -> ClassId {
+        ClassId::new(2 * need.index() + usize::from(is_parked))
+    }
+
+    pub fn is_parked(&self, class: ClassId) -> bool {
+        class.index() % 2 == 1
+    }
+
+    pub fn has_jobs(&self, class: ClassId) -> bool {
+        self[class].first.is_some()
+    }
+
+    pub fn first_parked(&self) -> Option<Waiter> {
+        self.active
+            .iter()
+            .filter(|&&class| self.is_parked(class))
+            .filter_map(|&class| self[class].first)
+            .min()
+    }
+
+    /// A ticket that has just been given up is the next to be handed out, so a job that changes class keeps its own.
+    pub fn push(&mut self, id: ClassId, key: Key, limit: Time) -> Ticket {
         let class = &mut self.classes[id.index()];
         let waiter = Waiter { key, class: id, ticket: self.lines.insert(&mut class.line, key, limit) };
         if class.first.is_none() {
@@ -70,7 +91,7 @@ impl Queue {
         }
         class.first = Some(class.first.map_or(waiter, |first| first.min(waiter)));
         self.len += 1;
-        (id, waiter.ticket)
+        waiter.ticket
     }
 
     pub fn remove(&mut self, Waiter { class: id, ticket, .. }: Waiter) {

@@ -15,6 +15,11 @@ pub(crate) enum Happening<'a> {
         class: ClassId,
         ticket: Ticket,
     },
+    /// A waiting job has changed class.
+    Moved {
+        ticket: Ticket,
+        class: ClassId,
+    },
     Started {
         ticket: Ticket,
         run: &'a Run,

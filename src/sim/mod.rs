@@ -110,6 +110,7 @@ impl<'a> World<'a> {
         while let Some(Start { ticket, run }) =
             self.pass.next_start(&mut self.scheduler, &mut self.floor, policy)?
         {
+            self.report_moves(observer);
             let end = self.now + self.scene.workload.job(run.job).duration;
             let id = self.floor.start(run);
             self.scheduler.started(id, self.floor.run(id));
@@ -119,8 +120,20 @@ impl<'a> World<'a> {
         Ok(())
     }
 
+    fn report_moves(&mut self, observer: &mut impl Observer) {
+        for (ticket, class) in self.scheduler.moves.drain(..) {
+            observer.see(self.now, &Happening::Moved { ticket, class });
+        }
+    }
+
+    pub fn has_parked(&self) -> bool {
+        self.scheduler.has_parked
+    }
+
     fn settle(&mut self, observer: &mut impl Observer) {
         let now = self.now;
+        self.scheduler.unpark_while_there_is_room();
+        self.report_moves(observer);
         let first = self
             .scheduler
             .review(&self.floor, |class, reason| observer.see(now, &Happening::Blamed { class, reason }));

@@ -25,6 +25,9 @@ pub struct Capacity {
     pub hosts: Option<String>,
     /// Why the answer may mislead.
     pub warnings: Vec<String>,
+    /// Whether a run would reject it.
+    #[serde(skip)]
+    pub(crate) is_impossible: bool,
 }
 
 /// GPUs. No stage has more than the one before.
@@ -93,6 +96,7 @@ impl Simulation {
             compiler.rejection(&keys.request, &need).map(|why| format!("the request can never fit: {why}"));
         Ok(Capacity {
             funnel,
+            is_impossible: never.is_some(),
             reason: answer.as_ref().err().copied(),
             hosts: answer.ok().map(|(placement, _)| hosts(cluster, &placement)),
             warnings: setup.warnings.iter().cloned().chain(never).collect(),

@@ -34,7 +34,20 @@ pub(super) fn of_workload(workload: &Workload, needs: &Needs) -> Vec<String> {
             first.submit.seconds()
         ));
     }
+    warnings.extend(lone_gap(workload));
     warnings
+}
+
+/// A missing date that was saved as 0 or as 1970 puts decades between one job and the rest.
+fn lone_gap(workload: &Workload) -> Option<String> {
+    let jobs = &workload.jobs;
+    let (before, after) =
+        jobs.iter().zip(&jobs[1..]).max_by_key(|(before, after)| after.submit - before.submit)?;
+    let (gap, span) = (after.submit - before.submit, jobs.last()?.submit - jobs[0].submit);
+    (gap.millis() > 30 * Time::DAY.millis() && gap > span - gap).then(|| {
+        let [before, after] = [before, after].map(|job| quoted(workload.id(job)));
+        format!("no job arrives for {gap} between {before} and {after}, which is most of the run; check their submit times")
+    })
 }
 
 fn rejections(workload: &Workload, needs: &Needs) -> Vec<String> {
@@ -47,9 +60,9 @@ fn rejections(workload: &Workload, needs: &Needs) -> Vec<String> {
     causes.sort_by(|_, a, _, b| b.0.cmp(&a.0));
     let others: u64 = causes.values().skip(CAUSES).map(|(count, _)| count).sum();
     let told = causes.iter().take(CAUSES).map(|(cause, &(count, id))| match count {
-        1 => format!("job {} is rejected, and left out of the waits: {cause}", quoted(id)),
+        1 => format!("job {} is rejected: {cause}", quoted(id)),
         _ => format!(
-            "job {} is rejected with {} like it, and left out of the waits: {cause}",
+            "job {} is rejected, as are {} over the whole run: {cause}",
             quoted(id),
             counted(count - 1, "other")
         ),

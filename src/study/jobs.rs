@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::fit::Compiler;
 use crate::limits;
 use crate::scenario::{Document, Factor, JobKeys, Request, Until, WorkloadTable};
-use crate::wording::quoted;
+use crate::wording::{counted, quoted};
 use crate::workload::trace::Trace;
 use crate::workload::{Amendment, Generator, Workload};
 
@@ -33,8 +33,12 @@ pub(super) fn gather(
     if let Some(load) = load {
         workload.scale_arrivals(load).map_err(|error| error.under(&["workload", "load"]))?;
     }
-    generate(document, seed, load.unwrap_or(1.0), &mut workload, compiler)?;
+    generate(document, seed, load.unwrap_or(1.0), &mut workload, compiler, warnings)?;
     if let Some(estimate) = estimate {
+        let stated = workload.jobs.iter().filter(|job| job.has_stated_limit()).count();
+        warnings.extend((stated > 0).then(|| {
+            format!("workload.estimate replaces the time limit that is given for {}", counted(stated, "job"))
+        }));
         workload.estimate_limits(estimate).map_err(|error| error.under(&["workload", "estimate"]))?;
     }
     for (name, table) in &document.amend {
@@ -44,9 +48,8 @@ pub(super) fn gather(
             compiler.need(&amendment.keys.request)?;
             amendment.apply(&mut workload, estimate, |request: &Request| compiler.divides(request))
         };
-        if amend().map_err(|error| error.under(&["amend", name]))? == 0 {
-            warnings.push(format!("the amendment {} matches no job", quoted(name)));
-        }
+        let shortfall = amend().map_err(|error| error.under(&["amend", name]))?;
+        warnings.extend(shortfall.map(|shortfall| format!("the amendment {} {shortfall}", quoted(name))));
     }
     workload.sort_by_arrival();
     Ok(workload)
@@ -65,6 +68,7 @@ fn check_unused(table: &WorkloadTable) -> Result<()> {
     let keys = [
         ("columns", table.columns.is_some()),
         ("header", table.header.is_some()),
+        ("units", table.units.is_some()),
         ("trace_format", table.trace_format.is_some()),
     ];
     match keys.into_iter().find(|(_, is_set)| *is_set) {
@@ -82,6 +86,7 @@ fn generate(
     load: f64,
     workload: &mut Workload,
     compiler: &mut Compiler<'_>,
+    warnings: &mut Vec<String>,
 ) -> Result<()> {
     let until = if let Some(Until::At(time)) = document.until { Some(time) } else { None };
     let mut expected = workload.jobs.len() as u64;
@@ -96,7 +101,16 @@ fn generate(
         check().map(|generator| (name, generator)).map_err(|error: Error| error.under(&["generate", name]))
     });
     for (name, generator) in generators.collect::<Result<Vec<_>>>()? {
+        let before = workload.jobs.len();
         generator.generate(name, seed, workload).map_err(|error| error.under(&["generate", name]))?;
+        let made = (workload.jobs.len() - before) as u64;
+        if made < document.generate[name].count.map_or(1, |count| count.0) {
+            warnings.push(format!(
+                "the run ends when the generator {} has made {}",
+                quoted(name),
+                counted(made, "job")
+            ));
+        }
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::placement;
 use crate::scenario::{Count, Document, JobKey, JobKeys, Scenario, ShapeTable, Until};
 use crate::scheduler::{Discipline, Scene};
 use crate::units::Time;
-use crate::wording::{counted, quoted};
+use crate::wording::{counted, grouped, quoted};
 use crate::workload::trace::Trace;
 
 pub(crate) struct Setup {
@@ -24,11 +24,11 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub fn new(scenario: &Scenario) -> Result<Self> {
-        Self::build(scenario.document()?, scenario.is_sized_to_trace())
-            .map_err(|error| scenario.locate(error))
+        Self::build(scenario.document()?, scenario).map_err(|error| scenario.locate(error))
     }
 
-    fn build(mut document: Document, is_sized_to_trace: bool) -> Result<Self> {
+    fn build(mut document: Document, scenario: &Scenario) -> Result<Self> {
+        let is_sized_to_trace = scenario.is_sized_to_trace();
         let discipline = Discipline::new(&document.scheduler)?;
         let seed = document.seed.map_or(1, |Count(seed)| seed);
         let mut warnings = Vec::new();
@@ -51,7 +51,14 @@ impl Setup {
             Ok((name.clone(), need))
         });
         let shapes = shapes.collect::<Result<_>>()?;
+        let traced = trace.as_ref().map_or(0, |trace| trace.workload.jobs.len());
         let mut workload = jobs::gather(&document, seed, trace, &mut compiler, &mut warnings)?;
+        if scenario.is_overridden(&["workload", "trace"]) && workload.jobs.len() > traced {
+            let (traced, own) = (counted(traced, "job"), grouped((workload.jobs.len() - traced) as u64));
+            warnings.push(format!(
+                "the trace's {traced} run beside {own} from the scenario's [jobs] and [generate] tables"
+            ));
+        }
         let until = document.until.map(|until| match until {
             Until::At(time) => time,
             Until::LastSubmit => workload.jobs.last().map_or(Time::ZERO, |job| job.submit),

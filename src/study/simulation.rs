@@ -64,7 +64,11 @@ impl Simulation {
         let Setup { scene, scope, seed, until, warnings, .. } = &*self.setup;
         let mut measures = Measures::new(scene, scope, is_detailed);
         let world = self.play(Time::NEVER, &mut *self.policy()?, &mut measures)?;
-        Ok(measures.finish(until.unwrap_or(world.now), *seed, warnings.clone()))
+        let parked = "so many different requests waited at once that the CPUs and memory of those far back were not \
+            looked at; their starts are exact, but some of their wait for queue may belong to topology";
+        let warnings =
+            warnings.iter().cloned().chain(world.has_parked().then(|| parked.to_owned())).collect();
+        Ok(measures.finish(until.unwrap_or(world.now), *seed, warnings))
     }
 
     /// The world after every instant up to `last`.

@@ -108,7 +108,11 @@ impl FromStr for Time {
         };
         match parse_units(text).or_else(|| parse_clock(text)) {
             Some(millis) => Self::rounded_up(millis),
-            None if !text.contains(|c: char| c.is_alphabetic() || c == ':') => Err(unreadable),
+            None if !text.contains(|c: char| c.is_alphabetic() || c == ':')
+                && text.matches(['-', '/']).count() < 2 =>
+            {
+                Err(unreadable)
+            }
             None => Err(Error::new(format!("{} is not a length of time", quoted(text)))
                 .help("write seconds, or units as in \"90s\", \"1h30m\" and \"7d\", or \"01:30:00\"")),
         }
@@ -130,7 +134,11 @@ impl fmt::Display for Time {
                 });
             }
         }
-        let seconds = if self.0 >= 10 * SECOND { self.seconds().round() } else { self.seconds() };
+        let seconds = match self.0 {
+            ..SECOND => self.seconds(),
+            millis if millis < 10 * SECOND => (self.seconds() * 10.0).round() / 10.0,
+            _ => self.seconds().round(),
+        };
         f.pad(&format!("{seconds}s"))
     }
 }

@@ -24,19 +24,19 @@ impl Amendment {
         })
     }
 
-    /// Returns how many jobs it matched. `divides` says whether a request's `segment` divides its node count, which
+    /// Returns how it came to do less than it says, if so. `divides` says whether a request's `segment` divides its node count, which
     /// takes the cluster to know. `estimate` is the workload's, which a new duration has to keep to.
     pub fn apply(
         &self,
         workload: &mut Workload,
         estimate: Option<f64>,
         mut divides: impl FnMut(&Request) -> Result<bool>,
-    ) -> Result<usize> {
+    ) -> Result<Option<&'static str>> {
         let Self { conditions, keys } = self;
         let without_segment = Request { segment: None, segment_within: None, ..keys.request.clone() };
         let tenant = keys.tenant.as_deref().map(|name| workload.tenant_id(name));
         let mut amended = FxHashMap::default();
-        let mut matched = 0;
+        let mut has_set_segment = false;
         for index in 0..workload.jobs.len() {
             let mut job = workload.jobs[index];
             if !conditions.iter().all(|condition| condition.is_met(workload, &job)) {
@@ -47,6 +47,8 @@ impl Amendment {
                 let mut after = before.with(&keys.request);
                 if keys.request.segment.is_some() && !divides(&after)? {
                     after = before.with(&without_segment);
+                } else {
+                    has_set_segment = true;
                 }
                 entry.insert(workload.request_id(after));
             }
@@ -60,8 +62,12 @@ impl Amendment {
             job.tenant = tenant.unwrap_or(job.tenant);
             job.priority = keys.priority.unwrap_or(job.priority);
             workload.jobs[index] = job;
-            matched += 1;
         }
-        Ok(matched)
+        Ok(if amended.is_empty() {
+            Some("matches no job")
+        } else {
+            (!has_set_segment)
+                .then_some("sets its segment on no job, because it does not divide their node counts")
+        })
     }
 }

@@ -63,9 +63,15 @@ impl Condition {
 
     /// A job that lacks the key meets only `!=`.
     pub fn is_met(&self, workload: &Workload, job: &Job) -> bool {
-        match self.field(workload, job) {
-            None => self.is_negation,
-            field => (self.holds)(field.cmp(&self.field(&self.sample, &self.sample.jobs[0]))),
+        match (self.field(workload, job), self.field(&self.sample, &self.sample.jobs[0])) {
+            (None, _) => self.is_negation,
+            (Some(Field::Text(text)), Some(Field::Text(choices))) => {
+                let is_model = self.key == Some(JobKey::Gpu);
+                let is_equal =
+                    |choice: &str| choice == text || (is_model && choice.eq_ignore_ascii_case(text));
+                (is_equal(choices) || choices.split('|').map(str::trim).any(is_equal)) != self.is_negation
+            }
+            (field, value) => (self.holds)(field.cmp(&value)),
         }
     }
 

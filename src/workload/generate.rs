@@ -105,7 +105,7 @@ impl Generator {
         let Some(Daily { peak, swing }) = self.daily else { return clock + stream.exponential() / self.rate };
         loop {
             clock += stream.exponential() / (self.rate * (1.0 + swing.0));
-            let phase = (clock - peak.millis() as f64) / Time::DAY.millis() as f64;
+            let phase = (clock - peak.0.millis() as f64) / Time::DAY.millis() as f64;
             if !clock.is_finite()
                 || stream.uniform() * (1.0 + swing.0) < 1.0 + swing.0 * libm::cos(TAU * phase)
             {

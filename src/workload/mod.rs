@@ -51,8 +51,12 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    pub fn has_stated_limit(&self) -> bool {
+        self.stated_limit != Time::NEVER
+    }
+
     pub fn time_limit(&self) -> Time {
-        if self.stated_limit == Time::NEVER { self.duration } else { self.stated_limit }
+        if self.has_stated_limit() { self.stated_limit } else { self.duration }
     }
 }
 

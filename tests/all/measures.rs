@@ -104,3 +104,42 @@ fn what_a_run_leaves_out_is_reported() {
     );
     assert_has(&warnings(&nodes(1, 1)), &["no jobs"]);
 }
+
+#[test]
+fn neither_a_straggler_nor_a_large_cluster_hides_a_growing_queue() {
+    let overload = "generate.g = { rate = \"2/h\", count = 900, duration = \"1h\", on = \"n1\" }\n";
+    let straggler = "jobs.late = { submit = \"90d\", duration = 1 }";
+    assert_has(&warnings(&(nodes(1, 1) + overload + straggler)), &["the queue kept growing"]);
+    let bulk = "generate.bulk = { rate = \"1/h\", count = 450, gpus = 100, duration = \"1h\" }";
+    assert_has(
+        &warnings(&(nodes(2000, 1) + overload + "scheduler.backfill = \"greedy\"\n" + bulk)),
+        &["for some of the nodes kept growing"],
+    );
+}
+
+#[test]
+fn input_that_is_overruled_or_far_off_is_pointed_out() {
+    let with = |more: &str| {
+        warnings(
+            &(nodes(1, 1)
+                + "jobs.a = { duration = 9, time_limit = 2 }\njobs.b = { duration = 9, time_limit = 20 }\n"
+                + more),
+        )
+    };
+    assert_has(&with(""), &["shorter than the run time in 1 of 2 jobs"]);
+    assert_has(&with("workload.estimate = 3"), &["replaces the time limit that is given for 2 jobs"]);
+    assert_has(
+        &with("until = 1\ngenerate.g = { rate = \"1/d\", count = 9, duration = 1 }"),
+        &["\"g\" has made 0 jobs"],
+    );
+    assert_has(&with("jobs.c = { duration = 1, submit = \"54y\" }"), &["no job arrives for 19710d"]);
+}
+
+#[test]
+fn the_digest_ignores_the_order_of_starts_within_an_instant() {
+    let toml =
+        nodes(2, 1) + "jobs.a = { duration = 9, on = \"n1\" }\njobs.b = { duration = 2, on = \"n2\" }\n";
+    let digest = |more: &str| simulation(&(toml.clone() + more)).run().unwrap().digest;
+    assert_eq!(digest(""), digest("scheduler.order = \"sjf\""));
+    assert_ne!(digest(""), digest("amend.swap.on = \"n1\""));
+}

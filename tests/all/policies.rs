@@ -143,3 +143,24 @@ fn gpus_cannot_be_given_twice() {
     let error = simulation(&toml).with_placement(|_| Repeating(None)).run().unwrap_err();
     assert_has(&error.to_string(), &["job \"b\"", "do not all have room"]);
 }
+
+#[test]
+fn a_policy_that_tells_equal_jobs_apart_is_asked_about_each() {
+    // The head is promised the first rack, but the second would do as well. A job on n1 leaves it that one.
+    let by_tenant = |offer: &Offer<'_>| {
+        let room = offer.room(offer.level(), Pick::First)?;
+        Some(room.fill_by_key(|node| offer.tenant().is_some_and(|tenant| tenant != offer.name(node))))
+    };
+    let simulation = simulation(
+        &(nodes(6, 1)
+            + r#"
+        network.rack.domains = { a = "n[1-3]", b = "n[4-6]" }
+        jobs.soon_done = { gpus = 3, on = "n[3,5,6]", duration = 50 }
+        jobs.head = { gpus = 3, within = "rack", duration = 10, submit = 1 }
+        jobs.harmful = { gpus = 2, duration = 900, submit = 2, tenant = "n4" }
+        jobs.harmless = { gpus = 2, duration = 900, submit = 2, tenant = "n1" }
+    "#),
+    );
+    let run = simulation.with_placement(move |_| Outside(by_tenant)).record().unwrap();
+    assert_eq!(["head", "harmful", "harmless"].map(|id| job(&run, id).start()), [50.0, 60.0, 2.0].map(Some));
+}

@@ -103,3 +103,28 @@ fn one_gpu_waits_as_queueing_theory_says() {
     assert_near(summary.wait.all.mean, 360.0 * 0.6 / 0.8, 0.03);
     assert_near(summary.utilization, 0.6, 0.01);
 }
+
+#[test]
+fn thousands_of_different_requests_start_as_if_they_were_alike() {
+    let with = |order: &str, memory: &dyn Fn(u32) -> u32| {
+        let job = |n: u32| {
+            let (gpus, duration) = (1 + n % 3, 20 + n * 37 % 90);
+            format!(
+                "jobs.{n} = {{ gpus = {gpus}, duration = {duration}, submit = {n}, memory = \"{}MB\" }}\n",
+                memory(n)
+            )
+        };
+        let cluster =
+            "nodes.n = { count = 2, gpu = \"H100\", gpus = 8, memory = \"100GB\" }\nscheduler.depth = 20\n";
+        record(&format!("{cluster}scheduler.order = {order:?}\n{}", (0..2000).map(job).collect::<String>()))
+            .summary()
+            .clone()
+    };
+    for order in ["fifo", "sjf"] {
+        // Three jobs fit in a node's memory, and four do not.
+        let (alike, different) = (with(order, &|_| 30_000), with(order, &|n| 30_000 + n));
+        assert_eq!(alike.digest, different.digest);
+        assert_eq!(alike.wait.by_reason[&Reason::Busy], different.wait.by_reason[&Reason::Busy]);
+        assert_has(&different.warnings.join("\n"), &["their starts are exact"]);
+    }
+}

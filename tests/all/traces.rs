@@ -144,3 +144,15 @@ fn what_may_have_been_misread_is_pointed_out() {
     assert_has(&told(&CLEAN.replace(",y", ",X")), &["\"x\" and \"X\" differ only in letter case"]);
     assert_has(&told("submit,duration,gpus\n45000.25,9,1\n45001.5,9,1\n"), &["spreadsheet's day numbers"]);
 }
+
+#[test]
+fn a_column_of_bare_numbers_takes_a_unit() {
+    let trace = "id,submit,duration,gpus,memory,time_limit\na,0,1.5,8,512,UNLIMITED\nb,500,1h,8,1GB,9\n";
+    let units = r#"units = { submit = "ms", duration = "min", memory = "MiB" }"#;
+    assert_eq!(jobs(trace, units), ["a,,8,0,0,90", "b,,8,0.5,90,3690"]);
+    assert_has(&folder(trace, "").refusal("run s.toml"), &["t:2", "workload.units.memory"]);
+    assert_has(
+        &folder(trace, "units.gpus = \"GB\"").refusal("run s.toml"),
+        &["s.toml:4", "only times and memory"],
+    );
+}

@@ -81,3 +81,32 @@ fn an_amendment_sets_a_segment_only_where_it_divides() {
     };
     assert_eq!((with(2), with(3)), (7.0, 0.0));
 }
+
+#[test]
+fn an_amended_segment_does_not_move_a_job_to_another_model() {
+    let run = record(
+        &(nodes(6, 8)
+            + r#"
+        nodes.gb = { count = 12, gpu = "GB200", gpus = 4 }
+        network.rack.size = 6
+        scheduler.placement = "first-fit"
+        amend.all.segment = 4
+        jobs.x = { gpus = 48, duration = 1 }
+    "#),
+    );
+    assert_eq!(job(&run, "x").hosts().count(), 6);
+    assert_has(&run.summary().warnings[0], &["sets its segment on no job"]);
+}
+
+#[test]
+fn a_condition_on_text_may_list_choices() {
+    let run = record(
+        &(nodes(4, 8)
+            + r#"
+        jobs.a = { duration = 1, tenant = "x", gpu = "H100" }
+        jobs.b = { duration = 1, tenant = "z", gpu = "H100" }
+        amend.a = { where = ["tenant != x|y", "gpu == h100"], gpus = 2 }
+    "#),
+    );
+    assert_eq!(run.jobs().map(|job| job.gpus()).collect::<Vec<_>>(), [1.0, 2.0]);
+}

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 
 use super::header::folded;
 use crate::error::{Error, Result};
-use crate::scenario::{JobKey, Text, is_unsupported_job_key};
+use crate::scenario::{JobKey, JobKeys, Text, is_unsupported_job_key};
 use crate::wording::{listed, nearest, quoted, suggestion};
 
-const HOW_TO_MAP: &str = "for any other CSV, say which columns to read, as in \
-    --set 'workload.columns={ submit = \"submit_time\", duration = \"run_time\", gpus = \"gpu_num\" }'";
+const HOW_TO_MAP: &str = "for any other CSV, say which column holds each job key, with \
+    --set 'workload.columns={ submit = \"COLUMN\", duration = \"COLUMN\", gpus = \"COLUMN\" }'";
 
 #[derive(Default)]
 pub(super) struct Columns {
@@ -90,6 +90,23 @@ impl Columns {
             Some(key) => self.keys.push((key, column)),
             None => self.id = Some(column),
         }
+    }
+
+    /// The unit of each of `keys`, where one is given.
+    pub fn units(&self, units: &IndexMap<String, Text>) -> Result<Vec<Option<String>>> {
+        for (name, Text(unit)) in units {
+            let check = || match JobKey::find(name, &[])? {
+                key if !self.has(key) => Err(Error::new("the trace has no column for this key")),
+                key @ (JobKey::Submit | JobKey::Duration | JobKey::TimeLimit | JobKey::Memory)
+                    if unit.starts_with(char::is_alphabetic) =>
+                {
+                    JobKeys::default().set(key, &format!("1{unit}"))
+                }
+                _ => Err(Error::new("only times and memory take a unit, such as \"min\" or \"MiB\"")),
+            };
+            check().map_err(|error| error.under(&["workload", "units", name]))?;
+        }
+        Ok(self.keys.iter().map(|(key, _)| units.get(key.name()).map(|unit| unit.0.clone())).collect())
     }
 
     pub fn has(&self, key: JobKey) -> bool {

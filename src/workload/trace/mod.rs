@@ -46,12 +46,17 @@ impl Trace {
             Some(format) => format == TraceFormat::Swf,
             None => swf::recognises(path, input.head()),
         };
-        match (is_swf, settings.columns.is_some() || settings.header.is_some()) {
-            (true, false) => swf::read(input, &mut trace)?,
-            (true, true) => {
+        let layout = [
+            ("columns", settings.columns.is_some()),
+            ("header", settings.header.is_some()),
+            ("units", settings.units.is_some()),
+        ];
+        match (is_swf, layout.into_iter().find(|(_, is_set)| *is_set)) {
+            (true, None) => swf::read(input, &mut trace)?,
+            (true, Some((key, _))) => {
                 return Err(Error::new(format!("{} is in SWF, whose fields are fixed", path.display()))
-                    .help("remove columns and header, or set trace_format = \"csv\"")
-                    .under(&["workload", if settings.columns.is_some() { "columns" } else { "header" }]));
+                    .help(format!("remove {key}, or set trace_format = \"csv\""))
+                    .under(&["workload", key]));
             }
             (false, _) => table::read(input, settings, &mut trace)?,
         }

@@ -23,6 +23,7 @@ use crate::wording::{counted, listed, quoted};
 const ABSENT: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
 /// The years 2000 to 2049, as a spreadsheet saves dates that have lost their format.
 const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
+const UNLIMITED: [&str; 2] = ["unlimited", "infinite"];
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) -> Result<()> {
@@ -64,6 +65,8 @@ struct Rows {
     defaulted: u64,
     /// For each of `columns.keys`. Empty unless semicolons part the cells.
     points: Vec<Points>,
+    /// For each of `columns.keys`.
+    units: Vec<Option<String>>,
 }
 
 impl Rows {
@@ -91,8 +94,17 @@ impl Rows {
             }
             _ => error.at(file),
         })?;
+        let units = columns.units(&settings.units.clone().unwrap_or_default())?;
         let points = vec![Points::default(); if header.separator == b';' { columns.keys.len() } else { 0 }];
-        Ok(Self { header, columns, is_native: settings.columns.is_none(), clock: None, defaulted: 0, points })
+        Ok(Self {
+            header,
+            columns,
+            is_native: settings.columns.is_none(),
+            clock: None,
+            defaulted: 0,
+            points,
+            units,
+        })
     }
 
     fn read(&mut self, record: &ByteRecord, row: usize, line: u64, trace: &mut Trace) -> Result<()> {
@@ -143,7 +155,12 @@ impl Rows {
             if let Some(points) = self.points.get_mut(index).filter(|_| !key.is_text()) {
                 points.see(text, line);
             }
-            let outcome = match (key, is_absent(key, text)) {
+            let is_absent = is_absent(key, text);
+            let with_unit = self.units[index]
+                .as_ref()
+                .and_then(|unit| Some(format!("{}{unit}", text.parse::<f64>().ok()?)));
+            let text = with_unit.as_deref().unwrap_or(text);
+            let outcome = match (key, is_absent) {
                 (JobKey::Gpus, true) if self.is_native && text.is_empty() => {
                     is_defaulted = true;
                     Ok(())
@@ -155,6 +172,17 @@ impl Rows {
                 (JobKey::Submit, false) => parse_submit(text, self.clock).map(|(clock, time)| {
                     (self.clock, keys.submit) = (Some(clock), Some(time));
                 }),
+                // Slurm plans such a job as a year long.
+                (JobKey::TimeLimit, false)
+                    if UNLIMITED.iter().any(|word| text.eq_ignore_ascii_case(word)) =>
+                {
+                    keys.set(key, "1y")
+                }
+                (JobKey::Memory, false) if text.parse::<f64>().is_ok() => {
+                    keys.set(key, text).map_err(|error| {
+                        error.help("give the column a unit, as in --set workload.units.memory=MiB")
+                    })
+                }
                 (_, false) => keys.set(key, text),
             };
             outcome.map_err(|error| error.under(&[&names[column]]))?;
