@@ -20,7 +20,7 @@ impl Policy for TwoEnds {
 
 fn main() -> Result<(), Error> {
     let pack = Simulation::new(&Scenario::built_in())?;
-    let two_ends = pack.clone().with_placement(|_| TwoEnds);
+    let two_ends = pack.clone().with_placement(|_| Ok(TwoEnds));
     for (name, simulation) in [("pack", pack), ("two-ends", two_ends)] {
         let summary = simulation.run()?;
         println!("{name}: mean wait {:.0} s, p95 {:.0} s", summary.wait.all.mean, summary.wait.all.p95);

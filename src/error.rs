@@ -25,7 +25,8 @@ struct Details {
 }
 
 impl Error {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    /// An error with this cause, as a policy returns for options that it cannot use.
+    pub fn new(message: impl Into<String>) -> Self {
         Self(Box::new(Details { message: message.into(), ..Details::default() }))
     }
 
@@ -33,7 +34,8 @@ impl Error {
         Self::new(format!("cannot {verb} {}: {cause}", path.display()))
     }
 
-    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+    /// Adds a line on how to fix it.
+    pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
     }

@@ -12,7 +12,8 @@ macro_rules! index_type {
                 Self(index as u32)
             }
 
-            pub(crate) const fn index(self) -> usize {
+            /// A small number that is its own, for use as an index.
+            $visibility const fn index(self) -> usize {
                 self.0 as usize
             }
         }

@@ -33,6 +33,7 @@ mod limits;
 mod measure;
 mod placement;
 mod report;
+mod rules;
 mod scenario;
 mod scheduler;
 mod sim;
@@ -44,12 +45,12 @@ mod units;
 mod wording;
 mod workload;
 
-pub use cluster::{Level, NodeId, Placement};
+pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use error::Error;
-pub use fit::{Pick, Reason, Room};
+pub use fit::{Need, Pick, Reason, Room, Tightening};
 pub use measure::{
     Down, Figures, GpuHours, Idle, JobCounts, Overhead, ShapeFigures, Slowed, Status, Summary, Wait,
 };
-pub use placement::{Offer, Policy, PolicyContext};
+pub use placement::{Event, EventKind, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;
 pub use study::{Capacity, Funnel, JobRecord, Recording, Simulation};

@@ -1,7 +1,5 @@
 //! `rackwise capacity`.
 
-use std::time::Duration;
-
 use clap::{Arg, ArgMatches, Command};
 
 use super::console;
@@ -59,8 +57,7 @@ impl clap::FromArgMatches for RequestFlags {
 pub(super) fn execute(Arguments { source, at, request }: &Arguments) -> Result<String> {
     let at = at.parse::<Time>().map_err(|error| error.under(&["at"]))?;
     let request: Vec<_> = request.0.iter().map(|(key, value)| (*key, value.as_str())).collect();
-    let capacity =
-        console::with_bar(&source.simulation()?).capacity(Duration::from_millis(at.millis()), &request)?;
+    let capacity = console::with_bar(&source.simulation()?).capacity(at.into(), &request)?;
     console::warn(&capacity.warnings);
     Ok(if source.json { report::json(&capacity) } else { report::capacity::text(&capacity, at) })
 }

@@ -37,7 +37,7 @@ pub(super) fn warn(warnings: &[String]) {
 pub(super) fn with_bar(simulation: &Simulation) -> Simulation {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left")
         .expect("the template is valid");
-    let jobs = simulation.setup.scene.workload.jobs.len() as u64;
+    let jobs = simulation.setup.workload.jobs.len() as u64;
     let bar = ProgressBar::new(jobs).with_style(style).with_finish(ProgressFinish::AndClear);
     let began = Instant::now();
     simulation.clone().with_progress(move |done| {

@@ -18,7 +18,7 @@ pub(super) struct Source {
     /// Override the seed
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Override the placement policy; `rackwise policies` lists them
+    /// Use a `[policies]` table of the scenario, or a placement policy; `rackwise policies` lists those
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
     /// Read jobs from this CSV or SWF file, plain or gzipped, in place of the scenario's trace
@@ -51,9 +51,8 @@ impl Source {
             })?;
             scenario = scenario.set(key, value)?;
         }
-        let flags: [(_, &[_], _); 3] = [
+        let flags: [(_, &[_], _); 2] = [
             ("--seed", &["seed"], &self.seed.map(|seed| seed.to_string())),
-            ("--policy", &["scheduler", "placement"], &self.policy),
             ("--trace", &["workload", "trace"], &self.trace),
         ];
         for (flag, key, text) in flags {
@@ -61,9 +60,7 @@ impl Source {
                 scenario = scenario.set_text(flag, key, text);
             }
         }
-        let simulation = Simulation::new(&scenario)?;
-        simulation.policy()?;
-        Ok(simulation)
+        Simulation::new(&self.policy.iter().fold(scenario, |scenario, name| scenario.policy(name)))
     }
 }
 

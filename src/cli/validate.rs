@@ -13,7 +13,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(Arguments { source }: &Arguments) -> Result<String> {
-    let setup = source.simulation()?.setup;
-    console::warn(&setup.warnings);
-    Ok(if source.json { json(&Inventory::new(&setup)) } else { inventory::text(&setup) })
+    let simulation = source.simulation()?;
+    let (setup, (.., warnings)) = (&simulation.setup, simulation.prepare(false)?);
+    console::warn(&warnings);
+    Ok(if source.json { json(&Inventory::new(setup, &warnings)) } else { inventory::text(setup) })
 }

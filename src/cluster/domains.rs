@@ -1,4 +1,4 @@
-//! Turns `[network]` and `[site]` tables into named sets of nodes.
+//! Turns `[network]`, `[site]` and `[partition]` tables into named sets of nodes.
 
 use super::node_set::NodeId;
 use super::nodes::Nodes;
@@ -17,6 +17,7 @@ pub(super) struct Domains {
 pub(super) struct DomainTables {
     pub levels: Vec<Domains>,
     pub sites: Vec<Domains>,
+    pub partitions: Vec<Domains>,
 }
 
 struct Written<'a> {
@@ -37,10 +38,13 @@ impl DomainTables {
         for group in &nodes.groups {
             places.declare("nodes", &group.name, true, group.nodes.clone().map(NodeId::new).collect())?;
         }
-        let written: Vec<_> = [("network", &document.network), ("site", &document.site)]
-            .into_iter()
-            .flat_map(|(kind, tables)| tables.iter().map(move |(name, table)| Written { kind, name, table }))
-            .collect();
+        let written: Vec<_> =
+            [("network", &document.network), ("site", &document.site), ("partition", &document.partition)]
+                .into_iter()
+                .flat_map(|(kind, tables)| {
+                    tables.iter().map(move |(name, table)| Written { kind, name, table })
+                })
+                .collect();
         let mut cut: Vec<Option<Domains>> = written.iter().map(|_| None).collect();
         while let Some(first) = cut.iter().position(Option::is_none) {
             let is_ready = |&index: &usize| {
@@ -57,8 +61,9 @@ impl DomainTables {
             }
         }
         let mut levels: Vec<_> = cut.into_iter().flatten().collect();
-        let sites = levels.split_off(document.network.len());
-        Ok(Self { levels, sites })
+        let mut sites = levels.split_off(document.network.len());
+        let partitions = sites.split_off(document.site.len());
+        Ok(Self { levels, sites, partitions })
     }
 }
 

@@ -1,29 +1,44 @@
 //! The hardware: what is fixed (`Cluster`, `Topology`) and what changes (`Occupancy`).
 
+mod allocation;
 mod catalogue;
 mod domains;
+mod fence;
+mod hardware;
+mod host;
 mod levels;
 mod node_set;
 mod nodes;
 mod occupancy;
+mod partitions;
 mod placement;
 mod places;
+mod shares;
+mod sharing;
+mod tenancy;
 mod tiers;
 mod topology;
 
 use std::sync::Arc;
 
+pub(crate) use allocation::{Allocation, Slice};
 pub(crate) use catalogue::GpuModel;
 use domains::DomainTables;
+pub(crate) use fence::Fence;
+pub use hardware::Hardware;
+pub(crate) use host::Host;
 pub use node_set::NodeId;
 pub(crate) use node_set::{NodeSet, nodes_in};
-pub(crate) use nodes::{Group, Host, Nodes};
+pub(crate) use nodes::{Group, Nodes};
 pub(crate) use occupancy::Occupancy;
-pub(crate) use placement::Part;
+pub(crate) use partitions::{PartitionId, Partitions};
 pub use placement::Placement;
+pub(crate) use placement::{GpuChoice, Part};
 use places::Places;
-pub use topology::Level;
-pub(crate) use topology::{DomainId, Topology};
+pub use shares::SharedGpu;
+pub(crate) use sharing::{Cut, Sharing};
+pub use topology::{DomainId, Level};
+pub(crate) use topology::{Extent, Topology};
 
 use crate::error::{Error, Result};
 use crate::scenario::Document;
@@ -33,8 +48,9 @@ use crate::wording::{quoted, suggestion};
 pub(crate) struct Cluster {
     pub nodes: Nodes,
     pub topology: Arc<Topology>,
-    /// How many domains each table declares: the levels from the lowest up, and then the sites.
+    /// How many domains each table declares: the levels from the lowest up, the sites, and the partitions.
     pub domain_counts: Vec<(String, usize)>,
+    pub partitions: Partitions,
     level_names: Vec<String>,
     /// By node. Nodes that are in no site share site 0.
     sites: Vec<u32>,
@@ -45,17 +61,20 @@ impl Cluster {
     pub fn new(document: &Document) -> Result<Self> {
         let nodes = Nodes::new(document)?;
         let mut places = Places::default();
-        let DomainTables { levels, sites } = DomainTables::resolve(document, &nodes, &mut places)?;
+        let DomainTables { levels, sites, partitions } =
+            DomainTables::resolve(document, &nodes, &mut places)?;
         let levels = levels::lowest_first(levels, &nodes)?;
         Ok(Self {
             topology: Arc::new(Topology::new(&nodes, &levels)),
             domain_counts: levels
                 .iter()
                 .chain(&sites)
+                .chain(&partitions)
                 .map(|table| (table.name.clone(), table.domains.len()))
                 .collect(),
             level_names: levels.into_iter().map(|table| table.name).collect(),
             sites: domains::site_of_each_node(&sites, &nodes)?,
+            partitions: Partitions::new(&partitions, &nodes)?,
             places,
             nodes,
         })
@@ -66,11 +85,10 @@ impl Cluster {
         self.places.resolve(text, &self.nodes)
     }
 
-    /// `None` is the built-in level `node`.
-    pub fn level(&self, name: &str) -> Result<Option<Level>> {
+    pub fn extent(&self, name: &str) -> Result<Extent> {
         match self.level_names.iter().position(|level| level == name) {
-            Some(index) => Ok(Some(Level::new(index))),
-            None if name == "node" => Ok(None),
+            Some(index) => Ok(Extent::Domain(Level::new(index))),
+            None if name == "node" => Ok(Extent::Node),
             None => {
                 let known: Vec<_> = std::iter::once("node").chain(self.level_names()).collect();
                 let help = match known.len() {
@@ -88,7 +106,7 @@ impl Cluster {
     }
 
     pub fn has_sites(&self) -> bool {
-        self.domain_counts.len() > self.level_names.len()
+        self.sites.iter().any(|&site| site != self.sites[0])
     }
 
     pub fn site(&self, node: NodeId) -> u32 {

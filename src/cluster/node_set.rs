@@ -59,7 +59,27 @@ impl NodeSet {
         self.words.get(word.wrapping_sub(self.first_word)).copied().unwrap_or(0)
     }
 
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.word(node.word()) & node.bit() != 0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = NodeId> {
+        self.words().flat_map(|word| nodes_in(word, self.word(word)))
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.words().any(|word| self.word(word) & other.word(word) != 0)
+    }
+
     pub fn words(&self) -> Range<usize> {
         self.first_word..self.first_word + self.words.len()
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut set = Self::default();
+        nodes.into_iter().for_each(|node| set.push(node));
+        set
     }
 }

@@ -4,54 +4,14 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
 use super::catalogue::GpuModel;
+use super::host::Host;
 use super::node_set::NodeId;
 use super::places::check_name;
+use super::sharing::Sharing;
 use crate::error::{Error, Result};
 use crate::scenario::{Count, Document, NodeTable, Text};
 use crate::wording::{nearest, quoted};
 use crate::{hostlist, limits};
-
-/// What a node has besides GPUs, or what a job takes of that on one node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Host {
-    /// In thousandths.
-    pub cpus: u64,
-    pub memory: u64,
-}
-
-impl Host {
-    pub const UNLIMITED: u64 = u64::MAX;
-
-    pub fn covers(self, wanted: Self) -> bool {
-        self.cpus >= wanted.cpus && self.memory >= wanted.memory
-    }
-
-    /// One of so many equal shares.
-    pub fn split(self, shares: u32) -> Self {
-        if self == Self::default() {
-            return self;
-        }
-        Self { cpus: self.cpus / u64::from(shares), memory: self.memory / u64::from(shares) }
-    }
-
-    /// How many times it covers `wanted`.
-    pub fn times(self, wanted: Self) -> u32 {
-        let times =
-            |has: u64, wanted| has.checked_div(wanted).filter(|_| has != Self::UNLIMITED).unwrap_or(u64::MAX);
-        times(self.cpus, wanted.cpus).min(times(self.memory, wanted.memory)).try_into().unwrap_or(u32::MAX)
-    }
-
-    /// How much more it has than `other`, of what both limit.
-    pub fn beyond(self, other: Self) -> Self {
-        Self { cpus: self.cpus.saturating_sub(other.cpus), memory: self.memory.saturating_sub(other.memory) }
-    }
-
-    /// Applies `change` to each amount that has a limit.
-    pub fn changed(self, by: Self, change: impl Fn(u64, u64) -> u64) -> Self {
-        let apply = |amount, by| if amount == Self::UNLIMITED { amount } else { change(amount, by) };
-        Self { cpus: apply(self.cpus, by.cpus), memory: apply(self.memory, by.memory) }
-    }
-}
 
 pub(crate) struct Group {
     pub name: String,
@@ -60,6 +20,7 @@ pub(crate) struct Group {
     pub model: Option<usize>,
     pub gpus: u32,
     pub host: Host,
+    pub sharing: Sharing,
     pub labels: IndexMap<String, Text>,
 }
 
@@ -127,8 +88,17 @@ impl Nodes {
             cpus: table.cpus.map_or(Host::UNLIMITED, |cpus| cpus.0),
             memory: table.memory.map_or(Host::UNLIMITED, |memory| memory.0),
         };
+        let sharing = Sharing::new(table, model.and_then(|model| self.models[model].memory))?;
         let (name, labels) = (name.to_owned(), table.labels.clone());
-        self.groups.push(Group { name, nodes: first..self.len(), model, gpus: gpus as u32, host, labels });
+        self.groups.push(Group {
+            name,
+            nodes: first..self.len(),
+            model,
+            gpus: gpus as u32,
+            host,
+            sharing,
+            labels,
+        });
         Ok(())
     }
 
@@ -167,10 +137,5 @@ impl Nodes {
 
     pub fn named(&self, name: &str) -> Option<NodeId> {
         self.names.get_index_of(name).map(NodeId::new)
-    }
-
-    /// An index into `groups`.
-    pub fn group_of(&self, node: NodeId) -> usize {
-        self.groups.partition_point(|group| group.nodes.end <= node.index())
     }
 }

@@ -3,11 +3,15 @@
 use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::sync::Arc;
 
+use super::allocation::Allocation;
+use super::host::Host;
 use super::node_set::{NodeId, NodeSet, nodes_in};
-use super::nodes::Host;
-use super::placement::{Part, Placement};
+use super::placement::Part;
+use super::shares::{SharedGpu, Shares};
+use super::tenancy::Tenancy;
 use super::tiers::Tiers;
-use super::topology::{DomainId, Topology};
+use super::topology::{DomainId, Extent, Topology};
+use crate::units::Gpus;
 
 #[derive(Clone)]
 pub(crate) struct Occupancy {
@@ -29,11 +33,15 @@ pub(crate) struct Occupancy {
     hosts: Vec<Host>,
     /// GPUs on wholly free nodes, and then in the wholly free domains of each level.
     whole: Vec<u32>,
+    /// Made when the first GPU is shared.
+    shares: Option<Box<Shares>>,
+    /// Kept only if some request is exclusive.
+    tenancy: Option<Box<Tenancy>>,
 }
 
 impl Occupancy {
     /// With no job running.
-    pub fn new(topology: &Arc<Topology>) -> Self {
+    pub fn new(topology: &Arc<Topology>, has_exclusive: bool) -> Self {
         let stride = topology.tallest as usize + 2;
         let words = topology.node_count().div_ceil(64);
         let mut at_least = vec![0; words * stride];
@@ -60,36 +68,82 @@ impl Occupancy {
             tiers: Tiers::new(topology),
             hosts: topology.hosts.clone(),
             whole,
+            shares: None,
+            tenancy: has_exclusive.then(|| Box::new(Tenancy::new(topology))),
             topology: topology.clone(),
         }
     }
 
+    /// Wholly free GPUs. The *amounts* below also count what is free on partly used ones.
     pub fn free(&self, domain: DomainId) -> u32 {
         self.free[domain.index()]
-    }
-
-    pub fn free_total(&self) -> u32 {
-        self.free(DomainId::CLUSTER)
     }
 
     pub fn free_on(&self, node: NodeId) -> u32 {
         self.row(node.word()).partition_point(|mask| mask & node.bit() != 0) as u32 - 1
     }
 
-    /// The free GPUs of these nodes, added up.
-    pub fn free_among(&self, word: usize, mask: u64) -> u32 {
-        let counts = self.row(word)[1..].iter().map(|at_least| (at_least & mask).count_ones());
-        counts.take_while(|&count| count > 0).sum()
+    pub fn amount(&self, domain: DomainId) -> Gpus {
+        Gpus::whole(self.free(domain))
+            + self.shares.as_ref().map_or(Gpus::ZERO, |shares| shares.spare[domain.index()])
     }
 
-    /// The free GPUs of a set of nodes. Counting may stop once there are `enough`.
-    pub fn free_in(&self, nodes: &NodeSet, enough: u32) -> u32 {
-        let mut free = 0;
-        let _ = self.each_word_with_free(nodes.words(), &(1..=self.topology.tallest), |word| {
-            free += self.free_among(word, nodes.word(word));
-            if free >= enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
+    pub fn amount_total(&self) -> Gpus {
+        self.amount(DomainId::CLUSTER)
+    }
+
+    pub fn amount_on(&self, node: NodeId) -> Gpus {
+        Gpus::whole(self.free_on(node)) + self.spare_on(node)
+    }
+
+    pub fn amount_among(&self, word: usize, mask: u64) -> Gpus {
+        let counts = self.row(word)[1..].iter().map(|at_least| (at_least & mask).count_ones());
+        let spare = nodes_in(word, mask & self.with_open(word)).map(|node| self.spare_on(node));
+        Gpus::whole(counts.take_while(|&count| count > 0).sum()) + spare.sum()
+    }
+
+    /// Counting may stop once there is `enough`.
+    pub fn amount_in(&self, nodes: &NodeSet, enough: Gpus) -> Gpus {
+        if nodes.len() == self.topology.node_count() {
+            return self.amount_total();
+        }
+        let mut free = Gpus::ZERO;
+        let _ = self.each_word_with_free(
+            nodes.words(),
+            &(u32::from(!self.has_spare())..=self.topology.tallest),
+            |word| {
+                free += self.amount_among(word, nodes.word(word));
+                if free >= enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
         free
+    }
+
+    /// Whether any GPU is partly free. If none is, counts of whole GPUs put nodes and domains in their exact order.
+    pub fn has_spare(&self) -> bool {
+        self.shares.as_ref().is_some_and(|shares| shares.spare[DomainId::CLUSTER.index()] > Gpus::ZERO)
+    }
+
+    pub fn open_on(&self, node: NodeId) -> &[SharedGpu] {
+        self.shares.as_ref().map_or(&[], |shares| shares.on(node))
+    }
+
+    /// The nodes of a word that have shared GPUs in use.
+    pub fn with_open(&self, word: usize) -> u64 {
+        self.shares.as_ref().map_or(0, |shares| shares.nodes[word])
+    }
+
+    fn spare_on(&self, node: NodeId) -> Gpus {
+        self.open_on(node).iter().map(|gpu| Gpus::ONE - gpu.used).sum()
+    }
+
+    pub fn has_exclusive(&self) -> bool {
+        self.tenancy.is_some()
+    }
+
+    /// The nodes of a word that exclusiveness, its own or another job's, keeps a job off.
+    pub fn barred(&self, word: usize, exclusive: Option<Extent>) -> u64 {
+        self.tenancy.as_ref().map_or(0, |tenancy| tenancy.barred(word, exclusive))
     }
 
     /// The nodes of a word whose free GPUs lie in this range, which may not go above the tallest node.
@@ -149,15 +203,30 @@ impl Occupancy {
         &self.whole
     }
 
-    /// `host` is taken on each node. All of it must be free.
-    pub fn take(&mut self, placement: &Placement, host: Host) {
-        placement.parts.iter().for_each(|&part| self.change::<true>(part, host));
+    /// All of it must be free.
+    pub fn take(&mut self, allocation: &Allocation) {
+        self.apply::<true>(allocation);
     }
 
-    pub fn release(&mut self, placement: &Placement, host: Host) {
-        placement.parts.iter().for_each(|&part| self.change::<false>(part, host));
+    pub fn release(&mut self, allocation: &Allocation) {
+        self.apply::<false>(allocation);
     }
 
+    pub fn apply<const TAKE: bool>(&mut self, allocation: &Allocation) {
+        for &(mut part) in &allocation.placement.parts {
+            if let Some(slice) = allocation.slice {
+                let shares = self.shares.get_or_insert_with(|| Box::new(Shares::new(&self.topology)));
+                let node = NodeId::first_in(part.word as usize, part.mask);
+                part.gpus = shares.change::<TAKE>(&self.topology, node, slice, allocation.charge).into();
+            }
+            self.change::<TAKE>(part, allocation.host_on(part));
+        }
+        if let Some(tenancy) = &mut self.tenancy {
+            tenancy.change::<TAKE>(&self.topology, allocation);
+        }
+    }
+
+    /// Whole GPUs, with `host` on each node.
     pub fn change<const TAKE: bool>(&mut self, part: Part, host: Host) {
         if self.limits(host) {
             for node in part.nodes() {

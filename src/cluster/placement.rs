@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::node_set::{NodeId, nodes_in};
+use super::shares::SharedGpu;
 
 /// The same number of GPUs on each of some nodes of one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,13 +22,32 @@ impl Part {
 /// The nodes of one job, and how many GPUs it takes on each.
 ///
 /// A policy gets one from [`Room::fill`](crate::Room::fill), or collects its own from pairs of a node and a number
-/// of GPUs.
+/// of GPUs. A share of a GPU counts as 1 there.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub(crate) parts: SmallVec<[Part; 4]>,
+    pub(crate) gpu: GpuChoice,
+}
+
+/// Which GPU of its node a share goes to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum GpuChoice {
+    #[default]
+    Fullest,
+    Unused,
+    Open(u64),
 }
 
 impl Placement {
+    /// Puts a share of a GPU on this GPU of a node, or with `None` on a wholly free one. Any other placement of a
+    /// share takes the fullest GPU that holds it.
+    pub fn on_gpu(node: NodeId, gpu: Option<SharedGpu>) -> Self {
+        Self {
+            gpu: gpu.map_or(GpuChoice::Unused, |gpu| GpuChoice::Open(gpu.id)),
+            ..Self::from_iter([(node, 1)])
+        }
+    }
+
     /// Each node with its number of GPUs, in no set order.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, u32)> {
         self.parts.iter().flat_map(|part| part.nodes().map(|node| (node, part.gpus)))
@@ -65,5 +85,11 @@ impl FromIterator<(NodeId, u32)> for Placement {
             placement.add(node.word(), node.bit(), gpus);
         }
         placement
+    }
+}
+
+impl From<&[Part]> for Placement {
+    fn from(parts: &[Part]) -> Self {
+        Self { parts: parts.into(), ..Self::default() }
     }
 }

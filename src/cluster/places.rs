@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::wording::{listed, nearest, quoted};
 use crate::{hostlist, limits};
 
-const KINDS: [&str; 4] = ["node", "nodes", "network", "site"];
+const KINDS: [&str; 5] = ["node", "nodes", "network", "site", "partition"];
 
 /// One thing that a name stands for.
 struct Meaning {

@@ -7,8 +7,10 @@
 use std::ops::Range;
 
 use super::domains::Domains;
+use super::host::Host;
 use super::node_set::NodeId;
-use super::nodes::{Host, Nodes};
+use super::nodes::Nodes;
+use super::placement::Placement;
 use crate::index::index_type;
 
 index_type! {
@@ -17,12 +19,29 @@ index_type! {
 }
 
 index_type! {
-    /// The domains of one level have consecutive ids, in file order.
-    pub(crate) struct DomainId;
+    /// A network domain, or the whole cluster. Those of one level compare in file order.
+    pub struct DomainId;
 }
 
 impl DomainId {
-    pub const CLUSTER: Self = Self::new(0);
+    pub(crate) const CLUSTER: Self = Self::new(0);
+}
+
+/// What a level's name stands for. Narrower ones compare as less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Extent {
+    Node,
+    Domain(Level),
+}
+
+impl Extent {
+    pub fn level(self) -> Option<Level> {
+        if let Self::Domain(level) = self { Some(level) } else { None }
+    }
+
+    pub fn index(self) -> usize {
+        self.level().map_or(0, |level| level.index() + 1)
+    }
 }
 
 pub(crate) struct Domain {
@@ -35,6 +54,7 @@ pub(crate) struct Domain {
     pub words: Vec<(usize, u64)>,
     pub gpus: u32,
     pub is_filler: bool,
+    pub name: Option<Box<str>>,
 }
 
 pub(crate) struct Topology {
@@ -45,6 +65,8 @@ pub(crate) struct Topology {
     homes: Vec<(DomainId, u64)>,
     /// By node.
     gpus: Vec<u32>,
+    /// By node: an index into `Nodes::groups`.
+    groups: Vec<u32>,
     /// The most GPUs in any node.
     pub tallest: u32,
     /// By node. Empty if no node limits its CPUs or memory.
@@ -60,13 +82,17 @@ impl Topology {
             levels: vec![0..1; levels.len() + 1],
             homes: vec![(DomainId::CLUSTER, 0); nodes.len()],
             gpus: each_node().map(|group| group.gpus).collect(),
+            groups: (0..)
+                .zip(&nodes.groups)
+                .flat_map(|(index, group)| group.nodes.clone().map(move |_| index))
+                .collect(),
             tallest: each_node().map(|group| group.gpus).max().unwrap_or(0),
             hosts: Vec::new(),
         };
         if each_node().any(|group| is_limited(group.host)) {
             topology.hosts = each_node().map(|group| group.host).collect();
         }
-        topology.add_domain(Level::new(levels.len()), &nodes.all().collect::<Vec<_>>(), false);
+        topology.add_domain(Level::new(levels.len()), &nodes.all().collect::<Vec<_>>(), None);
         for (index, level) in levels.iter().enumerate().rev() {
             topology.add_level(Level::new(index), level, nodes);
         }
@@ -76,19 +102,19 @@ impl Topology {
     /// Levels are added from the top down, so `homes` holds each node's parent-to-be.
     fn add_level(&mut self, level: Level, declared: &Domains, nodes: &Nodes) {
         let first = self.domains.len();
-        for (_, members) in declared.domains.iter().filter(|(_, members)| !members.is_empty()) {
-            self.add_domain(level, members, false);
+        for (name, members) in declared.domains.iter().filter(|(_, members)| !members.is_empty()) {
+            self.add_domain(level, members, Some(name));
         }
         let mut left_out: Vec<_> = nodes.all().map(|node| (self.home(node), node)).collect();
         left_out.retain(|(home, _)| home.index() < first);
         left_out.sort();
         for siblings in left_out.chunk_by(|a, b| a.0 == b.0) {
-            self.add_domain(level, &siblings.iter().map(|&(_, node)| node).collect::<Vec<_>>(), true);
+            self.add_domain(level, &siblings.iter().map(|&(_, node)| node).collect::<Vec<_>>(), None);
         }
         self.levels[level.index()] = first..self.domains.len();
     }
 
-    fn add_domain(&mut self, level: Level, members: &[NodeId], is_filler: bool) {
+    fn add_domain(&mut self, level: Level, members: &[NodeId], name: Option<&str>) {
         let id = DomainId::new(self.domains.len());
         let parent = self.home(members[0]);
         let mut words = Vec::new();
@@ -101,7 +127,8 @@ impl Topology {
             self.domains[parent.index()].children.push(id);
         }
         let gpus = members.iter().map(|&node| self.gpus(node)).sum();
-        self.domains.push(Domain { level, parent, children: Vec::new(), words, gpus, is_filler });
+        let (is_filler, name) = (name.is_none() && id != DomainId::CLUSTER, name.map(Into::into));
+        self.domains.push(Domain { level, parent, children: Vec::new(), words, gpus, is_filler, name });
     }
 
     pub fn node_count(&self) -> usize {
@@ -110,6 +137,10 @@ impl Topology {
 
     pub fn gpus(&self, node: NodeId) -> u32 {
         self.gpus[node.index()]
+    }
+
+    pub fn group(&self, node: NodeId) -> usize {
+        self.groups[node.index()] as usize
     }
 
     pub fn installed(&self) -> u32 {
@@ -143,6 +174,44 @@ impl Topology {
             domain = self.domain(domain).parent;
         }
         domain
+    }
+
+    /// A node's domains from the lowest level up, without the cluster.
+    pub fn chain(&self, node: NodeId) -> impl Iterator<Item = DomainId> {
+        std::iter::successors(Some(self.home(node)), |&domain| Some(self.domain(domain).parent))
+            .take(self.top().index())
+    }
+
+    pub fn descendants(&self, domain: DomainId, level: Level) -> Vec<DomainId> {
+        let mut found = vec![domain];
+        for _ in level.index()..self.domain(domain).level.index() {
+            found = found.iter().flat_map(|&domain| &self.domain(domain).children).copied().collect();
+        }
+        found.sort();
+        found
+    }
+
+    /// Visits the nodes that share a node or a domain with a placement. Some may come more than once.
+    pub fn each_word_around(
+        &self,
+        placement: &Placement,
+        extent: Extent,
+        mut visit: impl FnMut((usize, u64)),
+    ) {
+        let mut last = None;
+        for part in &placement.parts {
+            let Extent::Domain(level) = extent else {
+                visit((part.word as usize, part.mask));
+                continue;
+            };
+            for domain in
+                self.split(part.word as usize, part.mask).map(|(home, _)| self.ancestor(home, level))
+            {
+                if last.replace(domain) != Some(domain) {
+                    self.domain(domain).words.iter().copied().for_each(&mut visit);
+                }
+            }
+        }
     }
 
     /// Cuts a mask into its pieces in each domain of the lowest level.

@@ -22,14 +22,11 @@ impl<E: Ord> Agenda<E> {
         self.scheduled += 1;
     }
 
-    pub fn next_time(&self) -> Option<Time> {
-        self.heap.peek().map(|Reverse((at, ..))| *at)
+    pub fn peek(&self) -> Option<(Time, &E)> {
+        self.heap.peek().map(|Reverse((at, _, event))| (*at, event))
     }
 
-    pub fn pop_due(&mut self, now: Time) -> Option<E> {
-        if self.next_time()? > now {
-            return None;
-        }
+    pub fn pop(&mut self) -> Option<E> {
         self.heap.pop().map(|Reverse((.., event))| event)
     }
 }
@@ -44,7 +41,7 @@ mod tests {
         for (at, event) in [(5, 'z'), (9, 'm'), (5, 'a'), (1, 'q')] {
             agenda.schedule(Time::from_millis(at), event);
         }
-        let due: String = std::iter::from_fn(|| agenda.pop_due(Time::from_millis(5))).collect();
-        assert_eq!(due, "qza");
+        let due: String = std::iter::from_fn(|| agenda.pop()).collect();
+        assert_eq!(due, "qzam");
     }
 }

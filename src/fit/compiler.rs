@@ -4,30 +4,40 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Fit;
-use super::pools::{Filter, Pool, Pools};
-use super::shape::{Need, Segment, Shape, Slots, Way};
-use crate::cluster::{Cluster, DomainId, Host, Level, NodeSet, Occupancy};
+use super::need::{Need, Shape, Tightening};
+use super::pools::{Filter, Pools};
+use super::way::{Layouts, Segment, Span, Way};
+use super::{Fit, flaws};
+use crate::cluster::{Cluster, Cut, DomainId, Extent, Host, Level, Occupancy};
 use crate::error::{Error, Result};
 use crate::scenario::Request;
-use crate::wording::counted;
+use crate::wording::{listed, quoted};
 
 pub(crate) struct Compiler<'a> {
     pub(super) cluster: &'a Cluster,
-    pub(super) empty: Occupancy,
+    pub empty: Occupancy,
     pools: FxHashMap<Filter, Arc<Pools>>,
     shapes: FxHashMap<Request, Arc<Shape>>,
 }
 
+/// The levels that a request names.
+struct Extents {
+    within: Option<Extent>,
+    prefer: Option<Extent>,
+    span: Option<Extent>,
+    segment: Option<Extent>,
+    exclusive: Option<Extent>,
+}
+
 impl<'a> Compiler<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let empty = Occupancy::new(&cluster.topology);
+        let empty = Occupancy::new(&cluster.topology, false);
         Self { cluster, empty, pools: FxHashMap::default(), shapes: FxHashMap::default() }
     }
 
     /// Fails only on a name that the cluster does not have. A request that contradicts itself fits nowhere.
     pub fn need(&mut self, request: &Request) -> Result<Need> {
-        let key = Request { cpus: None, memory: None, ..request.clone() };
+        let key = Request { cpus: None, memory: None, relax_after: None, ..request.clone() };
         let shape = match self.shapes.get(&key) {
             Some(shape) => shape.clone(),
             None => {
@@ -49,8 +59,7 @@ impl<'a> Compiler<'a> {
     /// Like `need`, for a request that the user wrote out, where a contradiction is a mistake to point at.
     pub fn sound_need(&mut self, request: &Request) -> Result<Need> {
         let need = self.need(request)?;
-        need.shape.flaw.as_ref().map_or(Ok(()), |flaw| Err(flaw.clone()))?;
-        Ok(need)
+        need.shape.flaw.clone().map_or(Ok(need), Err)
     }
 
     /// Whether its `segment` divides its node count, on every kind of node that it could run on without one.
@@ -58,52 +67,102 @@ impl<'a> Compiler<'a> {
     pub fn divides(&mut self, request: &Request) -> Result<bool> {
         let plain = self.need(&Request { segment: None, segment_within: None, ..request.clone() })?;
         let mut rooms = Fit::new(&self.empty, &plain).rooms_in(DomainId::CLUSTER);
-        Ok(rooms.all(|room| room.way.nodes().is_multiple_of(request.segment.unwrap_or(1))))
+        Ok(rooms.all(|room| room.way.slots().is_multiple_of(request.segment.unwrap_or(1))))
     }
 
-    fn shape(&mut self, request: &Request) -> Result<Shape> {
-        let level = |key: &str, name: &Option<Arc<str>>| {
-            name.as_deref()
-                .map(|name| self.cluster.level(name))
-                .transpose()
-                .map_err(|error| error.under(&[key]))
-        };
-        // The inner `None` is the level `node`.
-        let within = level("within", &request.within)?;
-        let prefer = level("prefer", &request.prefer)?;
-        let segment_within = level("segment_within", &request.segment_within)?;
-        let segment_level = match request.segment {
-            Some(_) => segment_within.map_or_else(|| self.lowest_level().map(Some), Ok)?,
-            None => None,
-        };
-        let pools = self.pools(Filter::new(request, [within.flatten(), segment_level]))?;
-        let mut ways = self.ways(request, &pools);
-        let flaw = flaw(request, &ways);
-        let size = request.segment.unwrap_or(1);
-        ways.retain(|way| {
-            let is_confined =
-                (within == Some(None) && way.nodes() > 1) || (segment_level.is_none() && size > 1);
-            flaw.is_none() && !is_confined && way.nodes().is_multiple_of(size)
+    /// The request with what a policy adds to it.
+    pub fn tightened(
+        &mut self,
+        request: &Request,
+        tighten: impl FnOnce(&Need) -> Tightening,
+    ) -> Result<Request> {
+        let (need, own) = (self.need(request)?, self.extents(request)?);
+        let Tightening { within, span } =
+            if need.shape.ways.is_empty() { Tightening::default() } else { tighten(&need) };
+        let name = |level: Level| self.cluster.level_names().nth(level.index());
+        let within = within.filter(|&level| own.within.is_none_or(|own| Extent::Domain(level) < own));
+        let span = span.filter(|&(level, most)| {
+            let extent = Some(Extent::Domain(level));
+            own.segment <= extent
+                && request.span().is_none_or(|(_, own_most)| own.span == extent && most < own_most)
         });
-        for way in &mut ways {
-            way.segment = segment_level.filter(|_| size > 1).map(|level| Segment { nodes: size, level });
-        }
-        let is_spread = ways.iter().any(|way| way.nodes() > 1);
-        Ok(Shape {
-            gpus: request.gpus(),
-            matching: pools.matching.clone(),
-            within: within.flatten(),
-            prefer: prefer.and_then(|level| level.or(is_spread.then_some(Level::new(0)))),
-            ways,
-            flaw,
+        let span = span.and_then(|(level, most)| Some(format!("{}:{most}", name(level)?).into()));
+        Ok(request.with(&Request {
+            within: within.and_then(name).map(Into::into),
+            span,
+            ..Request::default()
+        }))
+    }
+
+    /// The request after `relax_after`. That it prefers its span is left to the scheduler, which tries that first.
+    pub fn relaxed(&self, request: &Request) -> Result<Request> {
+        let own = self.extents(request)?;
+        let prefers_less = own.prefer.is_some_and(|prefer| own.within.is_none_or(|within| prefer < within));
+        let prefer = if prefers_less { request.prefer.clone() } else { request.within.clone() };
+        Ok(Request { within: None, span: None, prefer, ..request.clone() })
+    }
+
+    fn extents(&self, request: &Request) -> Result<Extents> {
+        let extent = |key: &str, name: Option<&str>| {
+            name.map(|name| self.cluster.extent(name)).transpose().map_err(|error| error.under(&[key]))
+        };
+        let segment_within = extent("segment_within", request.segment_within.as_deref())?;
+        Ok(Extents {
+            within: extent("within", request.within.as_deref())?,
+            prefer: extent("prefer", request.prefer.as_deref())?,
+            span: extent("span", request.span().map(|span| span.0))?,
+            segment: request
+                .segment
+                .map(|_| segment_within.map_or_else(|| self.lowest_level(), Ok))
+                .transpose()?,
+            exclusive: extent("exclusive", request.exclusive.as_deref())?,
         })
     }
 
-    fn lowest_level(&self) -> Result<Level> {
-        self.cluster.level_names().next().map(|_| Level::new(0)).ok_or_else(|| {
+    fn lowest_level(&self) -> Result<Extent> {
+        self.cluster.level_names().next().map(|_| Extent::Domain(Level::new(0))).ok_or_else(|| {
             Error::new("a segment lies inside a network domain, and the scenario declares none")
                 .help("declare a level, as in [network.rack] with size = 18")
                 .under(&["segment"])
+        })
+    }
+
+    fn shape(&mut self, request: &Request) -> Result<Shape> {
+        let extents = self.extents(request)?;
+        let partition = self
+            .cluster
+            .partitions
+            .named(request.partition.as_deref())
+            .map_err(|error| error.under(&["partition"]))?;
+        let cuts = self.cuts(request)?;
+        let levels =
+            [extents.within, extents.span, extents.segment, extents.exclusive].map(|extent| extent?.level());
+        let pools = self.pools(Filter::new(request, partition, levels))?;
+        let flaw = flaws::of_keys(request, [extents.segment, extents.span]);
+        let mut ways =
+            if flaw.is_none() { self.ways(request, &extents, &pools, cuts.as_deref()) } else { Vec::new() };
+        let flaw = flaw.or_else(|| flaws::of_segment(request, &ways));
+        ways.retain_mut(|way| flaw.is_none() && constrain(way, request, &extents));
+        let charges = cuts.iter().flat_map(|cuts| pools.groups.iter().map(|&group| cuts[group].charge));
+        let is_single_node = ways.iter().all(|way| way.slots() == 1);
+        Ok(Shape {
+            serial: self.shapes.len(),
+            gpus: request.gpus(),
+            charge: [charges.clone().min(), charges.max()].map(|charge| charge.unwrap_or(request.gpus())),
+            whole: if cuts.is_some() { 0 } else { request.gpus().floor() },
+            nodes: ways.iter().map(|way| self.fewest_nodes(way, &pools)).max().unwrap_or(0),
+            is_single_node,
+            models: request.gpu.clone(),
+            partition,
+            partition_nodes: self.cluster.partitions.nodes(partition).clone(),
+            matching: pools.matching.clone(),
+            within: extents.within.and_then(Extent::level),
+            prefer: extents
+                .prefer
+                .and_then(|extent| extent.level().or((!is_single_node).then_some(Level::new(0)))),
+            exclusive: extents.exclusive,
+            ways,
+            flaw,
         })
     }
 
@@ -116,76 +175,63 @@ impl<'a> Compiler<'a> {
         Ok(pools)
     }
 
-    /// Every layout whose slots some node is large enough for.
-    fn ways(&self, request: &Request, pools: &Pools) -> Vec<Way> {
-        let gpus = request.gpus();
-        let nodes = request.nodes.or((pools.union.count_with(gpus) > 0).then_some(1));
-        let Some(nodes) = nodes else {
-            let sizes = pools.each.iter().flat_map(|pool| pool.sizes.iter().map(move |size| (pool, size)));
-            return sizes
-                .filter(|(_, size)| size.0 > 0)
-                .map(|(pool, size)| self.whole_nodes(gpus, pool, size))
-                .collect();
+    /// By node group, for a request of part of a GPU. A group without its MIG profile does not match it anyway.
+    fn cuts(&self, request: &Request) -> Result<Option<Vec<Cut>>> {
+        let sharings = || self.cluster.nodes.groups.iter().map(|group| group.sharing);
+        let Some(profile) = request.mig.as_deref() else {
+            return Ok(request
+                .gpus()
+                .is_share()
+                .then(|| sharings().map(|sharing| sharing.cut_of_share(request.gpus())).collect()));
         };
-        let pools = if nodes == 1 { std::slice::from_ref(&pools.union) } else { &pools.each };
-        let tall_enough = pools.iter().filter(|pool| pool.count_with(gpus.div_ceil(nodes)) > 0);
-        tall_enough.map(|pool| self.even_split(gpus, nodes, pool)).collect()
+        if let Some(cut) = sharings().find_map(|sharing| sharing.cut_of_profile(profile)) {
+            return Ok(Some(
+                sharings().map(|sharing| sharing.cut_of_profile(profile).unwrap_or(cut)).collect(),
+            ));
+        }
+        let known: indexmap::IndexSet<_> =
+            sharings().flat_map(|sharing| sharing.profiles()).map(|(name, _)| name).collect();
+        let help = if known.is_empty() {
+            "give some nodes sharing = \"mig\"".to_owned()
+        } else {
+            format!("the profiles are {}", listed(known))
+        };
+        Err(Error::new(format!("no node has the MIG profile {}", quoted(profile))).help(help).under(&["mig"]))
     }
 
-    fn whole_nodes(&self, gpus: u32, pool: &Pool, (size, hosts): &(u32, Arc<NodeSet>)) -> Way {
-        let is_exhaustive = self.cluster_count_with(*size) == hosts.len();
-        let large =
-            Slots { count: gpus / size, gpus: *size, hosts: hosts.clone(), is_exhaustive, is_whole: true };
-        let small = self.slots(u32::from(!gpus.is_multiple_of(*size)), gpus % size, pool);
-        Way { pool: pool.nodes.clone(), large, small, segment: None }
-    }
-
-    fn even_split(&self, gpus: u32, nodes: u32, pool: &Pool) -> Way {
-        let most = gpus.div_ceil(nodes);
-        let lesser = most * nodes - gpus;
-        let (large, small) = (self.slots(nodes - lesser, most, pool), self.slots(lesser, gpus / nodes, pool));
-        Way { pool: pool.nodes.clone(), large, small, segment: None }
-    }
-
-    fn slots(&self, count: u32, gpus: u32, pool: &Pool) -> Slots {
-        let is_exhaustive = self.cluster_count_with(gpus) == pool.count_with(gpus);
-        Slots {
-            count,
-            gpus,
-            hosts: pool.nodes.clone(),
-            is_exhaustive,
-            is_whole: pool.count_with(gpus + 1) == 0,
+    /// Tasks that must share a node are laid out as one larger task.
+    fn ways(&self, request: &Request, extents: &Extents, pools: &Pools, cuts: Option<&[Cut]>) -> Vec<Way> {
+        let (layouts, gpus) = (Layouts { pools, empty: &self.empty }, request.gpus().floor());
+        match (cuts, request.nodes, request.gpus_per_task) {
+            (Some(cuts), ..) => layouts.share(cuts),
+            (_, Some(nodes), _) => layouts.even_split(gpus, nodes),
+            (_, _, Some(_)) if extents.within == Some(Extent::Node) => layouts.tasks(gpus, 1),
+            (_, _, Some(size)) => {
+                let together = request.segment.filter(|_| extents.segment == Some(Extent::Node)).unwrap_or(1);
+                layouts.tasks(gpus, (gpus / size / together).max(1))
+            }
+            _ => layouts.fewest_nodes(gpus),
         }
     }
 
-    fn cluster_count_with(&self, gpus: u32) -> usize {
-        self.empty.count_with_free(&(gpus..=self.cluster.topology.tallest)) as usize
+    fn fewest_nodes(&self, way: &Way, pools: &Pools) -> u32 {
+        let pool = pools.each.iter().find(|pool| way.stacks && Arc::ptr_eq(&pool.nodes, &way.pool));
+        let tallest = pool.and_then(|pool| pool.sizes.iter().map(|size| size.0).max());
+        way.slots().div_ceil(tallest.map_or(1, |tallest| tallest / way.large.gpus))
     }
 }
 
-fn flaw(request: &Request, ways: &[Way]) -> Option<Error> {
-    let gpus = request.gpus();
-    match (request.nodes, request.segment) {
-        (Some(nodes), _) if (1..nodes).contains(&gpus) => {
-            let message =
-                format!("{} cannot be spread over {}", counted(gpus, "GPU"), counted(nodes, "node"));
-            let help = "gpus is the total over all nodes: raise it, or set it to 0 for a CPU job";
-            Some(Error::new(message).help(help).under(&["nodes"]))
-        }
-        (_, None) if request.segment_within.is_some() => {
-            let error = Error::new("segment_within means nothing without segment");
-            Some(error.help("add a size in nodes, as in segment = 16").under(&["segment_within"]))
-        }
-        (_, Some(size)) if !ways.iter().any(|way| way.nodes().is_multiple_of(size)) => {
-            let nodes = counted(request.nodes.or(ways.first().map(Way::nodes))?, "node");
-            let message = format!(
-                "segments of {size} do not divide the {nodes} that a job of {} takes",
-                counted(gpus, "GPU")
-            );
-            let help = "choose a size that does; for jobs of many sizes, [amend] sets a segment only where it divides";
-            let divides = request.nodes.is_some_and(|nodes| nodes.is_multiple_of(size));
-            (!divides).then(|| Error::new(message).help(help).under(&["segment"]))
-        }
-        _ => None,
-    }
+/// Gives a way its segments and its span. Returns false if it cannot have them, or cannot keep within one node.
+fn constrain(way: &mut Way, request: &Request, extents: &Extents) -> bool {
+    let (slots, is_tasks) = (way.slots(), request.gpus_per_task.is_some());
+    let size = request
+        .segment
+        .filter(|&size| size > 1 && !(is_tasks && (slots == 1 || extents.segment == Some(Extent::Node))));
+    way.segment =
+        size.zip(extents.segment.and_then(Extent::level)).map(|(slots, level)| Segment { slots, level });
+    let span = request.span().zip(extents.span).map(|((_, most), extent)| Span { most, extent });
+    way.span = span.filter(|span| span.most < slots);
+    let is_too_wide = way.span.is_some_and(|span| span.extent == Extent::Node && !way.stacks)
+        || (extents.within == Some(Extent::Node) && slots > 1);
+    !is_too_wide && size.is_none_or(|size| way.segment.is_some() && slots.is_multiple_of(size))
 }

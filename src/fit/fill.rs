@@ -1,64 +1,93 @@
 //! Chooses a room's nodes.
 
-use std::cmp::Reverse;
 use std::ops::{ControlFlow, RangeInclusive};
 
-use super::room::Portion;
-use super::shape::Slots;
+use super::supply::Portion;
+use super::way::Slots;
 use super::{Pick, Room};
 use crate::cluster::{DomainId, NodeId, Part, Placement};
 
 impl Room<'_> {
     /// Places the job on the nodes that `pick` prefers: whole nodes or larger shares first, and then the rest.
     pub fn fill(&self, pick: Pick) -> Placement {
-        let free = |node| self.occupancy.free_on(node);
+        self.keeping_span(|room| room.fill_freely(pick))
+    }
+
+    /// Places the job on the nodes with the least keys, as far as its shape allows. Ties go by file order. Each
+    /// node takes as many tasks as it can before the next takes any.
+    pub fn fill_by_key<K: Ord>(&self, mut key: impl FnMut(NodeId) -> K) -> Placement {
+        self.keeping_span(|room| room.fill_in_order(&mut key))
+    }
+
+    /// Puts one pod on each of these nodes, so a node comes once for each task. The smaller pods go last. Nothing
+    /// is checked: [`Offer::accepts`](crate::Offer::accepts) does that.
+    pub fn place_on(&self, nodes: impl IntoIterator<Item = NodeId>) -> Placement {
+        let mut placement = Placement::default();
+        self.assign(nodes, self.whole_job(), &mut placement);
+        placement
+    }
+
+    pub(super) fn fill_freely(&self, pick: Pick) -> Placement {
+        let mut placement = Placement::default();
         match (pick, self.way.segment) {
-            (Pick::Packed, _) => self.pack(),
-            (Pick::First, Some(_)) => self.fill_by_key(|node| node),
-            (Pick::Tightest, Some(_)) => self.fill_by_key(free),
-            (Pick::Emptiest, Some(_)) => self.fill_by_key(|node| Reverse(free(node))),
-            (_, None) => {
-                let mut placement = Placement::default();
-                self.fill_domain(self.domain, self.whole_job(), pick, &mut placement);
-                placement
-            }
+            (Pick::Packed, _) => return self.pack(),
+            (_, Some(_)) => return self.fill_in_order(|node| pick.key(self.occupancy(), node)),
+            (_, None) => self.fill_domain(self.domain, self.whole_job(), pick, &mut placement),
+        }
+        placement
+    }
+
+    fn fill_in_order<K: Ord>(&self, key: impl FnMut(NodeId) -> K) -> Placement {
+        let slots = self.slots_in_order(self.domain, key);
+        match self.way.segment {
+            Some(segment) => self.place_on(self.choose_segments(segment, slots)),
+            None => self.place_on(slots),
         }
     }
 
-    /// Places the job on the nodes with the least keys, as far as its shape allows. Ties go by file order.
-    pub fn fill_by_key<K: Ord>(&self, mut key: impl FnMut(NodeId) -> K) -> Placement {
-        let mut keyed: Vec<_> = self.nodes().map(|node| (key(node), node)).collect();
-        let wanted = self.way.nodes() as usize;
+    /// A domain's eligible nodes, each once for every slot that it could take. It may stop once there are enough.
+    pub(super) fn slots_in_order<K: Ord>(
+        &self,
+        domain: DomainId,
+        mut key: impl FnMut(NodeId) -> K,
+    ) -> impl Iterator<Item = NodeId> {
+        let mut keyed: Vec<_> = self.nodes_in(domain).map(|node| (key(node), node)).collect();
+        let wanted = self.way.slots() as usize;
         if self.way.small.count == 0 && self.way.segment.is_none() && wanted < keyed.len() {
             keyed.select_nth_unstable(wanted);
             keyed.truncate(wanted);
         }
         keyed.sort_unstable();
-        let nodes = keyed.into_iter().map(|(_, node)| node);
-        match self.way.segment {
-            Some(segment) => self.assign(self.choose_segments(segment, nodes)),
-            None => self.assign(nodes),
-        }
+        keyed.into_iter().flat_map(|(_, node)| std::iter::repeat_n(node, self.slots_on(node) as usize))
     }
 
     /// Gives the large slots to the first nodes that can take them, and the small ones to the first of the others.
-    pub(super) fn assign(&self, nodes: impl IntoIterator<Item = NodeId>) -> Placement {
-        let mut rest = self.whole_job();
-        let slots = nodes.into_iter().filter_map(|node| {
+    pub(super) fn assign(
+        &self,
+        nodes: impl IntoIterator<Item = NodeId>,
+        mut rest: Portion,
+        placement: &mut Placement,
+    ) {
+        if self.way.stacks {
+            let mut nodes: Vec<_> = nodes.into_iter().take(rest.large as usize).collect();
+            nodes.sort();
+            let stacks = nodes.chunk_by(|a, b| a == b);
+            return stacks.for_each(|tasks| {
+                placement.add(tasks[0].word(), tasks[0].bit(), tasks.len() as u32 * self.way.large.gpus)
+            });
+        }
+        for node in nodes {
             let is_large = rest.large > 0 && self.takes_large(node);
             let (left, slots) = if is_large {
                 (&mut rest.large, &self.way.large)
             } else {
                 (&mut rest.small, &self.way.small)
             };
-            *left = left.checked_sub(1)?;
-            Some((node, slots.gpus))
-        });
-        slots.collect()
-    }
-
-    pub(super) fn takes_large(&self, node: NodeId) -> bool {
-        self.eligible(&self.way.large, node.word(), node.bit()) != 0
+            if *left > 0 {
+                *left -= 1;
+                placement.add(node.word(), node.bit(), slots.gpus);
+            }
+        }
     }
 
     /// Adds a portion that the domain is known to hold, with no regard to segments or to the levels below.
@@ -69,10 +98,17 @@ impl Room<'_> {
         pick: Pick,
         placement: &mut Placement,
     ) {
+        if self.way.stacks || (self.occupancy().has_spare() && pick != Pick::First) {
+            return self.assign(
+                self.slots_in_order(domain, |node| pick.key(self.occupancy(), node)),
+                portion,
+                placement,
+            );
+        }
         let first = placement.parts.len();
         self.fill_slots(domain, &self.way.large, portion.large, pick, &[], placement);
         if portion.small > 0 {
-            let mut taken = Placement { parts: placement.parts[first..].into() };
+            let mut taken = Placement::from(&placement.parts[first..]);
             taken.normalise();
             self.fill_slots(domain, &self.way.small, portion.small, pick, &taken.parts, placement);
         }
@@ -92,7 +128,7 @@ impl Room<'_> {
             return;
         }
         let mut take_from = |free: RangeInclusive<u32>| {
-            if self.occupancy.count_with_free(&free) == 0 {
+            if self.occupancy().count_with_free(&free) == 0 {
                 return ControlFlow::Continue(());
             }
             self.each_word(domain, slots, &free, |word, mask| {

@@ -1,83 +1,121 @@
 //! The distinct needs of a workload. Requests that differ only in what the cluster does not limit share one.
 
 use std::ops::Index;
-use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::shape::Shape;
-use super::{Compiler, Need};
+use super::{Compiler, Need, Tightening};
 use crate::cluster::Host;
 use crate::error::Result;
 use crate::index::index_type;
+use crate::scenario::Request;
+use crate::units::Time;
 use crate::workload::{Job, Workload};
 
 index_type! {
     pub(crate) struct NeedId;
 }
 
-#[derive(Default)]
-pub(crate) struct Needs {
-    needs: Vec<Need>,
-    /// By need: its shape with no CPUs or memory, and with the most of each that any job of that shape asks for.
-    extremes: Vec<[NeedId; 2]>,
-    /// By request: its need, or why it can never fit. `None` for those that amendments have left without a job.
-    of_request: Vec<Option<Result<NeedId, Box<str>>>>,
+/// What becomes of one request.
+#[derive(Clone, Copy)]
+struct Terms {
+    strict: NeedId,
+    /// After so long a wait, this takes its place.
+    relaxed: Option<(Time, NeedId)>,
 }
 
-/// Finds a need's id.
-type Known = FxHashMap<(*const Shape, Host), NeedId>;
+#[derive(Default)]
+pub(crate) struct Needs {
+    needs: IndexSet<Need, FxBuildHasher>,
+    /// By need: its shape with no CPUs or memory, and with the most of each that any job of that shape asks for.
+    extremes: Vec<[NeedId; 2]>,
+    /// By request: its terms, or why it can never fit. `None` for those that amendments have left without a job.
+    of_request: Vec<Option<Result<Terms, Box<str>>>>,
+}
 
 impl Needs {
-    pub fn new(workload: &Workload, compiler: &mut Compiler<'_>) -> Result<Self> {
+    pub fn new(
+        workload: &Workload,
+        compiler: &mut Compiler<'_>,
+        tighten: &dyn Fn(&Need) -> Tightening,
+    ) -> Result<Self> {
         let mut needs = Self { of_request: vec![None; workload.request_count()], ..Self::default() };
-        let mut known = Known::default();
         for job in &workload.jobs {
             if needs.of_request[job.request.index()].is_none() {
-                let request = workload.request(job.request);
-                let need = compiler.need(request)?;
-                let verdict = match compiler.rejection(request, &need) {
-                    Some(why) => Err(why.into()),
-                    None => Ok(needs.id(need, &mut known)),
-                };
-                needs.of_request[job.request.index()] = Some(verdict);
+                needs.of_request[job.request.index()] =
+                    Some(needs.terms(workload.request(job.request), compiler, tighten)?);
             }
         }
-        needs.find_extremes(&mut known);
+        needs.find_extremes();
         Ok(needs)
     }
 
-    fn id(&mut self, need: Need, known: &mut Known) -> NeedId {
-        *known.entry((Arc::as_ptr(&need.shape), need.host)).or_insert_with(|| {
-            self.needs.push(need);
-            NeedId::new(self.needs.len() - 1)
+    /// A job is rejected only if its loosest terms can never be met.
+    fn terms(
+        &mut self,
+        request: &Request,
+        compiler: &mut Compiler<'_>,
+        tighten: &dyn Fn(&Need) -> Tightening,
+    ) -> Result<Result<Terms, Box<str>>> {
+        let relax_after = request.relax_after.filter(|_| request.within.is_some() || request.span.is_some());
+        let strict = compiler.tightened(request, tighten)?;
+        let strict_need = compiler.need(&strict)?;
+        let loosest = match relax_after.filter(|_| strict_need.shape.flaw.is_none()) {
+            Some(_) => compiler.tightened(&compiler.relaxed(request)?, tighten)?,
+            None => strict,
+        };
+        let loosest_need = compiler.need(&loosest)?;
+        Ok(match compiler.rejection(&loosest, &loosest_need) {
+            Some(why) => Err(why.into()),
+            None => Ok(Terms {
+                strict: self.id(strict_need),
+                relaxed: relax_after.map(|wait| (wait, self.id(loosest_need))),
+            }),
         })
     }
 
-    fn find_extremes(&mut self, known: &mut Known) {
+    fn id(&mut self, need: Need) -> NeedId {
+        NeedId::new(self.needs.insert_full(need).0)
+    }
+
+    fn find_extremes(&mut self) {
         let mut most: FxHashMap<_, Host> = FxHashMap::default();
         for need in &self.needs {
-            let most = most.entry(Arc::as_ptr(&need.shape)).or_default();
+            let most = most.entry(need.shape.serial).or_default();
             *most = most.changed(need.host, u64::max);
         }
         // The extremes are needs too, and so join the list that is being gone through.
-        while let Some(need) = self.needs.get(self.extremes.len()).cloned() {
-            let hosts = [Host::default(), most[&Arc::as_ptr(&need.shape)]];
-            let extremes = hosts.map(|host| self.id(Need { host, ..need.clone() }, known));
+        while let Some(need) = self.needs.get_index(self.extremes.len()).cloned() {
+            let extremes = [Host::default(), most[&need.shape.serial]]
+                .map(|host| self.id(Need { host, ..need.clone() }));
             self.extremes.push(extremes);
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.needs.len()
+    pub fn all(&self) -> impl ExactSizeIterator<Item = &Need> {
+        self.needs.iter()
     }
 
-    /// The job must not be rejected.
-    pub fn of(&self, job: &Job) -> NeedId {
+    fn terms_of(&self, job: &Job) -> Terms {
         match self.of_request[job.request.index()] {
-            Some(Ok(need)) => need,
+            Some(Ok(terms)) => terms,
             _ => unreachable!("only jobs that can fit are scheduled"),
         }
+    }
+
+    /// What it asks for on arrival. The job must not be rejected.
+    pub fn of(&self, job: &Job) -> NeedId {
+        self.terms_of(job).strict
+    }
+
+    /// When it comes to ask for less, and for what.
+    pub fn relaxed(&self, job: &Job) -> Option<(Time, NeedId)> {
+        self.terms_of(job).relaxed.map(|(wait, need)| (job.submit + wait, need))
+    }
+
+    pub fn at(&self, job: &Job, now: Time) -> NeedId {
+        self.relaxed(job).filter(|&(from, _)| from <= now).map_or_else(|| self.of(job), |(_, need)| need)
     }
 
     /// Why a job could not fit even the empty cluster.

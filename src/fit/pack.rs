@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use smallvec::SmallVec;
 
-use super::room::{Portion, Supply};
+use super::supply::{Portion, Supply};
 use super::{Pick, Room};
 use crate::cluster::{DomainId, Level, NodeId, Placement};
 
@@ -15,9 +15,18 @@ const FEW_NODES: u32 = 64;
 impl Room<'_> {
     pub(super) fn pack(&self) -> Placement {
         let mut placement = Placement::default();
-        let nodes = self.way.nodes();
+        let nodes = self.way.slots();
         if nodes == 1 && self.topology().top() > Level::new(0) {
-            let node = self.range(&self.way.large).find_map(|free| self.packed_node(&(free..=free)));
+            let (occupancy, home) = (self.occupancy(), |node| self.topology().home(node));
+            let by_domain = |a, b| Pick::Packed.compare(occupancy, home(a), home(b));
+            let node = match occupancy.has_spare() {
+                true => self
+                    .nodes()
+                    .map(|node| (occupancy.amount_on(node), node))
+                    .min_by(|a, b| a.0.cmp(&b.0).then_with(|| by_domain(a.1, b.1)))
+                    .map(|(_, node)| node),
+                false => self.range(&self.way.large).find_map(|free| self.packed_node(&(free..=free))),
+            };
             return node.into_iter().map(|node| (node, self.way.large.gpus)).collect();
         }
         if self.way.segment.is_none() || self.way.small.count == 0 {
@@ -26,29 +35,32 @@ impl Room<'_> {
         }
         // Segments of unequal slots: a greedy choice of mixed segments could leave the rest without room.
         if self.supply(self.domain).large < nodes {
-            return self.fill(Pick::Tightest);
+            return self.fill_freely(Pick::Tightest);
         }
         self.descend(self.domain, Portion { large: nodes, small: 0 }, &mut placement);
-        self.assign(placement.nodes().map(|(node, _)| node))
+        self.place_on(placement.nodes().map(|(node, _)| node))
     }
 
     /// The tightest child that holds the rest; else all of the child that can take most, and again.
     fn descend(&self, domain: DomainId, mut rest: Portion, placement: &mut Placement) {
         let children = &self.topology().domain(domain).children;
+        if children.is_empty() && self.way.stacks {
+            return self.pack_tasks(domain, rest, placement);
+        }
         if children.is_empty() {
             return self.fill_domain(domain, rest, Pick::Tightest, placement);
         }
-        let has_gpus = |&&child: &&DomainId| self.occupancy.free(child) >= self.way.least().gpus;
+        let has_gpus = |&&child: &&DomainId| self.occupancy().free(child) >= self.way.least().gpus;
         let mut offers: SmallVec<[(DomainId, Supply); 32]> =
             children.iter().filter(has_gpus).map(|&child| (child, self.supply(child))).collect();
         let largest = offers.iter().map(|(_, supply)| supply.large).max().unwrap_or(0);
         // While the rest is larger than any child, their ranks change only with its small slots.
         let mut sorted_for = None;
         loop {
-            let holders = offers.iter().filter(|(_, supply)| supply.portion_of(rest) == rest);
+            let holders = offers.iter().filter(|(_, supply)| supply.holds(rest));
             if rest.large <= largest
                 && let Some(&(child, _)) =
-                    holders.min_by_key(|(child, _)| (self.occupancy.free(*child), *child))
+                    holders.min_by_key(|(child, _)| (self.occupancy().amount(*child), *child))
             {
                 return self.descend(child, rest, placement);
             }
@@ -61,17 +73,34 @@ impl Room<'_> {
             let (child, supply) = offers.pop().expect("a domain that holds a job has children that do");
             let portion = supply.portion_of(rest);
             self.descend(child, portion, placement);
-            rest = Portion { large: rest.large - portion.large, small: rest.small - portion.small };
+            rest = rest.without(portion);
+        }
+    }
+
+    /// The same rule among nodes, which differ in how many tasks they can take.
+    fn pack_tasks(&self, domain: DomainId, portion: Portion, placement: &mut Placement) {
+        let mut offers: Vec<_> = self.nodes_in(domain).map(|node| (self.slots_on(node), node)).collect();
+        offers.sort_by_key(|&(tasks, node)| (Reverse(tasks), node));
+        let mut rest = portion.large;
+        for (index, &(tasks, largest)) in offers.iter().enumerate() {
+            let holders = offers[index..].iter().take_while(|offer| offer.0 >= rest).map(|offer| offer.1);
+            let node =
+                holders.min_by_key(|&node| (self.occupancy().amount_on(node), node)).unwrap_or(largest);
+            placement.add(node.word(), node.bit(), tasks.min(rest) * self.way.large.gpus);
+            rest -= tasks.min(rest);
+            if rest == 0 {
+                return;
+            }
         }
     }
 
     /// Of the nodes with exactly so many GPUs free, the one in the tightest domains.
     fn packed_node(&self, free: &RangeInclusive<u32>) -> Option<NodeId> {
         let (slots, topology) = (&self.way.large, self.topology());
-        let candidates = self.occupancy.count_with_free(free).min(slots.hosts.len() as u32);
+        let candidates = self.occupancy().count_with_free(free).min(slots.hosts.len() as u32);
         let mut best: Option<NodeId> = None;
         let is_better = |home, best: Option<NodeId>| {
-            best.is_none_or(|best| Pick::Packed.compare(self.occupancy, home, topology.home(best)).is_lt())
+            best.is_none_or(|best| Pick::Packed.compare(self.occupancy(), home, topology.home(best)).is_lt())
         };
         if candidates == 0 {
             return None;
@@ -85,7 +114,7 @@ impl Room<'_> {
             });
             return best;
         }
-        self.occupancy.tiers().from(Level::new(0), *free.start(), false).find_map(|tier| {
+        self.occupancy().tiers().from(Level::new(0), *free.start(), false).find_map(|tier| {
             for &home in tier {
                 if is_better(home, best) {
                     let _ = self.each_word(home, slots, free, |word, mask| {

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::cluster::{Cluster, Group, Level, NodeId, NodeSet};
+use crate::cluster::{Cluster, Group, Level, NodeId, NodeSet, PartitionId};
 use crate::error::Result;
 use crate::scenario::Request;
+use crate::units::Gpus;
 
 /// The keys of a request that decide its pools.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Filter {
     request: Request,
     /// Only nodes that lie in a domain of these levels are of use.
-    levels: [Option<Level>; 2],
+    levels: [Option<Level>; 4],
+    partition: PartitionId,
     /// A job without GPUs has no model to keep to.
     mixes_models: bool,
 }
@@ -24,6 +26,8 @@ pub(super) struct Pools {
     pub matching: Arc<NodeSet>,
     /// All pools together, which is as good as any one of them for a job on one node.
     pub union: Pool,
+    /// The node groups that have GPUs in them.
+    pub groups: Vec<usize>,
     /// One for each site and model, in file order.
     pub each: Vec<Pool>,
 }
@@ -41,12 +45,14 @@ struct GrowingPool {
 }
 
 impl Filter {
-    pub fn new(request: &Request, levels: [Option<Level>; 2]) -> Self {
-        let Request { gpu, needs, on, .. } = request.clone();
+    pub fn new(request: &Request, partition: PartitionId, levels: [Option<Level>; 4]) -> Self {
+        let Request { gpu, gpu_memory, mig, needs, on, .. } = request.clone();
+        let mixes_models = request.gpus() == Gpus::ZERO;
         Self {
-            request: Request { gpu, needs, on, ..Request::default() },
+            request: Request { gpu, gpu_memory, mig, needs, on, ..Request::default() },
             levels,
-            mixes_models: request.gpus() == 0,
+            partition,
+            mixes_models,
         }
     }
 
@@ -59,26 +65,35 @@ impl Filter {
         let suits: Vec<_> = nodes.groups.iter().map(|group| suits(&self.request, group, cluster)).collect();
         let (mut matching, mut union) = (NodeSet::default(), GrowingPool::default());
         let mut each: IndexMap<_, GrowingPool, FxBuildHasher> = IndexMap::default();
-        for node in candidates.into_iter().filter(|&node| suits[nodes.group_of(node)]) {
+        let (partition, mut groups) = (cluster.partitions.nodes(self.partition), Vec::new());
+        for node in
+            candidates.into_iter().filter(|&node| suits[topology.group(node)] && partition.contains(node))
+        {
             matching.push(node);
             let is_covered =
                 |&level| !topology.domain(topology.ancestor(topology.home(node), level)).is_filler;
             if self.levels.iter().flatten().all(is_covered) {
-                let model = nodes.groups[nodes.group_of(node)].model.filter(|_| !self.mixes_models);
+                let group = topology.group(node);
+                if topology.gpus(node) > 0 && groups.last() != Some(&group) {
+                    groups.push(group);
+                }
+                let model = nodes.groups[group].model.filter(|_| !self.mixes_models);
                 each.entry((cluster.site(node), model)).or_default().push(node, topology.gpus(node));
                 union.push(node, topology.gpus(node));
             }
         }
         let each = each.into_values().map(GrowingPool::finish).collect();
-        Ok(Pools { matching: Arc::new(matching), union: union.finish(), each })
+        Ok(Pools { matching: Arc::new(matching), union: union.finish(), groups, each })
     }
 }
 
-/// Whether a group has a model that the request allows, and its labels.
+/// Whether a group has a model that the request allows, its MIG profile and its labels.
 pub(super) fn suits(request: &Request, group: &Group, cluster: &Cluster) -> bool {
-    let model = group.model.map(|model| cluster.nodes.models[model].name.as_str());
-    let is_allowed = |allowed: &str| model.is_some_and(|model| model.eq_ignore_ascii_case(allowed));
+    let model = group.model.map(|model| &cluster.nodes.models[model]);
+    let is_allowed = |allowed: &str| model.is_some_and(|model| model.name.eq_ignore_ascii_case(allowed));
     request.models().is_none_or(|mut models| models.any(is_allowed))
+        && request.gpu_memory <= model.and_then(|model| model.memory)
+        && request.mig.as_deref().is_none_or(|profile| group.sharing.cut_of_profile(profile).is_some())
         && request.labels().all(|(label, value)| group.labels.get(label).is_some_and(|has| has.0 == value))
 }
 

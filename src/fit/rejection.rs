@@ -4,30 +4,36 @@ use super::pools::suits;
 use super::{Compiler, Fit, Need};
 use crate::cluster::Host;
 use crate::scenario::Request;
+use crate::units::Gpus;
 use crate::wording::{counted, grouped, listed, quoted};
 
 impl Compiler<'_> {
     /// `None` if it fits. The text follows the job's name and a colon.
     pub fn rejection(&self, request: &Request, need: &Need) -> Option<String> {
         let fit = Fit::new(&self.empty, need);
-        fit.refusal()?;
-        let (gpus, matching) = (counted(need.gpus(), "GPU"), fit.matching(u32::MAX));
+        fit.refusal(Gpus::UNLIMITED)?;
+        let (gpus, matching) = (need.least(), fit.matching(Gpus::UNLIMITED));
         Some(if let Some(flaw) = &need.shape.flaw {
             flaw.message().to_owned()
         } else if need.shape.matching.len() == 0 {
             self.mismatch(request)
-        } else if need.gpus() > matching {
-            let owner = if matching == self.empty.free_total() {
+        } else if gpus > matching {
+            let owner = if matching == self.empty.amount_total() {
                 "the cluster has"
             } else {
                 "the nodes that match have"
             };
-            format!("it asks for {gpus}, and {owner} {}", grouped(matching.into()))
+            format!("it asks for {gpus}, and {owner} {}", grouped(matching.floor().into()))
         } else if Fit::new(&self.empty, &Need { host: Host::default(), ..need.clone() }).has_room() {
             "its share of CPUs or memory is more than its nodes have".to_owned()
         } else {
             let nodes =
                 request.nodes.map(|nodes| format!(" on {}", counted(nodes, "node"))).unwrap_or_default();
+            let tasks = request.gpus_per_task.map(|size| format!(" in tasks of {size}")).unwrap_or_default();
+            let span = request
+                .span()
+                .map(|(level, most)| format!(", over {most} of the level {level} at most"))
+                .unwrap_or_default();
             let level =
                 request.segment_within.as_deref().or(self.cluster.level_names().next()).unwrap_or_default();
             let segments = request
@@ -38,7 +44,7 @@ impl Compiler<'_> {
                 Some(scope) => format!("no {scope} has"),
                 None => "the nodes that match have no".to_owned(),
             };
-            format!("{scope} room for {gpus} of one model{nodes}{segments}")
+            format!("{scope} room for {gpus} of one model{nodes}{tasks}{segments}{span}")
         })
     }
 
@@ -46,15 +52,19 @@ impl Compiler<'_> {
         let nodes = &self.cluster.nodes;
         let is_unknown =
             |request: Request| !nodes.groups.iter().any(|group| suits(&request, group, self.cluster));
-        match (&request.gpu, &request.needs) {
-            (Some(gpu), _) if is_unknown(Request { needs: None, ..request.clone() }) => {
+        let Request { gpu, gpu_memory, needs, .. } = request.clone();
+        match (&request.gpu, request.gpu_memory, &request.needs) {
+            (Some(name), ..) if is_unknown(Request { gpu, ..Request::default() }) => {
                 let models = listed(nodes.models.iter().map(|model| &model.name));
-                format!("no node has the GPU {}; the cluster has {models}", quoted(gpu))
+                format!("no node has the GPU {}; the cluster has {models}", quoted(name))
             }
-            (_, Some(needs)) if is_unknown(Request { gpu: None, ..request.clone() }) => {
-                format!("no node has the labels {}", quoted(needs))
+            (_, Some(memory), _) if is_unknown(Request { gpu_memory, ..Request::default() }) => {
+                format!("no GPU is known to have {memory} of memory")
             }
-            _ => "no node matches its gpu, needs and on together".to_owned(),
+            (.., Some(labels)) if is_unknown(Request { needs, ..Request::default() }) => {
+                format!("no node has the labels {}", quoted(labels))
+            }
+            _ => "no one node has all that it asks for: its partition, place, model and labels".to_owned(),
         }
     }
 }

@@ -1,179 +1,124 @@
-//! What one domain has to offer a request, laid out in one way.
-
-use std::ops::{ControlFlow, RangeInclusive};
+//! A domain that holds a request, laid out in one way, as a policy sees it.
 
 use super::Fit;
-use super::shape::{Slots, Way};
-use crate::cluster::{DomainId, Host, NodeId, Occupancy, Topology, nodes_in};
+use super::way::Way;
+use crate::cluster::{Cut, DomainId, Host, NodeId, Occupancy, SharedGpu, Topology, nodes_in};
+use crate::units::Gpus;
 
 /// A domain that holds the whole job, on GPUs of one model in one site. Filling it cannot fail.
+///
+/// The job comes in *pods*: one for each of its nodes, or else its tasks, of which a node may take several. Tasks
+/// that must share a node make one pod. Where pods differ in size, the counts here are of the largest.
 #[derive(Clone, Copy)]
 pub struct Room<'a> {
-    pub(super) occupancy: &'a Occupancy,
+    pub(super) fit: Fit<'a>,
     pub(super) way: &'a Way,
     pub(super) domain: DomainId,
-    /// For each node.
+    /// For each slot.
     pub(super) host: Host,
-}
-
-/// How many slots of each kind: what is still to be placed, or what a domain can take of that.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Portion {
-    pub large: u32,
-    pub small: u32,
-}
-
-/// How many nodes of a domain could take a large slot, and how many any slot.
-#[derive(Clone, Copy)]
-pub(super) struct Supply {
-    pub large: u32,
-    pub any: u32,
-}
-
-impl Supply {
-    pub fn portion_of(self, wanted: Portion) -> Portion {
-        let large = self.large.min(wanted.large);
-        Portion { large, small: (self.any - large).min(wanted.small) }
-    }
+    /// Whether a node's free GPUs alone decide if it can take a slot.
+    pub(super) is_plain: bool,
 }
 
 impl<'a> Room<'a> {
     /// Until `holds` says so, it is only a candidate.
     pub(super) fn new(fit: Fit<'a>, way: &'a Way, domain: DomainId) -> Self {
-        Self { occupancy: fit.occupancy, way, domain, host: fit.need.host.split(way.nodes()) }
+        let Fit { occupancy, need, fence } = fit;
+        let is_plain = fence.is_none()
+            && way.cuts.is_none()
+            && !occupancy.has_exclusive()
+            && !occupancy.limits(need.host);
+        Self { fit, way, domain, host: need.host.split(way.slots()), is_plain }
     }
 
-    /// The free GPUs of its domain. For the whole cluster, those of its site and model that match the job.
-    pub fn free_gpus(&self) -> u32 {
-        match self.domain == DomainId::CLUSTER && self.way.pool.len() < self.topology().node_count() {
-            true => self.occupancy.free_in(&self.way.pool, u32::MAX),
-            false => self.occupancy.free(self.domain),
-        }
+    /// Its domain.
+    pub fn domain(&self) -> DomainId {
+        self.domain
+    }
+
+    /// The free GPUs of its site and model in its domain, on nodes that match the job.
+    pub fn free_gpus(&self) -> f64 {
+        self.pool_free().number()
     }
 
     /// The nodes that could take a part of the job, in file order.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + use<'a> {
+        self.nodes_in(self.domain)
+    }
+
+    /// The same, of one of the domains inside it.
+    pub fn nodes_in(&self, domain: DomainId) -> impl Iterator<Item = NodeId> + use<'a> {
         let room = *self;
-        let words = self.topology().domain(self.domain).words.iter();
+        let words = self.topology().domain(domain).words.iter();
         words.flat_map(move |&(word, mask)| nodes_in(word, room.eligible(room.way.least(), word, mask)))
     }
 
-    /// The CPUs and memory that the job takes on each node.
-    pub(crate) fn host(&self) -> Host {
-        self.host
+    /// How many pods the job has.
+    pub fn pods(&self) -> u32 {
+        self.way.slots()
+    }
+
+    /// Whether a node may take several of the job's pods.
+    pub fn stacks_pods(&self) -> bool {
+        self.way.stacks
+    }
+
+    /// What a pod would take of a node's GPUs. For part of a GPU, that depends on how the node shares them.
+    pub fn pod_gpus(&self, node: NodeId) -> f64 {
+        self.cut_on(node).map_or(Gpus::whole(self.way.large.gpus), |cut| cut.charge).number()
+    }
+
+    /// How many such pods a node has room for: at most 1, if the job's pods must be on different nodes.
+    pub fn pods_on(&self, node: NodeId) -> u32 {
+        match self.takes_large(node) {
+            true if self.way.stacks || self.pods() == 1 => self.times_on(node),
+            takes_one => takes_one.into(),
+        }
+    }
+
+    /// How many nodes of a domain have room for a pod.
+    pub fn node_count(&self, domain: DomainId) -> u32 {
+        let words = self.topology().domain(domain).words.iter();
+        words.map(|&(word, mask)| self.eligible(&self.way.large, word, mask).count_ones()).sum()
+    }
+
+    /// For part of a GPU: the node's partly used GPUs that hold it, and then `None` if a wholly free one would do.
+    /// [`Placement::on_gpu`](crate::Placement::on_gpu) takes either. For any other job there are none.
+    pub fn gpus_on(&self, node: NodeId) -> impl Iterator<Item = Option<SharedGpu>> + use<'a> {
+        let cut = self.cut_on(node);
+        let open = cut.into_iter().flat_map({
+            let open = self.open_on(node);
+            move |cut| open.iter().filter(move |gpu| cut.position(gpu.used, gpu.slots).is_some())
+        });
+        open.copied().map(Some).chain((cut.is_some() && self.occupancy().free_on(node) > 0).then_some(None))
+    }
+
+    pub(super) fn occupancy(&self) -> &'a Occupancy {
+        self.fit.occupancy
     }
 
     pub(super) fn topology(&self) -> &'a Topology {
-        &self.occupancy.topology
+        &self.fit.occupancy.topology
     }
 
-    pub(super) fn whole_job(&self) -> Portion {
-        Portion { large: self.way.large.count, small: self.way.small.count }
+    pub(super) fn cut_on(&self, node: NodeId) -> Option<Cut> {
+        self.way.cuts.as_ref().map(|cuts| cuts[self.topology().group(node)])
     }
 
-    pub(super) fn holds(&self) -> bool {
-        let wanted = self.whole_job();
-        if self.way.segment.is_none() {
-            return self.supply(self.domain).portion_of(wanted) == wanted;
+    /// A node's partly used GPUs, unless they are fenced off.
+    pub(super) fn open_on(&self, node: NodeId) -> &'a [SharedGpu] {
+        let is_sealed = self.fit.fence.is_some_and(|fence| fence.sealed(node.word()) & node.bit() != 0);
+        if is_sealed { &[] } else { self.occupancy().open_on(node) }
+    }
+
+    pub(super) fn pool_free(&self) -> Gpus {
+        if self.domain == DomainId::CLUSTER {
+            return self.occupancy().amount_in(&self.way.pool, Gpus::UNLIMITED);
         }
-        self.supply(self.domain).large >= self.way.nodes()
-            || (wanted.small > 0 && self.holds_uneven_segments())
-    }
-
-    /// Counts no further than the job needs. With segments, it counts only whole segments of large slots.
-    pub(super) fn supply(&self, domain: DomainId) -> Supply {
-        let enough = self.way.nodes();
-        let large = self.large_supply(domain, enough);
-        match self.way.small.count > 0 && self.way.segment.is_none() {
-            true => Supply { large, any: self.count(domain, &self.way.small, enough).max(large) },
-            false => Supply { large, any: large },
-        }
-    }
-
-    pub(super) fn large_supply(&self, id: DomainId, enough: u32) -> u32 {
-        let domain = self.topology().domain(id);
-        match self.way.segment {
-            Some(segment)
-                if self.occupancy.free(id) < segment.nodes * self.way.large.gpus
-                    && domain.level >= segment.level =>
-            {
-                0
-            }
-            Some(segment) if domain.level > segment.level => {
-                let mut found = 0;
-                for &child in &domain.children {
-                    found += self.large_supply(child, enough);
-                    if found >= enough {
-                        break;
-                    }
-                }
-                found
-            }
-            Some(segment) if domain.level == segment.level => {
-                self.count(id, &self.way.large, enough) / segment.nodes * segment.nodes
-            }
-            _ => self.count(id, &self.way.large, enough),
-        }
-    }
-
-    /// How many nodes of a domain could take one of these slots. Counting may stop once there are `enough`.
-    pub(super) fn count(&self, domain: DomainId, slots: &Slots, enough: u32) -> u32 {
-        if domain == DomainId::CLUSTER && slots.is_exhaustive && !self.occupancy.limits(self.host) {
-            return self.occupancy.count_with_free(&self.range(slots));
-        }
-        let mut found = 0;
-        let _ = self.each_word(domain, slots, &self.range(slots), |_, mask| {
-            found += mask.count_ones();
-            if found >= enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        found
-    }
-
-    /// The numbers of free GPUs with which a node can take one of these slots.
-    pub(super) fn range(&self, slots: &Slots) -> RangeInclusive<u32> {
-        slots.gpus..=self.topology().tallest
-    }
-
-    /// Those of these nodes that could take one of these slots.
-    pub(super) fn eligible(&self, slots: &Slots, word: usize, mask: u64) -> u64 {
-        self.eligible_with(slots, &self.range(slots), word, mask)
-    }
-
-    pub(super) fn eligible_with(
-        &self,
-        slots: &Slots,
-        free: &RangeInclusive<u32>,
-        word: usize,
-        mask: u64,
-    ) -> u64 {
-        match mask & slots.hosts.word(word) {
-            0 => 0,
-            mask => self.occupancy.with_host(word, mask & self.occupancy.with_free(word, free), self.host),
-        }
-    }
-
-    /// Visits in file order a domain's eligible nodes whose free GPUs lie in a range.
-    pub(super) fn each_word(
-        &self,
-        domain: DomainId,
-        slots: &Slots,
-        free: &RangeInclusive<u32>,
-        mut visit: impl FnMut(usize, u64) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let mut visit_eligible = |word, mask| match self.eligible_with(slots, free, word, mask) {
-            0 => ControlFlow::Continue(()),
-            mask => visit(word, mask),
-        };
-        match domain {
-            DomainId::CLUSTER => {
-                self.occupancy.each_word_with_free(slots.hosts.words(), free, |word| visit_eligible(word, !0))
-            }
-            _ => self
-                .topology()
-                .domain(domain)
-                .words
-                .iter()
-                .try_for_each(|&(word, mask)| visit_eligible(word, mask)),
-        }
+        let words = &self.topology().domain(self.domain).words;
+        words
+            .iter()
+            .map(|&(word, mask)| self.occupancy().amount_among(word, mask & self.way.pool.word(word)))
+            .sum()
     }
 }

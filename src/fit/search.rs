@@ -3,7 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use super::{Fit, Room};
-use crate::cluster::{DomainId, Level, Occupancy};
+use crate::cluster::{DomainId, Level, NodeId, Occupancy};
 
 /// How to choose among domains or nodes that would all do. Any tie that is left goes to the first in file order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,18 +21,27 @@ pub enum Pick {
 }
 
 impl Pick {
+    /// Orders nodes, the preferred one first, with no regard to their domains.
+    pub(super) fn key(self, occupancy: &Occupancy, node: NodeId) -> u64 {
+        match self {
+            Self::First => 0,
+            Self::Tightest | Self::Packed => occupancy.amount_on(node).parts(),
+            Self::Emptiest => !occupancy.amount_on(node).parts(),
+        }
+    }
+
     /// Orders two domains of one level, the preferred one first.
     pub(super) fn compare(self, occupancy: &Occupancy, a: DomainId, b: DomainId) -> Ordering {
         let by_free = match self {
             Self::First => Ordering::Equal,
-            Self::Tightest => occupancy.free(a).cmp(&occupancy.free(b)),
-            Self::Emptiest => occupancy.free(b).cmp(&occupancy.free(a)),
+            Self::Tightest => occupancy.amount(a).cmp(&occupancy.amount(b)),
+            Self::Emptiest => occupancy.amount(b).cmp(&occupancy.amount(a)),
             Self::Packed => {
                 let (mut a, mut b) = (a, b);
-                while a != b && occupancy.free(a) == occupancy.free(b) {
+                while a != b && occupancy.amount(a) == occupancy.amount(b) {
                     (a, b) = (occupancy.topology.domain(a).parent, occupancy.topology.domain(b).parent);
                 }
-                occupancy.free(a).cmp(&occupancy.free(b))
+                occupancy.amount(a).cmp(&occupancy.amount(b))
             }
         };
         by_free.then(a.cmp(&b))
@@ -66,8 +75,8 @@ impl<'a> Fit<'a> {
         if pick == Pick::First {
             return self.rooms(level).next();
         }
-        self.occupancy.tiers().from(level, self.need.gpus(), pick == Pick::Emptiest).find_map(|tier| {
-            let mut best: Option<Room<'a>> = None;
+        let mut best: Option<Room<'a>> = None;
+        for tier in self.occupancy.tiers().from(level, self.need.whole(), pick == Pick::Emptiest) {
             for &domain in tier {
                 if best.is_none_or(|best| pick.compare(self.occupancy, domain, best.domain).is_lt())
                     && !self.occupancy.topology.domain(domain).is_filler
@@ -75,15 +84,19 @@ impl<'a> Fit<'a> {
                     best = self.best_in(domain, pick).or(best);
                 }
             }
-            best
-        })
+            // The tiers go by wholly free GPUs, so a later one can win only on partly free ones.
+            if best.is_some() && !self.occupancy.has_spare() {
+                break;
+            }
+        }
+        best
     }
 
     /// The room at the lowest level that has one. For a job on one node that level is the node, which is left to
     /// the fill to find.
     pub fn lowest_room(self, pick: Pick) -> Option<Room<'a>> {
         let top = self.occupancy.topology.top();
-        let lowest = if self.need.is_single_node() { top.index() } else { 0 };
+        let lowest = if self.need.shape.is_single_node { top.index() } else { 0 };
         (lowest..=top.index()).find_map(|level| self.room(Level::new(level), pick))
     }
 
@@ -100,19 +113,5 @@ impl<'a> Fit<'a> {
             Pick::Tightest | Pick::Packed => rooms.min_by_key(Room::pool_free),
             Pick::Emptiest => rooms.min_by_key(|room| Reverse(room.pool_free())),
         }
-    }
-}
-
-impl Room<'_> {
-    /// The free GPUs of its site and model in its domain.
-    fn pool_free(&self) -> u32 {
-        if self.domain == DomainId::CLUSTER {
-            return self.free_gpus();
-        }
-        let words = &self.topology().domain(self.domain).words;
-        words
-            .iter()
-            .map(|&(word, mask)| self.occupancy.free_among(word, mask & self.way.pool.word(word)))
-            .sum()
     }
 }

@@ -6,12 +6,12 @@
 use rustc_hash::FxHashMap;
 
 use super::Room;
-use super::shape::Segment;
+use super::way::Segment;
 use crate::cluster::NodeId;
 
 impl Room<'_> {
     pub(super) fn holds_uneven_segments(&self) -> bool {
-        let nodes = self.way.nodes();
+        let nodes = self.way.slots();
         let Some(segment) =
             self.way.segment.filter(|_| self.count(self.domain, &self.way.small, nodes) >= nodes)
         else {
@@ -37,11 +37,11 @@ impl Room<'_> {
             let growing = open.entry(topology.ancestor(topology.home(node), segment.level)).or_default();
             growing.0 += usize::from(index >= large.len());
             growing.1.push(node);
-            if growing.1.len() == segment.nodes as usize {
+            if growing.1.len() == segment.slots as usize {
                 complete.push(std::mem::take(growing));
             }
         }
         complete.sort_by_key(|(shortfall, _)| *shortfall);
-        complete.into_iter().flat_map(|(_, nodes)| nodes).take(self.way.nodes() as usize).collect()
+        complete.into_iter().flat_map(|(_, nodes)| nodes).take(self.way.slots() as usize).collect()
     }
 }

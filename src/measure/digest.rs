@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::cluster::Part;
-use crate::sim::{Happening, Observer};
+use crate::sim::{Happening, Observer, Stop};
 use crate::units::Time;
 use crate::workload::{JobId, Workload};
 
@@ -41,8 +41,10 @@ impl Observer for Digest<'_> {
         match *happening {
             Happening::Rejected { job } => self.add(0, job, now, &[]),
             Happening::Queued { job, .. } => self.add(1, job, now, &[]),
-            Happening::Started { run, .. } => self.add(2, run.job, now, &run.placement.parts),
-            Happening::Finished { run } => self.add(3, run.job, now, &[]),
+            Happening::Started { run, .. } => self.add(2, run.job, now, &run.allocation.placement.parts),
+            Happening::Stopped { run, stop } => {
+                self.add(3 + u32::from(stop == Stop::Evicted), run.job, now, &[])
+            }
             _ => {}
         }
     }

@@ -1,134 +1,136 @@
-//! Where every installed GPU-hour went.
+//! Books every installed GPU-second to one entry. Sums are in parts of a GPU times milliseconds, so they are exact.
 
-use std::collections::BTreeMap;
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
-use serde::Serialize;
-
-use super::Stopwatch;
+use super::{GpuHours, Idle, Overhead, Slowed, Stopwatch};
+use crate::cluster::{Allocation, PartitionId};
 use crate::fit::Reason;
-use crate::sim::{Happening, Observer};
-use crate::units::Time;
+use crate::scheduler::{Review, Run, Scene};
+use crate::sim::{Happening, Observer, Stop};
+use crate::units::{Gpus, Time};
+use crate::workload::JobId;
 
-/// Every installed GPU-hour lands in exactly one of the other entries.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct GpuHours {
-    /// The sum of all the others.
-    pub installed: f64,
-    /// Allocated, and doing work that was kept.
-    pub productive: f64,
-    /// Allocated, but not used well by the application itself.
-    pub application: f64,
-    /// Allocated, and lost to running slowly.
-    pub slowed: Slowed,
-    /// Allocated, and spent on interruptions.
-    pub overhead: Overhead,
-    /// Out of service.
-    pub down: Down,
-    /// In service, and free.
-    pub idle: Idle,
+/// Nodes that are in the same partitions and reservations. All their free GPUs are idle for one reason.
+struct Cell {
+    /// By partition.
+    is_in: Vec<bool>,
+    /// When each of its reservations begins and ends.
+    reserved: Vec<(Time, Time)>,
+    free: Gpus,
+    /// As of the last instant.
+    idle: (Gpus, Option<Reason>),
 }
 
-macro_rules! entries {
-    ($($(#[$meta:meta])* $name:ident { $($field:ident: $doc:literal,)* })*) => {$(
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-        #[non_exhaustive]
-        pub struct $name {
-            $(#[doc = $doc] pub $field: f64,)*
-        }
-
-        impl $name {
-            /// The sum of its entries.
-            pub fn total(&self) -> f64 {
-                0.0 $(+ self.$field)*
-            }
-        }
-    )*};
+/// A running job that has been slowed at some time.
+struct Drag {
+    stopwatch: Stopwatch,
+    /// The part of its GPUs that is lost at its present pace.
+    rate: u128,
+    total: u128,
 }
 
-entries! {
-    /// GPU-hours lost to running slowly, by cause.
-    Slowed {
-        power: "Held at a power limit.",
-        cooling: "Held at a cooling limit.",
-        network: "Waiting for the network.",
-        storage: "Waiting for storage.",
-        sharing: "Waiting for a turn on a time-sliced GPU.",
-    }
-    /// GPU-hours spent on interruptions.
-    Overhead {
-        checkpoint: "Saving checkpoints.",
-        restart: "Starting again.",
-        lost: "Work that was thrown away.",
-    }
-    /// GPU-hours out of service.
-    Down {
-        failure: "Failed.",
-        maintenance: "In maintenance.",
-        unqualified: "Installed, but not yet qualified.",
-    }
-}
-
-/// GPU-hours in service and free.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Idle {
-    /// While no job waited.
-    pub no_demand: f64,
-    /// While jobs waited, by the reason of the first of them.
-    #[serde(flatten)]
-    pub by_reason: BTreeMap<Reason, f64>,
-}
-
-impl GpuHours {
-    pub(super) fn allocated(&self) -> f64 {
-        self.productive + self.application + self.slowed.total() + self.overhead.total()
-    }
-}
-
-/// Sums are in whole GPU-milliseconds, so they are exact.
 pub(super) struct Ledger {
     warmup: Time,
     stopwatch: Stopwatch,
-    installed: u32,
-    free: u32,
-    first: Option<Reason>,
-    productive: u128,
+    installed: Gpus,
+    cells: Vec<Cell>,
+    /// By node.
+    cell_of: Vec<usize>,
+    /// As of the last instant, and as of now.
+    allocated: [Gpus; 2],
+    drags: FxHashMap<JobId, Drag>,
+    busy: u128,
+    slowed: u128,
+    lost: u128,
     no_demand: u128,
     idle: [u128; Reason::ALL.len()],
 }
 
 impl Ledger {
-    pub fn new(installed: u32, warmup: Time) -> Self {
-        let idle = Default::default();
-        Self {
+    pub fn new(scene: &Scene, warmup: Time) -> Self {
+        let (cells, cell_of) = cells(scene);
+        let mut ledger = Self {
             warmup,
             stopwatch: Stopwatch(warmup),
-            installed,
-            free: installed,
-            first: None,
-            productive: 0,
+            installed: Gpus::whole(scene.cluster.topology.installed()),
+            cells,
+            cell_of,
+            allocated: [Gpus::ZERO; 2],
+            drags: FxHashMap::default(),
+            busy: 0,
+            slowed: 0,
+            lost: 0,
             no_demand: 0,
-            idle,
+            idle: Default::default(),
+        };
+        ledger.settle(Time::ZERO, Review::NONE);
+        ledger
+    }
+
+    fn settle(&mut self, now: Time, review: Review<'_>) {
+        let lap = self.stopwatch.lap(now);
+        self.busy += lap * u128::from(self.allocated[0].parts());
+        self.allocated[0] = self.allocated[1];
+        for cell in &mut self.cells {
+            let (free, reason) = cell.idle;
+            *reason.map_or(&mut self.no_demand, |reason| &mut self.idle[reason as usize]) +=
+                lap * u128::from(free.parts());
+            let is_reserved = cell.reserved.iter().any(|&(start, end)| (start..end).contains(&now));
+            let reason = is_reserved
+                .then_some(Reason::Reserved)
+                .or_else(|| review.first_reason(|partition| cell.is_in[partition.index()]));
+            cell.idle = (cell.free, reason);
         }
     }
 
-    fn advance(&mut self, now: Time) {
-        let lap = self.stopwatch.lap(now);
-        self.productive += lap * u128::from(self.installed - self.free);
-        *self.first.map_or(&mut self.no_demand, |reason| &mut self.idle[reason as usize]) +=
-            lap * u128::from(self.free);
+    fn change<const TAKE: bool>(&mut self, allocation: &Allocation) {
+        let change = |free: &mut Gpus, by| *free = if TAKE { *free - by } else { *free + by };
+        self.allocated[1] =
+            if TAKE { self.allocated[1] + allocation.charge } else { self.allocated[1] - allocation.charge };
+        if let [cell] = &mut self.cells[..] {
+            return change(&mut cell.free, allocation.charge);
+        }
+        for &part in &allocation.placement.parts {
+            part.nodes().for_each(|node| {
+                change(&mut self.cells[self.cell_of[node.index()]].free, allocation.charge_on(part))
+            });
+        }
+    }
+
+    fn pace(&mut self, run: &Run, step: f64, now: Time) {
+        let drag = self.drags.entry(run.job).or_insert(Drag {
+            stopwatch: Stopwatch(self.warmup.max(now)),
+            rate: 0,
+            total: 0,
+        });
+        drag.total += drag.stopwatch.lap(now) * drag.rate;
+        drag.rate = (run.allocation.charge.parts() as f64 * (1.0 - 1.0 / step)) as u128;
+    }
+
+    /// Of an evicted job's time, only what was not already booked as slowed is lost.
+    fn stop(&mut self, run: &Run, stop: Stop, now: Time) {
+        let drag = if self.drags.is_empty() { None } else { self.drags.remove(&run.job) };
+        let slowed = drag.map_or(0, |drag| drag.close(now));
+        self.slowed += slowed;
+        if stop == Stop::Evicted {
+            self.lost += Stopwatch(self.warmup.max(run.start)).lap(now)
+                * u128::from(run.allocation.charge.parts())
+                - slowed;
+        }
     }
 
     pub fn finish(mut self, end: Time) -> GpuHours {
-        self.advance(end);
-        let hours = |millis: u128| millis as f64 / Time::HOUR.millis() as f64;
+        self.settle(end, Review::NONE);
+        let slowed = self.slowed + self.drags.into_values().map(|drag| drag.close(end)).sum::<u128>();
+        let one = u128::from(Gpus::ONE.parts());
+        let hours =
+            |sum: u128| ((sum / one) as f64 + (sum % one) as f64 / one as f64) / Time::HOUR.millis() as f64;
         GpuHours {
-            installed: hours(
-                u128::from(self.installed) * u128::from(end.saturating_sub(self.warmup).millis()),
-            ),
-            productive: hours(self.productive),
+            installed: hours(u128::from(self.installed.parts()) * Stopwatch(self.warmup).lap(end)),
+            productive: hours(self.busy - slowed - self.lost),
+            slowed: Slowed { sharing: hours(slowed), ..Slowed::default() },
+            overhead: Overhead { lost: hours(self.lost), ..Overhead::default() },
             idle: Idle {
                 no_demand: hours(self.no_demand),
                 by_reason: Reason::ALL.into_iter().zip(self.idle.map(hours)).collect(),
@@ -138,12 +140,57 @@ impl Ledger {
     }
 }
 
+impl Drag {
+    fn close(mut self, now: Time) -> u128 {
+        self.total + self.stopwatch.lap(now) * self.rate
+    }
+}
+
+/// Each set splits every cell that it cuts through.
+fn cells(scene: &Scene) -> (Vec<Cell>, Vec<usize>) {
+    let (cluster, reservations) = (&scene.cluster, &scene.rules.reservations.all);
+    let partitions =
+        || (0..cluster.partitions.len()).map(|index| &**cluster.partitions.nodes(PartitionId::new(index)));
+    let (mut labels, mut next) = (vec![0; cluster.nodes.len()], 1);
+    for set in partitions().skip(1).chain(reservations.iter().map(|reservation| &reservation.nodes)) {
+        let mut renamed = FxHashMap::default();
+        for node in set.iter() {
+            let fresh = next + renamed.len();
+            labels[node.index()] = *renamed.entry(labels[node.index()]).or_insert(fresh);
+        }
+        next += renamed.len();
+    }
+    let mut cells: IndexMap<usize, Cell, rustc_hash::FxBuildHasher> = IndexMap::default();
+    for node in cluster.nodes.all() {
+        let entry = cells.entry(labels[node.index()]);
+        labels[node.index()] = entry.index();
+        let cell = entry.or_insert_with(|| Cell {
+            is_in: partitions().map(|set| set.contains(node)).collect(),
+            reserved: reservations
+                .iter()
+                .filter(|it| it.nodes.contains(node))
+                .map(|it| (it.start, it.end))
+                .collect(),
+            free: Gpus::ZERO,
+            idle: (Gpus::ZERO, None),
+        });
+        cell.free += Gpus::whole(cluster.topology.gpus(node));
+    }
+    (cells.into_values().collect(), labels)
+}
+
 impl Observer for Ledger {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
-        if let Happening::Settled { occupancy, first, .. } = *happening {
-            self.advance(now);
-            (self.free, self.first) = (occupancy.free_total(), first);
+        match *happening {
+            Happening::Started { run, .. } => self.change::<true>(&run.allocation),
+            Happening::Paced { run, step } => self.pace(run, step, now),
+            Happening::Stopped { run, stop } => {
+                self.change::<false>(&run.allocation);
+                self.stop(run, stop, now);
+            }
+            Happening::Settled { review, .. } => self.settle(now, review),
+            _ => {}
         }
     }
 }

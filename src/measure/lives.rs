@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::cluster::{Part, Placement};
-use crate::sim::{Happening, Observer};
+use crate::sim::{Happening, Observer, Stop};
 use crate::units::Time;
 use crate::workload::{Job, JobId};
 
@@ -46,6 +48,9 @@ pub(crate) struct Lives {
     /// By job: its stretch of `parts`. Empty unless hosts are kept.
     hosts: Vec<Range<usize>>,
     parts: Vec<Part>,
+    restarts: FxHashMap<JobId, u32>,
+    /// How many jobs ended at their time limit, with work left.
+    pub killed: u64,
     /// When the run ended.
     pub end: Time,
 }
@@ -57,6 +62,8 @@ impl Lives {
             lives,
             hosts: vec![0..0; if keeps_hosts { jobs } else { 0 }],
             parts: Vec::new(),
+            restarts: FxHashMap::default(),
+            killed: 0,
             end: Time::NEVER,
         }
     }
@@ -88,8 +95,12 @@ impl Lives {
         (self.status(id) != Status::Rejected).then(|| self.start(id).unwrap_or(self.end) - job.submit)
     }
 
+    pub fn restarts(&self, job: JobId) -> u32 {
+        self.restarts.get(&job).copied().unwrap_or(0)
+    }
+
     pub fn placement(&self, job: JobId) -> Placement {
-        Placement { parts: self.parts[self.hosts[job.index()].clone()].into() }
+        self.parts[self.hosts[job.index()].clone()].into()
     }
 }
 
@@ -98,12 +109,19 @@ impl Observer for Lives {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Rejected { job } => self.lives[job.index()].end = now,
-            Happening::Finished { run } => self.lives[run.job.index()].end = now,
+            Happening::Stopped { stop: Stop::Evicted, .. } => {}
+            Happening::Stopped { run, stop } => {
+                self.lives[run.job.index()].end = now;
+                self.killed += u64::from(stop == Stop::Killed);
+            }
             Happening::Started { run, .. } => {
-                self.lives[run.job.index()].start = now;
+                match &mut self.lives[run.job.index()].start {
+                    start @ &mut Time::NEVER => *start = now,
+                    _ => *self.restarts.entry(run.job).or_default() += 1,
+                }
                 if let Some(hosts) = self.hosts.get_mut(run.job.index()) {
-                    *hosts = self.parts.len()..self.parts.len() + run.placement.parts.len();
-                    self.parts.extend_from_slice(&run.placement.parts);
+                    *hosts = self.parts.len()..self.parts.len() + run.allocation.placement.parts.len();
+                    self.parts.extend_from_slice(&run.allocation.placement.parts);
                 }
             }
             _ => {}

@@ -2,6 +2,7 @@
 
 mod digest;
 mod figures;
+mod gpu_hours;
 mod ledger;
 mod lives;
 mod shapes;
@@ -11,8 +12,8 @@ mod warnings;
 
 use digest::Digest;
 pub use figures::Figures;
+pub use gpu_hours::{Down, GpuHours, Idle, Overhead, Slowed};
 use ledger::Ledger;
-pub use ledger::{Down, GpuHours, Idle, Overhead, Slowed};
 pub(crate) use lives::Lives;
 pub use lives::Status;
 pub use shapes::ShapeFigures;
@@ -58,8 +59,8 @@ impl<'a> Measures<'a> {
             warmup: scope.warmup,
             lives: Lives::new(jobs, is_detailed),
             waits: Waits::new(scope.warmup, if is_detailed { jobs } else { 0 }),
-            ledger: Ledger::new(scene.cluster.topology.installed(), scope.warmup),
-            shapes: Shapes::new(&scene.cluster, scope),
+            ledger: Ledger::new(scene, scope.warmup),
+            shapes: Shapes::new(&scene.cluster, scope, scene.empty.has_exclusive()),
             digest: Digest::new(&scene.workload),
         }
     }

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::{Scope, Stopwatch, ratio};
-use crate::cluster::{Cluster, DomainId, Level, Occupancy, Placement};
+use crate::cluster::{Allocation, Cluster, DomainId, Level, Occupancy};
 use crate::fit::{Need, copies_in};
 use crate::sim::{Happening, Observer};
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 
 /// How the free GPUs suited one shape of request.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,7 +24,7 @@ pub struct ShapeFigures {
 struct Tally {
     name: String,
     /// The GPUs in as many copies as fit right now.
-    shaped: u32,
+    shaped: Gpus,
     shaped_time: u128,
     placeable_time: u128,
 }
@@ -34,14 +34,14 @@ struct Tracked<'a> {
     need: &'a Need,
     level: Level,
     /// By domain.
-    copies: Vec<u32>,
+    copies: Vec<Gpus>,
     stale: Vec<DomainId>,
 }
 
 pub(super) struct Shapes<'a> {
     stopwatch: Stopwatch,
     time: u128,
-    free: u32,
+    free: Gpus,
     free_time: u128,
     tallies: Vec<Tally>,
     /// Counting copies tries them out, so it has an occupancy of its own. The default shapes need none.
@@ -49,30 +49,40 @@ pub(super) struct Shapes<'a> {
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(cluster: &Cluster, scope: &'a Scope) -> Self {
+    pub fn new(cluster: &Cluster, scope: &'a Scope, has_exclusive: bool) -> Self {
         let topology = &cluster.topology;
         let names: Vec<&str> = match scope.shapes.is_empty() {
             true => std::iter::once("node").chain(cluster.level_names()).collect(),
             false => scope.shapes.iter().map(|(name, _)| name.as_str()).collect(),
         };
         let tracked = scope.shapes.iter().map(|(_, need)| {
-            let level = need.confinement().unwrap_or(topology.top());
+            // Exclusiveness reaches beyond the nodes that a job takes.
+            let is_local = !has_exclusive && need.exclusive().is_none();
+            let level = need.confinement().filter(|_| is_local).unwrap_or(topology.top());
             Tracked {
                 need,
                 level,
-                copies: vec![0; topology.domains().len()],
+                copies: vec![Gpus::ZERO; topology.domains().len()],
                 stale: topology.domains_of(level).collect(),
             }
         });
-        let empty = Occupancy::new(topology);
+        let empty = Occupancy::new(
+            topology,
+            has_exclusive || scope.shapes.iter().any(|(_, need)| need.exclusive().is_some()),
+        );
         let mut shapes = Self {
             stopwatch: Stopwatch(scope.warmup),
             time: 0,
-            free: 0,
+            free: Gpus::ZERO,
             free_time: 0,
             tallies: names
                 .iter()
-                .map(|&name| Tally { name: name.into(), shaped: 0, shaped_time: 0, placeable_time: 0 })
+                .map(|&name| Tally {
+                    name: name.into(),
+                    shaped: Gpus::ZERO,
+                    shaped_time: 0,
+                    placeable_time: 0,
+                })
                 .collect(),
             tracked: (!scope.shapes.is_empty()).then(|| (empty.clone(), tracked.collect())),
         };
@@ -93,39 +103,41 @@ impl<'a> Shapes<'a> {
     fn advance(&mut self, now: Time) {
         let lap = self.stopwatch.lap(now);
         self.time += lap;
-        self.free_time += lap * u128::from(self.free);
-        for tally in self.tallies.iter_mut().filter(|tally| tally.shaped > 0) {
-            tally.shaped_time += lap * u128::from(tally.shaped);
+        self.free_time += lap * u128::from(self.free.parts());
+        for tally in self.tallies.iter_mut().filter(|tally| tally.shaped > Gpus::ZERO) {
+            tally.shaped_time += lap * u128::from(tally.shaped.parts());
             tally.placeable_time += lap;
         }
     }
 
     fn recount(&mut self, occupancy: &Occupancy) {
-        self.free = occupancy.free_total();
+        self.free = occupancy.amount_total();
         let Some((own, tracked)) = &mut self.tracked else {
             return self
                 .tallies
                 .iter_mut()
                 .zip(occupancy.whole())
-                .for_each(|(tally, &whole)| tally.shaped = whole);
+                .for_each(|(tally, &whole)| tally.shaped = Gpus::whole(whole));
         };
         for (tally, shape) in self.tallies.iter_mut().zip(tracked) {
             shape.stale.sort_unstable();
             shape.stale.dedup();
             for domain in shape.stale.drain(..) {
-                let copies = copies_in(own, shape.need, domain);
-                tally.shaped -=
-                    std::mem::replace(&mut shape.copies[domain.index()], copies) * shape.need.gpus();
-                tally.shaped += copies * shape.need.gpus();
+                let copies = copies_in(own, shape.need, None, domain);
+                tally.shaped =
+                    tally.shaped + copies - std::mem::replace(&mut shape.copies[domain.index()], copies);
             }
         }
     }
 
-    fn touch(&mut self, placement: &Placement, change: impl FnOnce(&mut Occupancy)) {
+    fn change<const TAKE: bool>(&mut self, allocation: &Allocation) {
         let Some((own, tracked)) = &mut self.tracked else { return };
-        change(own);
-        for (home, _) in
-            placement.parts.iter().flat_map(|part| own.topology.split(part.word as usize, part.mask))
+        own.apply::<TAKE>(allocation);
+        for (home, _) in allocation
+            .placement
+            .parts
+            .iter()
+            .flat_map(|part| own.topology.split(part.word as usize, part.mask))
         {
             tracked.iter_mut().for_each(|shape| shape.stale.push(own.topology.ancestor(home, shape.level)));
         }
@@ -136,12 +148,8 @@ impl Observer for Shapes<'_> {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
-            Happening::Started { run, .. } => {
-                self.touch(&run.placement, |own| own.take(&run.placement, run.host))
-            }
-            Happening::Finished { run } => {
-                self.touch(&run.placement, |own| own.release(&run.placement, run.host))
-            }
+            Happening::Started { run, .. } => self.change::<true>(&run.allocation),
+            Happening::Stopped { run, .. } => self.change::<false>(&run.allocation),
             Happening::Settled { occupancy, .. } => {
                 self.advance(now);
                 self.recount(occupancy);

@@ -81,7 +81,7 @@ pub struct Wait {
     pub by_reason: BTreeMap<Reason, f64>,
     /// Of the jobs that have a tenant.
     pub by_tenant: BTreeMap<String, Figures>,
-    /// By GPUs, rounded up to a power of two. CPU jobs are under 0.
+    /// By GPUs, rounded up to a power of two. CPU jobs are under 0, and shares of a GPU under 1.
     pub by_size: BTreeMap<u64, Figures>,
 }
 
@@ -134,7 +134,7 @@ fn wait_figures<'a>(
     let mut by_size = vec![Vec::new(); u32::BITS as usize + 1];
     for (job, wait) in waits {
         all.push(wait);
-        let gpus = workload.gpus(job);
+        let gpus = workload.gpus(job).ceil();
         by_size[if gpus == 0 { 0 } else { gpus.next_power_of_two().ilog2() as usize + 1 }].push(wait);
         if job.tenant != TenantId::NONE {
             by_tenant[job.tenant.index()].push(wait);

@@ -60,7 +60,7 @@ pub(super) struct Waits {
     warmup: Time,
     /// By class.
     clocks: Vec<Clocks>,
-    /// By ticket.
+    /// By ticket. A job that waits again after an eviction is not here: its reasons stop at its first start.
     waiters: Vec<Option<Waiter>>,
     declined: Vec<Ticket>,
     declined_since: Time,
@@ -89,14 +89,18 @@ impl Waits {
         (Reason::ALL.into_iter().zip(self.totals.map(|millis| millis as f64 / 1000.0)).collect(), self.log)
     }
 
-    fn read(&mut self, class: ClassId, now: Time) -> [i64; Reason::ALL.len()] {
+    fn clocks_of(&mut self, class: ClassId, now: Time) -> &mut Clocks {
         if self.clocks.len() <= class.index() {
             self.clocks.resize(
                 class.index() + 1,
                 Clocks { running: Reason::Queue, since: now, totals: Default::default() },
             );
         }
-        self.clocks[class.index()].read(now).map(|time| time.millis() as i64)
+        &mut self.clocks[class.index()]
+    }
+
+    fn read(&mut self, class: ClassId, now: Time) -> [i64; Reason::ALL.len()] {
+        self.clocks_of(class, now).read(now).map(|time| time.millis() as i64)
     }
 
     fn join(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
@@ -108,7 +112,7 @@ impl Waits {
     }
 
     fn change_class(&mut self, ticket: usize, class: ClassId, now: Time) {
-        let Some(mut waiter) = self.waiters[ticket].take() else { return };
+        let Some(mut waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
         let (old, new) = (self.read(waiter.class, now), self.read(class, now));
         waiter.offsets = std::array::from_fn(|reason| waiter.offsets[reason] + old[reason] - new[reason]);
         self.waiters[ticket] = Some(Waiter { class, ..waiter });
@@ -116,7 +120,11 @@ impl Waits {
 
     fn leave(&mut self, ticket: usize, now: Time) {
         self.charge_declined(now);
-        let Some(waiter) = self.waiters[ticket].take().filter(|waiter| waiter.since < now) else { return };
+        let Some(waiter) =
+            self.waiters.get_mut(ticket).and_then(Option::take).filter(|waiter| waiter.since < now)
+        else {
+            return;
+        };
         let clocks = self.read(waiter.class, now);
         let waits: ByReason =
             std::array::from_fn(|reason| Time::from_millis((clocks[reason] + waiter.offsets[reason]) as u64));
@@ -132,7 +140,7 @@ impl Waits {
 
     fn charge_declined(&mut self, now: Time) {
         for ticket in self.declined.drain(..) {
-            if let Some(waiter) = &mut self.waiters[ticket.index()] {
+            if let Some(Some(waiter)) = self.waiters.get_mut(ticket.index()) {
                 let declined = (now - self.declined_since).millis() as i64;
                 waiter.offsets[Reason::Queue as usize] -= declined;
                 waiter.offsets[Reason::Policy as usize] += declined;
@@ -150,15 +158,15 @@ impl Observer for Waits {
             Happening::Moved { ticket, class } => self.change_class(ticket.index(), class, now),
             Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
             Happening::Blamed { class, reason } => {
-                let clocks = &mut self.clocks[class.index()];
+                let clocks = self.clocks_of(class, now);
                 clocks.totals[clocks.running as usize] += now - clocks.since;
                 (clocks.running, clocks.since) = (reason, now);
             }
-            Happening::Settled { declined, .. } => {
+            Happening::Settled { review, .. } => {
                 self.charge_declined(now);
-                self.declined.extend(declined.iter().map(|&(_, ticket)| ticket));
+                self.declined.extend(review.declined.iter().map(|&(_, ticket)| ticket));
             }
-            Happening::Rejected { .. } | Happening::Finished { .. } => {}
+            _ => {}
         }
     }
 }

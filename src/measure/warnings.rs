@@ -22,6 +22,12 @@ pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time, counts: &JobCou
             )
         }),
         doubtful_limits(scene, lives),
+        (lives.killed > 0).then(|| {
+            format!(
+                "the time limit killed {}; they count as finished, and their GPU time as productive",
+                counted(lives.killed, "job")
+            )
+        }),
     ];
     warnings.into_iter().flatten().collect()
 }
@@ -55,7 +61,7 @@ fn growing_queue(scene: &Scene, lives: &Lives) -> Option<String> {
     let mut pools: IndexMap<_, Backlog, FxBuildHasher> = IndexMap::default();
     for (id, job) in scene.workload.arrivals() {
         let Some(wait) = lives.wait(id, job) else { continue };
-        let work = f64::from(scene.workload.gpus(job).max(1)) * job.duration.millis() as f64;
+        let work = scene.workload.gpus(job).number().max(1.0) * job.duration.millis() as f64;
         let pool =
             scene.needs[scene.needs.of(job)].pool(&scene.cluster).map(|pool| pools.entry(pool).or_default());
         for backlog in pool.into_iter().chain([&mut all]) {
@@ -89,7 +95,8 @@ fn growing_queue(scene: &Scene, lives: &Lives) -> Option<String> {
 /// Limits matter only where the scheduler reads them, and has had a choice to make.
 fn doubtful_limits(scene: &Scene, lives: &Lives) -> Option<String> {
     let Scene { workload, discipline, .. } = scene;
-    let uses_limits = discipline.backfill == Backfill::Easy || discipline.order == Order::Sjf;
+    let uses_limits = matches!(discipline.backfill, Backfill::Easy | Backfill::Conservative)
+        || discipline.order == Order::Sjf;
     if !uses_limits || !workload.arrivals().any(|(id, job)| lives.wait(id, job) > Some(Time::ZERO)) {
         return None;
     }
@@ -107,7 +114,7 @@ fn doubtful_limits(scene: &Scene, lives: &Lives) -> Option<String> {
              time_limit, or set workload.estimate"
         ));
     }
-    (overrun > 0).then(|| {
+    (overrun > 0 && !discipline.kills).then(|| {
         let (overrun, all) = (grouped(overrun as u64), counted(all, "job"));
         format!("the time limit is shorter than the run time in {overrun} of {all}, which ran on regardless; a bare limit is in seconds")
     })

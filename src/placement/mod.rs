@@ -1,17 +1,29 @@
 //! Placement policies: the trait, and the built-in ones, which use nothing that an outside policy cannot.
 
 mod best_fit;
+mod census;
+mod context;
+mod event;
+mod fgd;
 mod first_fit;
+mod keep_shapes;
+mod kube;
+mod kueue;
 mod offer;
 mod pack;
 mod random;
 mod registry;
+mod slurm_block;
+mod slurm_tree;
 mod spread;
 
+pub use context::PolicyContext;
+pub use event::{Event, EventKind};
 pub use offer::Offer;
 pub(crate) use registry::{BUILT_IN, DEFAULT, Factory, built_in};
 
 use crate::cluster::Placement;
+use crate::fit::{Need, Tightening};
 
 /// Chooses the nodes of jobs.
 ///
@@ -21,26 +33,22 @@ pub trait Policy {
     /// Places a job that is known to fit, or declines for now with `None`.
     ///
     /// An answer is a proposal. Backfill drops one that would delay the head of the queue, and may then ask again
-    /// with that job's promised GPUs shown as taken.
+    /// with that job's promised GPUs shown as taken. [`observe`](Self::observe) tells what really starts.
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement>;
+
+    /// Adds hard rules of its own to a request, before the run. Rejection, wait reasons, backfill and `capacity`
+    /// all see the tightened request, which they could not if the policy only declined.
+    fn tighten(&self, _need: &Need) -> Tightening {
+        Tightening::default()
+    }
+
+    /// Is told of each job as it arrives, starts and stops.
+    fn observe(&mut self, _event: &Event<'_>) {}
 
     /// Whether its answer depends only on what a job asks for and on what is free, and never on chance, memory or
     /// the job's time limit, tenant, priority or wait. Backfill then asks about one of many equal jobs, and not
     /// about each, which is much faster on a long queue.
     fn treats_equals_alike(&self) -> bool {
         false
-    }
-}
-
-/// What a policy is told as it is built for a run.
-#[derive(Debug)]
-pub struct PolicyContext {
-    pub(crate) seed: u64,
-}
-
-impl PolicyContext {
-    /// The scenario's seed. A policy that draws only from this gives the same run every time.
-    pub fn seed(&self) -> u64 {
-        self.seed
     }
 }

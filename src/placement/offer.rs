@@ -1,10 +1,10 @@
-//! What a policy sees.
+//! What a policy sees when it places a job.
 
 use std::time::Duration;
 
 use super::Policy;
-use crate::cluster::{Cluster, Host, Level, NodeId, Placement};
-use crate::fit::{Fit, Pick, Room};
+use crate::cluster::{Allocation, Cluster, DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
+use crate::fit::{Fit, Need, Pick, Room};
 use crate::units::Time;
 
 /// A job that fits, and a read-only view of the cluster.
@@ -13,6 +13,7 @@ use crate::units::Time;
 pub struct Offer<'a> {
     pub(crate) fit: Fit<'a>,
     pub(crate) cluster: &'a Cluster,
+    pub(crate) now: Time,
     pub(crate) time_limit: Time,
     pub(crate) tenant: &'a str,
     pub(crate) priority: i32,
@@ -20,26 +21,38 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    /// The policy's placement with what it takes of each node's CPUs and memory, or else what is wrong with it.
-    pub(crate) fn put_to(&self, policy: &mut dyn Policy) -> Result<Option<(Placement, Host)>, &'static str> {
-        let Some(mut placement) = policy.place(self) else { return Ok(None) };
-        let host = self.fit.check(&mut placement)?;
-        Ok(Some((placement, host)))
+    /// All that the policy's placement takes, or else what is wrong with it.
+    pub(crate) fn put_to(
+        &self,
+        policy: &mut dyn Policy,
+        serial: u64,
+    ) -> Result<Option<Allocation>, &'static str> {
+        policy.place(self).map(|placement| self.fit.check(placement, serial)).transpose()
     }
 
-    /// The GPUs that the job asks for, in total.
-    pub fn gpus(&self) -> f64 {
-        self.fit.need.gpus().into()
+    /// What the job asks for, with what [`Policy::tighten`] has added.
+    pub fn need(&self) -> &'a Need {
+        self.fit.need
+    }
+
+    /// The nodes and their domains.
+    pub fn hardware(&self) -> Hardware<'a> {
+        Hardware(self.cluster)
+    }
+
+    /// The time since the run began.
+    pub fn now(&self) -> Duration {
+        self.now.into()
     }
 
     /// The run time that the scheduler was told.
     pub fn time_limit(&self) -> Duration {
-        Duration::from_millis(self.time_limit.millis())
+        self.time_limit.into()
     }
 
-    /// How long the job has waited.
+    /// The time since the job arrived.
     pub fn waited(&self) -> Duration {
-        Duration::from_millis(self.waited.millis())
+        self.waited.into()
     }
 
     /// The job's tenant, if it has one.
@@ -58,11 +71,6 @@ impl<'a> Offer<'a> {
         self.fit.level()
     }
 
-    /// The declared levels from the lowest up, and last the whole cluster.
-    pub fn levels(&self) -> impl DoubleEndedIterator<Item = Level> + use<> {
-        (0..=self.cluster.topology.top().index()).map(Level::new)
-    }
-
     /// The room of a level that `pick` prefers. It costs far less than going through [`rooms`](Self::rooms).
     pub fn room(&self, level: Level, pick: Pick) -> Option<Room<'a>> {
         self.fit.room(level, pick)
@@ -78,18 +86,33 @@ impl<'a> Offer<'a> {
         self.fit.rooms(level)
     }
 
+    /// Whether this would be a valid answer.
+    pub fn accepts(&self, placement: &Placement) -> bool {
+        self.fit.check(placement.clone(), 0).is_ok()
+    }
+
     /// A node's wholly free GPUs.
     pub fn free_gpus(&self, node: NodeId) -> u32 {
         self.fit.occupancy.free_on(node)
     }
 
-    /// All of a node's GPUs.
-    pub fn installed_gpus(&self, node: NodeId) -> u32 {
-        self.cluster.topology.gpus(node)
+    /// A domain's wholly free GPUs.
+    pub fn free_gpus_in(&self, domain: DomainId) -> u32 {
+        self.fit.occupancy.free(domain)
     }
 
-    /// A node's name in the scenario.
-    pub fn name(&self, node: NodeId) -> &'a str {
-        self.cluster.nodes.name(node)
+    /// A node's GPUs that jobs have shares of, in the order in which they came into use.
+    pub fn shared_gpus(&self, node: NodeId) -> &'a [SharedGpu] {
+        self.fit.occupancy.open_on(node)
+    }
+
+    /// A node's free CPUs; infinite if it has no limit.
+    pub fn free_cpus(&self, node: NodeId) -> f64 {
+        self.fit.occupancy.host(node).cpu_count()
+    }
+
+    /// A node's free memory in bytes; infinite if it has no limit.
+    pub fn free_memory(&self, node: NodeId) -> f64 {
+        self.fit.occupancy.host(node).bytes()
     }
 }

@@ -6,7 +6,7 @@ use crate::{Offer, Placement, Policy, PolicyContext};
 pub(super) struct Random(Stream);
 
 impl Random {
-    pub fn new(context: &PolicyContext) -> Self {
+    pub fn new(context: &PolicyContext<'_>) -> Self {
         Self(Stream::new(context.seed(), &["placement", "random"]))
     }
 }

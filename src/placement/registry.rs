@@ -3,21 +3,27 @@
 use std::sync::Arc;
 
 use super::best_fit::BestFit;
+use super::fgd::Fgd;
 use super::first_fit::FirstFit;
+use super::keep_shapes::KeepShapes;
+use super::kube::Kube;
+use super::kueue::Kueue;
 use super::pack::Pack;
 use super::random::Random;
+use super::slurm_block::SlurmBlock;
+use super::slurm_tree::SlurmTree;
 use super::spread::Spread;
 use super::{Policy, PolicyContext};
 use crate::error::{Error, Result};
 use crate::wording::{quoted, suggestion};
 
 /// Every run gets a fresh policy.
-pub(crate) type Factory = Arc<dyn Fn(&PolicyContext) -> Box<dyn Policy> + Send + Sync>;
+pub(crate) type Factory = Arc<dyn Fn(&PolicyContext<'_>) -> Result<Box<dyn Policy>> + Send + Sync>;
 
 pub(crate) struct BuiltIn {
     pub name: &'static str,
     pub description: &'static str,
-    build: fn(&PolicyContext) -> Box<dyn Policy>,
+    build: fn(&PolicyContext<'_>) -> Result<Box<dyn Policy>>,
 }
 
 pub(crate) const DEFAULT: &str = "pack";
@@ -26,31 +32,75 @@ pub(crate) const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: "pack",
         description: "The tightest domain of the lowest level that holds the job; keeps empty racks whole",
-        build: |_| Box::new(Pack),
+        build: |_| Ok(Box::new(Pack)),
     },
     BuiltIn {
         name: "first-fit",
         description: "The first nodes that fit, in file order",
-        build: |_| Box::new(FirstFit),
+        build: |_| Ok(Box::new(FirstFit)),
     },
     BuiltIn {
         name: "best-fit",
         description: "The nodes with the fewest free GPUs that fit",
-        build: |_| Box::new(BestFit),
+        build: |_| Ok(Box::new(BestFit)),
     },
-    BuiltIn { name: "spread", description: "The nodes with the most free GPUs", build: |_| Box::new(Spread) },
+    BuiltIn {
+        name: "spread",
+        description: "The nodes with the most free GPUs",
+        build: |_| Ok(Box::new(Spread)),
+    },
     BuiltIn {
         name: "random",
         description: "Any nodes that fit, drawn from the seed",
-        build: |context| Box::new(Random::new(context)),
+        build: |context| Ok(Box::new(Random::new(context))),
+    },
+    BuiltIn {
+        name: "slurm-tree",
+        description: "Slurm's topology/tree: the tightest leaf, or else the largest leaves of the tightest switch",
+        build: |_| Ok(Box::new(SlurmTree)),
+    },
+    BuiltIn {
+        name: "slurm-block",
+        description: "Slurm's topology/block: a job waits until it fits in as few blocks as it must",
+        build: |context| Ok(Box::new(SlurmBlock::new(context)?)),
+    },
+    BuiltIn {
+        name: "kueue",
+        description: "Kueue's topology-aware scheduling: required, preferred, unconstrained and slices",
+        build: |context| Ok(Box::new(Kueue::new(context))),
+    },
+    BuiltIn {
+        name: "kube-least",
+        description: "kube-scheduler's default: the node with the least CPU and memory allocated",
+        build: |context| Ok(Box::new(Kube::new(context, false)?)),
+    },
+    BuiltIn {
+        name: "kube-most",
+        description: "kube-scheduler's MostAllocated",
+        build: |context| Ok(Box::new(Kube::new(context, true)?)),
+    },
+    BuiltIn {
+        name: "fgd",
+        description: "Fragmentation gradient descent, which knows the workload's mix in advance",
+        build: |context| Ok(Box::new(Fgd::new(context)?)),
+    },
+    BuiltIn {
+        name: "keep-shapes",
+        description: "Whatever costs least to the shapes that have been asked for so far",
+        build: |context| Ok(Box::new(KeepShapes::new(context))),
     },
 ];
 
-pub(crate) fn built_in(name: &str) -> Result<Factory> {
+/// `tables` are the other names that the user may have meant.
+pub(crate) fn built_in(name: &str, tables: &[String]) -> Result<Factory> {
     match BUILT_IN.iter().find(|policy| policy.name == name) {
         Some(policy) => Ok(Arc::new(policy.build)),
         None => {
-            let known: Vec<_> = BUILT_IN.iter().map(|policy| policy.name).collect();
+            let known: Vec<_> = BUILT_IN
+                .iter()
+                .map(|policy| policy.name)
+                .chain(tables.iter().map(String::as_str).filter(|table| *table != name))
+                .collect();
             let error = Error::new(format!("no placement policy is called {}", quoted(name)));
             Err(error.help(suggestion(name, "policies", &known)))
         }

@@ -29,7 +29,7 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
     }
     let stages = [
         (in_service, "in service", "down"),
-        (free, "free", "allocated to jobs"),
+        (free, "free", "allocated to jobs, or outside its partition"),
         (matching, "matching", "of another model, labels or place"),
         (shaped, "shaped", "not in its shape, or without its CPUs and memory"),
         (unreserved, "unreserved", "reserved for other tenants"),

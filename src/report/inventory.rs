@@ -17,27 +17,27 @@ pub(crate) struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(setup: &'a Setup) -> Self {
-        let cluster = &setup.scene.cluster;
+    pub fn new(setup: &'a Setup, warnings: &'a [String]) -> Self {
+        let cluster = &setup.cluster;
         let mut domains = IndexMap::new();
         cluster
             .domain_counts
             .iter()
             .for_each(|(table, count)| *domains.entry(table.as_str()).or_default() += count);
         let (nodes, gpus) = (cluster.nodes.len(), cluster.topology.installed());
-        Self { nodes, gpus, domains, jobs: setup.scene.workload.jobs.len(), warnings: &setup.warnings }
+        Self { nodes, gpus, domains, jobs: setup.workload.jobs.len(), warnings }
     }
 }
 
 pub(crate) fn text(setup: &Setup) -> String {
-    let Inventory { nodes, gpus, domains, jobs, .. } = Inventory::new(setup);
+    let Inventory { nodes, gpus, domains, jobs, .. } = Inventory::new(setup, &[]);
     let mut lines = vec![format!(
         "The scenario is valid: {} on {}, and {}.",
         counted(gpus, "GPU"),
         counted(nodes, "node"),
         counted(jobs, "job")
     )];
-    let nodes = &setup.scene.cluster.nodes;
+    let nodes = &setup.cluster.nodes;
     for group in &nodes.groups {
         let model =
             group.model.map(|model| format!(" of {} × {}", group.gpus, model_text(&nodes.models[model])));

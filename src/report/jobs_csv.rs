@@ -24,7 +24,7 @@ pub(super) fn write(recording: &Recording, file: &mut dyn Write) -> io::Result<(
         hosts.clear();
         hostlist::compress(job.hosts().map(|(name, _)| name), &mut hosts);
         cells.text(&hosts)?;
-        cells.text("0")?;
+        cells.writer.write_field(itoa::Buffer::new().format(job.restarts()))?;
         job.waits().into_iter().try_for_each(|wait| cells.seconds(Some(wait)))?;
         cells.writer.write_record(None::<&str>)?;
     }

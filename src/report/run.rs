@@ -1,6 +1,7 @@
 //! The summary of a run on one screen, answer first.
 
 use super::phrases::{amount, length, obstacle, percent};
+use crate::fit::Reason;
 use crate::measure::{Figures, Summary, ratio};
 use crate::study::Setup;
 use crate::units::Time;
@@ -28,21 +29,24 @@ fn shares(mut entries: Vec<(f64, String)>, whole: f64) -> impl Iterator<Item = S
 
 fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     let (hours, warmup) = (&summary.gpu_hours, setup.scope.warmup);
-    let installed = counted(setup.scene.cluster.topology.installed(), "installed GPU");
+    let installed = counted(setup.cluster.topology.installed(), "installed GPU");
     let span = length(summary.end).saturating_sub(warmup);
     let after = if warmup > Time::ZERO { format!(", after a warm-up of {warmup}") } else { String::new() };
     let used =
-        amount((summary.goodput * f64::from(setup.scene.cluster.topology.installed()) * 10.0).round() / 10.0);
+        amount((summary.goodput * f64::from(setup.cluster.topology.installed()) * 10.0).round() / 10.0);
     let answer = format!(
         "Of {installed}, {used} ({}) did useful work on average over {span}{after}.",
         percent(summary.goodput)
     );
-    let idle = hours
-        .idle
-        .by_reason
-        .iter()
-        .map(|(&reason, &hours)| (hours, format!("idle while a job waited: {}", obstacle(reason))));
-    let entries = idle.chain([(hours.idle.no_demand, "idle: no job was waiting".to_owned())]);
+    let idle = hours.idle.by_reason.iter().map(|(&reason, &hours)| match reason {
+        Reason::Reserved => (hours, "idle: held by a reservation, or kept clear for one".to_owned()),
+        _ => (hours, format!("idle while a job waited: {}", obstacle(reason))),
+    });
+    let entries = idle.chain([
+        (hours.idle.no_demand, "idle: no job was waiting".to_owned()),
+        (hours.slowed.sharing, "slowed: waiting for a turn on a time-sliced GPU".to_owned()),
+        (hours.overhead.lost, "lost: the work of jobs that were evicted".to_owned()),
+    ]);
     std::iter::once(answer).chain(shares(entries.collect(), hours.installed)).collect()
 }
 

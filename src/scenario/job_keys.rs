@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use toml::Table;
 
+use super::request::{Request, parse_needs, parse_span};
 use super::unknown::{is_unsupported_job_key, misplaced, not_supported, unknown};
 use super::values::{name, scalar};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::units::{Bytes, Cpus, Time, parse_number, parse_whole};
+use crate::units::{Time, parse_whole};
 use crate::wording::quoted;
 
 macro_rules! job_keys {
@@ -36,17 +37,24 @@ job_keys! {
     TimeLimit "time_limit" "The run time that the scheduler is told",
     Tenant "tenant" "Who it belongs to",
     Priority "priority" "Higher goes first; default 0",
-    Gpus "gpus" "GPUs in total; default 1, and 0 for a CPU job",
+    Gpus "gpus" "GPUs in total; default 1. Below 1 it is a share of one GPU, and 0 is a CPU job",
     Nodes "nodes" "Spread it over exactly this many nodes",
-    Cpus "cpus" "CPUs in total, split evenly over its nodes",
-    Memory "memory" "Memory in total, split evenly over its nodes, as in \"512GiB\"",
+    GpusPerTask "gpus_per_task" "Split it into tasks of this many GPUs, any number to a node",
+    Cpus "cpus" "CPUs in total, split evenly over its nodes or tasks",
+    Memory "memory" "Memory in total, split evenly over its nodes or tasks, as in \"512GiB\"",
     Gpu "gpu" "Allowed GPU models, as in \"H100|H200\"",
+    GpuMemory "gpu_memory" "The least memory of each of its GPUs, as in \"80GB\"",
+    Mig "mig" "A MIG profile, as in \"3g.40gb\"",
     Needs "needs" "Labels that its nodes must have, as in \"driver=570,nic=cx7\"",
     On "on" "Only nodes of this place, as in \"gb[1-4],rack3\"",
+    Partition "partition" "Only nodes of this partition, in whose queue it waits",
     Within "within" "A network level: all its nodes lie in one domain of it",
     Prefer "prefer" "A network level: one domain of it if possible, and wider if not",
-    Segment "segment" "Its nodes come in groups of this many, each inside one domain",
+    Span "span" "At most so many domains of a level, as in \"leaf:2\"",
+    RelaxAfter "relax_after" "After this wait, within and span are only preferred",
+    Segment "segment" "Its nodes or tasks come in groups of this many, each inside one domain",
     SegmentWithin "segment_within" "The level of those domains; default: the lowest declared",
+    Exclusive "exclusive" "A level, or \"node\": it shares no domain of it with another job",
 }
 
 impl JobKey {
@@ -73,51 +81,10 @@ impl JobKey {
 
     pub fn is_text(self) -> bool {
         use JobKey::*;
-        matches!(self, Tenant | Gpu | Needs | On | Within | Prefer | SegmentWithin)
-    }
-}
-
-/// What a job asks of the cluster, with its names still as text.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Request {
-    pub gpus: Option<u32>,
-    pub nodes: Option<u32>,
-    pub cpus: Option<Cpus>,
-    pub memory: Option<Bytes>,
-    pub gpu: Option<Arc<str>>,
-    pub needs: Option<Arc<str>>,
-    pub on: Option<Arc<str>>,
-    pub within: Option<Arc<str>>,
-    pub prefer: Option<Arc<str>>,
-    pub segment: Option<u32>,
-    pub segment_within: Option<Arc<str>>,
-}
-
-impl Request {
-    pub fn of_gpus(gpus: u32) -> Self {
-        Self { gpus: Some(gpus), ..Self::default() }
-    }
-
-    pub fn gpus(&self) -> u32 {
-        self.gpus.unwrap_or(1)
-    }
-
-    /// This request, with every key that `changes` has taken from there.
-    pub fn with(&self, changes: &Self) -> Self {
-        macro_rules! overlay {
-            ($($field:ident)*) => { Self { $($field: changes.$field.as_ref().or(self.$field.as_ref()).cloned()),* } };
-        }
-        overlay!(gpus nodes cpus memory gpu needs on within prefer segment segment_within)
-    }
-
-    pub fn models(&self) -> Option<impl Iterator<Item = &str>> {
-        self.gpu.as_deref().map(|models| models.split('|').map(str::trim))
-    }
-
-    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        let pairs =
-            self.needs.iter().flat_map(|needs| needs.split(',')).filter_map(|pair| pair.split_once('='));
-        pairs.map(|(label, value)| (label.trim(), value.trim()))
+        matches!(
+            self,
+            Tenant | Gpu | Mig | Needs | On | Partition | Within | Prefer | Span | SegmentWithin | Exclusive
+        )
     }
 }
 
@@ -158,7 +125,14 @@ impl JobKeys {
             JobKey::TimeLimit => self.time_limit = Some(text.parse()?),
             JobKey::Tenant => self.tenant = Some(text.into()),
             JobKey::Priority => self.priority = Some(parse_priority(text)?),
-            JobKey::Gpus => request.gpus = Some(parse_gpus(text)?),
+            JobKey::Gpus => request.gpus = Some(text.parse()?),
+            JobKey::GpusPerTask => request.gpus_per_task = Some(parse_nodes(text)?),
+            JobKey::GpuMemory => request.gpu_memory = Some(text.parse()?),
+            JobKey::Mig => request.mig = Some(text.into()),
+            JobKey::Partition => request.partition = Some(text.into()),
+            JobKey::Span => request.span = Some(parse_span(text)?),
+            JobKey::RelaxAfter => request.relax_after = Some(text.parse()?),
+            JobKey::Exclusive => request.exclusive = Some(text.into()),
             JobKey::Nodes => request.nodes = Some(parse_nodes(text)?),
             JobKey::Cpus => request.cpus = Some(text.parse()?),
             JobKey::Memory => request.memory = Some(text.parse()?),
@@ -174,17 +148,6 @@ impl JobKeys {
     }
 }
 
-pub(super) fn parse_gpus(text: &str) -> Result<u32> {
-    let gpus = parse_whole(text).map_err(|error| match parse_number(text) {
-        Ok(share) if share < 1.0 => {
-            Error::new("shares of a GPU are not supported yet").help("ask for a whole number of GPUs")
-        }
-        _ => error,
-    })?;
-    limits::GPUS.check(gpus)?;
-    Ok(gpus as u32)
-}
-
 fn parse_nodes(text: &str) -> Result<u32> {
     match parse_whole(text)? {
         0 => Err(Error::new("this must be at least 1")),
@@ -198,13 +161,4 @@ fn parse_priority(text: &str) -> Result<i32> {
         Error::new(format!("{} is not a priority", quoted(text)))
             .help("write a whole number from -2147483648 to 2147483647")
     })
-}
-
-fn parse_needs(text: &str) -> Result<Arc<str>> {
-    let is_pair = |pair: &str| pair.split_once('=').is_some_and(|(label, _)| !label.trim().is_empty());
-    if text.split(',').all(is_pair) {
-        return Ok(text.into());
-    }
-    Err(Error::new(format!("{} is not a list of labels and values", quoted(text)))
-        .help("write it as in \"driver=570,nic=cx7\""))
 }

@@ -5,10 +5,11 @@ use toml::{Table, Value};
 use super::layer::Layer;
 
 /// Two ways of saying the same thing in one table. A layer that uses one drops the other from those before it.
-const RIVALS: [(&str, [&str; 2]); 4] = [
+const RIVALS: [(&str, [&str; 2]); 5] = [
     ("nodes", ["count", "names"]),
     ("network", ["size", "domains"]),
     ("site", ["size", "domains"]),
+    ("partition", ["size", "domains"]),
     ("duration", ["exponential", "median"]),
 ];
 
@@ -38,6 +39,14 @@ fn merge<'a>(base: &mut Table, over: &'a Table, path: &mut Vec<&'a str>, key_len
 }
 
 fn drop_rivals(base: &mut Table, over: &Table, path: &[&str]) {
+    let changes =
+        |key| over.get(key).is_some_and(|value| base.get(key).is_some_and(|before| before != value));
+    // A setting of one choice goes when another is made.
+    match *path {
+        ["nodes", _] if changes("sharing") => base.retain(|name, _| name != "replicas"),
+        ["scheduler"] | ["policies", _] if changes("placement") => base.retain(|name, _| name != "options"),
+        _ => {}
+    }
     let ([kind, _] | ["generate", _, kind]) = *path else { return };
     for (_, [one, other]) in RIVALS.into_iter().filter(|(table, _)| *table == kind) {
         if over.contains_key(one) {

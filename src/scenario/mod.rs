@@ -3,17 +3,21 @@
 mod job_keys;
 mod layer;
 mod merge;
+mod request;
+mod rules;
 mod tables;
 mod unknown;
 mod values;
 
 use std::path::Path;
 
-pub(crate) use job_keys::{JobKey, JobKeys, Request};
+pub(crate) use job_keys::{JobKey, JobKeys};
 use layer::Layer;
+pub(crate) use request::Request;
+pub(crate) use rules::*;
 pub(crate) use tables::*;
-pub(crate) use unknown::is_unsupported_job_key;
-pub(crate) use values::{Count, Factor, Length, Sizes, Text, Until};
+pub(crate) use unknown::{explain, is_unsupported_job_key};
+pub(crate) use values::{Amount, Count, Factor, Length, Sizes, Text, Until};
 
 use crate::error::{Error, Result};
 
@@ -60,6 +64,24 @@ impl Scenario {
     pub fn set(mut self, key: &str, value: &str) -> Result<Self> {
         self.layers.push(Layer::from_assignment(key, value)?);
         Ok(self)
+    }
+
+    /// Chooses a `[policies]` table, or else a placement policy, as `--policy` does.
+    ///
+    /// A table's keys win over those of `[scheduler]` in the files, and lose to overrides.
+    pub fn policy(mut self, name: &str) -> Self {
+        let merged = merge::merged(&self.layers);
+        let Some(table) = merged.get("policies").and_then(|policies| policies.get(name)) else {
+            return self.set_text("--policy", &["scheduler", "placement"], name);
+        };
+        let after_files = self.layers.partition_point(|layer| layer.key.is_empty());
+        if table.is_table() {
+            self.layers.insert(
+                after_files,
+                Layer::from_value(format!("[policies.{name}]"), vec!["scheduler".to_owned()], table.clone()),
+            );
+        }
+        self
     }
 
     /// Overrides one key with text that is never read as TOML, on behalf of a flag.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::job_keys::JobKey;
+use super::rules::{ReservationTable, SchedulerTable, TenantTable};
 use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, TimeOfDay, Until};
 use crate::units::{Bytes, Cpus, Frequency, Power, Time};
 
@@ -40,6 +41,18 @@ pub(crate) struct Document {
     /// Sites. A job stays inside one.
     #[serde(default)]
     pub site: IndexMap<String, DomainTable>,
+    /// Sets of nodes, each with a queue of its own. They may overlap.
+    #[serde(default)]
+    pub partition: IndexMap<String, DomainTable>,
+    /// Quotas, and shares of the cluster.
+    #[serde(default)]
+    pub tenants: IndexMap<String, TenantTable>,
+    /// Nodes that are held for one tenant.
+    #[serde(default)]
+    pub reservations: IndexMap<String, ReservationTable>,
+    /// Named sets of scheduler keys, for --policy.
+    #[serde(default)]
+    pub policies: IndexMap<String, SchedulerTable>,
     /// How jobs are ordered, backfilled and placed.
     #[serde(default)]
     pub scheduler: SchedulerTable,
@@ -91,6 +104,24 @@ pub(crate) struct NodeTable {
     /// What jobs can ask for with needs.
     #[serde(default)]
     pub labels: IndexMap<String, Text>,
+    /// How jobs that ask for part of a GPU share one; default "none".
+    pub sharing: Option<SharingMode>,
+    /// How many jobs a time-sliced GPU takes.
+    pub replicas: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SharingMode {
+    /// Each takes a whole GPU.
+    #[default]
+    None,
+    /// The shares on one GPU add up to at most 1.
+    Fraction,
+    /// Each takes one of replicas slots, and all slow down if their shares add up to more than 1.
+    TimeSlice,
+    /// Each takes a position of its MIG profile.
+    Mig,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -102,42 +133,6 @@ pub(crate) struct DomainTable {
     pub size: Option<Count>,
     /// Lists the domains instead, each with its place.
     pub domains: Option<IndexMap<String, Text>>,
-}
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct SchedulerTable {
-    /// The policy that chooses nodes; default "pack". `rackwise policies` lists them.
-    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random"]))]
-    pub placement: Option<Text>,
-    /// The order of the queue, after priority; default "fifo".
-    pub order: Option<Order>,
-    /// What may start behind a job that cannot; default "easy".
-    pub backfill: Option<Backfill>,
-    /// A pass stops once it has left this many jobs waiting; default 1000.
-    pub depth: Option<Count>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Order {
-    /// Earliest arrival first.
-    #[default]
-    Fifo,
-    /// Shortest time limit first.
-    Sjf,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Backfill {
-    /// Any job that does not delay the head's promised start.
-    #[default]
-    Easy,
-    /// Nothing.
-    None,
-    /// Every job that fits.
-    Greedy,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -167,6 +162,8 @@ pub(crate) enum TraceFormat {
     Csv,
     /// The Standard Workload Format. A processor is one GPU.
     Swf,
+    /// A pod list of Alibaba's openb trace.
+    Openb,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -241,9 +238,9 @@ fn add_keys(schema: &mut Schema, wanted: fn(JobKey) -> bool) {
     let properties = table.entry("properties").or_insert(json!({}));
     for &key in JobKey::ALL.iter().filter(|key| wanted(**key)) {
         let types = match key {
-            JobKey::Gpus | JobKey::Nodes | JobKey::Segment | JobKey::Priority => json!("integer"),
-            JobKey::Cpus => json!("number"),
-            JobKey::Memory => json!("string"),
+            JobKey::GpusPerTask | JobKey::Nodes | JobKey::Segment | JobKey::Priority => json!("integer"),
+            JobKey::Gpus | JobKey::Cpus => json!("number"),
+            JobKey::Memory | JobKey::GpuMemory => json!("string"),
             _ => json!(["string", "number"]),
         };
         if properties.get(key.name()).is_none() {

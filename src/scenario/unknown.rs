@@ -3,24 +3,18 @@
 use crate::error::Error;
 use crate::wording::{quoted, suggestion};
 
-const UNSUPPORTED_JOB_KEYS: &str = "gpus_per_task gpu_memory mig dataset partition span relax_after exclusive \
-    profile grow_after grow_by recorded_wait";
+const UNSUPPORTED_JOB_KEYS: &str = "dataset profile grow_after grow_by recorded_wait";
 
 /// Names that the format reserves, by the top-level table that they appear in.
 fn unsupported(table: &str) -> &'static str {
     match table {
-        "" => {
-            "power cooling storage partition profiles services contracts policies tenants reservations events \
-             failures failover checks"
-        }
-        "nodes" => "base_power sharing replicas installed qualified retired price",
+        "" => "power cooling storage profiles services contracts events failures failover checks",
+        "nodes" => "base_power installed qualified retired price",
         "network" => "bandwidth uplink",
         "site" => "transfer",
         "workload" => "resample",
-        "scheduler" => {
-            "interval preemption overrun power cooling relocate half_life weights options fair-share multifactor \
-             conservative"
-        }
+        "scheduler" | "policies" => "power cooling relocate",
+        "reservations" => "gpus within protect",
         _ => "",
     }
 }
@@ -51,7 +45,7 @@ pub(super) fn misplaced(name: &str) -> Option<Error> {
 }
 
 /// Rewords serde's complaint. It puts the offending name and then the known ones in backquotes.
-pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Error {
+pub(crate) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Error {
     let path: Vec<String> = error.path().iter().map(ToString::to_string).collect();
     let path: Vec<&str> = path.iter().map(String::as_str).collect();
     let message = error.inner().message();
@@ -71,7 +65,7 @@ pub(super) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
             Error::new(format!("the key {} is missing", quoted(name)))
                 .help(format!("add {name} = … to this table"))
         }
-        _ if message.starts_with("invalid type") => Error::from_lines(message)
+        _ if message.starts_with("invalid type: sequence") && path.len() == 1 => Error::from_lines(message)
             .help("each table has a name and single brackets, as in [nodes.gb] or [jobs.train]"),
         _ => Error::from_lines(message),
     };

@@ -7,15 +7,18 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use toml::{Table, Value};
 
-use super::job_keys::parse_gpus;
 use super::unknown::unknown;
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Cpus, Frequency, Power, Time, parse_number, parse_whole};
+use crate::units::{Bytes, Cpus, Frequency, Gpus, Power, Time, parse_number, parse_whole};
 use crate::wording::quoted;
 
 /// A whole number that is not negative.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Count(pub u64);
+
+/// Any amount of GPUs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Amount(pub Gpus);
 
 /// A number above 0.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +48,7 @@ pub(crate) struct TimeOfDay(pub Time);
 
 /// Job sizes in GPUs, each with its weight.
 #[derive(Clone, Debug)]
-pub(crate) struct Sizes(pub Vec<(u32, f64)>);
+pub(crate) struct Sizes(pub Vec<(Gpus, f64)>);
 
 /// A length of time, or a distribution of them.
 #[derive(Clone, Copy, Debug)]
@@ -116,11 +119,20 @@ fn read_time_of_day(value: &Value) -> Result<TimeOfDay> {
 }
 
 fn read_sizes(value: &Value) -> Result<Sizes> {
-    let Value::Table(weights) = value else { return Ok(Sizes(vec![(parse_gpus(&scalar(value)?)?, 1.0)])) };
+    let Value::Table(weights) = value else { return Ok(Sizes(vec![(parsed(value)?, 1.0)])) };
     let mut sizes = Vec::new();
     for (gpus, weight) in weights {
-        let size = (parse_gpus(gpus)?, parse_number(&scalar(weight)?)?);
-        sizes.extend((size.1 > 0.0).then_some(size));
+        // To TOML, the key of `0.5 = 3` is a key 5 in a table 0.
+        let entries = match weight {
+            Value::Table(shares) => {
+                shares.iter().map(|(digits, weight)| (format!("{gpus}.{digits}"), weight)).collect()
+            }
+            weight => vec![(gpus.clone(), weight)],
+        };
+        for (gpus, weight) in entries {
+            let size = (gpus.parse::<Gpus>()?, parse_number(&scalar(weight)?)?);
+            sizes.extend((size.1 > 0.0).then_some(size));
+        }
     }
     if !sizes.iter().map(|size| size.1).sum::<f64>().is_normal() {
         return Err(
@@ -191,13 +203,14 @@ value_type! {
     Power, parsed, { "type": "string", "examples": ["700W"] };
     Frequency, parsed, { "type": "string", "examples": ["12/h"] };
     Count, |value| parse_whole(&scalar(value)?).map(Count), { "type": "integer", "minimum": 0 };
+    Amount, |value| Gpus::parse_amount(&scalar(value)?).map(Amount), { "type": "number", "minimum": 0 };
     Factor, |value| number_where(value, |x| x > 0.0, "above 0").map(Factor), { "type": "number", "exclusiveMinimum": 0 };
     Share, |value| number_where(value, |x| x <= 1.0, "from 0 to 1").map(Share), { "type": "number", "minimum": 0, "maximum": 1 };
     Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
     Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };
     TimeOfDay, read_time_of_day, { "type": "string", "examples": ["14h", "14:30"] };
     Until, read_until, { "type": ["string", "number"], "examples": ["30d", "last-submit"] };
-    Sizes, read_sizes, { "type": ["integer", "object"], "additionalProperties": { "type": "number", "minimum": 0 } };
+    Sizes, read_sizes, { "type": ["number", "object"], "additionalProperties": { "type": ["number", "object"], "minimum": 0 } };
     Length, read_length, {
         "type": ["string", "number", "object"],
         "properties": {

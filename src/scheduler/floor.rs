@@ -1,63 +1,144 @@
 //! The running jobs and what they leave free, with counters that tell a cached answer when it is stale.
 
-use crate::cluster::{Cluster, Host, Occupancy, Part, Placement};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::Scene;
+use crate::cluster::{Allocation, Occupancy, Part};
+use crate::rules::Usage;
 use crate::slab::Slab;
-use crate::units::Time;
-use crate::workload::JobId;
+use crate::units::{Gpus, Time};
+use crate::workload::{JobId, TenantId};
 
 /// How many freed parts are remembered. Beyond this, asking afresh is cheaper than going through them.
 const RECENT: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Stands for a job while it runs. These are small numbers, and are used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RunId(pub(super) u32);
+
+impl RunId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Run {
     pub job: JobId,
-    pub placement: Placement,
-    /// On each node.
-    pub host: Host,
+    pub tenant: TenantId,
+    pub allocation: Allocation,
+    pub start: Time,
     /// When its time limit is up.
     pub expected_end: Time,
 }
 
+/// Lowest priority, latest start, last in the input.
+type EvictionKey = (i32, Reverse<Time>, Reverse<u32>, RunId);
+
 #[derive(Clone)]
-pub(crate) struct Floor {
+pub(crate) struct Floor<'a> {
+    pub scene: &'a Scene,
     pub occupancy: Occupancy,
+    usage: Usage,
     runs: Slab<Run>,
-    /// How many jobs have started.
+    /// By run: whether it holds its GPUs.
+    is_present: Vec<bool>,
+    /// Kept only with preemption.
+    by_eviction: BTreeSet<EvictionKey>,
+    /// How many jobs have started, or been thought away.
     pub(super) taken: u64,
     /// How many parts of placements have been freed.
     pub(super) freed: u64,
     recently_freed: Vec<Part>,
+    serial: u64,
 }
 
-impl Floor {
-    pub fn new(cluster: &Cluster) -> Self {
-        let occupancy = Occupancy::new(&cluster.topology);
-        Self { occupancy, runs: Slab::default(), taken: 0, freed: 0, recently_freed: Vec::new() }
+impl<'a> Floor<'a> {
+    pub fn new(scene: &'a Scene) -> Self {
+        Self {
+            scene,
+            occupancy: scene.empty.clone(),
+            usage: Usage::new(&scene.rules.tenants),
+            runs: Slab::default(),
+            is_present: Vec::new(),
+            by_eviction: BTreeSet::new(),
+            taken: 0,
+            freed: 0,
+            recently_freed: Vec::new(),
+            serial: 0,
+        }
     }
 
     pub fn start(&mut self, run: Run) -> RunId {
-        self.occupancy.take(&run.placement, run.host);
+        let id = RunId(self.runs.insert(run));
+        if id.index() == self.is_present.len() {
+            self.is_present.push(false);
+        }
+        self.set_present::<true>(id);
         self.taken += 1;
-        RunId(self.runs.insert(run))
+        if self.scene.discipline.preempts {
+            self.by_eviction.insert(self.eviction_key(id));
+        }
+        id
     }
 
     /// The run stays readable until the next start.
     pub fn end(&mut self, id: RunId) {
-        let run = &self.runs[id.0];
-        self.occupancy.release(&run.placement, run.host);
+        self.set_present::<false>(id);
+        if self.scene.discipline.preempts {
+            self.by_eviction.remove(&self.eviction_key(id));
+        }
         if self.recently_freed.len() > RECENT {
             self.recently_freed.clear();
         }
-        self.recently_freed.extend_from_slice(&run.placement.parts);
-        self.freed += run.placement.parts.len() as u64;
+        let parts = &self.runs[id.0].allocation.placement.parts;
+        self.recently_freed.extend_from_slice(parts);
+        self.freed += parts.len() as u64;
         self.runs.vacate(id.0);
+    }
+
+    /// Takes or gives back a run's GPUs, and tells no cache. Preemption tries things out with it.
+    pub(super) fn set_present<const TAKE: bool>(&mut self, id: RunId) {
+        let run = &self.runs[id.0];
+        self.occupancy.apply::<TAKE>(&run.allocation);
+        self.usage.change::<TAKE>(&self.scene.rules.tenants, run.tenant, run.allocation.charge);
+        self.is_present[id.index()] = TAKE;
     }
 
     pub fn run(&self, id: RunId) -> &Run {
         &self.runs[id.0]
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = (RunId, &Run)> {
+        (0..)
+            .zip(&self.is_present)
+            .filter(|(_, is_present)| **is_present)
+            .map(|(id, _)| (RunId(id), &self.runs[id]))
+    }
+
+    /// Each with its priority.
+    pub(super) fn in_eviction_order(&self) -> impl Iterator<Item = (RunId, i32)> {
+        self.by_eviction.iter().map(|&(priority, .., id)| (id, priority))
+    }
+
+    fn eviction_key(&self, id: RunId) -> EvictionKey {
+        let job = self.scene.workload.job(self.run(id).job);
+        (job.priority, Reverse(self.run(id).start), Reverse(job.position), id)
+    }
+
+    pub(super) fn usage(&self) -> &Usage {
+        &self.usage
+    }
+
+    pub fn headroom(&self, tenant: TenantId) -> Gpus {
+        self.usage.headroom(&self.scene.rules.tenants, tenant)
+    }
+
+    /// An id for a GPU that is about to be shared.
+    pub fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 
     /// What has been freed since `freed` had this value, unless that is too long ago.

@@ -12,9 +12,17 @@ use crate::workload::JobId;
 pub(super) struct Key(u128);
 
 impl Key {
-    pub fn new(priority: i32, length: Time, job: JobId) -> Self {
-        let rank = priority.abs_diff(i32::MAX);
-        Self(u128::from(rank) << 96 | u128::from(length.millis()) << 32 | job.index() as u128)
+    /// `rank` orders jobs of one priority.
+    pub fn new(priority: i32, rank: u64, job: JobId) -> Self {
+        Self(u128::from(priority.abs_diff(i32::MAX)) << 96 | job.index() as u128).with_rank(rank)
+    }
+
+    pub fn rank(self) -> u64 {
+        (self.0 >> 32) as u64
+    }
+
+    pub fn with_rank(self, rank: u64) -> Self {
+        Self(self.0 & !(u128::from(u64::MAX) << 32) | u128::from(rank) << 32)
     }
 
     pub fn job(self) -> JobId {
@@ -88,26 +96,28 @@ impl Lines {
         (line != EMPTY).then_some(Ticket(line.0))
     }
 
-    /// The first job behind `after` whose time limit is at most `longest`.
-    pub fn next(&self, line: Line, after: Key, longest: Time) -> Option<Ticket> {
+    /// The first job that `is_behind` some place, and whose time limit is at most `longest`.
+    pub fn next(&self, line: Line, is_behind: &impl Fn(Key) -> bool, longest: Time) -> Option<Ticket> {
         let entry = &self.0[line.0];
         if line == EMPTY || entry.least_limit > longest {
             return None;
         }
-        if entry.key <= after {
-            return self.next(entry.right, after, longest);
+        if !is_behind(entry.key) {
+            return self.next(entry.right, is_behind, longest);
         }
-        self.next(entry.left, after, longest)
+        self.next(entry.left, is_behind, longest)
             .or((entry.limit <= longest).then_some(Ticket(line.0)))
-            .or_else(|| self.next(entry.right, after, longest))
+            .or_else(|| self.next(entry.right, is_behind, longest))
     }
 
-    pub fn count_before(&self, mut line: Line, key: Key) -> u64 {
+    /// How many jobs are ahead of some place.
+    pub fn count_while(&self, mut line: Line, is_ahead: impl Fn(Key) -> bool) -> u64 {
         let mut count = 0;
         while line != EMPTY {
             let entry = &self.0[line.0];
-            count += if entry.key < key { u64::from(self.0[entry.left.0].size) + 1 } else { 0 };
-            line = if entry.key < key { entry.right } else { entry.left };
+            let is_ahead = is_ahead(entry.key);
+            count += if is_ahead { u64::from(self.0[entry.left.0].size) + 1 } else { 0 };
+            line = if is_ahead { entry.right } else { entry.left };
         }
         count
     }
@@ -187,7 +197,7 @@ mod tests {
 
     #[test]
     fn priority_outranks_length_and_length_arrival() {
-        let key = |priority, length, job| Key::new(priority, Time::from_millis(length), JobId::new(job));
+        let key = |priority, length, job| Key::new(priority, length, JobId::new(job));
         assert!(
             [key(i32::MAX, 9, 9), key(0, 1, 5), key(0, 2, 3), key(0, 2, 4), key(i32::MIN, 0, 0)].is_sorted()
         );
@@ -201,11 +211,11 @@ mod tests {
             let (mut lines, mut line) = (Lines::new(), Line::default());
             let mut list: Vec<(Key, Time, Ticket)> = Vec::new();
             for (job, &(priority, limit, victim)) in steps.iter().enumerate() {
-                let (key, limit) = (Key::new(priority, Time::ZERO, JobId::new(job)), Time::from_millis(limit));
+                let (key, limit) = (Key::new(priority, 0, JobId::new(job)), Time::from_millis(limit));
                 let next = list.iter().find(|entry| entry.0 > key && entry.1 <= limit);
-                prop_assert_eq!(lines.next(line, key, limit), next.map(|entry| entry.2));
+                prop_assert_eq!(lines.next(line, &|other| other > key, limit), next.map(|entry| entry.2));
                 let ahead = list.iter().filter(|entry| entry.0 < key).count();
-                prop_assert_eq!(lines.count_before(line, key), ahead as u64);
+                prop_assert_eq!(lines.count_while(line, |other| other < key), ahead as u64);
                 list.insert(ahead, (key, limit, lines.insert(&mut line, key, limit)));
                 if victim % 3 == 0 {
                     lines.remove(&mut line, list.remove(victim / 3 % list.len()).2);

@@ -1,126 +1,173 @@
-//! Decides which waiting job starts next, and why the others wait. It changes nothing outside itself.
+//! Decides which waiting job starts next, and why the others wait.
 
+mod classes;
+mod conservative;
+mod discipline;
+mod easy;
+mod fair_tree;
 mod floor;
+mod history;
+mod hold;
 mod line;
+mod order;
 mod outlook;
-mod parking;
 mod pass;
+mod plan;
+mod preempt;
 mod queue;
+mod scene;
+mod trial;
 mod verdicts;
 
+use classes::Dues;
+pub(crate) use discipline::Discipline;
 pub(crate) use floor::{Floor, Run, RunId};
-use line::Key;
 pub(crate) use line::Ticket;
+use order::Ranking;
 use outlook::Outlook;
 pub(crate) use pass::{Pass, Start};
+use plan::Plan;
 pub(crate) use queue::ClassId;
-use queue::Queue;
+use queue::{Queue, Waiter};
+pub(crate) use scene::Scene;
 use verdicts::Verdicts;
 
-use crate::cluster::Cluster;
-use crate::error::{Error, Result};
-use crate::fit::{Needs, Reason};
-use crate::scenario::{Backfill, Count, Order, SchedulerTable};
+use crate::cluster::PartitionId;
+use crate::fit::Reason;
 use crate::units::Time;
-use crate::workload::{JobId, Workload};
-
-/// All that stays the same throughout a run.
-pub(crate) struct Scene {
-    pub cluster: Cluster,
-    pub workload: Workload,
-    pub needs: Needs,
-    pub discipline: Discipline,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Discipline {
-    pub order: Order,
-    pub backfill: Backfill,
-    pub depth: u64,
-}
-
-impl Discipline {
-    pub fn new(table: &SchedulerTable) -> Result<Self> {
-        match table.depth.map_or(1000, |Count(depth)| depth) {
-            0 => Err(Error::new("this must be at least 1").under(&["scheduler", "depth"])),
-            depth => Ok(Self {
-                order: table.order.unwrap_or_default(),
-                backfill: table.backfill.unwrap_or_default(),
-                depth,
-            }),
-        }
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Scheduler<'a> {
     scene: &'a Scene,
+    now: Time,
     queue: Queue,
+    ranking: Ranking,
     verdicts: Verdicts,
-    /// Kept only for `easy`.
-    outlook: Option<Outlook>,
+    /// For each queue whose head has lately needed a promise.
+    outlooks: Vec<(PartitionId, Outlook)>,
+    /// The promises of `conservative`.
+    plan: Plan,
+    /// When waiting jobs come to ask for less, and when they come to run into one more reservation.
+    relaxing: Dues,
+    reaching: Dues,
     /// The jobs that the policy declined in the last pass.
     declined: Vec<(ClassId, Ticket)>,
+    /// As of the last review: each queue's first job and its reason, in queue order.
+    firsts: Vec<(Waiter, PartitionId, Reason)>,
     /// The jobs that have changed class since they were last reported, each with its new one.
     pub moves: Vec<(Ticket, ClassId)>,
     /// Whether any job has had to be parked.
     pub has_parked: bool,
 }
 
+/// Why the waiting jobs wait, beyond what their classes say.
+#[derive(Clone, Copy)]
+pub(crate) struct Review<'a> {
+    firsts: &'a [(Waiter, PartitionId, Reason)],
+    /// The jobs whose reason is `policy`, in place of their class's `queue`.
+    pub declined: &'a [(ClassId, Ticket)],
+}
+
+impl Review<'_> {
+    pub const NONE: Self = Self { firsts: &[], declined: &[] };
+
+    /// The reason of the first job that waits in one of these partitions.
+    pub fn first_reason(self, is_among: impl Fn(PartitionId) -> bool) -> Option<Reason> {
+        self.firsts.iter().find(|first| is_among(first.1)).map(|first| first.2)
+    }
+}
+
 impl<'a> Scheduler<'a> {
-    pub fn new(scene: &'a Scene, floor: &Floor) -> Self {
+    pub fn new(scene: &'a Scene) -> Self {
         Self {
             scene,
-            queue: Queue::new(scene.needs.len()),
-            verdicts: Verdicts::new(scene.needs.len()),
-            outlook: (scene.discipline.backfill == Backfill::Easy).then(|| Outlook::new(&floor.occupancy)),
+            now: Time::ZERO,
+            queue: Queue::new(),
+            ranking: Ranking::new(scene),
+            verdicts: Verdicts::new(scene.needs.all().len()),
+            outlooks: Vec::new(),
+            plan: Plan::default(),
+            relaxing: Dues::new(),
+            reaching: Dues::new(),
             declined: Vec::new(),
+            firsts: Vec::new(),
             moves: Vec::new(),
             has_parked: false,
         }
     }
 
-    pub fn submit(&mut self, id: JobId) -> (ClassId, Ticket) {
-        let job = self.scene.workload.job(id);
-        let length = if self.scene.discipline.order == Order::Sjf { job.time_limit() } else { Time::ZERO };
-        let class = self.class_for(self.scene.needs.of(job));
-        (class, self.queue.push(class, Key::new(job.priority, length, id), job.time_limit()))
+    /// Comes first at each instant, and brings up to date all that changes with time alone.
+    pub fn advance(&mut self, now: Time) {
+        self.now = now;
+        self.ranking.advance(self.scene, now);
+        self.refresh_classes();
     }
 
-    pub fn started(&mut self, id: RunId, run: &Run) {
-        if let Some(outlook) = &mut self.outlook {
-            outlook.add(id, run);
-        }
+    /// The next moment at which a pass is due though no job arrives or ends.
+    pub fn next_timer(&mut self) -> Option<Time> {
+        self.next_relaxation().into_iter().chain(self.scene.rules.reservations.next_boundary(self.now)).min()
     }
 
-    pub fn ended(&mut self, id: RunId, run: &Run) {
-        if let Some(outlook) = &mut self.outlook {
-            outlook.remove(id, run);
-        }
+    pub fn started(&mut self, floor: &Floor<'_>, id: RunId) {
+        self.ranking.change::<true>(floor.run(id), self.now);
+        self.foresee(floor, id);
     }
 
-    /// To be called after a pass. Reports each class whose reason has changed, and returns the first job's reason.
-    pub fn review(&mut self, floor: &Floor, mut changed: impl FnMut(ClassId, Reason)) -> Option<Reason> {
+    pub fn ended(&mut self, floor: &Floor<'_>, id: RunId) {
+        self.ranking.change::<false>(floor.run(id), self.now);
+        self.forget(floor, id);
+    }
+
+    fn foresee(&mut self, floor: &Floor<'_>, id: RunId) {
+        self.outlooks.retain_mut(|(_, outlook)| outlook.add(floor, id));
+        self.plan.add_run(floor, id, self.now);
+    }
+
+    fn forget(&mut self, floor: &Floor<'_>, id: RunId) {
+        self.outlooks.iter_mut().for_each(|(_, outlook)| outlook.remove(floor, id));
+        self.plan.remove_run(id, self.now);
+    }
+
+    /// To be called once an instant's pass is over. Reports each class whose reason has changed.
+    pub fn review(&mut self, floor: &Floor<'_>, mut changed: impl FnMut(ClassId, Reason)) -> Review<'_> {
+        self.firsts.clear();
         for index in 0..self.queue.active().len() {
             let id = self.queue.active()[index];
             let reason = self.refusal(floor, id).unwrap_or(Reason::Queue);
-            if std::mem::replace(&mut self.queue[id].reason, reason) != reason {
+            let class = &mut self.queue[id];
+            if std::mem::replace(&mut class.reason, reason) != reason {
                 changed(id, reason);
             }
+            match (class.first(), self.firsts.iter_mut().find(|first| first.1 == class.partition)) {
+                (Some(waiter), Some(first)) if waiter.place < first.0.place => {
+                    (first.0, first.2) = (waiter, reason)
+                }
+                (Some(waiter), None) => self.firsts.push((waiter, class.partition, reason)),
+                _ => {}
+            }
         }
+        self.firsts.sort_unstable_by_key(|first| first.0.place);
         self.declined.retain(|&(class, _)| self.queue[class].reason == Reason::Queue);
-        let first = self.queue.first()?;
-        let is_declined = self.declined.contains(&(first.class, first.ticket));
-        Some(if is_declined { Reason::Policy } else { self.queue[first.class].reason })
+        for first in
+            self.firsts.iter_mut().filter(|first| self.declined.contains(&(first.0.class, first.0.ticket)))
+        {
+            first.2 = Reason::Policy;
+        }
+        Review { firsts: &self.firsts, declined: &self.declined }
     }
 
-    /// The jobs whose reason is `policy`, in place of their class's `queue`.
-    pub fn declined(&self) -> &[(ClassId, Ticket)] {
-        &self.declined
+    /// Whether some job fitted at the last review, and was neither declined nor tried.
+    pub fn has_job_that_fits(&self) -> bool {
+        self.declined.is_empty()
+            && self.queue.active().iter().any(|&class| self.queue[class].reason == Reason::Queue)
     }
 
-    fn refusal(&mut self, floor: &Floor, class: ClassId) -> Option<Reason> {
-        let need = self.queue[class].need;
-        self.verdicts.refusal(floor, &self.scene.needs, need)
+    #[cfg(test)]
+    pub fn promises(&self) -> impl Iterator<Item = (crate::workload::JobId, Time)> {
+        self.plan.promised.iter().filter_map(|promised| Some((promised.place.job(), promised.start?.0)))
+    }
+
+    fn refusal(&mut self, floor: &Floor<'_>, class: ClassId) -> Option<Reason> {
+        self.verdicts.refusal(floor, &mut self.queue[class])
     }
 }

@@ -1,134 +1,186 @@
-//! The cluster as it is expected to be at the head's promised start.
+//! The cluster as it is expected to be at one head's promised start.
 //!
 //! It is a second occupancy, which holds only the jobs whose time limits reach past a *horizon*. The horizon moves
 //! back and forth from one promise to the next, so a promise costs as much as the jobs that end in between.
 
 use std::collections::BTreeSet;
 
-use super::{Floor, Run, RunId};
-use crate::cluster::{Host, Occupancy, Part, Placement};
-use crate::fit::{Fit, Need, NeedId, Pick};
-use crate::units::Time;
+use super::hold::Hold;
+use super::{Floor, Run, RunId, Scene};
+use crate::cluster::{Fence, Occupancy};
+use crate::fit::{Fit, NeedId, Pick};
+use crate::rules::{Rules, Usage};
+use crate::units::{Gpus, Time};
+use crate::workload::TenantId;
 
-const MILLISECOND: Time = Time::from_millis(1);
-
-/// While this stays the same, so does everything that backfill looks at.
+/// All of a head that its promise depends on.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Epoch {
-    taken: u64,
-    freed: u64,
-    head: NeedId,
-    pub promise: Time,
+pub(super) struct Claim {
+    pub need: NeedId,
+    pub tenant: TenantId,
+    /// Its time limit, if there are reservations to run into.
+    pub limit: Option<Time>,
 }
 
 #[derive(Clone)]
 pub(super) struct Outlook {
     future: Occupancy,
+    usage: Usage,
     horizon: Time,
-    /// The need whose earliest start is known to be the horizon.
-    promised: Option<NeedId>,
     ends: BTreeSet<(Time, RunId)>,
+    /// The last head, and what reservations keep from it at the horizon.
+    claim: Option<Claim>,
+    fence: Option<Fence>,
+    /// Whether the horizon is known to be that head's earliest start.
+    is_promised: bool,
+    /// How many jobs have started since it was last asked.
+    unused: usize,
 }
 
 impl Outlook {
-    pub fn new(empty: &Occupancy) -> Self {
-        Self { future: empty.clone(), horizon: Time::ZERO, promised: None, ends: BTreeSet::new() }
+    pub fn new(floor: &Floor<'_>) -> Self {
+        let mut outlook = Self {
+            future: floor.occupancy.clone(),
+            usage: floor.usage().clone(),
+            horizon: Time::ZERO,
+            ends: floor.running().map(|(id, run)| (run.expected_end, id)).collect(),
+            claim: None,
+            fence: None,
+            is_promised: false,
+            unused: 0,
+        };
+        floor
+            .running()
+            .filter(|(_, run)| run.expected_end == Time::ZERO)
+            .for_each(|(_, run)| outlook.apply::<false>(floor.scene, run));
+        outlook
     }
 
-    pub fn add(&mut self, id: RunId, run: &Run) {
+    /// Returns false once keeping it up has cost more than building it again would.
+    pub fn add(&mut self, floor: &Floor<'_>, id: RunId) -> bool {
+        let run = floor.run(id);
         self.ends.insert((run.expected_end, id));
         if run.expected_end > self.horizon {
-            self.future.take(&run.placement, run.host);
-            self.promised = None;
+            self.apply::<true>(floor.scene, run);
+            self.is_promised = false;
         }
+        self.unused += 1;
+        self.unused < 32 + self.ends.len() + self.future.topology.node_count() / 16
     }
 
-    /// An early end cannot bring the promise forward if the job was expected to be gone before it anyway.
-    pub fn remove(&mut self, id: RunId, run: &Run) {
+    /// An early end cannot bring the promise forward if the job was expected to be gone before it anyway, unless
+    /// that opens a gap before a reservation.
+    pub fn remove(&mut self, floor: &Floor<'_>, id: RunId) {
+        let run = floor.run(id);
         self.ends.remove(&(run.expected_end, id));
         if run.expected_end > self.horizon {
-            self.future.release(&run.placement, run.host);
+            self.apply::<false>(floor.scene, run);
         }
-        self.promised = self.promised.filter(|_| run.expected_end < self.horizon);
+        self.is_promised &=
+            run.expected_end < self.horizon && self.claim.is_some_and(|claim| claim.limit.is_none());
     }
 
     /// Moves the horizon to the earliest time at which the head's whole shape fits. A job that has overrun its
     /// limit is expected to end now.
-    pub fn promise(&mut self, floor: &Floor, head: NeedId, need: &Need, now: Time) -> Epoch {
-        if self.promised != Some(head) || self.horizon < now {
-            self.move_to(floor, self.horizon.max(now));
-            if self.holds(need) {
-                self.search_back(floor, need, now)
-            } else {
-                self.search_on(floor, need)
-            }
-            self.promised = Some(head);
+    pub fn promise(&mut self, floor: &Floor<'_>, claim: Claim, now: Time) -> Option<Time> {
+        self.unused = 0;
+        if self.claim.replace(claim) != Some(claim) || !self.is_promised || self.horizon < now {
+            // Without reservations, what fits at one time fits at any later one, so the search can start anywhere.
+            self.move_to(floor, if claim.limit.is_some() { now } else { self.horizon.max(now) });
+            self.is_promised = match self.holds_at_horizon(floor.scene, claim) {
+                true => self.search_back(floor, claim, now),
+                false => self.search_on(floor, claim),
+            };
         }
-        Epoch { taken: floor.taken, freed: floor.freed, head, promise: self.horizon }
+        self.is_promised.then_some(self.horizon)
     }
 
-    fn search_on(&mut self, floor: &Floor, need: &Need) {
-        while let Some(&(end, _)) = self.ends.range(after(self.horizon)..).next() {
-            self.move_to(floor, end);
-            if self.holds(need) {
-                return;
+    fn search_on(&mut self, floor: &Floor<'_>, claim: Claim) -> bool {
+        loop {
+            let end = self.ends.range(after(self.horizon)..).next().map(|&(end, _)| end);
+            let Some(next) =
+                end.into_iter().chain(floor.scene.rules.reservations.next_boundary(self.horizon)).min()
+            else {
+                return false;
+            };
+            self.move_to(floor, next);
+            if self.holds_at_horizon(floor.scene, claim) {
+                return true;
             }
         }
     }
 
-    fn search_back(&mut self, floor: &Floor, need: &Need, now: Time) {
+    fn search_back(&mut self, floor: &Floor<'_>, claim: Claim, now: Time) -> bool {
         while let Some(&(end, _)) = self.ends.range(after(now)..after(self.horizon)).next_back() {
-            self.move_to(floor, end - MILLISECOND);
-            if !self.holds(need) {
-                return self.move_to(floor, end);
+            self.move_to(floor, end - Time::MILLISECOND);
+            if !self.fit(floor.scene, claim).has_room() {
+                self.move_to(floor, end);
+                return true;
             }
         }
         self.horizon = now;
+        true
     }
 
-    fn move_to(&mut self, floor: &Floor, horizon: Time) {
+    fn move_to(&mut self, floor: &Floor<'_>, horizon: Time) {
         let between = after(horizon.min(self.horizon))..after(horizon.max(self.horizon));
-        for run in self.ends.range(between).map(|&(_, run)| floor.run(run)) {
-            match horizon > self.horizon {
-                true => self.future.release(&run.placement, run.host),
-                false => self.future.take(&run.placement, run.host),
+        let ends = std::mem::take(&mut self.ends);
+        for run in ends.range(between).map(|&(_, run)| floor.run(run)) {
+            if horizon > self.horizon {
+                self.apply::<false>(floor.scene, run)
+            } else {
+                self.apply::<true>(floor.scene, run)
             }
         }
-        self.horizon = horizon;
+        (self.ends, self.horizon) = (ends, horizon);
     }
 
-    fn holds(&self, need: &Need) -> bool {
-        Fit::new(&self.future, need).has_room()
+    fn apply<const TAKE: bool>(&mut self, scene: &Scene, run: &Run) {
+        self.future.apply::<TAKE>(&run.allocation);
+        self.usage.change::<TAKE>(&scene.rules.tenants, run.tenant, run.allocation.charge);
     }
 
-    /// The GPUs that are left over at the promise, once the head has its own.
-    pub fn spare(&self, head: &Need) -> u32 {
-        self.future.free_total() - head.gpus()
+    fn holds_at_horizon(&mut self, scene: &Scene, claim: Claim) -> bool {
+        let Rules { tenants, reservations } = &*scene.rules;
+        self.fence = claim.limit.and_then(|limit| {
+            reservations.fence(tenants, claim.tenant, reservations.reach(self.horizon, limit), self.horizon)
+        });
+        self.fit(scene, claim).has_room()
     }
 
-    /// Whether the head keeps its promise if this placement is still in use then.
-    pub fn holds_beside(&mut self, head: &Need, placement: &Placement, host: Host) -> bool {
-        self.future.take(placement, host);
-        let holds = self.holds(head);
-        self.future.release(placement, host);
+    fn fit<'a>(&'a self, scene: &'a Scene, claim: Claim) -> Fit<'a> {
+        Fit::new(&self.future, &scene.needs[claim.need]).fenced(self.fence.as_ref())
+    }
+
+    pub fn free(&self) -> Gpus {
+        self.future.amount_total()
+    }
+
+    /// Whether the head keeps its promise, and its quota, if this job is still running then.
+    pub fn holds_beside(&mut self, scene: &Scene, run: &Run) -> bool {
+        let Some(claim) = self.claim else { return true };
+        let has_quota = |usage: &Usage| {
+            usage.headroom(&scene.rules.tenants, claim.tenant) >= scene.needs[claim.need].most()
+        };
+        self.apply::<true>(scene, run);
+        let holds = has_quota(&self.usage) && self.fit(scene, claim).has_room();
+        self.apply::<false>(scene, run);
         holds
     }
 
-    /// What to keep from long jobs now so that the head finds its nodes, as `pack` would choose them, at its promise.
-    pub fn held_back(&self, head: &Need, now: &Occupancy) -> Vec<(Part, Host)> {
-        let room =
-            Fit::new(&self.future, head).lowest_room(Pick::Packed).expect("the head fits at its promise");
-        let (placement, host) = (room.fill(Pick::Packed), room.host());
-        let held = placement.nodes().map(|(node, gpus)| {
-            let gpus = now.free_on(node).saturating_sub(self.future.free_on(node) - gpus);
-            let spare = self.future.host(node).changed(host, u64::saturating_sub);
-            (Part { word: node.word() as u32, gpus, mask: node.bit() }, now.host(node).beyond(spare))
-        });
-        held.filter(|(part, host)| part.gpus > 0 || *host != Host::default()).collect()
+    /// Holds back the GPUs that `pack` would give the head at its promise.
+    pub fn protect(&mut self, scene: &Scene, hold: &mut Hold<'_>, serial: u64) {
+        let Some(room) = self.claim.and_then(|claim| self.fit(scene, claim).lowest_room(Pick::Packed)) else {
+            return;
+        };
+        let promised = room.allocation(Pick::Packed, serial);
+        self.future.take(&promised);
+        hold.protect(&promised, &self.future);
+        self.future.release(&promised);
     }
 }
 
 /// The least entry of `ends` that is later than this.
 fn after(time: Time) -> (Time, RunId) {
-    (time + MILLISECOND, RunId(0))
+    (time + Time::MILLISECOND, RunId(0))
 }

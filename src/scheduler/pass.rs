@@ -1,206 +1,138 @@
-//! One pass over the queue: jobs start in order until one cannot, and backfill then looks behind that one.
+//! One pass over all queues, in one order. It visits only the jobs that could start, evict or become a head.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::line::Key;
-use super::outlook::Epoch;
-use super::queue::Waiter;
-use super::{ClassId, Floor, Run, Scheduler, Ticket};
-use crate::cluster::Occupancy;
-use crate::error::{Error, Result};
-use crate::fit::Fit;
-use crate::placement::{Offer, Policy};
+use super::queue::{Prospect, Waiter};
+use super::trial::Trial;
+use super::{ClassId, Floor, Run, RunId, Scheduler, Ticket};
+use crate::error::Result;
+use crate::placement::Policy;
 use crate::scenario::Backfill;
 use crate::units::Time;
-use crate::wording::quoted;
+use crate::workload::JobId;
 
-/// A job that has left the queue, and is to start.
+/// A job that has left the queue. It is to start once its victims have been evicted.
 pub(crate) struct Start {
     pub ticket: Ticket,
     pub run: Run,
+    pub victims: Vec<RunId>,
 }
 
 /// It yields one start at a time, which the caller carries out before it asks for the next.
 #[derive(Clone, Default)]
 pub(crate) struct Pass {
-    now: Time,
-    /// The first job that could not start, and the place of the last one that was tried.
-    behind: Option<(ClassId, Key)>,
+    /// The place of the last job that was tried.
+    after: Option<Key>,
+    /// Each queue's first job that could not start, as far as they have been found.
+    heads: Vec<Waiter>,
     /// Each class's next job that is worth trying.
     candidates: BinaryHeap<Reverse<Waiter>>,
+    /// Counts how often the candidates have been gathered.
+    round: u64,
+    /// The jobs that have evicted at this instant.
+    evictors: (Time, Vec<JobId>),
 }
 
 impl Pass {
-    pub fn begin(&mut self, scheduler: &mut Scheduler<'_>, now: Time) {
-        (self.now, self.behind) = (now, None);
+    pub fn begin(&mut self, scheduler: &mut Scheduler<'_>) {
+        self.after = None;
+        self.heads.clear();
         scheduler.declined.clear();
+        if std::mem::replace(&mut self.evictors.0, scheduler.now) != scheduler.now {
+            self.evictors.1.clear();
+        }
     }
 
-    pub fn next_start(
+    pub fn next_start<'s>(
         &mut self,
-        scheduler: &mut Scheduler<'_>,
-        floor: &mut Floor,
+        scheduler: &mut Scheduler<'s>,
+        floor: &mut Floor<'s>,
         policy: &mut dyn Policy,
     ) -> Result<Option<Start>> {
-        let mut trial = Trial { scheduler, floor, policy, now: self.now };
-        if self.behind.is_none() {
-            let Some(first) = trial.scheduler.queue.first() else { return Ok(None) };
-            let first = trial.scheduler.unpark(first);
-            if trial.fits(first.class)
-                && let Some(run) = trial.propose(first)?
-            {
-                return Ok(Some(trial.start(first, run)));
+        while !scheduler.queue.active().is_empty() {
+            self.round += 1;
+            let mut trial = Trial::new(scheduler, floor, policy, &self.heads, self.round);
+            self.candidates.clear();
+            for index in 0..trial.scheduler.queue.active().len() {
+                self.candidates
+                    .extend(trial.candidate(trial.scheduler.queue.active()[index], self.after).map(Reverse));
             }
-            self.behind = Some((first.class, first.key));
-        }
-        match self.behind {
-            Some((head, after)) if trial.scheduler.scene.discipline.backfill != Backfill::None => {
-                self.backfill(&mut trial, head, after)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn backfill(&mut self, trial: &mut Trial<'_, '_>, head: ClassId, after: Key) -> Result<Option<Start>> {
-        self.candidates.clear();
-        let mut epoch = None;
-        for index in 0..trial.scheduler.queue.active().len() {
-            let class = trial.scheduler.queue.active()[index];
-            if trial.fits(class) {
-                epoch = epoch.or_else(|| trial.promise(head));
-                self.candidates.extend(trial.candidate(class, after, head, epoch).map(Reverse));
-            }
-        }
-        while let Some(Reverse(waiter)) = self.candidates.pop() {
-            if !trial.scheduler.queue.is_within(trial.scheduler.scene.discipline.depth, waiter.key) {
-                break;
-            }
-            let (class, waiter) = (waiter.class, trial.scheduler.unpark(waiter));
-            let proposal = if trial.fits(waiter.class) { trial.propose(waiter)? } else { None };
-            let run = match (proposal, epoch) {
-                (Some(run), Some(epoch)) if run.expected_end > epoch.promise => {
-                    trial.beside_head(waiter, run, head, epoch)?
+            // A start or a new head changes what is worth trying, so either ends the round.
+            let head = loop {
+                let Some(Reverse(found)) = self.candidates.pop() else { return Ok(None) };
+                if !trial.is_within_depth(found) {
+                    continue;
                 }
-                (run, _) => run,
+                self.after = Some(found.place);
+                let waiter = trial.scheduler.unpark(found);
+                if let Some(start) = trial.attempt(waiter, !self.evictors.1.contains(&waiter.job()))? {
+                    drop(trial);
+                    scheduler.queue.remove(waiter);
+                    if !start.victims.is_empty() {
+                        self.evictors.1.push(waiter.job());
+                        self.begin(scheduler);
+                    }
+                    return Ok(Some(start));
+                }
+                if trial.leads(waiter) {
+                    break waiter;
+                }
+                self.candidates.extend(trial.candidate(found.class, self.after).map(Reverse));
             };
-            if let Some(run) = run {
-                self.behind = Some((head, waiter.key));
-                return Ok(Some(trial.start(waiter, run)));
-            }
-            self.candidates.extend(trial.candidate(class, waiter.key, head, epoch).map(Reverse));
+            drop(trial);
+            self.heads.push(head);
         }
         Ok(None)
     }
 }
 
-/// What it takes to try one job.
-struct Trial<'a, 's> {
-    scheduler: &'a mut Scheduler<'s>,
-    floor: &'a mut Floor,
-    policy: &'a mut dyn Policy,
-    now: Time,
-}
-
 impl Trial<'_, '_> {
-    fn fits(&mut self, class: ClassId) -> bool {
-        self.scheduler.refusal(self.floor, class).is_none()
+    /// Whether its queue has a head already.
+    pub fn is_behind(&self, class: ClassId) -> bool {
+        let queue = &self.scheduler.queue;
+        self.heads.iter().any(|head| queue[head.class].partition == queue[class].partition)
     }
 
-    /// `None` where backfill makes no promise.
-    fn promise(&mut self, head: ClassId) -> Option<Epoch> {
-        let Scheduler { scene, queue, outlook, .. } = &mut *self.scheduler;
-        let need = queue[head].need;
-        Some(outlook.as_mut()?.promise(self.floor, need, &scene.needs[need], self.now))
+    /// A job that is held by its quota blocks nobody, nor does one that cannot be promised any start.
+    fn may_lead(&self, id: ClassId) -> bool {
+        let class = &self.scheduler.queue[id];
+        !self.is_behind(id) && class.prospect != Prospect::None && !self.is_held(class)
     }
 
-    /// Jobs that would outlast the promise are passed over, if their class is known to have no room beside the head.
-    fn candidate(&self, class: ClassId, after: Key, head: ClassId, epoch: Option<Epoch>) -> Option<Waiter> {
-        let Scheduler { scene, queue, outlook, .. } = &*self.scheduler;
-        let is_too_large = |outlook: &super::Outlook| {
-            scene.needs[queue[class].need].gpus() > outlook.spare(&scene.needs[queue[head].need])
+    fn leads(&mut self, waiter: Waiter) -> bool {
+        self.may_lead(waiter.class)
+            && (self.scheduler.queue[waiter.class].prospect == Prospect::Sure
+                || self.promise_to(waiter).is_some())
+    }
+
+    fn candidate(&mut self, class: ClassId, after: Option<Key>) -> Option<Waiter> {
+        let longest = if self.may_lead(class) {
+            Time::NEVER
+        } else if self.is_behind(class) && self.scene.discipline.backfill == Backfill::None {
+            return None;
+        } else if self.scheduler.refusal(self.floor, class).is_none() || self.may_evict(class) {
+            self.longest_worth_trying(class)?
+        } else {
+            return None;
         };
-        let longest = match epoch {
-            Some(epoch)
-                if (queue[class].long_refusal == Some(epoch) && self.policy.treats_equals_alike())
-                    || outlook.as_ref().is_some_and(is_too_large) =>
-            {
-                epoch.promise - self.now
-            }
-            _ => Time::NEVER,
+        self.scheduler.queue.next(class, after, longest)
+    }
+
+    fn is_within_depth(&self, waiter: Waiter) -> bool {
+        let queue = &self.scheduler.queue;
+        queue.is_within(self.scene.discipline.depth, waiter.place, |class| {
+            class.partition == queue[waiter.class].partition && !self.is_held(class)
+        })
+    }
+
+    fn attempt(&mut self, waiter: Waiter, may_evict: bool) -> Result<Option<Start>> {
+        let (victims, run) = match self.scheduler.refusal(self.floor, waiter.class) {
+            None => (Vec::new(), self.place(waiter)?),
+            Some(_) if may_evict && self.may_evict(waiter.class) => self.preempt(waiter)?,
+            Some(_) => return Ok(None),
         };
-        queue.next(class, after, longest)
+        Ok(run.map(|run| Start { ticket: waiter.ticket, run, victims }))
     }
-
-    fn propose(&mut self, waiter: Waiter) -> Result<Option<Run>> {
-        let run = ask(self.scheduler, &self.floor.occupancy, self.policy, waiter, self.now)?;
-        if run.is_none() {
-            self.scheduler.declined.push((waiter.class, waiter.ticket));
-        }
-        Ok(run)
-    }
-
-    /// A long job keeps the policy's placement if that leaves the head its promise. Otherwise the policy is asked
-    /// once more, with the head's promised GPUs held back.
-    fn beside_head(&mut self, waiter: Waiter, run: Run, head: ClassId, epoch: Epoch) -> Result<Option<Run>> {
-        let Scheduler { scene, queue, outlook: Some(outlook), .. } = &mut *self.scheduler else {
-            return Ok(Some(run));
-        };
-        let (head, need) = (&scene.needs[queue[head].need], &scene.needs[queue[waiter.class].need]);
-        if outlook.holds_beside(head, &run.placement, run.host) {
-            return Ok(Some(run));
-        }
-        if queue[waiter.class].long_refusal == Some(epoch) {
-            return Ok(None);
-        }
-        let occupancy = &mut self.floor.occupancy;
-        let held = outlook.held_back(head, occupancy);
-        held.iter().for_each(|&(part, host)| occupancy.change::<true>(part, host));
-        let fits = Fit::new(occupancy, need).has_room();
-        let second =
-            if fits { ask(self.scheduler, occupancy, self.policy, waiter, self.now) } else { Ok(None) };
-        held.iter().for_each(|&(part, host)| occupancy.change::<false>(part, host));
-        if !fits {
-            self.scheduler.queue[waiter.class].long_refusal = Some(epoch);
-        }
-        second
-    }
-
-    fn start(&mut self, waiter: Waiter, run: Run) -> Start {
-        self.scheduler.queue.remove(waiter);
-        Start { ticket: waiter.ticket, run }
-    }
-}
-
-/// Offers a job that fits to the policy, and checks the answer.
-fn ask(
-    scheduler: &Scheduler<'_>,
-    occupancy: &Occupancy,
-    policy: &mut dyn Policy,
-    waiter: Waiter,
-    now: Time,
-) -> Result<Option<Run>> {
-    let scene = scheduler.scene;
-    let job = scene.workload.job(waiter.key.job());
-    let fit = Fit::new(occupancy, &scene.needs[scheduler.queue[waiter.class].need]);
-    let (time_limit, tenant) = (job.time_limit(), scene.workload.tenant(job.tenant));
-    let offer = Offer {
-        fit,
-        cluster: &scene.cluster,
-        time_limit,
-        tenant,
-        priority: job.priority,
-        waited: now - job.submit,
-    };
-    let answer = offer.put_to(policy).map_err(|fault| {
-        let id = quoted(scene.workload.id(job));
-        Error::new(format!("the policy's placement of job {id} at {} s is not valid: {fault}", now.seconds()))
-            .help("a placement from Room::fill or Room::fill_by_key is always valid")
-    })?;
-    Ok(answer.map(|(placement, host)| Run {
-        job: waiter.key.job(),
-        placement,
-        host,
-        expected_end: now + time_limit,
-    }))
 }

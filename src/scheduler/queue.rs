@@ -1,12 +1,19 @@
-//! The waiting jobs, in classes of equal need. What is true of one job of a class is true of all.
+//! The waiting jobs, in classes. What is true of one job of a class is true of all, but for its time limit.
 
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::line::{Key, Line, Lines, Ticket};
-use super::outlook::Epoch;
+use super::order::Lens;
+use super::trial::Cutoff;
+use super::verdicts::Verdict;
+use crate::cluster::{Fence, PartitionId};
 use crate::fit::{NeedId, Reason};
 use crate::index::index_type;
 use crate::units::Time;
+use crate::workload::{JobId, TenantId};
 
 index_type! {
     pub(crate) struct ClassId;
@@ -15,94 +22,152 @@ index_type! {
 /// A waiting job. These compare in queue order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Waiter {
-    pub key: Key,
+    /// Its key, as its class's lens shows it now.
+    pub place: Key,
     pub class: ClassId,
     pub ticket: Ticket,
 }
 
+impl Waiter {
+    pub fn job(self) -> JobId {
+        self.place.job()
+    }
+}
+
+/// What the jobs of a class have in common. Whatever makes no difference in a run is left at its default.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    pub need: NeedId,
+    pub tenant: TenantId,
+    pub priority: i32,
+    /// How many reservations begin before its jobs would end.
+    pub reach: u32,
+    pub is_parked: bool,
+}
+
+/// Whether a class's jobs can be promised a start.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prospect {
+    Sure,
+    /// Only if one fits before a reservation begins that never ends.
+    Doubtful,
+    None,
+}
+
 #[derive(Clone)]
 pub(super) struct Class {
-    pub need: NeedId,
+    pub kind: Kind,
+    pub partition: PartitionId,
+    pub prospect: Prospect,
     /// As of the last review.
     pub reason: Reason,
-    /// When its jobs that outlast the head's promise were last found to have no room beside the head.
-    pub long_refusal: Option<Epoch>,
+    /// What reservations keep from it, which holds until `fence_until`; and whether it has room in spite of that.
+    pub fence: Option<Arc<Fence>>,
+    pub fence_until: Time,
+    pub fenced: Verdict,
+    pub cutoff: Option<Cutoff>,
+    /// The counters of the floor when evicting was last found to be of no use, and whether it was behind a head.
+    pub futile: Option<(u64, u64, bool)>,
+    lens: Lens,
     line: Line,
     first: Option<Waiter>,
-    /// Its place in `active`, while it has jobs.
-    place: usize,
+    /// Its index in `active`, while it has jobs.
+    slot: usize,
+}
+
+impl Class {
+    pub fn new(kind: Kind, partition: PartitionId, prospect: Prospect) -> Self {
+        Self {
+            kind,
+            partition,
+            prospect,
+            reason: Reason::Queue,
+            fence: None,
+            fence_until: Time::ZERO,
+            fenced: Verdict::Unknown,
+            cutoff: None,
+            futile: None,
+            lens: Lens::Plain,
+            line: Line::default(),
+            first: None,
+            slot: 0,
+        }
+    }
+
+    pub fn first(&self) -> Option<Waiter> {
+        self.first
+    }
 }
 
 #[derive(Clone)]
 pub(super) struct Queue {
     classes: Vec<Class>,
+    of_kind: FxHashMap<Kind, ClassId>,
     /// The classes that have jobs, in no set order.
     active: Vec<ClassId>,
     lines: Lines,
+    /// By ticket.
+    class_of: Vec<Option<ClassId>>,
     len: u64,
 }
 
 impl Queue {
-    pub fn new(needs: usize) -> Self {
-        let class = |need| Class {
-            need,
-            reason: Reason::Queue,
-            long_refusal: None,
-            line: Line::default(),
-            first: None,
-            place: 0,
-        };
+    pub fn new() -> Self {
         Self {
-            classes: (0..2 * needs).map(|class| NeedId::new(class / 2)).map(class).collect(),
+            classes: Vec::new(),
+            of_kind: FxHashMap::default(),
             active: Vec::new(),
             lines: Lines::new(),
+            class_of: Vec::new(),
             len: 0,
         }
     }
 
-    /// The class of the jobs that have this need, or else of those that are parked under it.
-    pub fn class(&self, need: NeedId, is_parked: bool) -> ClassId {
-        ClassId::new(2 * need.index() + usize::from(is_parked))
+    pub fn find(&self, kind: Kind) -> Option<ClassId> {
+        self.of_kind.get(&kind).copied()
     }
 
-    pub fn is_parked(&self, class: ClassId) -> bool {
-        class.index() % 2 == 1
+    pub fn add_class(&mut self, class: Class) -> ClassId {
+        let id = ClassId::new(self.classes.len());
+        self.of_kind.insert(class.kind, id);
+        self.classes.push(class);
+        id
     }
 
-    pub fn has_jobs(&self, class: ClassId) -> bool {
-        self[class].first.is_some()
-    }
-
-    pub fn first_parked(&self) -> Option<Waiter> {
-        self.active
-            .iter()
-            .filter(|&&class| self.is_parked(class))
-            .filter_map(|&class| self[class].first)
-            .min()
+    pub fn set_lens(&mut self, id: ClassId, lens: Lens) {
+        self[id].lens = lens;
+        self[id].first = self[id].first.map(|first| self.waiter(id, first.ticket));
     }
 
     /// A ticket that has just been given up is the next to be handed out, so a job that changes class keeps its own.
-    pub fn push(&mut self, id: ClassId, key: Key, limit: Time) -> Ticket {
+    pub fn push(&mut self, id: ClassId, key: Key, limit: Time) -> Waiter {
         let class = &mut self.classes[id.index()];
-        let waiter = Waiter { key, class: id, ticket: self.lines.insert(&mut class.line, key, limit) };
+        let waiter = Waiter {
+            place: class.lens.place(key),
+            class: id,
+            ticket: self.lines.insert(&mut class.line, key, limit),
+        };
         if class.first.is_none() {
-            class.place = self.active.len();
+            class.slot = self.active.len();
             self.active.push(id);
         }
         class.first = Some(class.first.map_or(waiter, |first| first.min(waiter)));
+        self.class_of.resize(self.class_of.len().max(waiter.ticket.index() + 1), None);
+        self.class_of[waiter.ticket.index()] = Some(id);
         self.len += 1;
-        waiter.ticket
+        waiter
     }
 
     pub fn remove(&mut self, Waiter { class: id, ticket, .. }: Waiter) {
         self.lines.remove(&mut self.classes[id.index()].line, ticket);
+        self.class_of[ticket.index()] = None;
         self.len -= 1;
         self[id].first = self.lines.first(self[id].line).map(|ticket| self.waiter(id, ticket));
         if self[id].first.is_none() {
-            let place = self[id].place;
-            self.active.swap_remove(place);
-            if let Some(&moved) = self.active.get(place) {
-                self[moved].place = place;
+            let slot = self[id].slot;
+            self.active.swap_remove(slot);
+            if let Some(&moved) = self.active.get(slot) {
+                self[moved].slot = slot;
             }
         }
     }
@@ -111,24 +176,39 @@ impl Queue {
         &self.active
     }
 
-    pub fn first(&self) -> Option<Waiter> {
-        self.active.iter().filter_map(|&class| self[class].first).min_by_key(|waiter| waiter.key)
+    /// The job, if it still waits on this ticket.
+    pub fn holder(&self, ticket: Ticket, job: JobId) -> Option<Waiter> {
+        self.class_of[ticket.index()]
+            .map(|class| self.waiter(class, ticket))
+            .filter(|waiter| waiter.job() == job)
     }
 
     /// A class's first job behind `after` whose time limit is at most `longest`.
-    pub fn next(&self, class: ClassId, after: Key, longest: Time) -> Option<Waiter> {
-        self.lines.next(self[class].line, after, longest).map(|ticket| self.waiter(class, ticket))
+    pub fn next(&self, id: ClassId, after: Option<Key>, longest: Time) -> Option<Waiter> {
+        let Class { lens, line, first, .. } = self[id];
+        if longest == Time::NEVER && first.is_none_or(|first| Some(first.place) > after) {
+            return first;
+        }
+        self.lines
+            .next(line, &|key| Some(lens.place(key)) > after, longest)
+            .map(|ticket| self.waiter(id, ticket))
     }
 
-    /// Whether fewer than `depth` jobs wait ahead of this place.
-    pub fn is_within(&self, depth: u64, key: Key) -> bool {
-        let mut counts = self.active.iter().map(|&class| self.lines.count_before(self[class].line, key));
+    /// Whether fewer than `depth` jobs of the classes that count wait ahead of this place.
+    pub fn is_within(&self, depth: u64, place: Key, counts: impl Fn(&Class) -> bool) -> bool {
+        let classes = self
+            .active
+            .iter()
+            .map(|&class| &self[class])
+            .filter(|class| class.first.is_some_and(|first| first.place < place) && counts(class));
+        let mut counts =
+            classes.map(|class| self.lines.count_while(class.line, |key| class.lens.place(key) < place));
         self.len <= depth
             || counts.try_fold(0, |ahead, count| Some(ahead + count).filter(|&ahead| ahead < depth)).is_some()
     }
 
     fn waiter(&self, class: ClassId, ticket: Ticket) -> Waiter {
-        Waiter { key: self.lines.key(ticket), class, ticket }
+        Waiter { place: self[class].lens.place(self.lines.key(ticket)), class, ticket }
     }
 }
 

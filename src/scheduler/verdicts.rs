@@ -1,10 +1,11 @@
 //! Remembers whether each need has room, until something happens that could change the answer.
 
 use super::Floor;
-use crate::fit::{Fit, NeedId, Needs, Reason};
+use super::queue::Class;
+use crate::fit::{Fit, NeedId, Reason};
 
 #[derive(Clone, Copy)]
-enum Verdict {
+pub(super) enum Verdict {
     Unknown,
     /// Holds until another job starts.
     Room {
@@ -16,6 +17,25 @@ enum Verdict {
     },
 }
 
+impl Verdict {
+    fn has_room(&mut self, floor: &Floor<'_>, fit: Fit<'_>) -> bool {
+        let is_no_help = |freed| {
+            floor
+                .freed_since(freed)
+                .is_some_and(|parts| !parts.iter().any(|part| fit.could_use(part.word as usize, part.mask)))
+        };
+        let has_room = match *self {
+            Self::Room { taken } if taken == floor.taken => true,
+            Self::NoRoom { freed } if is_no_help(freed) => false,
+            _ => fit.has_room(),
+        };
+        *self =
+            if has_room { Self::Room { taken: floor.taken } } else { Self::NoRoom { freed: floor.freed } };
+        has_room
+    }
+}
+
+/// By need, with no regard to reservations.
 #[derive(Clone)]
 pub(super) struct Verdicts(Vec<Verdict>);
 
@@ -25,32 +45,15 @@ impl Verdicts {
     }
 
     /// Most needs are settled by the lightest or the heaviest of their shape, whose verdicts they share.
-    pub fn refusal(&mut self, floor: &Floor, needs: &Needs, need: NeedId) -> Option<Reason> {
-        let [lightest, heaviest] = needs.extremes(need);
-        Fit::new(&floor.occupancy, &needs[lightest]).refusal_given(|| {
-            let mut has_room = |need| self.has_room(floor, needs, need);
+    pub fn refusal(&mut self, floor: &Floor<'_>, class: &mut Class) -> Option<Reason> {
+        let (needs, need) = (&floor.scene.needs, class.kind.need);
+        let fit = Fit::new(&floor.occupancy, &needs[need]).fenced(class.fence.as_deref());
+        let is_shaped = || {
+            let [lightest, heaviest] = needs.extremes(need);
+            let mut has_room =
+                |id: NeedId| self.0[id.index()].has_room(floor, Fit::new(&floor.occupancy, &needs[id]));
             has_room(lightest) && (need == lightest || has_room(heaviest) || has_room(need))
-        })
-    }
-
-    fn has_room(&mut self, floor: &Floor, needs: &Needs, need: NeedId) -> bool {
-        let fit = Fit::new(&floor.occupancy, &needs[need]);
-        let is_no_help = |freed| {
-            floor
-                .freed_since(freed)
-                .is_some_and(|parts| !parts.iter().any(|part| fit.could_use(part.word as usize, part.mask)))
         };
-        let verdict = &mut self.0[need.index()];
-        let has_room = match *verdict {
-            Verdict::Room { taken } if taken == floor.taken => true,
-            Verdict::NoRoom { freed } if is_no_help(freed) => false,
-            _ => fit.has_room(),
-        };
-        *verdict = if has_room {
-            Verdict::Room { taken: floor.taken }
-        } else {
-            Verdict::NoRoom { freed: floor.freed }
-        };
-        has_room
+        fit.refusal_given(floor.headroom(class.kind.tenant), is_shaped, || class.fenced.has_room(floor, fit))
     }
 }

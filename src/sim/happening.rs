@@ -2,7 +2,7 @@
 
 use crate::cluster::Occupancy;
 use crate::fit::Reason;
-use crate::scheduler::{ClassId, Run, Ticket};
+use crate::scheduler::{ClassId, Review, Run, Ticket};
 use crate::units::Time;
 use crate::workload::JobId;
 
@@ -10,6 +10,7 @@ pub(crate) enum Happening<'a> {
     Rejected {
         job: JobId,
     },
+    /// For the first time. An evicted job queues again without this.
     Queued {
         job: JobId,
         class: ClassId,
@@ -24,20 +25,33 @@ pub(crate) enum Happening<'a> {
         ticket: Ticket,
         run: &'a Run,
     },
-    Finished {
+    /// From now on a second of the job's work takes `step` seconds. It starts at 1.
+    Paced {
         run: &'a Run,
+        step: f64,
+    },
+    Stopped {
+        run: &'a Run,
+        stop: Stop,
     },
     /// From now on the jobs of this class wait for this reason. A class begins with `queue`.
     Blamed {
         class: ClassId,
         reason: Reason,
     },
-    /// A pass is over, and things stay as they are until the next. `first` is the first waiting job's reason.
+    /// An instant is over, and things stay as they are until the next.
     Settled {
         occupancy: &'a Occupancy,
-        first: Option<Reason>,
-        declined: &'a [(ClassId, Ticket)],
+        review: Review<'a>,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stop {
+    Finished,
+    /// At its time limit.
+    Killed,
+    Evicted,
 }
 
 /// It only watches, and cannot change a run.

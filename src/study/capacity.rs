@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Simulation;
-use crate::cluster::{Cluster, Occupancy, Placement};
+use super::{Setup, Simulation};
+use crate::cluster::{Cluster, DomainId, Fence, Occupancy, Placement};
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Need, Reason, copies_in};
 use crate::hostlist;
 use crate::placement::Offer;
 use crate::scenario::{JobKey, JobKeys};
-use crate::units::Time;
+use crate::units::{Gpus, Time};
+use crate::wording::quoted;
+use crate::workload::TenantId;
 
 /// What one request finds at one moment of a run. It takes no account of the queue.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,7 +40,7 @@ pub struct Funnel {
     pub installed: f64,
     /// On nodes that are up.
     pub in_service: f64,
-    /// Not allocated.
+    /// Not allocated, and in its partition.
     pub free: f64,
     /// On nodes of the right model, labels and place.
     pub matching: f64,
@@ -59,69 +61,84 @@ impl Simulation {
     ///
     /// The request is a list of job keys with their values, as in `[("gpus", "72"), ("within", "rack")]`.
     pub fn capacity(&self, at: Duration, request: &[(&str, &str)]) -> Result<Capacity> {
-        let setup = &*self.setup;
-        let cluster = &setup.scene.cluster;
+        let Setup { cluster, workload, rules, until, .. } = &*self.setup;
         let keys = read(request)?;
         let mut compiler = Compiler::new(cluster);
-        let need = compiler.sound_need(&keys.request)?;
-        let at = Time::rounded_up(at.as_nanos().div_ceil(1_000_000) as f64)
-            .map_err(|error| error.under(&["at"]))?;
-        if let Some(until) = setup.until.filter(|&until| at > until) {
-            let error = Error::new(format!("the run ends at {until}, before this"))
-                .help("ask about an earlier moment, or raise until");
-            return Err(error.under(&["at"]));
-        }
-        let mut policy = self.policy()?;
-        let mut occupancy = self.play(at, &mut *policy, &mut ())?.floor.occupancy;
-        let funnel = Funnel::new(&mut occupancy, &need);
-        let fit = Fit::new(&occupancy, &need);
-        let (time_limit, priority) =
-            (keys.time_limit.or(keys.duration).unwrap_or_default(), keys.priority.unwrap_or(0));
+        compiler.sound_need(&keys.request)?;
+        let at = moment(at, *until).map_err(|error| error.under(&["at"]))?;
+        let (mut policy, scene, mut warnings) = self.prepare(keys.request.exclusive.is_some())?;
+        let is_relaxed = keys.request.relax_after == Some(Time::ZERO);
+        let asked = if is_relaxed { compiler.relaxed(&keys.request)? } else { keys.request.clone() };
+        let request = compiler.tightened(&asked, |need| policy.tighten(need))?;
+        let need = compiler.need(&request)?;
+        let mut floor = self.play(&scene, at, &mut *policy, &mut ())?.floor;
+
+        let (name, time_limit) =
+            (keys.tenant.as_deref().unwrap_or(""), keys.time_limit.or(keys.duration).unwrap_or_default());
+        let tenant = workload.find_tenant(name).unwrap_or_else(|| {
+            warnings
+                .push(format!("the scenario has no tenant {}, so the request has no quota", quoted(name)));
+            TenantId::NONE
+        });
+        let fence =
+            rules.reservations.fence(&rules.tenants, tenant, rules.reservations.reach(at, time_limit), at);
+        let (headroom, serial) = (floor.headroom(tenant), floor.next_serial());
+        let funnel = Funnel::new(&mut floor.occupancy, &need, fence.as_ref(), headroom);
+        let fit = Fit::new(&floor.occupancy, &need).fenced(fence.as_ref());
         let offer = Offer {
             fit,
             cluster,
+            now: at,
             time_limit,
-            tenant: keys.tenant.as_deref().unwrap_or(""),
-            priority,
+            tenant: name,
+            priority: keys.priority.unwrap_or(0),
             waited: Time::ZERO,
         };
-        let answer = match fit.refusal() {
+        let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
+        let answer = match fit.refusal(headroom) {
             Some(reason) => Err(reason),
-            None => {
-                let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
-                offer.put_to(&mut *policy).map_err(invalid)?.ok_or(Reason::Policy)
-            }
+            None => offer.put_to(&mut *policy, serial).map_err(invalid)?.ok_or(Reason::Policy),
         };
         let never =
-            compiler.rejection(&keys.request, &need).map(|why| format!("the request can never fit: {why}"));
+            compiler.rejection(&request, &need).map(|why| format!("the request can never fit: {why}"));
         Ok(Capacity {
             funnel,
             is_impossible: never.is_some(),
             reason: answer.as_ref().err().copied(),
-            hosts: answer.ok().map(|(placement, _)| hosts(cluster, &placement)),
-            warnings: setup.warnings.iter().cloned().chain(never).collect(),
+            hosts: answer.ok().map(|allocation| hosts(cluster, &allocation.placement)),
+            warnings: warnings.into_iter().chain(never).collect(),
         })
     }
 }
 
 impl Funnel {
-    fn new(occupancy: &mut Occupancy, need: &Need) -> Self {
-        let topology = occupancy.topology.clone();
-        let domains =
-            topology.domains_of(need.confinement().unwrap_or(topology.top())).filter(|_| need.gpus() > 0);
-        let shaped =
-            f64::from(domains.map(|domain| copies_in(occupancy, need, domain)).sum::<u32>() * need.gpus());
+    fn new(occupancy: &mut Occupancy, need: &Need, fence: Option<&Fence>, headroom: Gpus) -> Self {
+        let shaped = copies_in(occupancy, need, None, DomainId::CLUSTER);
+        let unreserved =
+            fence.map_or(shaped, |_| copies_in(occupancy, need, fence, DomainId::CLUSTER).min(shaped));
+        let allowed =
+            if unreserved > headroom { need.most() * headroom.times(need.most()) as u32 } else { unreserved };
+        let (fit, installed) = (Fit::new(occupancy, need), occupancy.topology.installed().into());
         Self {
-            installed: topology.installed().into(),
-            in_service: topology.installed().into(),
-            free: occupancy.free_total().into(),
-            matching: Fit::new(occupancy, need).matching(u32::MAX).into(),
-            shaped,
-            unreserved: shaped,
-            powered: shaped,
-            cooled: shaped,
-            usable: shaped,
+            installed,
+            in_service: installed,
+            free: fit.free(Gpus::UNLIMITED).number(),
+            matching: fit.matching(Gpus::UNLIMITED).number(),
+            shaped: shaped.number(),
+            unreserved: unreserved.number(),
+            powered: unreserved.number(),
+            cooled: unreserved.number(),
+            usable: allowed.number(),
         }
+    }
+}
+
+fn moment(at: Duration, until: Option<Time>) -> Result<Time> {
+    let at = Time::rounded_up(at.as_nanos().div_ceil(1_000_000) as f64)?;
+    match until.filter(|&until| at > until) {
+        Some(until) => Err(Error::new(format!("the run ends at {until}, before this"))
+            .help("ask about an earlier moment, or raise until")),
+        None => Ok(at),
     }
 }
 

@@ -3,21 +3,23 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::fit::Needs;
+use crate::rules::Rules;
+use crate::scenario::Document;
+use crate::scheduler::Scene;
 use crate::units::Time;
-use crate::wording::{counted, quoted};
+use crate::wording::{counted, listed, quoted};
 use crate::workload::{TenantId, Workload};
 
 /// So many causes of rejection get a warning each, and the rest share one.
 const CAUSES: usize = 4;
 
-pub(super) fn of_workload(workload: &Workload, needs: &Needs) -> Vec<String> {
+pub(super) fn of_workload(workload: &Workload) -> Vec<String> {
     let (Some(first), Some(last)) = (workload.jobs.first(), workload.jobs.last()) else {
         return vec![
             "the scenario has no jobs; add a [workload] trace, [jobs] or a [generate] table".to_owned(),
         ];
     };
-    let mut warnings = rejections(workload, needs);
+    let mut warnings = Vec::new();
     if let Some(id) = workload.repeated_id() {
         warnings.push(format!("ids repeat, such as {}; each is simulated as a job of its own", quoted(id)));
     }
@@ -50,10 +52,30 @@ fn lone_gap(workload: &Workload) -> Option<String> {
     })
 }
 
-fn rejections(workload: &Workload, needs: &Needs) -> Vec<String> {
-    let mut causes: IndexMap<&str, (u64, &str), FxBuildHasher> = IndexMap::default();
+/// A rule for a tenant that has no jobs is most likely a slip in its name.
+pub(super) fn of_tenants(document: &Document, workload: &Workload, rules: &Rules) -> Option<String> {
+    let mut is_used = vec![false; workload.tenant_count()];
+    for job in workload.jobs.iter().take_while(|_| !document.tenants.is_empty()) {
+        rules.tenants.chain(job.tenant).for_each(|tenant| is_used[tenant.index()] = true);
+    }
+    let unused: Vec<_> = document
+        .tenants
+        .keys()
+        .filter(|name| workload.find_tenant(name).is_some_and(|id| !is_used[id.index()]))
+        .collect();
+    (!unused.is_empty()).then(|| {
+        format!(
+            "no job belongs to {}, of the declared tenants",
+            listed(unused.iter().map(|name| quoted(name)))
+        )
+    })
+}
+
+pub(super) fn rejections(scene: &Scene) -> Vec<String> {
+    let workload = &scene.workload;
+    let mut causes: IndexMap<_, (u64, &str), FxBuildHasher> = IndexMap::default();
     for job in &workload.jobs {
-        if let Some(cause) = needs.rejection(job) {
+        if let Some(cause) = scene.rejection(job) {
             causes.entry(cause).or_insert((0, workload.id(job))).0 += 1;
         }
     }

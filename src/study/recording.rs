@@ -32,7 +32,7 @@ impl Recording {
 
     /// Every job that was submitted, in input order. The warm-up is not left out.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = JobRecord<'_>> {
-        let workload = &self.setup.scene.workload;
+        let workload = &self.setup.workload;
         let mut ids: Vec<_> = workload.arrivals().map(|(id, _)| id).collect();
         ids.sort_by_key(|&id| workload.job(id).position);
         ids.into_iter().map(|id| JobRecord { recording: self, id, job: workload.job(id) })
@@ -42,17 +42,17 @@ impl Recording {
 impl<'a> JobRecord<'a> {
     /// Its id in the trace or the scenario.
     pub fn id(&self) -> &'a str {
-        self.recording.setup.scene.workload.id(self.job)
+        self.recording.setup.workload.id(self.job)
     }
 
     /// Its tenant, if it has one.
     pub fn tenant(&self) -> Option<&'a str> {
-        Some(self.recording.setup.scene.workload.tenant(self.job.tenant)).filter(|name| !name.is_empty())
+        Some(self.recording.setup.workload.tenant(self.job.tenant)).filter(|name| !name.is_empty())
     }
 
     /// The GPUs that it asked for.
     pub fn gpus(&self) -> f64 {
-        self.recording.setup.scene.workload.gpus(self.job).into()
+        self.recording.setup.workload.gpus(self.job).number()
     }
 
     /// What had become of it when the run ended.
@@ -85,12 +85,18 @@ impl<'a> JobRecord<'a> {
         self.waits()[reason as usize].seconds()
     }
 
+    /// How often it started again, after an eviction.
+    pub fn restarts(&self) -> u32 {
+        self.recording.log.lives.restarts(self.id)
+    }
+
     /// The nodes of its last placement in file order, each with the GPUs that it had there.
     pub fn hosts(&self) -> impl Iterator<Item = (&'a str, f64)> + use<'a> {
         let mut hosts: Vec<(NodeId, u32)> = self.recording.log.lives.placement(self.id).nodes().collect();
         hosts.sort();
-        let nodes: &Nodes = &self.recording.setup.scene.cluster.nodes;
-        hosts.into_iter().map(|(node, gpus)| (nodes.name(node), gpus.into()))
+        let nodes: &Nodes = &self.recording.setup.cluster.nodes;
+        let asked = self.gpus();
+        hosts.into_iter().map(move |(node, gpus)| (nodes.name(node), asked.min(gpus.into())))
     }
 
     /// Submit, start, end and wait.

@@ -1,25 +1,37 @@
 //! From a scenario's text to all that a run needs. Every mistake in a scenario is found on this way.
 
+use std::sync::Arc;
+
 use super::{cautions, jobs, sizing};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::fit::{Compiler, Need, Needs};
+use crate::fit::{Compiler, Need};
 use crate::measure::Scope;
 use crate::placement;
+use crate::rules::Rules;
 use crate::scenario::{Count, Document, JobKey, JobKeys, Scenario, ShapeTable, Until};
-use crate::scheduler::{Discipline, Scene};
-use crate::units::Time;
+use crate::scheduler::Discipline;
+use crate::units::{Gpus, Time};
 use crate::wording::{counted, grouped, quoted};
+use crate::workload::Workload;
 use crate::workload::trace::Trace;
 
 pub(crate) struct Setup {
-    pub scene: Scene,
+    pub cluster: Arc<Cluster>,
+    pub workload: Arc<Workload>,
+    pub rules: Arc<Rules>,
+    pub discipline: Discipline,
     pub scope: Scope,
     pub seed: u64,
     pub until: Option<Time>,
     /// The name of the placement policy. It is looked up later, since a program may bring its own.
     pub placement: String,
+    pub options: toml::Table,
+    /// The names of the `[policies]` tables.
+    pub policies: Vec<String>,
     pub warnings: Vec<String>,
+    /// For errors that only the policy finds.
+    pub scenario: Scenario,
 }
 
 impl Setup {
@@ -29,7 +41,10 @@ impl Setup {
 
     fn build(mut document: Document, scenario: &Scenario) -> Result<Self> {
         let is_sized_to_trace = scenario.is_sized_to_trace();
-        let discipline = Discipline::new(&document.scheduler)?;
+        for (name, table) in &document.policies {
+            Discipline::new(table).map_err(|error| error.under(&["policies", name]))?;
+        }
+        let discipline = Discipline::new(&document.scheduler).map_err(|error| error.under(&["scheduler"]))?;
         let seed = document.seed.map_or(1, |Count(seed)| seed);
         let mut warnings = Vec::new();
         // A mistake in the cluster is reported before a long trace is read, unless the cluster depends on it.
@@ -72,12 +87,26 @@ impl Setup {
                     .then(|| format!("the run ends at {until}, before {} can arrive", counted(late, "job"))),
             );
         }
-        let needs = Needs::new(&workload, &mut compiler)?;
-        warnings.extend(cautions::of_workload(&workload, &needs));
-        let placement =
-            document.scheduler.placement.map_or_else(|| placement::DEFAULT.to_owned(), |name| name.0);
-        let scene = Scene { cluster, workload, needs, discipline };
-        Ok(Self { scene, scope: Scope { warmup, shapes }, seed, until, placement, warnings })
+        warnings.extend(cautions::of_workload(&workload));
+        let rules = Rules::new(&document, &cluster, &mut workload)?;
+        warnings.extend(cautions::of_tenants(&document, &workload, &rules));
+        Ok(Self {
+            cluster: Arc::new(cluster),
+            workload: Arc::new(workload),
+            rules: Arc::new(rules),
+            discipline,
+            scope: Scope { warmup, shapes },
+            seed,
+            until,
+            placement: document
+                .scheduler
+                .placement
+                .map_or_else(|| placement::DEFAULT.to_owned(), |name| name.0),
+            options: document.scheduler.options,
+            policies: document.policies.into_keys().collect(),
+            warnings,
+            scenario: scenario.clone(),
+        })
     }
 }
 
@@ -102,10 +131,14 @@ fn shape(
     warnings: &mut Vec<String>,
 ) -> Result<Need> {
     let request = JobKeys::read(&table.keys, &[])?.request;
-    if let Some(key) = table.keys.keys().find(|key| JobKey::named(key).is_some_and(|key| !key.is_request())) {
+    if let Some(key) = table
+        .keys
+        .keys()
+        .find(|key| JobKey::named(key).is_some_and(|key| !key.is_request() || key == JobKey::RelaxAfter))
+    {
         return Err(Error::new("this has no bearing on where a shape fits").help("remove it").under(&[key]));
     }
-    if request.gpus() == 0 {
+    if request.gpus() == Gpus::ZERO {
         return Err(Error::new("fragmentation is counted in GPUs, so a shape needs some").under(&["gpus"]));
     }
     let need = compiler.sound_need(&request)?;

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Recording, Setup};
+use super::{Recording, Setup, cautions};
 use crate::error::Result;
 use crate::measure::{JobLog, Measures, Summary};
 use crate::placement::{self, Factory, Policy, PolicyContext};
 use crate::scenario::Scenario;
+use crate::scheduler::Scene;
 use crate::sim::{Observer, World};
 use crate::units::Time;
 
 /// How many instants pass between two reports of progress.
-const STRIDE: u32 = 1024;
+const STRIDE: u64 = 1024;
 
 /// A scenario that has been checked, with its trace read and its jobs generated.
 ///
@@ -28,17 +29,18 @@ impl Simulation {
     /// Checks the scenario and builds its cluster and its jobs.
     pub fn new(scenario: &Scenario) -> Result<Self> {
         let setup = Arc::new(Setup::new(scenario)?);
-        let placement = placement::built_in(&setup.placement)
+        let placement = placement::built_in(&setup.placement, &setup.policies)
             .map_err(|error| scenario.locate(error.under(&["scheduler", "placement"])));
         Ok(Self { setup, placement, progress: None })
     }
 
-    /// Places jobs with a policy of your own, in place of the scenario's. Each run builds a fresh one.
+    /// Places jobs with a policy of your own, in place of the scenario's. Each run builds a fresh one, and
+    /// may build more to look ahead on a copy of the cluster.
     pub fn with_placement<P: Policy + 'static>(
         self,
-        build: impl Fn(&PolicyContext) -> P + Send + Sync + 'static,
+        build: impl Fn(&PolicyContext<'_>) -> Result<P> + Send + Sync + 'static,
     ) -> Self {
-        Self { placement: Ok(Arc::new(move |context| Box::new(build(context)))), ..self }
+        Self { placement: Ok(Arc::new(move |context| Ok(Box::new(build(context)?)))), ..self }
     }
 
     /// `report` is told now and then how many jobs are done with.
@@ -56,47 +58,78 @@ impl Simulation {
         self.measure(true).map(|(summary, log)| Recording { setup: self.setup.clone(), summary, log })
     }
 
-    pub(crate) fn policy(&self) -> Result<Box<dyn Policy>> {
-        Ok(self.placement.clone()?(&PolicyContext { seed: self.setup.seed }))
+    fn policy(&self) -> Result<Box<dyn Policy>> {
+        let Setup { cluster, workload, seed, options, scenario, .. } = &*self.setup;
+        PolicyContext::build(&self.placement.clone()?, *seed, cluster, workload, options)
+            .map_err(|error| scenario.locate(error))
+    }
+
+    /// A fresh policy, the scene as it has tightened it, and all warnings that are known before a run.
+    pub(crate) fn prepare(&self, is_asked_exclusive: bool) -> Result<(Box<dyn Policy>, Scene, Vec<String>)> {
+        let (Setup { cluster, workload, rules, discipline, warnings, .. }, policy) =
+            (&*self.setup, self.policy()?);
+        let scene = Scene::new(
+            cluster.clone(),
+            workload.clone(),
+            rules.clone(),
+            *discipline,
+            &*policy,
+            is_asked_exclusive,
+        )?;
+        let warnings = cautions::rejections(&scene).into_iter().chain(warnings.iter().cloned()).collect();
+        Ok((policy, scene, warnings))
     }
 
     fn measure(&self, is_detailed: bool) -> Result<(Summary, JobLog)> {
-        let Setup { scene, scope, seed, until, warnings, .. } = &*self.setup;
-        let mut measures = Measures::new(scene, scope, is_detailed);
-        let world = self.play(Time::NEVER, &mut *self.policy()?, &mut measures)?;
+        let Setup { scope, seed, until, .. } = &*self.setup;
+        let (mut policy, scene, mut warnings) = self.prepare(false)?;
+        let mut measures = Measures::new(&scene, scope, is_detailed);
+        let world = self.play(&scene, Time::NEVER, &mut *policy, &mut measures)?;
         let parked = "so many different requests waited at once that the CPUs and memory of those far back were not \
             looked at; their starts are exact, but some of their wait for queue may belong to topology";
-        let warnings =
-            warnings.iter().cloned().chain(world.has_parked().then(|| parked.to_owned())).collect();
+        warnings.extend(world.has_parked().then(|| parked.to_owned()));
         Ok(measures.finish(until.unwrap_or(world.now), *seed, warnings))
     }
 
     /// The world after every instant up to `last`.
-    pub(super) fn play(
+    pub(super) fn play<'a>(
         &self,
+        scene: &'a Scene,
         last: Time,
         policy: &mut dyn Policy,
         observer: &mut impl Observer,
-    ) -> Result<World<'_>> {
-        let mut world = World::new(&self.setup.scene, self.setup.until);
-        loop {
-            for _ in 0..STRIDE {
-                if !world.step(last, policy, observer)? {
-                    return Ok(world);
-                }
+    ) -> Result<World<'a>> {
+        let mut world = World::new(scene, self.setup.until);
+        let mut was_stalled = false;
+        for instant in 1_u64.. {
+            let has_just_stalled = !std::mem::replace(&mut was_stalled, world.is_stalled()) && was_stalled;
+            if (has_just_stalled && !self.would_resume(&mut world)?) || !world.step(last, policy, observer)? {
+                break;
             }
-            self.progress.iter().for_each(|report| report(world.done));
+            if instant.is_multiple_of(STRIDE) {
+                self.progress.iter().for_each(|report| report(world.done as u64));
+            }
         }
+        Ok(world)
+    }
+
+    /// A run ends when a job last arrived or ran, so a copy finds out whether any timer will let one start.
+    fn would_resume(&self, world: &mut World<'_>) -> Result<bool> {
+        if world.next_time() == Time::NEVER {
+            return Ok(false);
+        }
+        let (mut copy, mut policy) = (world.clone(), self.policy()?);
+        while copy.is_stalled() && copy.step(Time::NEVER, &mut *policy, &mut ())? {}
+        Ok(!copy.is_stalled())
     }
 }
 
 impl std::fmt::Debug for Simulation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let scene = &self.setup.scene;
-        let mut fields = f.debug_struct("Simulation");
-        fields
-            .field("nodes", &scene.cluster.nodes.len())
-            .field("jobs", &scene.workload.jobs.len())
+        let Setup { cluster, workload, .. } = &*self.setup;
+        f.debug_struct("Simulation")
+            .field("nodes", &cluster.nodes.len())
+            .field("jobs", &workload.jobs.len())
             .finish_non_exhaustive()
     }
 }

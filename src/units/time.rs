@@ -20,6 +20,7 @@ pub(crate) struct Time(u64);
 
 impl Time {
     pub const ZERO: Self = Self(0);
+    pub const MILLISECOND: Self = Self(1);
     pub const HOUR: Self = Self(HOUR);
     pub const DAY: Self = Self(DAY);
     /// The last moment that a run may reach.
@@ -140,6 +141,12 @@ impl fmt::Display for Time {
             _ => self.seconds().round(),
         };
         f.pad(&format!("{seconds}s"))
+    }
+}
+
+impl From<Time> for std::time::Duration {
+    fn from(time: Time) -> Self {
+        Self::from_millis(time.0)
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Condition {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Field<'a> {
-    Number(i64),
+    Number(i128),
     Text(&'a str),
 }
 
@@ -78,14 +78,21 @@ impl Condition {
     fn field<'a>(&self, workload: &'a Workload, job: &Job) -> Option<Field<'a>> {
         let Some(key) = self.key else { return Some(Field::Text(workload.id(job))) };
         let request = workload.request(job.request);
-        let number = |number: u64| Field::Number(number as i64);
+        let number = |number: u64| Field::Number(number.into());
         Some(match key {
             JobKey::Submit => number(job.submit.millis()),
             JobKey::Duration => number(job.duration.millis()),
             JobKey::TimeLimit => number(job.time_limit().millis()),
             JobKey::Tenant => Field::Text(workload.tenant(job.tenant)),
             JobKey::Priority => Field::Number(job.priority.into()),
-            JobKey::Gpus => number(request.gpus().into()),
+            JobKey::Gpus => number(request.gpus().parts()),
+            JobKey::GpusPerTask => number(request.gpus_per_task?.into()),
+            JobKey::GpuMemory => number(request.gpu_memory?.0),
+            JobKey::RelaxAfter => number(request.relax_after?.millis()),
+            JobKey::Mig => Field::Text(request.mig.as_ref()?),
+            JobKey::Partition => Field::Text(request.partition.as_ref()?),
+            JobKey::Span => Field::Text(request.span.as_ref()?),
+            JobKey::Exclusive => Field::Text(request.exclusive.as_ref()?),
             JobKey::Nodes => number(request.nodes?.into()),
             JobKey::Cpus => number(request.cpus?.0),
             JobKey::Memory => number(request.memory?.0),

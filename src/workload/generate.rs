@@ -7,7 +7,7 @@ use crate::engine::Stream;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{Count, Daily, GenerateTable, JobKeys, Length, Request, Sizes};
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 
 /// The 95th percentile of the standard normal distribution.
 const Z95: f64 = 1.644_853_626_951_472_2;
@@ -39,7 +39,7 @@ impl Generator {
             until: until.unwrap_or(Time::NEVER),
             count: table.count.map(|Count(count)| count),
             daily: table.daily,
-            sizes: table.gpus.clone().unwrap_or(Sizes(vec![(1, 1.0)])),
+            sizes: table.gpus.clone().unwrap_or(Sizes(vec![(Gpus::ONE, 1.0)])),
             duration: table.duration.ok_or_else(|| missing("duration", "{ exponential = \"2h\" }"))?,
             keys,
         };

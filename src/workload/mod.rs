@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::index::index_type;
 use crate::limits;
 use crate::scenario::{JobKeys, Request};
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 
 index_type! {
     /// A job's place in the order of arrival.
@@ -104,7 +104,11 @@ impl Workload {
         RequestId::new(self.requests.insert_full(request).0)
     }
 
-    fn tenant_id(&mut self, name: &str) -> TenantId {
+    pub fn find_tenant(&self, name: &str) -> Option<TenantId> {
+        self.tenants.get_index_of(name).map(TenantId::new)
+    }
+
+    pub fn tenant_id(&mut self, name: &str) -> TenantId {
         TenantId::new(
             self.tenants.get_index_of(name).unwrap_or_else(|| self.tenants.insert_full(name.into()).0),
         )
@@ -160,7 +164,7 @@ impl Workload {
         self.requests.len()
     }
 
-    pub fn gpus(&self, job: &Job) -> u32 {
+    pub fn gpus(&self, job: &Job) -> Gpus {
         self.request(job.request).gpus()
     }
 

@@ -110,7 +110,7 @@ fn the_schema_has_the_job_keys_and_forbids_others() {
 
 #[test]
 fn every_listed_policy_runs() {
-    let folder = Folder::new().with("s.toml", TWO_JOBS);
+    let folder = Folder::new().with("s.toml", format!("{TWO_JOBS}network.rack.size = 2"));
     let listed = folder.json("policies")["policies"].as_array().unwrap().clone();
     assert!(listed.len() >= 5);
     for policy in listed {

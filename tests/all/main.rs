@@ -3,11 +3,14 @@
 mod commands;
 mod errors;
 mod harness;
+mod imitations;
 mod manual;
 mod measures;
 mod model;
 mod policies;
+mod rules;
 mod scenarios;
 mod scheduling;
+mod sharing;
 mod traces;
 mod workloads;

@@ -72,7 +72,7 @@ fn an_outside_policy_orders_nodes_by_any_key() {
     let last_first =
         |offer: &Offer<'_>| Some(offer.room(offer.level(), Pick::First)?.fill_by_key(std::cmp::Reverse));
     let simulation = simulation(&(nodes(4, 8) + "jobs.x = { gpus = 12, duration = 1 }"));
-    let run = simulation.with_placement(move |_| Outside(last_first)).record().unwrap();
+    let run = simulation.with_placement(move |_| Ok(Outside(last_first))).record().unwrap();
     assert_eq!(hosts(job(&run, "x")), "n3:4 n4:8");
 }
 
@@ -94,7 +94,7 @@ fn a_declined_job_waits_for_the_policy_and_its_equals_for_the_queue() {
         jobs.last = { duration = 10, tenant = "t", submit = 35 }
     "#),
     );
-    let run = simulation.with_placement(move |_| Outside(patient)).record().unwrap();
+    let run = simulation.with_placement(move |_| Ok(Outside(patient))).record().unwrap();
     assert_eq!(
         (job(&run, "declined").wait_for(Reason::Policy), job(&run, "behind").wait_for(Reason::Queue)),
         (30.0, 30.0)
@@ -126,7 +126,7 @@ fn a_wrong_answer_ends_the_run() {
     for (keys, Outside(answer), fault) in faults {
         let toml =
             format!("{}network.rack.size = 2\njobs.x = {{ {keys} gpus = 16, duration = 1 }}", nodes(4, 8));
-        let error = simulation(&toml).with_placement(move |_| Outside(answer)).run().unwrap_err();
+        let error = simulation(&toml).with_placement(move |_| Ok(Outside(answer))).run().unwrap_err();
         assert_has(&error.to_string(), &["job \"x\"", fault]);
     }
 }
@@ -140,17 +140,20 @@ fn gpus_cannot_be_given_twice() {
         }
     }
     let toml = nodes(2, 8) + "jobs.a = { gpus = 5, duration = 1 }\njobs.b = { gpus = 5, duration = 1 }";
-    let error = simulation(&toml).with_placement(|_| Repeating(None)).run().unwrap_err();
+    let error = simulation(&toml).with_placement(|_| Ok(Repeating(None))).run().unwrap_err();
     assert_has(&error.to_string(), &["job \"b\"", "do not all have room"]);
 }
 
 #[test]
 fn a_policy_that_tells_equal_jobs_apart_is_asked_about_each() {
     // The head is promised the first rack, but the second would do as well. A job on n1 leaves it that one.
-    let by_tenant = |offer: &Offer<'_>| {
-        let room = offer.room(offer.level(), Pick::First)?;
-        Some(room.fill_by_key(|node| offer.tenant().is_some_and(|tenant| tenant != offer.name(node))))
-    };
+    let by_tenant =
+        |offer: &Offer<'_>| {
+            let room = offer.room(offer.level(), Pick::First)?;
+            Some(room.fill_by_key(|node| {
+                offer.tenant().is_some_and(|tenant| tenant != offer.hardware().name(node))
+            }))
+        };
     let simulation = simulation(
         &(nodes(6, 1)
             + r#"
@@ -161,6 +164,6 @@ fn a_policy_that_tells_equal_jobs_apart_is_asked_about_each() {
         jobs.harmless = { gpus = 2, duration = 900, submit = 2, tenant = "n1" }
     "#),
     );
-    let run = simulation.with_placement(move |_| Outside(by_tenant)).record().unwrap();
+    let run = simulation.with_placement(move |_| Ok(Outside(by_tenant))).record().unwrap();
     assert_eq!(["head", "harmful", "harmless"].map(|id| job(&run, id).start()), [50.0, 60.0, 2.0].map(Some));
 }

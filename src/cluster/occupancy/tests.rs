@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::Scenario;
-use crate::cluster::{Cluster, Level};
+use crate::cluster::{Cluster, Level, Placement};
 use crate::testing::seeded;
 
 /// Three words of unequal nodes, racks that leave some out, and leaves that are too large for a tier to each count.
@@ -58,7 +58,7 @@ fn check(occupancy: &Occupancy, free: &[u32]) {
         }
     }
     assert_eq!(occupancy.whole(), whole);
-    assert_eq!(occupancy.free_total(), free.iter().sum::<u32>());
+    assert_eq!(occupancy.amount_total(), Gpus::whole(free.iter().sum()));
 }
 
 proptest! {
@@ -69,19 +69,19 @@ proptest! {
         steps in prop::collection::vec((0..150_usize, 1..70_usize, 1..4_usize, 1..=8_u32, any::<bool>()), 1..25),
     ) {
         let cluster = Cluster::new(&Scenario::from_toml(CLUSTER).unwrap().document().unwrap()).unwrap();
-        let mut occupancy = Occupancy::new(&cluster.topology);
+        let mut occupancy = Occupancy::new(&cluster.topology, false);
         let mut free: Vec<_> = cluster.nodes.all().map(|node| cluster.topology.gpus(node)).collect();
         let mut running: Vec<Placement> = Vec::new();
         for (first, length, stride, gpus, ends_one) in steps {
             let nodes = (first..150).step_by(stride).take(length).filter(|&node| free[node] >= gpus);
             let mut placement: Placement = nodes.map(|node| (NodeId::new(node), gpus)).collect();
             placement.normalise();
-            occupancy.take(&placement, Host::default());
+            occupancy.take(&Allocation { placement: placement.clone(), ..Allocation::default() });
             placement.nodes().for_each(|(node, gpus)| free[node.index()] -= gpus);
             running.push(placement);
             if ends_one {
                 let ended = running.swap_remove(first % running.len());
-                occupancy.release(&ended, Host::default());
+                occupancy.release(&Allocation { placement: ended.clone(), ..Allocation::default() });
                 ended.nodes().for_each(|(node, gpus)| free[node.index()] += gpus);
             }
             check(&occupancy, &free);

@@ -97,7 +97,12 @@ impl Columns {
         for (name, Text(unit)) in units {
             let check = || match JobKey::find(name, &[])? {
                 key if !self.has(key) => Err(Error::new("the trace has no column for this key")),
-                key @ (JobKey::Submit | JobKey::Duration | JobKey::TimeLimit | JobKey::Memory)
+                key @ (JobKey::Submit
+                | JobKey::Duration
+                | JobKey::TimeLimit
+                | JobKey::RelaxAfter
+                | JobKey::Memory
+                | JobKey::GpuMemory)
                     if unit.starts_with(char::is_alphabetic) =>
                 {
                     JobKeys::default().set(key, &format!("1{unit}"))
@@ -114,7 +119,7 @@ impl Columns {
     }
 }
 
-fn position(header: &[String], name: &str) -> Result<Option<usize>> {
+pub(super) fn position(header: &[String], name: &str) -> Result<Option<usize>> {
     let wanted = folded(name);
     let mut found = (0..header.len()).filter(|&column| folded(&header[column]) == wanted);
     match (found.next(), found.next()) {

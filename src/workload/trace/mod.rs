@@ -4,7 +4,9 @@ mod columns;
 mod date;
 mod header;
 mod input;
+mod openb;
 mod points;
+mod rows;
 mod swf;
 mod table;
 
@@ -42,23 +44,27 @@ impl Trace {
             first_lines: Vec::new(),
             skipped: IndexMap::new(),
         };
-        let is_swf = match settings.trace_format {
-            Some(format) => format == TraceFormat::Swf,
-            None => swf::recognises(path, input.head()),
-        };
         let layout = [
             ("columns", settings.columns.is_some()),
             ("header", settings.header.is_some()),
             ("units", settings.units.is_some()),
         ];
-        match (is_swf, layout.into_iter().find(|(_, is_set)| *is_set)) {
-            (true, None) => swf::read(input, &mut trace)?,
-            (true, Some((key, _))) => {
-                return Err(Error::new(format!("{} is in SWF, whose fields are fixed", path.display()))
+        let layout = layout.into_iter().find(|(_, is_set)| *is_set);
+        let format = match settings.trace_format {
+            Some(format) => format,
+            None if swf::recognises(path, input.head()) => TraceFormat::Swf,
+            None if layout.is_none() && openb::recognises(input.head()) => TraceFormat::Openb,
+            None => TraceFormat::Csv,
+        };
+        match (format, layout) {
+            (TraceFormat::Csv, _) => table::read(input, settings, &mut trace)?,
+            (TraceFormat::Swf, None) => swf::read(input, &mut trace)?,
+            (TraceFormat::Openb, None) => openb::read(input, &mut trace)?,
+            (_, Some((key, _))) => {
+                return Err(Error::new(format!("{} is in a format whose fields are fixed", path.display()))
                     .help(format!("remove {key}, or set trace_format = \"csv\""))
                     .under(&["workload", key]));
             }
-            (false, _) => table::read(input, settings, &mut trace)?,
         }
         trace.report_skipped()?;
         Ok(trace)

@@ -12,7 +12,7 @@ use super::input::Input;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{JobKeys, Request};
-use crate::units::{Time, parse_whole};
+use crate::units::{Gpus, Time, parse_whole};
 use crate::workload::{RequestId, TenantId};
 
 const FIELDS: usize = 18;
@@ -101,8 +101,10 @@ impl Rows {
         limits::GPUS.check(gpus)?;
         let time_limit = row.get(TIME_LIMIT, str::parse)?.filter(|&limit| limit > Time::ZERO);
         let workload = &mut trace.workload;
-        let request =
-            *self.requests.entry(gpus).or_insert_with(|| workload.request_id(Request::of_gpus(gpus as u32)));
+        let request = *self
+            .requests
+            .entry(gpus)
+            .or_insert_with(|| workload.request_id(Request::of_gpus(Gpus::whole(gpus as u32))));
         let tenant = match row.get(USER, parse_whole)? {
             Some(user) => *self.tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string())),
             None => TenantId::NONE,

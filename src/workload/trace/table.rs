@@ -3,74 +3,40 @@
 //! A row that lacks what a job needs is skipped and counted. A cell that is there but cannot be read is an error,
 //! since the rest of its column may then have been misread.
 
-use std::io::Read;
-
-use csv::ByteRecord;
-
 use super::Trace;
 use super::columns::{Columns, check_mapping, native_names};
 use super::date::{Clock, parse_submit};
 use super::header::Header;
 use super::input::Input;
-use super::points::Points;
+use super::rows::{self, Row, is_marker};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{JobKey, JobKeys, WorkloadTable};
 use crate::units::Time;
 use crate::wording::{counted, listed, quoted};
 
-/// How data frames, databases and spreadsheets write that they have no value.
-const ABSENT: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
 /// The years 2000 to 2049, as a spreadsheet saves dates that have lost their format.
 const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
 const UNLIMITED: [&str; 2] = ["unlimited", "infinite"];
-const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) -> Result<()> {
-    let mut rows = Rows::new(&input, settings, trace)?;
-    let terminator = rows.header.terminator;
-    // The reader accepts a quote that is never closed. A last row of our own gives that away, by ending up in its cell.
-    let closing = [terminator, 0, terminator];
-    let mut reader = rows.header.reader().from_reader(input.into_reader().chain(&closing[..]));
-    let mut record = ByteRecord::new();
-    let mut row = 0;
-    while reader.read_byte_record(&mut record).map_err(|cause| Error::file("read", &trace.path, cause))? {
-        let is_unclosed = record.as_slice().ends_with(&closing);
-        let breaks = record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let line = match terminator {
-            b'\n' => reader.position().line() - breaks - u64::from(!is_unclosed),
-            _ => row as u64 + 1,
-        };
-        let outcome = match record.as_slice() {
-            [0] => Ok(()),
-            _ if is_unclosed => Err(unclosed_quote()),
-            _ => rows.read(&record, row, line, trace),
-        };
-        outcome.map_err(|error| error.at_line(&trace.path, line))?;
-        row += 1;
-    }
-    rows.finish(trace)
+    let (header, mut jobs) = Jobs::new(&input, settings, trace)?;
+    rows::read(input, &header, trace, |row, trace| jobs.add(row, trace))?;
+    jobs.finish(trace)
 }
 
-fn unclosed_quote() -> Error {
-    Error::new("a quote that opens in this row is not closed in it").help("close it, or remove it")
-}
-
-struct Rows {
-    header: Header,
+struct Jobs {
     columns: Columns,
     is_native: bool,
     clock: Option<Clock>,
     /// Rows of a native trace that left `gpus` to its default.
     defaulted: u64,
-    /// For each of `columns.keys`. Empty unless semicolons part the cells.
-    points: Vec<Points>,
     /// For each of `columns.keys`.
     units: Vec<Option<String>>,
 }
 
-impl Rows {
-    fn new(input: &Input, settings: &WorkloadTable, trace: &Trace) -> Result<Self> {
+impl Jobs {
+    fn new(input: &Input, settings: &WorkloadTable, trace: &Trace) -> Result<(Header, Self)> {
         let file = trace.path.display().to_string();
         let wanted = match &settings.columns {
             Some(mapping) => {
@@ -95,66 +61,18 @@ impl Rows {
             _ => error.at(file),
         })?;
         let units = columns.units(&settings.units.clone().unwrap_or_default())?;
-        let points = vec![Points::default(); if header.separator == b';' { columns.keys.len() } else { 0 }];
-        Ok(Self {
+        Ok((
             header,
-            columns,
-            is_native: settings.columns.is_none(),
-            clock: None,
-            defaulted: 0,
-            points,
-            units,
-        })
-    }
-
-    fn read(&mut self, record: &ByteRecord, row: usize, line: u64, trace: &mut Trace) -> Result<()> {
-        let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-        let names = &self.header.names;
-        let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let first = record.get(0).unwrap_or_default().trim_ascii();
-        let cause = if Some(row) == self.header.row || record.iter().all(is_blank) {
-            None
-        } else if Some(row) < self.header.row {
-            // A title is no loss, but a row as full as the header may be a job.
-            (width > 2 && record.iter().filter(|cell| !is_blank(cell)).count() >= width)
-                .then_some("above the header")
-        } else if record.len() < width {
-            Some("with too few cells")
-        } else if !record.iter().skip(width).all(is_blank) {
-            return Err(Error::new(format!("this row has {} cells, and the header {width}", record.len()))
-                .help("put quotes around a cell that holds the separator"));
-        } else if record.iter().zip(names).all(|(cell, name)| cell.trim_ascii() == name.as_bytes()) {
-            Some("repeating the header")
-        } else if TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes())) {
-            Some("of totals")
-        } else {
-            self.add(record, line, trace)?
-        };
-        match cause {
-            Some(cause) => trace.skip(cause, line),
-            None => trace.note_line(line),
-        }
-        Ok(())
+            Self { columns, is_native: settings.columns.is_none(), clock: None, defaulted: 0, units },
+        ))
     }
 
     /// Adds the row's job, or returns why it has none.
-    fn add(&mut self, record: &ByteRecord, line: u64, trace: &mut Trace) -> Result<Option<&'static str>> {
-        let names = &self.header.names;
-        let cell = |column: usize| match str::from_utf8(&record[column]).map(str::trim) {
-            // No job key runs over two lines, so a stray quote has swallowed the rows up to the next one.
-            Ok(text) if text.bytes().any(|byte| byte == self.header.terminator) => Err(unclosed_quote()),
-            Ok(text) => Ok(text),
-            Err(_) => Err(Error::new("this cell is not UTF-8 text")
-                .help("save the file as UTF-8")
-                .under(&[&names[column]])),
-        };
+    fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Result<Option<&'static str>> {
         let mut keys = JobKeys::default();
         let mut is_defaulted = false;
         for (index, &(key, column)) in self.columns.keys.iter().enumerate() {
-            let text = cell(column)?;
-            if let Some(points) = self.points.get_mut(index).filter(|_| !key.is_text()) {
-                points.see(text, line);
-            }
+            let text = if key.is_text() { row.text(column) } else { row.number(column) }?;
             let is_absent = is_absent(key, text);
             let with_unit = self.units[index]
                 .as_ref()
@@ -185,10 +103,10 @@ impl Rows {
                 }
                 (_, false) => keys.set(key, text),
             };
-            outcome.map_err(|error| error.under(&[&names[column]]))?;
+            outcome.map_err(|error| row.blame(column, error))?;
         }
         let mut number = itoa::Buffer::new();
-        let id = match self.columns.id.map(cell).transpose()? {
+        let id = match self.columns.id.map(|column| row.text(column)).transpose()? {
             Some(id) if !id.is_empty() => id,
             _ => number.format(trace.workload.jobs.len() + 1),
         };
@@ -197,11 +115,6 @@ impl Rows {
     }
 
     fn finish(self, trace: &mut Trace) -> Result<()> {
-        for (points, &(_, column)) in self.points.iter().zip(&self.columns.keys) {
-            if let Some((error, line)) = points.doubt() {
-                return Err(error.under(&[&self.header.names[column]]).at_line(&trace.path, line));
-            }
-        }
         if trace.workload.jobs.iter().all(|job| SPREADSHEET_DAYS.contains(&job.submit.seconds())) {
             let doubt = "the submit times were read as seconds, but look like a spreadsheet's day numbers; if they are, save them as dates";
             trace.warnings.push(doubt.to_owned());
@@ -237,13 +150,12 @@ impl Rows {
 }
 
 fn is_absent(key: JobKey, text: &str) -> bool {
-    let is_marker = || ABSENT.iter().any(|marker| text.eq_ignore_ascii_case(marker));
     // Logs write -1 for unknown, and a clock that was set back leaves other negative numbers.
     let is_negative = || text.starts_with('-') && text.parse::<f64>().is_ok();
     match key {
         _ if text.is_empty() => true,
-        JobKey::Tenant => false,
-        JobKey::Priority => is_marker(),
-        _ => is_marker() || is_negative(),
+        JobKey::Tenant | JobKey::Partition => false,
+        JobKey::Priority => is_marker(text),
+        _ => is_marker(text) || is_negative(),
     }
 }

@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::layouts::{Layout, layouts};
+use super::rules::{Rules, TENANTS};
 
 pub struct Dice(ChaCha8Rng);
 
@@ -28,7 +29,23 @@ impl Dice {
     }
 }
 
-pub const LEVELS: [&str; 2] = ["rack", "leaf"];
+/// `slurm-block` is not here, because it changes what fits.
+const PLACEMENTS: [&str; 12] = [
+    "pack",
+    "pack",
+    "first-fit",
+    "best-fit",
+    "spread",
+    "random",
+    "slurm-tree",
+    "kueue",
+    "kube-least",
+    "kube-most",
+    "fgd",
+    "keep-shapes",
+];
+
+pub const LEVELS: [&str; 3] = ["rack", "leaf", "node"];
 
 #[derive(Clone, Copy)]
 pub struct Node {
@@ -38,7 +55,7 @@ pub struct Node {
     pub driver: usize,
     pub site: usize,
     /// For each of `LEVELS`.
-    pub domains: [Option<usize>; 2],
+    pub domains: [Option<usize>; 3],
 }
 
 #[derive(Clone, Default)]
@@ -58,6 +75,12 @@ pub struct Job {
     pub prefer: Option<usize>,
     /// Its size and its level.
     pub segment: Option<(usize, usize)>,
+    /// The most domains, and their level.
+    pub span: Option<(usize, usize)>,
+    pub exclusive: Option<usize>,
+    pub task: Option<i64>,
+    pub tenant: usize,
+    pub partition: usize,
     pub layouts: Vec<Layout>,
 }
 
@@ -71,6 +94,10 @@ pub struct Case {
     pub depth: usize,
     pub warmup: i64,
     pub until: Option<i64>,
+    pub kills: bool,
+    pub rules: Rules,
+    /// Whether limits are exact and nothing overtakes a head, so that its promise must be kept.
+    pub is_calm: bool,
 }
 
 impl Case {
@@ -80,18 +107,35 @@ impl Case {
             nodes: Vec::new(),
             levels: dice.below(3),
             jobs: Vec::new(),
-            backfill: dice.one_of(&["easy", "easy", "greedy", "none"]),
+            backfill: dice.one_of(&["easy", "easy", "greedy", "none", "conservative"]),
             order: dice.one_of(&["fifo", "fifo", "sjf"]),
-            placement: dice.one_of(&["pack", "pack", "first-fit", "best-fit", "spread", "random"]),
+            placement: dice.one_of(&PLACEMENTS),
             depth: dice.one_of(&[1000, 1000, 1, 2, 4]),
             warmup: dice.rarely(4, &[5, 20]).unwrap_or(0),
             until: dice.rarely(4, &[30, 60, 500]),
+            kills: dice.below(5) == 0,
+            rules: Rules::default(),
+            is_calm: dice.below(4) == 0,
         };
         case.add_nodes(dice);
+        if dice.below(3) > 0 {
+            case.rules = Rules::random(dice, case.nodes.iter().map(|node| node.gpus).sum());
+        }
+        if case.is_calm {
+            (case.order, case.rules.quotas) = ("fifo", [None; 3]);
+        }
         for _ in 0..5 + dice.below(25) {
             case.jobs.push(case.random_job(dice));
         }
         case
+    }
+
+    pub fn rejects(&self, job: &Job) -> bool {
+        job.layouts.is_empty() || !self.rules.allow(job, std::iter::empty())
+    }
+
+    pub fn run_time(&self, job: &Job) -> i64 {
+        if self.kills { job.duration.min(job.limit) } else { job.duration }
     }
 
     fn add_nodes(&mut self, dice: &mut Dice) {
@@ -106,9 +150,11 @@ impl Case {
                 model: dice.rarely(4, &["A100"]).filter(|_| is_mixed).unwrap_or("H100"),
                 driver: dice.below(2),
                 site: usize::from(has_sites && index >= count / 2),
-                domains: [0, 1].map(|level| {
-                    (level < self.levels && (level == 1 || index < covered)).then_some(racks[level])
-                }),
+                domains: [
+                    (self.levels > 0 && index < covered).then_some(racks[0]),
+                    (self.levels > 1).then_some(racks[1]),
+                    Some(index),
+                ],
             });
         }
     }
@@ -116,8 +162,9 @@ impl Case {
     fn random_job(&self, dice: &mut Dice) -> Job {
         let levels: Vec<_> = (0..self.levels).collect();
         let total: i64 = self.nodes.iter().map(|node| node.gpus).sum();
-        // Under `easy` a second pass in one instant would leave the replay unsure which pass started a job.
-        let duration = dice.below(30) as i64 + i64::from(self.backfill == "easy");
+        // With promises, a second pass in one instant would leave the replay unsure which pass started a job.
+        let duration =
+            dice.below(30) as i64 + 2 * i64::from(matches!(self.backfill, "easy" | "conservative"));
         let most = dice.one_of(&[2, total / 2, total]) as usize;
         let mut job = Job {
             submit: dice.below(40) as i64,
@@ -134,9 +181,27 @@ impl Case {
         };
         job.cpus = dice.rarely(2, &[2, 5, 8, 12]).unwrap_or(0);
         job.nodes = dice.rarely(3, &[1, 2, 3, 4, 4, 6]).filter(|&nodes| job.gpus == 0 || nodes <= job.gpus);
+        if self.is_calm {
+            (job.limit, job.priority) = (duration, 0);
+        }
+        (job.tenant, job.partition) =
+            (dice.one_of(&TENANTS), if self.rules.has_partitions { dice.below(3) } else { 0 });
+        let with_node = [&levels[..], &[2]].concat();
+        job.exclusive = dice.rarely(12, &with_node);
+        job.task = dice.rarely(3, &[1, 2]).filter(|task| {
+            job.nodes.is_none() && job.gpus % task == 0 && (1..=6).contains(&(job.gpus / task))
+        });
+        job.span = dice.rarely(4, &with_node).map(|level| (dice.one_of(&[1, 2, 2, 3]), level));
         job.segment = dice.rarely(2, &levels).map(|level| (dice.one_of(&[1, 2, 2, 3]), level));
         job.layouts = layouts(&self.nodes, &job);
-        if job.layouts.is_empty() {
+        // With both a span and segments, the simulator wants room for a job's largest pod on every node.
+        let is_even = job.task.is_some()
+            || job.layouts.iter().all(|layout| layout.iter().all(|share| share.gpus == layout[0].gpus));
+        let clashes = job
+            .span
+            .zip(job.segment)
+            .is_some_and(|(span, segment)| span.1 == 2 || span.1 < segment.1 || !is_even);
+        if job.layouts.is_empty() || clashes {
             job.segment = None;
             job.layouts = layouts(&self.nodes, &job);
         }
@@ -145,8 +210,9 @@ impl Case {
 
     pub fn toml(&self) -> String {
         let mut text = format!("warmup = {}\n{}", self.warmup, optional("until", self.until, "\n"));
+        let overrun = if self.kills { "kill" } else { "allow" };
         let Self { backfill, order, placement, depth, .. } = self;
-        writeln!(text, "scheduler = {{ backfill = {backfill:?}, order = {order:?}, placement = {placement:?}, depth = {depth} }}").unwrap();
+        writeln!(text, "scheduler = {{ backfill = {backfill:?}, order = {order:?}, placement = {placement:?}, depth = {depth}, overrun = {overrun:?} }}").unwrap();
         for (index, Node { gpus, cpus, model, driver, .. }) in self.nodes.iter().enumerate() {
             let cpus = optional("cpus", *cpus, ", ");
             writeln!(text, "nodes.g{index} = {{ {cpus}names = \"n{index}\", gpu = {model:?}, gpus = {gpus}, labels.driver = {driver} }}").unwrap();
@@ -155,6 +221,7 @@ impl Case {
             text += &self.domains(&format!("network.{name}"), name, |node| node.domains[level]);
         }
         text += &self.domains("site.site", "site", |node| Some(node.site));
+        text += &self.rules.toml(self);
         for (index, job) in self.jobs.iter().enumerate() {
             writeln!(text, "jobs.j{index} = {{ {} }}", self.keys(job)).unwrap();
         }
@@ -183,6 +250,11 @@ impl Case {
         let Job { submit, duration, limit, priority, gpus, cpus, .. } = job;
         [
             optional("nodes", job.nodes, ", "),
+            optional("gpus_per_task", job.task, ", "),
+optional("span", job.span.map(|(most, of)| format!("{}:{most}", level(of))), ", "),
+optional("exclusive", job.exclusive.map(level), ", "),
+optional("tenant", Some(format!("t{}", job.tenant)), ", "),
+optional("partition", (job.partition > 0).then(|| format!("p{}", job.partition)), ", "),
             optional("gpu", job.model, ", "),
             optional("needs", job.driver.map(|driver| format!("driver={driver}")), ", "),
             optional("on", job.on.map(|on| self.place(|node| on >> node & 1 == 1)), ", "),

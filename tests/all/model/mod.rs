@@ -3,10 +3,14 @@
 //! The model lists every layout of every job, and scans every job at every instant. It replays a run with the nodes
 //! that the simulator chose, and checks each start, each job left waiting, each reason and each GPU-second.
 
+mod books;
 mod case;
+mod counting;
+mod evicting;
 mod layouts;
 mod placing;
 mod replay;
+mod rules;
 
 use case::Case;
 use rackwise::Reason;
@@ -16,7 +20,7 @@ use crate::harness::{record, simulation};
 #[test]
 fn runs_agree_with_the_brute_force_model() {
     let mut reasons_met = Vec::new();
-    for seed in 0..4000 {
+    for seed in 0..5000 {
         let case = Case::random(seed);
         let recording = record(&case.toml());
         if let Err(fault) = replay::audit(&case, &recording) {
@@ -26,7 +30,9 @@ fn runs_agree_with_the_brute_force_model() {
             recording.summary().wait.by_reason.iter().filter(|wait| *wait.1 > 0.0).map(|wait| *wait.0),
         );
     }
-    for reason in [Reason::Busy, Reason::Config, Reason::Topology, Reason::Queue] {
+    for reason in
+        [Reason::Quota, Reason::Reserved, Reason::Busy, Reason::Config, Reason::Topology, Reason::Queue]
+    {
         assert!(
             reasons_met.iter().filter(|&&met| met == reason).count() > 200,
             "few cases wait for {reason:?}"

@@ -1,15 +1,20 @@
-//! Replays a run, a second at a time.
+//! Replays a run, a second at a time, and checks each decision of the scheduler.
 
 use std::collections::BTreeMap;
 
-use rackwise::{JobRecord, Reason, Recording, Status};
+use rackwise::{JobRecord, Reason, Recording};
 
+use super::books::Books;
 use super::case::{Case, Job};
 use super::layouts::{Free, Layout, matches};
+use super::rules::PARTITIONS;
 
-type Verdict = Result<(), String>;
+pub type Verdict = Result<(), String>;
 
-fn expect<T: PartialEq + std::fmt::Debug>(
+/// Later than anything that a case can bring about, once its last job has started.
+const HORIZON: i64 = 150;
+
+pub fn expect<T: PartialEq + std::fmt::Debug>(
     what: impl std::fmt::Display,
     simulated: T,
     modelled: T,
@@ -23,82 +28,136 @@ fn expect<T: PartialEq + std::fmt::Debug>(
 
 struct Replay<'a> {
     case: &'a Case,
-    records: BTreeMap<usize, JobRecord<'a>>,
+    records: &'a BTreeMap<usize, JobRecord<'a>>,
     now: i64,
+    /// When a job last arrived or ran.
+    last_busy: i64,
     waiting: Vec<usize>,
     /// Each job with its start.
     running: Vec<(usize, i64, &'a Layout)>,
-    waits: BTreeMap<(usize, Reason), f64>,
-    /// GPU-seconds, by their key under `gpu_hours` or `shapes`.
-    ledger: BTreeMap<String, i64>,
+    /// As of the last pass, in queue order.
+    reasons: Vec<(usize, Reason)>,
 }
 
 pub fn audit(case: &Case, recording: &Recording) -> Verdict {
-    let records = recording.jobs().map(|job| (job.id()[1..].parse().unwrap(), job)).collect();
-    let (waiting, running) = Default::default();
-    let mut replay =
-        Replay { case, records, now: 0, waiting, running, waits: BTreeMap::new(), ledger: BTreeMap::new() };
-    let last_submit = case.jobs.iter().map(|job| job.submit).max().unwrap_or(0);
-    while Some(replay.now) != case.until {
+    let records = &recording.jobs().map(|job| (job.id()[1..].parse().unwrap(), job)).collect();
+    let (waiting, running, reasons) = Default::default();
+    let mut replay = Replay { case, records, now: 0, last_busy: 0, waiting, running, reasons };
+    let (mut books, end) = (Books::new(case), recording.summary().end as i64);
+    while replay.now < case.until.unwrap_or(end + HORIZON) {
         replay.play_instant().map_err(|fault| format!("at {}: {fault}", replay.now))?;
-        if case.until.is_none() && replay.now >= last_submit && replay.running.is_empty() {
-            break;
+        if replay.now < end {
+            books.count_second(replay.now, &replay.free_at(None), &replay.reasons);
         }
-        replay.count_second();
         replay.now += 1;
     }
-    replay.compare_jobs(recording)?;
-    replay.compare_ledger(recording)
+    expect("the end", end, case.until.unwrap_or(replay.last_busy))?;
+    books.compare(recording, records)
 }
 
 impl<'a> Replay<'a> {
     fn play_instant(&mut self) -> Verdict {
-        let jobs = &self.case.jobs;
+        let Case { jobs, rules, .. } = self.case;
         let arrivals: Vec<_> = (0..jobs.len()).filter(|&id| jobs[id].submit == self.now).collect();
-        self.waiting.extend(arrivals.iter().filter(|&&id| !jobs[id].layouts.is_empty()));
+        self.waiting.extend(arrivals.iter().filter(|&&id| !self.case.rejects(&jobs[id])));
         let length = |job: &Job| if self.case.order == "sjf" { job.limit } else { 0 };
         self.waiting.sort_by_key(|&id| (-jobs[id].priority, length(&jobs[id]), jobs[id].submit, id));
-        let mut has_changed = self.finish_jobs() || !arrivals.is_empty();
+        self.last_busy = if arrivals.is_empty() { self.last_busy } else { self.now };
+        let is_boundary = rules.reservations.iter().any(|it| it.start == self.now || it.end == self.now);
+        let mut has_changed = self.finish_jobs() || !arrivals.is_empty() || is_boundary;
         while has_changed {
             self.pass()?;
+            self.reasons = self.waiting.iter().map(|&id| (id, self.reason(&jobs[id]))).collect();
             has_changed = self.finish_jobs();
         }
-        let early = self.waiting.iter().find(|id| self.records[id].start() == Some(self.now as f64));
-        expect("a job that started out of turn", early, None)
+        expect("a job that started out of turn", self.waiting.iter().find(|&&id| self.starts_now(id)), None)
+    }
+
+    fn starts_now(&self, id: usize) -> bool {
+        self.records[&id].start() == Some(self.now as f64)
     }
 
     fn finish_jobs(&mut self) -> bool {
         let before = self.running.len();
-        self.running.retain(|&(id, start, _)| start + self.case.jobs[id].duration > self.now);
+        self.running.retain(|&(id, start, _)| start + self.case.run_time(&self.case.jobs[id]) > self.now);
+        self.last_busy = if self.running.len() < before { self.now } else { self.last_busy };
         self.running.len() < before
     }
 
-    /// What is expected to be free once the jobs whose limits are up by `time` have ended.
-    fn free_at(&self, time: Option<i64>) -> Free {
+    /// The running jobs, without those whose limits are up by `time`.
+    fn staying(&self, time: Option<i64>) -> impl Iterator<Item = (&'a Job, &'a Layout)> + Clone {
         let staying =
-            self.running.iter().filter(|&&(id, start, _)| Some(start + self.case.jobs[id].limit) > time);
-        staying.fold(Free::all(&self.case.nodes), |free, (.., layout)| free.without(layout))
+            self.running.iter().filter(move |&&(id, start, _)| Some(start + self.case.jobs[id].limit) > time);
+        staying.map(|&(id, _, layout)| (&self.case.jobs[id], layout))
+    }
+
+    fn free_at(&self, time: Option<i64>) -> Free {
+        self.staying(time).fold(Free::all(&self.case.nodes), |free, (_, layout)| free.without(layout))
+    }
+
+    fn is_held(&self, job: &Job) -> bool {
+        !self.case.rules.allow(job, self.staying(None).map(|(job, _)| job))
+    }
+
+    fn promise(&self, head: &Job) -> Option<i64> {
+        (self.now..self.now + HORIZON)
+            .find(|&time| self.free_at(Some(time)).barring(self.case.rules.barred(head, time)).fits(head))
     }
 
     fn pass(&mut self) -> Verdict {
-        let mut left: Vec<usize> = Vec::new();
+        let (Case { jobs, backfill, .. }, mut left, mut heads) =
+            (self.case, Vec::<usize>::new(), Vec::<&Job>::new());
         for id in std::mem::take(&mut self.waiting) {
-            let (job, free) = (&self.case.jobs[id], self.free_at(None));
-            let is_tried = left.len() < self.case.depth && (left.is_empty() || self.case.backfill != "none");
-            let head =
-                left.first().filter(|_| self.case.backfill == "easy").map(|&head| &self.case.jobs[head]);
-            let starts =
-                is_tried && free.fits(job) && head.map_or(Ok(true), |head| self.backfills(id, head))?;
-            if !starts {
-                left.push(id);
+            let job = &jobs[id];
+            let ahead = left
+                .iter()
+                .filter(|&&other| jobs[other].partition == job.partition && !self.is_held(&jobs[other]))
+                .count();
+            let is_behind = heads.iter().any(|head| head.partition == job.partition);
+            let is_tried =
+                ahead < self.case.depth && !(is_behind && *backfill == "none") && !self.is_held(job);
+            let starts = match *backfill {
+                _ if !is_tried || self.reason(job) != Reason::Queue => false,
+                "easy" => self.backfills(id, &heads)?,
+                // Its promises are checked on their own, since they depend on the nodes that it plans with.
+                "conservative" => self.starts_now(id),
+                _ => true,
+            };
+            if starts {
+                self.start(id)?;
                 continue;
             }
-            expect(format!("the start of j{id}"), self.records[&id].start(), Some(self.now as f64))?;
-            let layout = self.layout(id)?;
-            expect(format!("whether the GPUs of j{id} were free"), free.holds(layout), true)?;
-            self.running.push((id, self.now, layout));
+            if is_tried
+                && !is_behind
+                && let Some(promise) = self.promise(job)
+            {
+                let is_binding = self.case.is_calm
+                    && heads.is_empty()
+                    && *backfill == "easy"
+                    && self.case.until.is_none()
+                    && left.is_empty();
+                expect(
+                    format!("whether j{id} missed its promise"),
+                    is_binding && self.records[&id].start() > Some(promise as f64),
+                    false,
+                )?;
+                heads.push(job);
+            }
+            left.push(id);
         }
         self.waiting = left;
+        Ok(())
+    }
+
+    fn start(&mut self, id: usize) -> Verdict {
+        expect(format!("the start of j{id}"), self.records[&id].start(), Some(self.now as f64))?;
+        let (layout, barred) = (self.layout(id)?, self.case.rules.barred(&self.case.jobs[id], self.now));
+        expect(
+            format!("whether j{id} could have its nodes"),
+            self.free_at(None).barring(barred).holds(layout),
+            true,
+        )?;
+        self.running.push((id, self.now, layout));
         Ok(())
     }
 
@@ -114,114 +173,58 @@ impl<'a> Replay<'a> {
             .ok_or(format!("j{id} does not have its shape on {hosts:?}"))
     }
 
-    /// A long job's fate depends on the nodes that the policy chose. If it started, the head must still fit. If it
+    /// A long job's fate depends on the nodes that the policy chose. If it started, each head must still fit. If it
     /// did not, there must be a way to promise the head its nodes that leaves the job none.
-    fn backfills(&self, id: usize, head: &Job) -> Result<bool, String> {
-        let job = &self.case.jobs[id];
-        let promise = (self.now..).find(|&time| self.free_at(Some(time)).fits(head)).unwrap();
-        if self.now + job.limit <= promise {
+    fn backfills(&self, id: usize, heads: &[&Job]) -> Result<bool, String> {
+        let (job, rules) = (&self.case.jobs[id], &self.case.rules);
+        let promises = heads.iter().filter_map(|&head| Some((head, self.promise(head)?)));
+        let outlasted: Vec<_> = promises.filter(|&(_, promise)| self.now + job.limit > promise).collect();
+        let has_quota =
+            |head, promise| rules.allow(head, self.staying(Some(promise)).map(|(job, _)| job).chain([job]));
+        if self.starts_now(id) {
+            for &(head, promise) in &outlasted {
+                let beside = self
+                    .free_at(Some(promise))
+                    .barring(rules.barred(head, promise))
+                    .without(self.layout(id)?);
+                expect(
+                    format!("whether a head fits beside j{id}"),
+                    beside.fits(head) && has_quota(head, promise),
+                    true,
+                )?;
+            }
             return Ok(true);
         }
-        let (free, future) = (self.free_at(None), self.free_at(Some(promise)));
-        if self.records[&id].start() == Some(self.now as f64) {
-            return expect(
-                format!("whether the head fits beside j{id}"),
-                future.without(self.layout(id)?).fits(head),
-                true,
-            )
-            .map(|()| true);
-        }
+        let &[(head, promise)] = &outlasted[..] else { return Ok(outlasted.is_empty()) };
+        let (free, future) =
+            (self.free_at(None).barring(rules.barred(job, self.now)), self.free_at(Some(promise)));
         let excludes_it = |promised: &Layout| {
             let rest = future.clone().without(promised);
-            future.holds(promised)
+            future.barring(rules.barred(head, promise)).holds(promised)
                 && !job.layouts.iter().any(|layout| free.holds(layout) && rest.holds(layout))
         };
-        expect(format!("whether j{id} was rightly held"), head.layouts.iter().any(excludes_it), true)
-            .map(|()| false)
+        expect(
+            format!("whether j{id} was rightly held"),
+            !has_quota(head, promise) || head.layouts.iter().any(excludes_it),
+            true,
+        )
+        .map(|()| false)
     }
 
-    fn reason(&self, job: &Job, free: &Free) -> Reason {
-        if job.gpus > free.gpus(|_| true) {
+    fn reason(&self, job: &Job) -> Reason {
+        let free = self.free_at(None);
+        if self.is_held(job) {
+            Reason::Quota
+        } else if job.gpus > free.gpus(|node| PARTITIONS[job.partition] >> node & 1 == 1) {
             Reason::Busy
         } else if job.gpus > free.gpus(|node| matches(&self.case.nodes, node, job)) {
             Reason::Config
         } else if !free.fits(job) {
             Reason::Topology
+        } else if !free.barring(self.case.rules.barred(job, self.now)).fits(job) {
+            Reason::Reserved
         } else {
             Reason::Queue
         }
-    }
-
-    fn count_second(&mut self) {
-        let (nodes, free) = (&self.case.nodes, self.free_at(None));
-        let reasons: Vec<_> =
-            self.waiting.iter().map(|&id| (id, self.reason(&self.case.jobs[id], &free))).collect();
-        reasons.iter().for_each(|&wait| *self.waits.entry(wait).or_default() += 1.0);
-        if self.now < self.case.warmup {
-            return;
-        }
-        let is_whole = |node: usize| free.0[node].0 == nodes[node].gpus;
-        let in_whole_rack = |node: usize| {
-            let rack = nodes[node].domains[0];
-            rack.is_some() && (0..nodes.len()).all(|other| nodes[other].domains[0] != rack || is_whole(other))
-        };
-        let idle = free.gpus(|_| true);
-        let entries = [
-            ("productive", self.running.iter().map(|&(id, ..)| self.case.jobs[id].gpus).sum()),
-            (reasons.first().map_or("no_demand", |first| first.1.name()), idle),
-            ("free", idle),
-            ("node", free.gpus(is_whole)),
-            ("rack", free.gpus(in_whole_rack)),
-        ];
-        entries.into_iter().for_each(|(key, gpus)| *self.ledger.entry(key.to_owned()).or_default() += gpus);
-    }
-
-    fn compare_jobs(&self, recording: &Recording) -> Verdict {
-        let summary = recording.summary();
-        expect("the end", summary.end, self.now as f64)?;
-        let submitted =
-            self.case.jobs.iter().filter(|job| self.case.until.is_none_or(|until| job.submit < until));
-        expect("the number of jobs", self.records.len(), submitted.count())?;
-        for (&id, record) in &self.records {
-            let job = &self.case.jobs[id];
-            let end =
-                record.start().map(|start| start + job.duration as f64).filter(|&end| end <= self.now as f64);
-            expect(format!("the end of j{id}"), record.end(), end)?;
-            expect(
-                format!("whether j{id} is rejected"),
-                record.status() == Status::Rejected,
-                job.layouts.is_empty(),
-            )?;
-            let waits = summary.wait.by_reason.keys().map(|&reason| record.wait_for(reason));
-            expect(format!("the sum of the reasons of j{id}"), waits.sum(), record.wait().unwrap_or(0.0))?;
-        }
-        for (&reason, &total) in &summary.wait.by_reason {
-            let wait = |id: usize| self.waits.get(&(id, reason)).copied().unwrap_or(0.0);
-            self.records.iter().try_for_each(|(&id, record)| {
-                expect(format!("the {reason:?} of j{id}"), record.wait_for(reason), wait(id))
-            })?;
-            let measured = self.records.keys().filter(|&&id| self.case.jobs[id].submit >= self.case.warmup);
-            expect(format!("all {reason:?}"), total, measured.map(|&id| wait(id)).sum())?;
-        }
-        Ok(())
-    }
-
-    fn compare_ledger(&self, recording: &Recording) -> Verdict {
-        let (summary, modelled) =
-            (recording.summary(), |key: &str| self.ledger.get(key).copied().unwrap_or(0));
-        let (hours, seconds) = (&summary.gpu_hours, |hours: f64| (hours * 3600.0).round() as i64);
-        let idle = hours.idle.by_reason.iter().map(|(reason, &hours)| (reason.name(), hours));
-        let entries: Vec<_> =
-            idle.chain([("productive", hours.productive), ("no_demand", hours.idle.no_demand)]).collect();
-        entries.iter().try_for_each(|&(key, hours)| expect(key, seconds(hours), modelled(key)))?;
-        expect("installed", seconds(hours.installed), entries.iter().map(|entry| seconds(entry.1)).sum())?;
-        summary.shapes.iter().take(2).try_for_each(|shape| {
-            let unusable = (shape.fragmentation * modelled("free") as f64).round() as i64;
-            expect(
-                format!("the fragmented time of {}", shape.name),
-                unusable,
-                modelled("free") - modelled(&shape.name),
-            )
-        })
     }
 }

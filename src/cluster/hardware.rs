@@ -1,0 +1,101 @@
+//! The cluster as a policy sees it: all that stays the same throughout a run.
+
+use super::{Cluster, DomainId, Host, Level, NodeId, nodes_in};
+
+/// The nodes, and the tree of network domains over them.
+///
+/// Every node has a domain at every level. Where a level leaves nodes out, they share a domain without a name, in
+/// which no job's `within` is met. The top level has one domain, the whole cluster.
+#[derive(Clone, Copy)]
+pub struct Hardware<'a>(pub(crate) &'a Cluster);
+
+impl<'a> Hardware<'a> {
+    /// In file order. Their indices count from 0.
+    pub fn nodes(self) -> impl ExactSizeIterator<Item = NodeId> + use<> {
+        (0..self.0.nodes.len()).map(NodeId::new)
+    }
+
+    /// A node's name in the scenario.
+    pub fn name(self, node: NodeId) -> &'a str {
+        self.0.nodes.name(node)
+    }
+
+    /// The same number for all nodes of one `[nodes]` table, which have equal hardware and labels.
+    pub fn group(self, node: NodeId) -> usize {
+        self.0.topology.group(node)
+    }
+
+    /// All of a node's GPUs.
+    pub fn gpus(self, node: NodeId) -> u32 {
+        self.0.topology.gpus(node)
+    }
+
+    /// All of a node's CPUs; infinite if it has no limit.
+    pub fn cpus(self, node: NodeId) -> f64 {
+        self.host(node).cpu_count()
+    }
+
+    /// All of a node's memory in bytes; infinite if it has no limit.
+    pub fn memory(self, node: NodeId) -> f64 {
+        self.host(node).bytes()
+    }
+
+    /// The declared levels from the lowest up, without the top.
+    pub fn levels(self) -> impl DoubleEndedIterator<Item = Level> + ExactSizeIterator + use<> {
+        (0..self.top().index()).map(Level::new)
+    }
+
+    /// The level of the whole cluster.
+    pub fn top(self) -> Level {
+        self.0.topology.top()
+    }
+
+    /// The domains of all levels. Their indices count from 0, which is the whole cluster.
+    pub fn all_domains(self) -> impl ExactSizeIterator<Item = DomainId> + use<> {
+        (0..self.0.topology.domains().len()).map(DomainId::new)
+    }
+
+    /// The domains of a level, in file order.
+    pub fn domains(self, level: Level) -> impl Iterator<Item = DomainId> + use<> {
+        self.0.topology.domains_of(level)
+    }
+
+    /// A domain's name in the scenario, if it has one.
+    pub fn domain_name(self, domain: DomainId) -> Option<&'a str> {
+        self.0.topology.domain(domain).name.as_deref()
+    }
+
+    /// A domain's level.
+    pub fn level(self, domain: DomainId) -> Level {
+        self.0.topology.domain(domain).level
+    }
+
+    /// The domain of the next level up. The whole cluster is its own.
+    pub fn parent(self, domain: DomainId) -> DomainId {
+        self.0.topology.domain(domain).parent
+    }
+
+    /// The domains of the next level down, in file order. The lowest level has none.
+    pub fn children(self, domain: DomainId) -> &'a [DomainId] {
+        &self.0.topology.domain(domain).children
+    }
+
+    /// The domains of a level that lie in this one, or this one itself if it is no higher.
+    pub fn descendants(self, domain: DomainId, level: Level) -> Vec<DomainId> {
+        self.0.topology.descendants(domain, level)
+    }
+
+    /// A domain's nodes, in file order.
+    pub fn members(self, domain: DomainId) -> impl Iterator<Item = NodeId> + use<'a> {
+        self.0.topology.domain(domain).words.iter().flat_map(|&(word, mask)| nodes_in(word, mask))
+    }
+
+    /// The domain of a level that a node is in.
+    pub fn domain_of(self, node: NodeId, level: Level) -> DomainId {
+        self.0.topology.ancestor(self.0.topology.home(node), level)
+    }
+
+    fn host(self, node: NodeId) -> Host {
+        self.0.nodes.groups[self.group(node)].host
+    }
+}

@@ -1,0 +1,68 @@
+//! Keys of one request that contradict each other.
+
+use super::way::Way;
+use crate::cluster::Extent;
+use crate::error::Error;
+use crate::scenario::Request;
+use crate::units::Gpus;
+use crate::wording::counted;
+
+fn flaw(key: &str, message: impl Into<String>, help: &str) -> Option<Error> {
+    Some(Error::new(message).help(help).under(&[key]))
+}
+
+/// `extents` are those of its segments and of its span.
+pub(super) fn of_keys(request: &Request, extents: [Option<Extent>; 2]) -> Option<Error> {
+    let gpus = request.gpus();
+    match (request.nodes, request.gpus_per_task) {
+        _ if request.mig.is_some()
+            && request.gpus.is_some_and(|gpus| gpus == Gpus::ZERO || gpus > Gpus::ONE) =>
+        {
+            flaw("mig", "a MIG profile is part of one GPU", "remove gpus")
+        }
+        (Some(_), Some(_)) => flaw(
+            "gpus_per_task",
+            "a job is spread over nodes or split into tasks, not both",
+            "remove one of the two",
+        ),
+        (Some(nodes), _) if gpus > Gpus::ZERO && gpus.ceil() < nodes => flaw(
+            "nodes",
+            format!("{gpus} cannot be spread over {}", counted(nodes, "node")),
+            "gpus is the total over all nodes: raise it, or set it to 0 for a CPU job",
+        ),
+        (_, Some(size)) if gpus < Gpus::ONE || !gpus.floor().is_multiple_of(size) => flaw(
+            "gpus_per_task",
+            format!("{gpus} cannot be split into tasks of {size}"),
+            "gpus is the total over all tasks",
+        ),
+        _ if request.segment.is_none() && request.segment_within.is_some() => flaw(
+            "segment_within",
+            "segment_within means nothing without segment",
+            "add a size in nodes, as in segment = 16",
+        ),
+        _ if extents[1].is_some() && extents[0] > extents[1] => flaw(
+            "span",
+            "a span is counted at the level of the job's segments, or above it",
+            "name a higher level here, or a lower one in segment_within",
+        ),
+        _ => None,
+    }
+}
+
+/// `ways` are those that it would have without its segment.
+pub(super) fn of_segment(request: &Request, ways: &[Way]) -> Option<Error> {
+    let size = request.segment?;
+    let (count, noun) = match (request.nodes, request.gpus_per_task) {
+        (_, Some(task)) => (request.gpus().floor() / task, "task"),
+        (Some(nodes), _) => (nodes, "node"),
+        _ => (ways.iter().map(Way::slots).min_by_key(|nodes| nodes % size)?, "node"),
+    };
+    let message = format!(
+        "segments of {size} do not divide the {} that a job of {} takes",
+        counted(count, noun),
+        request.gpus()
+    );
+    let help =
+        "choose a size that does; for jobs of many sizes, [amend] sets a segment only where it divides";
+    flaw("segment", message, help).filter(|_| !count.is_multiple_of(size))
+}

@@ -1,0 +1,176 @@
+//! A request, compiled for one cluster.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::way::Way;
+use crate::cluster::{Cluster, Extent, Host, Level, NodeId, NodeSet, PartitionId};
+use crate::error::Error;
+use crate::units::Gpus;
+
+/// What a job asks of the cluster: all that decides where it fits. It is cheap to clone, and jobs that ask for the
+/// same have equal needs.
+#[derive(Clone)]
+pub struct Need {
+    pub(super) shape: Arc<Shape>,
+    /// In total.
+    pub(super) host: Host,
+}
+
+/// A request without its CPUs and memory, which vary far more from job to job than the rest does.
+pub(super) struct Shape {
+    /// Counts the shapes of one compiler.
+    pub serial: usize,
+    /// As it was asked for.
+    pub gpus: Gpus,
+    /// The least and the most that it can count as. They differ for a share, on nodes that share in different ways.
+    pub charge: [Gpus; 2],
+    /// The wholly free GPUs that it is sure to need.
+    pub whole: u32,
+    pub nodes: u32,
+    pub is_single_node: bool,
+    pub models: Option<Arc<str>>,
+    pub partition: PartitionId,
+    pub partition_nodes: Arc<NodeSet>,
+    /// The nodes of the right partition, model, labels and place.
+    pub matching: Arc<NodeSet>,
+    pub ways: Vec<Way>,
+    pub within: Option<Level>,
+    pub prefer: Option<Level>,
+    pub exclusive: Option<Extent>,
+    /// How its keys contradict each other. It then has no ways.
+    pub flaw: Option<Error>,
+}
+
+/// Constraints that a policy adds to a request. A job keeps any of its own that are tighter.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tightening {
+    pub(super) within: Option<Level>,
+    pub(super) span: Option<(Level, u32)>,
+}
+
+impl Tightening {
+    /// All its nodes must lie in one domain of this level.
+    pub fn within(self, level: Level) -> Self {
+        Self { within: Some(level), ..self }
+    }
+
+    /// It may touch at most so many domains of this level. A job has one span, so if its own is of another level,
+    /// or its segments are wider than this one, this is not added.
+    pub fn span(self, level: Level, most: u32) -> Self {
+        Self { span: Some((level, most.max(1))), ..self }
+    }
+}
+
+impl Need {
+    /// GPUs in total. Below 1, it is part of one GPU.
+    pub fn gpus(&self) -> f64 {
+        self.shape.gpus.number()
+    }
+
+    /// CPUs in total; 0 if no node limits them.
+    pub fn cpus(&self) -> f64 {
+        self.host.cpu_count()
+    }
+
+    /// Bytes of memory in total; 0 if no node limits it.
+    pub fn memory(&self) -> f64 {
+        self.host.bytes()
+    }
+
+    /// How many nodes it takes; for tasks, how few they could fill. Where that depends on the kind of node, the
+    /// greatest such number.
+    pub fn nodes(&self) -> u32 {
+        self.shape.nodes
+    }
+
+    /// Its `gpu` key, as written.
+    pub fn models(&self) -> Option<&str> {
+        self.shape.models.as_deref()
+    }
+
+    /// Whether a node is of its partition, model, labels and place.
+    pub fn matches(&self, node: NodeId) -> bool {
+        self.shape.matching.contains(node)
+    }
+
+    /// The level in one domain of which it must lie.
+    pub fn within(&self) -> Option<Level> {
+        self.shape.within
+    }
+
+    /// The level in one domain of which it would like to lie.
+    pub fn prefer(&self) -> Option<Level> {
+        self.shape.prefer
+    }
+
+    /// How many nodes or tasks go together, and the level in one domain of which each such group must lie.
+    pub fn segment(&self) -> Option<(u32, Level)> {
+        self.shape.ways.first()?.segment.map(|segment| (segment.slots, segment.level))
+    }
+
+    pub(crate) fn least(&self) -> Gpus {
+        self.shape.charge[0]
+    }
+
+    /// What a quota must have room for.
+    pub(crate) fn most(&self) -> Gpus {
+        self.shape.charge[1]
+    }
+
+    pub(crate) fn whole(&self) -> u32 {
+        self.shape.whole
+    }
+
+    pub(crate) fn is_share(&self) -> bool {
+        self.shape.ways.first().is_some_and(|way| way.cuts.is_some())
+    }
+
+    pub(crate) fn partition(&self) -> PartitionId {
+        self.shape.partition
+    }
+
+    pub(crate) fn exclusive(&self) -> Option<Extent> {
+        self.shape.exclusive
+    }
+
+    /// The same for all needs that match the same nodes, and `None` if those are all nodes.
+    pub(crate) fn pool(&self, cluster: &Cluster) -> Option<*const NodeSet> {
+        (self.shape.matching.len() < cluster.nodes.len()).then_some(Arc::as_ptr(&self.shape.matching))
+    }
+
+    /// The level in one domain of which it has to be looked for. One node is always inside its domain.
+    pub(crate) fn confinement(&self) -> Option<Level> {
+        self.shape.within.filter(|_| !self.shape.is_single_node)
+    }
+
+    /// Whether any free GPUs will do for it, so that counting them is enough.
+    pub(crate) fn takes_any_gpus(&self) -> bool {
+        let is_plain = |way: &Way| {
+            let has_no_shape = way.cuts.is_none() && way.segment.is_none() && way.span.is_none();
+            has_no_shape
+                && way.large.gpus == 1
+                && way.large.is_exhaustive
+                && (way.stacks || way.large.is_whole || way.slots() == 1)
+        };
+        self.host == Host::default()
+            && self.confinement().is_none()
+            && self.exclusive().is_none()
+            && matches!(&self.shape.ways[..], [way] if is_plain(way))
+    }
+}
+
+impl PartialEq for Need {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shape, &other.shape) && self.host == other.host
+    }
+}
+
+impl Eq for Need {}
+
+/// Nothing here is an address, so a table of needs is laid out alike in every run.
+impl Hash for Need {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.shape.serial, self.host).hash(state);
+    }
+}

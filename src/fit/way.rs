@@ -1,0 +1,119 @@
+//! The ways in which a request can be laid out.
+
+use std::sync::Arc;
+
+use super::pools::{Pool, Pools};
+use crate::cluster::{Cut, Extent, Level, NodeSet, Occupancy};
+
+/// One way: on nodes of one site and model, and of one size if they are taken whole.
+///
+/// A node that can take a large slot can always take a small one, so filling the large ones first never fails.
+pub(crate) struct Way {
+    pub(super) pool: Arc<NodeSet>,
+    pub(super) large: Slots,
+    /// The remainder after whole nodes, or the lesser shares of an uneven split. Often there are none.
+    pub(super) small: Slots,
+    /// Whether the slots are tasks, of which a node may take several.
+    pub(super) stacks: bool,
+    /// For part of a GPU: what it takes, by node group.
+    pub(super) cuts: Option<Box<[Cut]>>,
+    pub(super) segment: Option<Segment>,
+    pub(super) span: Option<Span>,
+}
+
+/// So many nodes or tasks, with so many GPUs each.
+#[derive(Clone)]
+pub(super) struct Slots {
+    pub count: u32,
+    pub gpus: u32,
+    pub hosts: Arc<NodeSet>,
+    /// Whether `hosts` has every node of the cluster that is large enough, so that the cluster's own counts apply.
+    pub is_exhaustive: bool,
+    /// Whether a slot takes every GPU of its node.
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Segment {
+    pub slots: u32,
+    pub level: Level,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub most: u32,
+    pub extent: Extent,
+}
+
+impl Way {
+    pub(super) fn slots(&self) -> u32 {
+        self.large.count + self.small.count
+    }
+
+    /// The slots that most nodes can take.
+    pub(super) fn least(&self) -> &Slots {
+        if self.small.count > 0 { &self.small } else { &self.large }
+    }
+}
+
+/// Makes every layout whose slots some node is large enough for.
+pub(super) struct Layouts<'a> {
+    pub pools: &'a Pools,
+    pub empty: &'a Occupancy,
+}
+
+impl Layouts<'_> {
+    /// One node if any is large enough; else whole nodes of one size, and a remainder.
+    pub fn fewest_nodes(&self, gpus: u32) -> Vec<Way> {
+        if self.pools.union.count_with(gpus) > 0 {
+            return self.even_split(gpus, 1);
+        }
+        let sizes = self.pools.each.iter().flat_map(|pool| pool.sizes.iter().map(move |size| (pool, size)));
+        let ways = sizes.filter(|(_, size)| size.0 > 0).map(|(pool, &(size, ref hosts))| {
+            let is_exhaustive = self.cluster_count_with(size) == hosts.len();
+            let large =
+                Slots { count: gpus / size, gpus: size, hosts: hosts.clone(), is_exhaustive, is_whole: true };
+            way(pool, large, self.slots(u32::from(!gpus.is_multiple_of(size)), gpus % size, pool))
+        });
+        ways.collect()
+    }
+
+    pub fn even_split(&self, gpus: u32, nodes: u32) -> Vec<Way> {
+        let most = gpus.div_ceil(nodes);
+        let lesser = most * nodes - gpus;
+        let pools = if nodes == 1 { std::slice::from_ref(&self.pools.union) } else { &self.pools.each };
+        let pools = pools.iter().filter(|pool| pool.count_with(most) > 0);
+        pools
+            .map(|pool| {
+                way(pool, self.slots(nodes - lesser, most, pool), self.slots(lesser, gpus / nodes, pool))
+            })
+            .collect()
+    }
+
+    pub fn tasks(&self, gpus: u32, tasks: u32) -> Vec<Way> {
+        self.even_split(gpus, tasks).into_iter().map(|way| Way { stacks: tasks > 1, ..way }).collect()
+    }
+
+    pub fn share(&self, cuts: &[Cut]) -> Vec<Way> {
+        self.even_split(1, 1).into_iter().map(|way| Way { cuts: Some(cuts.into()), ..way }).collect()
+    }
+
+    fn slots(&self, count: u32, gpus: u32, pool: &Pool) -> Slots {
+        let is_exhaustive = self.cluster_count_with(gpus) == pool.count_with(gpus);
+        Slots {
+            count,
+            gpus,
+            hosts: pool.nodes.clone(),
+            is_exhaustive,
+            is_whole: pool.count_with(gpus + 1) == 0,
+        }
+    }
+
+    fn cluster_count_with(&self, gpus: u32) -> usize {
+        self.empty.count_with_free(&(gpus..=self.empty.topology.tallest)) as usize
+    }
+}
+
+fn way(pool: &Pool, large: Slots, small: Slots) -> Way {
+    Way { pool: pool.nodes.clone(), large, small, stacks: false, cuts: None, segment: None, span: None }
+}

@@ -1,0 +1,85 @@
+//! Where every installed GPU-hour went.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::fit::Reason;
+
+/// Every installed GPU-hour lands in exactly one of the other entries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GpuHours {
+    /// The sum of all the others.
+    pub installed: f64,
+    /// Allocated, and doing work that was kept.
+    pub productive: f64,
+    /// Allocated, but not used well by the application itself.
+    pub application: f64,
+    /// Allocated, and lost to running slowly.
+    pub slowed: Slowed,
+    /// Allocated, and spent on interruptions.
+    pub overhead: Overhead,
+    /// Out of service.
+    pub down: Down,
+    /// In service, and free.
+    pub idle: Idle,
+}
+
+macro_rules! entries {
+    ($($(#[$meta:meta])* $name:ident { $($field:ident: $doc:literal,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct $name {
+            $(#[doc = $doc] pub $field: f64,)*
+        }
+
+        impl $name {
+            /// The sum of its entries.
+            pub fn total(&self) -> f64 {
+                0.0 $(+ self.$field)*
+            }
+        }
+    )*};
+}
+
+entries! {
+    /// GPU-hours lost to running slowly, by cause.
+    Slowed {
+        power: "Held at a power limit.",
+        cooling: "Held at a cooling limit.",
+        network: "Waiting for the network.",
+        storage: "Waiting for storage.",
+        sharing: "Waiting for a turn on a time-sliced GPU.",
+    }
+    /// GPU-hours spent on interruptions.
+    Overhead {
+        checkpoint: "Saving checkpoints.",
+        restart: "Starting again.",
+        lost: "Work that was thrown away.",
+    }
+    /// GPU-hours out of service.
+    Down {
+        failure: "Failed.",
+        maintenance: "In maintenance.",
+        unqualified: "Installed, but not yet qualified.",
+    }
+}
+
+/// GPU-hours in service and free.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Idle {
+    /// While no job waited.
+    pub no_demand: f64,
+    /// While jobs waited, by the reason of the first of them.
+    #[serde(flatten)]
+    pub by_reason: BTreeMap<Reason, f64>,
+}
+
+impl GpuHours {
+    pub(super) fn allocated(&self) -> f64 {
+        self.productive + self.application + self.slowed.total() + self.overhead.total()
+    }
+}

@@ -1,0 +1,68 @@
+//! What a policy is told as a run goes on.
+
+use std::time::Duration;
+
+use crate::cluster::{Cluster, Hardware, Placement};
+use crate::fit::Need;
+use crate::units::Time;
+use crate::workload::JobId;
+
+/// Something that has just happened to one job.
+pub struct Event<'a> {
+    pub(crate) kind: EventKind,
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) now: Time,
+    pub(crate) job: JobId,
+    pub(crate) need: &'a Need,
+    pub(crate) time_limit: Time,
+    pub(crate) placement: Option<&'a Placement>,
+}
+
+/// What has happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// It has joined the queue for the first time.
+    Arrived,
+    /// It has taken its nodes.
+    Started,
+    /// It has given them up, because it ended or was evicted.
+    Stopped,
+}
+
+impl<'a> Event<'a> {
+    /// What has happened.
+    pub fn kind(&self) -> EventKind {
+        self.kind
+    }
+
+    /// The time since the run began.
+    pub fn now(&self) -> Duration {
+        self.now.into()
+    }
+
+    /// A number that is the job's own throughout the run.
+    pub fn job(&self) -> usize {
+        self.job.index()
+    }
+
+    /// What the job asked for on arrival.
+    pub fn need(&self) -> &'a Need {
+        self.need
+    }
+
+    /// The run time that the scheduler was told.
+    pub fn time_limit(&self) -> Duration {
+        self.time_limit.into()
+    }
+
+    /// The nodes that it has taken or given up.
+    pub fn placement(&self) -> Option<&'a Placement> {
+        self.placement
+    }
+
+    /// The nodes and their domains.
+    pub fn hardware(&self) -> Hardware<'a> {
+        Hardware(self.cluster)
+    }
+}

@@ -1,0 +1,136 @@
+//! What a node's free GPUs are worth to the pods that have been asked for so far.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::Bid;
+use crate::{Need, NodeId, Offer, Room, SharedGpu};
+
+/// Shares are floats here, and one that fits exactly must not be taken to be too large.
+const SLACK: f64 = 1e-9;
+/// How much of their worth GPUs lose if a shape has no CPUs for them. A leaner pod may still use them.
+const CPU_PENALTY: f64 = 0.7;
+/// Only so many of the commonest shapes are priced.
+const COMMON_SHAPES: usize = 128;
+
+/// Pods of one size and model, whose CPUs differ by a tenth at most.
+#[derive(Clone)]
+struct Shape {
+    need: Need,
+    gpus: f64,
+    cpus: f64,
+    weight: f64,
+}
+
+#[derive(Clone, PartialEq)]
+struct Free {
+    cpus: f64,
+    whole: f64,
+    parts: SmallVec<[f64; 8]>,
+}
+
+#[derive(Default)]
+pub(super) struct Pods {
+    /// By GPUs, bucket of CPUs and models. A weight here is a count of pods.
+    seen: IndexMap<(u64, i64, Option<String>), Shape, FxBuildHasher>,
+    /// With weights that add up to 1. They are brought up to date ever less often, as they settle.
+    common: Vec<Shape>,
+    arrivals: u64,
+    next_review: u64,
+    /// The last price of a node without shared GPUs, with its group, its state and the pod. Neighbours often repeat it.
+    last: Option<(usize, Free, [f64; 2], f64)>,
+}
+
+impl Pods {
+    pub fn learn(&mut self, need: &Need) {
+        let pods = f64::from(need.nodes());
+        let (cpus, gpus) =
+            (need.cpus() / pods, if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() });
+        if gpus > 0.0 {
+            let key =
+                (gpus.to_bits(), (libm::log2(cpus) * 8.0).round() as i64, need.models().map(str::to_owned));
+            self.seen
+                .entry(key)
+                .or_insert_with(|| Shape { need: need.clone(), gpus, cpus, weight: 0.0 })
+                .weight += pods;
+        }
+        self.arrivals += 1;
+        if self.arrivals >= self.next_review {
+            self.next_review = self.arrivals + (self.arrivals / 16).min(1024);
+            self.common = self.seen.values().cloned().collect();
+            self.common.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+            self.common.truncate(COMMON_SHAPES);
+            let total: f64 = self.common.iter().map(|shape| shape.weight).sum();
+            self.common.iter_mut().for_each(|shape| shape.weight /= total);
+            self.last = None;
+        }
+    }
+
+    /// To one shape, free GPUs are worth all that is in large enough pieces, but less so if CPUs are short.
+    fn worth(&self, node: NodeId, free: &Free) -> f64 {
+        let usable = |shape: &Shape| {
+            let times = |has: f64, wanted: f64| {
+                if wanted > 0.0 { (has / wanted + SLACK).floor() } else { f64::INFINITY }
+            };
+            let fitting = || free.parts.iter().filter(|&&part| part + SLACK >= shape.gpus);
+            let on_whole = if shape.gpus < 1.0 {
+                free.whole * times(1.0, shape.gpus)
+            } else {
+                times(free.whole, shape.gpus)
+            };
+            let copies = on_whole + fitting().map(|&part| times(part, shape.gpus)).sum::<f64>();
+            let by_cpus = times(free.cpus, shape.cpus);
+            if copies.min(by_cpus) < 1.0 {
+                0.0
+            } else {
+                (free.whole + fitting().sum::<f64>())
+                    * (1.0 - CPU_PENALTY * (1.0 - by_cpus / copies).max(0.0))
+            }
+        };
+        let shapes =
+            self.common.iter().filter(|shape| shape.need.models().is_none() || shape.need.matches(node));
+        shapes.map(|shape| shape.weight * usable(shape)).sum()
+    }
+
+    /// What one pod would take from the node's worth, on the GPU where that is least.
+    pub fn bid(&mut self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Bid {
+        let open = offer.shared_gpus(node);
+        let before = Free {
+            cpus: offer.free_cpus(node),
+            whole: offer.free_gpus(node).into(),
+            parts: open.iter().map(SharedGpu::free).collect(),
+        };
+        let (group, pod @ [gpus, cpus]) = (
+            offer.hardware().group(node),
+            [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())],
+        );
+        if let Some((.., price)) =
+            self.last.as_ref().filter(|last| (last.0, &last.1, last.2) == (group, &before, pod))
+        {
+            return Bid { node, price: *price, gpu: room.gpus_on(node).next() };
+        }
+        let worth = self.worth(node, &before);
+        let bid = |gpu: Option<Option<SharedGpu>>| {
+            let mut after = Free { cpus: before.cpus - cpus, ..before.clone() };
+            match gpu.flatten().and_then(|gpu| open.iter().position(|other| *other == gpu)) {
+                Some(index) => after.parts[index] -= gpus,
+                None => {
+                    after.whole -= gpus.ceil();
+                    after.parts.push(gpus.ceil() - gpus);
+                }
+            }
+            // Rounded, so that prices that are equal but for a float's error do tie.
+            Bid { node, price: ((worth - self.worth(node, &after)) * 1e9).round() / 1e9, gpu }
+        };
+        let best = room
+            .gpus_on(node)
+            .map(|gpu| bid(Some(gpu)))
+            .min_by(|a, b| a.price.total_cmp(&b.price))
+            .unwrap_or_else(|| bid(None));
+        if open.is_empty() {
+            self.last = Some((group, before, pod, best.price));
+        }
+        best
+    }
+}

@@ -1,0 +1,138 @@
+//! `kube-least` and `kube-most`: kube-scheduler's NodeResourcesFit, scoring by LeastAllocated or MostAllocated.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use serde::Deserialize;
+
+use crate::engine::Stream;
+use crate::{Error, NodeId, Offer, Placement, Policy, PolicyContext, Room};
+
+/// The search for feasible nodes never stops with fewer than this.
+const LEAST_SAMPLE: usize = 100;
+
+/// The weights of the scored resources, with kube-scheduler's defaults.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Options {
+    cpus: u32,
+    memory: u32,
+    gpus: u32,
+    /// The percentage of nodes to score. 0 lets it fall as the cluster grows.
+    percentage: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { cpus: 1, memory: 1, gpus: 0, percentage: 0 }
+    }
+}
+
+pub(super) struct Kube {
+    options: Options,
+    prefers_full: bool,
+    ties: Stream,
+    /// Each search begins where the last one stopped.
+    next_node: usize,
+}
+
+impl Kube {
+    pub fn new(context: &PolicyContext<'_>, prefers_full: bool) -> Result<Self, Error> {
+        let options: Options = context.options()?;
+        if options.percentage > 100 {
+            return Err(Error::new("percentage runs from 0 to 100"));
+        }
+        Ok(Self {
+            options,
+            prefers_full,
+            ties: Stream::new(context.seed(), &["placement", "kube"]),
+            next_node: 0,
+        })
+    }
+
+    /// From 0 to 100, once the node has so many of the job's pods. A node with no scored resource would tie with
+    /// every other, so its GPUs are scored after all.
+    fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId, pods: u32) -> u64 {
+        let (hardware, share) = (offer.hardware(), f64::from(pods) / f64::from(room.pods()));
+        let score = |all: f64, free: f64, wanted: f64| {
+            let part = if self.prefers_full { all - free + wanted } else { free - wanted };
+            // The nudge keeps an exact quotient from being rounded down for a float's error.
+            (all.is_finite() && all > 0.0).then(|| (100.0 * part / all + 1e-9) as u64)
+        };
+        let free_gpus = f64::from(offer.free_gpus(node))
+            + offer.shared_gpus(node).iter().map(|gpu| gpu.free()).sum::<f64>();
+        let gpus = score(hardware.gpus(node).into(), free_gpus, room.pod_gpus(node) * f64::from(pods))
+            .filter(|_| offer.need().gpus() > 0.0);
+        let scores = [
+            (
+                self.options.cpus,
+                score(hardware.cpus(node), offer.free_cpus(node), offer.need().cpus() * share),
+            ),
+            (
+                self.options.memory,
+                score(hardware.memory(node), offer.free_memory(node), offer.need().memory() * share),
+            ),
+            (self.options.gpus, gpus),
+        ];
+        let weighted = scores.into_iter().filter_map(|(weight, score)| Some((u64::from(weight), score?)));
+        let (weights, sum) =
+            weighted.fold((0, 0), |(weights, sum), (weight, score)| (weights + weight, sum + weight * score));
+        sum.checked_div(weights).or(gpus).unwrap_or(0)
+    }
+
+    /// The best of a sample of the feasible nodes.
+    fn first_pod<'a>(&mut self, offer: &Offer<'a>) -> Option<(Room<'a>, NodeId)> {
+        let all = offer.hardware().nodes().len();
+        let percentage = if self.options.percentage > 0 {
+            self.options.percentage as usize
+        } else {
+            50_usize.saturating_sub(all / 125).max(5)
+        };
+        let mut feasible: Vec<_> =
+            offer.rooms(offer.level()).flat_map(|room| room.nodes().map(move |node| (room, node))).collect();
+        feasible.sort_by_key(|(_, node)| (node.index() < self.next_node, *node));
+        let sample = LEAST_SAMPLE.max(all * percentage / 100);
+        if let Some((_, last)) = feasible.get(sample - 1) {
+            self.next_node = last.index() + 1;
+        }
+        feasible
+            .into_iter()
+            .take(sample)
+            .max_by_key(|(room, node)| (self.score(offer, room, *node, 1), self.ties.bits()))
+    }
+
+    /// Each task goes to the node that scores best with the tasks before it in place.
+    fn task_by_task(&mut self, offer: &Offer<'_>, room: &Room<'_>, first: NodeId) -> Placement {
+        let mut entry = |node, pods| (self.score(offer, room, node, pods), self.ties.bits(), node, pods);
+        let open = room
+            .nodes()
+            .map(|node| (node, 1 + u32::from(node == first)))
+            .filter(|&(node, pods)| pods <= room.pods_on(node));
+        let mut best: BinaryHeap<_> = open.map(|(node, pods)| entry(node, pods)).collect();
+        let rest = std::iter::from_fn(|| {
+            let (.., node, pods) = best.pop()?;
+            best.extend((pods < room.pods_on(node)).then(|| entry(node, pods + 1)));
+            Some(node)
+        });
+        room.place_on(std::iter::once(first).chain(rest).take(room.pods() as usize))
+    }
+}
+
+impl Policy for Kube {
+    /// It knows nothing of gangs. The first pod decides the domain, as it does under pod affinity.
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        let (room, first) = self.first_pod(offer)?;
+        if room.pods() == 1 {
+            return Some(room.place_on([first]));
+        }
+        let tasks = room
+            .stacks_pods()
+            .then(|| self.task_by_task(offer, &room, first))
+            .filter(|placement| offer.accepts(placement));
+        Some(tasks.unwrap_or_else(|| {
+            room.fill_by_key(|node| {
+                (node != first, Reverse(self.score(offer, &room, node, 1)), self.ties.bits())
+            })
+        }))
+    }
+}

@@ -1,0 +1,174 @@
+//! `kueue`: Kueue's topology-aware scheduling. `within` is its required level, `prefer` its preferred one, and a
+//! segment is a slice. The node is its lowest level.
+
+use std::cmp::Reverse;
+
+use crate::{DomainId, Hardware, Level, NodeId, Offer, Pick, Placement, Policy, PolicyContext, Room};
+
+pub(super) struct Kueue {
+    /// By node and by domain: its rank among the paths of names from the top, compared as strings.
+    node_ranks: Vec<usize>,
+    domain_ranks: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rule {
+    /// The tightest that holds the rest; else all of the largest, and again.
+    BestFit,
+    /// From the smallest up.
+    LeastFree,
+}
+
+/// A domain or a node, with what it can take.
+struct Spot {
+    node: Option<NodeId>,
+    level: Option<Level>,
+    /// In slices at the slice level and above, and in pods below it.
+    capacity: u32,
+    pods: u32,
+    rank: usize,
+    children: Vec<Spot>,
+}
+
+/// How many pods make a slice, and at which level. `None` is the node.
+type Slicing = (u32, Option<Level>);
+
+impl Kueue {
+    pub fn new(context: &PolicyContext<'_>) -> Self {
+        let hardware = context.hardware();
+        let mut kueue = Self {
+            node_ranks: vec![0; hardware.nodes().len()],
+            domain_ranks: vec![0; hardware.all_domains().len()],
+        };
+        let (mut pending, mut rank): (Vec<_>, _) = (hardware.domains(hardware.top()).collect(), 0);
+        while let Some(domain) = pending.pop() {
+            kueue.domain_ranks[domain.index()] = rank;
+            let mut children = hardware.children(domain).to_vec();
+            children.sort_by_key(|&child| Reverse(hardware.domain_name(child)));
+            let mut nodes: Vec<_> = hardware.members(domain).take_while(|_| children.is_empty()).collect();
+            nodes.sort_by_key(|&node| hardware.name(node));
+            for node in nodes {
+                kueue.node_ranks[node.index()] = rank;
+                rank += 1;
+            }
+            pending.extend(children);
+        }
+        kueue
+    }
+
+    fn survey(&self, hardware: Hardware<'_>, room: &Room<'_>, domain: DomainId, slicing: Slicing) -> Spot {
+        let of_node = |node: NodeId| {
+            let pods = room.pods_on(node);
+            Spot {
+                node: Some(node),
+                level: None,
+                capacity: pods,
+                pods,
+                rank: self.node_ranks[node.index()],
+                children: Vec::new(),
+            }
+        };
+        let mut children: Vec<_> = match hardware.children(domain) {
+            [] => room.nodes_in(domain).map(of_node).collect(),
+            children => children.iter().map(|&child| self.survey(hardware, room, child, slicing)).collect(),
+        };
+        children.retain(|child| child.pods > 0);
+        let (level, pods) = (
+            Some(hardware.level(domain)),
+            children.iter().map(|child| child.pods).fold(0, u32::saturating_add),
+        );
+        let capacity = if level == slicing.1 {
+            pods / slicing.0
+        } else {
+            children.iter().map(|child| child.capacity).fold(0, u32::saturating_add)
+        };
+        Spot { node: None, level, capacity, pods, rank: self.domain_ranks[domain.index()], children }
+    }
+}
+
+impl Policy for Kueue {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        let (need, hardware, level) = (offer.need(), offer.hardware(), offer.level());
+        let slicing =
+            need.segment().filter(|&(_, of)| of <= level).map_or((1, None), |(size, of)| (size, Some(of)));
+        let surveyed =
+            offer.rooms(level).map(|room| (room, self.survey(hardware, &room, room.domain(), slicing)));
+        let holders = surveyed.filter(|(room, spot)| spot.capacity >= room.pods() / slicing.0);
+        let own = holders.min_by_key(|(_, spot)| spot.tightness()).map(|(room, spot)| {
+            let slices = room.pods() / slicing.0;
+            let (start, rule) = match (need.within().or(need.prefer()), slicing.1) {
+                (Some(_), _) => (vec![&spot], Rule::BestFit),
+                (None, Some(_)) => (tightest_or_all(spot.children.iter().collect(), slices), Rule::LeastFree),
+                (None, None) => (tightest_or_all(spot.nodes(), slices), Rule::LeastFree),
+            };
+            room.place_on(descend(start, slices, slicing, rule))
+        });
+        own.filter(|placement| offer.accepts(placement))
+            .or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
+    }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
+}
+
+impl Spot {
+    fn tightness(&self) -> (u32, u32, usize) {
+        (self.capacity, self.pods, self.rank)
+    }
+
+    fn nodes(&self) -> Vec<&Self> {
+        if self.node.is_some() { vec![self] } else { self.children.iter().flat_map(Self::nodes).collect() }
+    }
+}
+
+fn tightest_or_all(spots: Vec<&Spot>, wanted: u32) -> Vec<&Spot> {
+    spots
+        .iter()
+        .filter(|spot| spot.capacity >= wanted)
+        .min_by_key(|spot| spot.tightness())
+        .map_or(spots.clone(), |&spot| vec![spot])
+}
+
+/// Down to the slice level, the children of all chosen domains are pooled and the whole request is filled over them
+/// afresh. Below it, each domain fills its own pods. A node comes back once for each pod.
+fn descend(mut spots: Vec<&Spot>, slices: u32, slicing: Slicing, rule: Rule) -> Vec<NodeId> {
+    loop {
+        let shares = fill(spots, slices, rule);
+        if shares.first().is_none_or(|(spot, _)| spot.level <= slicing.1) {
+            return shares
+                .into_iter()
+                .flat_map(|(spot, slices)| spread_pods(spot, slices * slicing.0, rule))
+                .collect();
+        }
+        spots = shares.iter().flat_map(|(spot, _)| &spot.children).collect();
+    }
+}
+
+fn spread_pods(spot: &Spot, pods: u32, rule: Rule) -> Vec<NodeId> {
+    match spot.node {
+        Some(node) => vec![node; pods as usize],
+        None => fill(spot.children.iter().collect(), pods, rule)
+            .into_iter()
+            .flat_map(|(child, pods)| spread_pods(child, pods, rule))
+            .collect(),
+    }
+}
+
+fn fill(mut spots: Vec<&Spot>, mut rest: u32, rule: Rule) -> Vec<(&Spot, u32)> {
+    spots.retain(|spot| spot.capacity > 0);
+    spots.sort_by_key(|spot| {
+        (if rule == Rule::BestFit { u32::MAX - spot.capacity } else { spot.capacity }, spot.pods, spot.rank)
+    });
+    let mut shares = Vec::new();
+    for index in 0..spots.len() {
+        let holders = spots[index..].iter().take_while(|spot| rule == Rule::BestFit && spot.capacity >= rest);
+        let spot = *holders.min_by_key(|spot| spot.tightness()).unwrap_or(&spots[index]);
+        shares.push((spot, spot.capacity.min(rest)));
+        rest -= spot.capacity.min(rest);
+        if rest == 0 {
+            break;
+        }
+    }
+    shares
+}

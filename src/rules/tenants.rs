@@ -1,0 +1,138 @@
+//! The tree of tenants, with their quotas and weights.
+
+use indexmap::IndexMap;
+
+use crate::cluster::Cluster;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::scenario::{Amount, TenantTable};
+use crate::units::Gpus;
+use crate::wording::{quoted, suggestion};
+use crate::workload::{TenantId, Workload};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant {
+    pub parent: Option<TenantId>,
+    pub quota: Option<Gpus>,
+    /// Its quota and what it may borrow.
+    pub cap: Option<Gpus>,
+    pub weight: f64,
+}
+
+pub(crate) struct Tenants {
+    /// By id.
+    tenants: Vec<Tenant>,
+    pub has_quotas: bool,
+}
+
+impl Tenants {
+    pub(super) fn new(
+        tables: &IndexMap<String, TenantTable>,
+        cluster: &Cluster,
+        workload: &mut Workload,
+    ) -> Result<Self> {
+        if tables.contains_key("") {
+            return Err(Error::new("a tenant needs a name").under(&["tenants", ""]));
+        }
+        let ids: Vec<_> = tables.keys().map(|name| workload.tenant_id(name)).collect();
+        let undeclared = Tenant { parent: None, quota: None, cap: None, weight: 1.0 };
+        let has_quotas = tables.values().any(|table| table.quota.is_some());
+        let mut tenants = Self { tenants: vec![undeclared; workload.tenant_count()], has_quotas };
+        for ((name, table), id) in tables.iter().zip(&ids) {
+            tenants.tenants[id.index()] =
+                read(table, tables, &ids).map_err(|error| error.under(&["tenants", name]))?;
+        }
+        for (name, &id) in tables.keys().zip(&ids) {
+            tenants.check(id, cluster, workload).map_err(|error| error.under(&["tenants", name]))?;
+        }
+        Ok(tenants)
+    }
+
+    fn check(&self, id: TenantId, cluster: &Cluster, workload: &Workload) -> Result<()> {
+        let mut chain = Vec::new();
+        for tenant in self.chain(id) {
+            chain.push(tenant);
+            if chain[..chain.len() - 1].contains(&tenant) {
+                let cycle =
+                    chain.iter().map(|&tenant| workload.tenant(tenant)).collect::<Vec<_>>().join(" → ");
+                return Err(Error::new(format!("the parents form a cycle: {cycle}"))
+                    .help("remove one of them")
+                    .under(&["parent"]));
+            }
+            limits::TENANT_DEPTH.check(chain.len() as u64).map_err(|error| error.under(&["parent"]))?;
+        }
+        let above = chain[1..].iter().filter_map(|&tenant| {
+            Some((self[tenant].cap?, format!("{} may hold", quoted(workload.tenant(tenant)))))
+        });
+        let mut bounds =
+            above.chain([(Gpus::whole(cluster.topology.installed()), "the cluster has".to_owned())]);
+        match self[id].quota.and_then(|quota| Some((quota, bounds.find(|bound| quota > bound.0)?))) {
+            Some((quota, (most, owner))) => {
+                Err(Error::new(format!("a quota of {quota} can never be met, since {owner} {most}"))
+                    .help("lower it, or remove it for no limit")
+                    .under(&["quota"]))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = TenantId> + use<> {
+        (0..self.tenants.len()).map(TenantId::new)
+    }
+
+    /// The tenant itself, and then its ancestors.
+    pub fn chain(&self, tenant: TenantId) -> impl Iterator<Item = TenantId> {
+        std::iter::successors(Some(tenant), |&tenant| self[tenant].parent)
+    }
+
+    /// The nearest of its chain that has a quota. That is the one that its jobs borrow on.
+    pub fn account(&self, tenant: TenantId) -> Option<TenantId> {
+        self.chain(tenant).find(|&tenant| self[tenant].quota.is_some())
+    }
+
+    /// The tightest cap of its chain, and whose that is.
+    pub fn ceiling(&self, tenant: TenantId) -> Option<(Gpus, TenantId)> {
+        self.chain(tenant)
+            .filter_map(|tenant| Some((self[tenant].cap?, tenant)))
+            .min_by_key(|ceiling| ceiling.0)
+    }
+}
+
+impl std::ops::Index<TenantId> for Tenants {
+    type Output = Tenant;
+
+    fn index(&self, tenant: TenantId) -> &Tenant {
+        &self.tenants[tenant.index()]
+    }
+}
+
+fn read(table: &TenantTable, tables: &IndexMap<String, TenantTable>, ids: &[TenantId]) -> Result<Tenant> {
+    let parent = table.parent.as_ref().map(|parent| {
+        let index = tables.get_index_of(&parent.0);
+        index.map(|index| ids[index]).ok_or_else(|| unknown(&parent.0, tables).under(&["parent"]))
+    });
+    let quota = table.quota.map(|Amount(quota)| quota);
+    if quota.is_none() && table.borrow.is_some() {
+        return Err(Error::new("a tenant borrows above its quota, and this one has none")
+            .help("add one, as in quota = 0")
+            .under(&["borrow"]));
+    }
+    let cap =
+        quota.map(|quota| (quota + table.borrow.map_or(Gpus::ZERO, |borrow| borrow.0)).min(Gpus::UNLIMITED));
+    Ok(Tenant {
+        parent: parent.transpose()?,
+        quota,
+        cap,
+        weight: table.weight.map_or(1.0, |weight| weight.0),
+    })
+}
+
+pub(super) fn unknown(name: &str, tables: &IndexMap<String, TenantTable>) -> Error {
+    let known: Vec<_> = tables.keys().map(String::as_str).collect();
+    let help = if known.is_empty() {
+        format!("declare it, with the line [tenants.{name}]")
+    } else {
+        suggestion(name, "declared tenants", &known)
+    };
+    Error::new(format!("no tenant is declared as {}", quoted(name))).help(help)
+}

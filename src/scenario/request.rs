@@ -1,0 +1,97 @@
+//! What a job asks of the cluster, with its names still as text.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::units::{Bytes, Cpus, Gpus, Time, parse_whole};
+use crate::wording::quoted;
+
+macro_rules! request {
+    ($($field:ident: $kind:ty,)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+        pub(crate) struct Request {
+            $(pub $field: Option<$kind>,)*
+        }
+
+        impl Request {
+            /// This request, with every key that `changes` has taken from there.
+            pub fn with(&self, changes: &Self) -> Self {
+                Self { $($field: changes.$field.as_ref().or(self.$field.as_ref()).cloned()),* }
+            }
+        }
+    };
+}
+
+request! {
+    gpus: Gpus,
+    nodes: u32,
+    gpus_per_task: u32,
+    cpus: Cpus,
+    memory: Bytes,
+    gpu: Arc<str>,
+    gpu_memory: Bytes,
+    mig: Arc<str>,
+    needs: Arc<str>,
+    on: Arc<str>,
+    partition: Arc<str>,
+    within: Arc<str>,
+    prefer: Arc<str>,
+    span: Arc<str>,
+    relax_after: Time,
+    segment: u32,
+    segment_within: Arc<str>,
+    exclusive: Arc<str>,
+}
+
+impl Request {
+    pub fn of_gpus(gpus: Gpus) -> Self {
+        Self { gpus: Some(gpus), ..Self::default() }
+    }
+
+    /// A MIG profile counts as its compute slices over 7.
+    pub fn gpus(&self) -> Gpus {
+        match self.mig.as_deref().and_then(compute_slices) {
+            Some(slices) => Gpus::ratio(slices, 7),
+            None => self.gpus.unwrap_or(Gpus::ONE),
+        }
+    }
+
+    pub fn models(&self) -> Option<impl Iterator<Item = &str>> {
+        self.gpu.as_deref().map(|models| models.split('|').map(str::trim))
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs =
+            self.needs.iter().flat_map(|needs| needs.split(',')).filter_map(|pair| pair.split_once('='));
+        pairs.map(|(label, value)| (label.trim(), value.trim()))
+    }
+
+    /// The level, and the most domains of it.
+    pub fn span(&self) -> Option<(&str, u32)> {
+        split_span(self.span.as_deref()?)
+    }
+}
+
+fn compute_slices(profile: &str) -> Option<u32> {
+    profile.split_once(['g', 'G'])?.0.parse().ok().filter(|slices| (1..=7).contains(slices))
+}
+
+fn split_span(text: &str) -> Option<(&str, u32)> {
+    let (level, most) = text.split_once(':')?;
+    Some((level.trim(), parse_whole(most).ok().filter(|&most| most > 0)?.try_into().unwrap_or(u32::MAX)))
+}
+
+pub(super) fn parse_span(text: &str) -> Result<Arc<str>> {
+    split_span(text).map(|_| text.into()).ok_or_else(|| {
+        Error::new(format!("{} is not a level with a count", quoted(text))).help("write it as in \"leaf:2\"")
+    })
+}
+
+pub(super) fn parse_needs(text: &str) -> Result<Arc<str>> {
+    let is_pair = |pair: &str| pair.split_once('=').is_some_and(|(label, _)| !label.trim().is_empty());
+    if text.split(',').all(is_pair) {
+        return Ok(text.into());
+    }
+    Err(Error::new(format!("{} is not a list of labels and values", quoted(text)))
+        .help("write it as in \"driver=570,nic=cx7\""))
+}

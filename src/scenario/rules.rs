@@ -1,0 +1,119 @@
+//! The tables that say how a cluster is scheduled. Doc comments here become the descriptions in the JSON Schema.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{Amount, Count, Factor, Text};
+use crate::units::Time;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct SchedulerTable {
+    /// The policy that chooses nodes; default "pack". `rackwise policies` lists them.
+    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-tree", "slurm-block", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes"]))]
+    pub placement: Option<Text>,
+    /// The placement policy's own settings.
+    #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    pub options: toml::Table,
+    /// The order of the queue; default "fifo".
+    pub order: Option<Order>,
+    /// How long it takes for a tenant's past use to count half; default "7d".
+    pub half_life: Option<Time>,
+    /// The weights of the order "multifactor". Default: age 1000, fair_share 10000, size 1000, priority 10000.
+    pub weights: Option<Weights>,
+    /// The wait at which the age factor of "multifactor" is full; default "7d".
+    pub max_age: Option<Time>,
+    /// Whether the size factor of "multifactor" favours small jobs; default false.
+    pub favor_small: Option<bool>,
+    /// What may start behind a job that cannot; default "easy".
+    pub backfill: Option<Backfill>,
+    /// A pass leaves a queue once it has left this many of its jobs waiting; default 1000.
+    pub depth: Option<Count>,
+    /// The least time between two passes; default 0.
+    pub interval: Option<Time>,
+    /// Whether a job that cannot start evicts jobs of lower priority, and borrowers; default false.
+    pub preemption: Option<bool>,
+    /// What happens to a job at its time limit; default "allow".
+    pub overrun: Option<Overrun>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Order {
+    /// By priority, and then earliest arrival.
+    #[default]
+    Fifo,
+    /// By priority, and then shortest time limit.
+    Sjf,
+    /// By priority, and then the tenant's recent GPU time over its weight.
+    FairShare,
+    /// By a weighted sum of age, fair share, size and priority, as in Slurm.
+    Multifactor,
+}
+
+/// Each factor runs from 0 to 1. A weight that is left out is 0.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { age = 1000, fair_share = 10000 }")]
+pub(crate) struct Weights {
+    /// Slurm's PriorityWeightAge.
+    pub age: Option<Count>,
+    /// Slurm's PriorityWeightFairshare.
+    #[serde(alias = "fairshare", alias = "fair-share")]
+    pub fair_share: Option<Count>,
+    /// Slurm's PriorityWeightJobSize.
+    pub size: Option<Count>,
+    /// Of the job's own priority, which stands for Slurm's QOS.
+    pub priority: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Backfill {
+    /// Any job that does not delay the head's promised start.
+    #[default]
+    Easy,
+    /// Nothing.
+    None,
+    /// Every job that fits.
+    Greedy,
+    /// Any job that delays none of those ahead of it.
+    Conservative,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Overrun {
+    /// It runs on.
+    #[default]
+    Allow,
+    /// It ends, and counts as finished.
+    Kill,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct TenantTable {
+    /// The GPUs that it may hold at once, with its children's; default: no limit.
+    pub quota: Option<Amount>,
+    /// How many more it may hold, which preemption can take back; default 0.
+    pub borrow: Option<Amount>,
+    /// The tenant that it is a part of.
+    pub parent: Option<Text>,
+    /// Its claim under "fair-share" and "multifactor"; default 1.
+    pub weight: Option<Factor>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct ReservationTable {
+    /// Who may use it, along with its children.
+    pub tenant: Text,
+    /// The place that is held.
+    pub nodes: Text,
+    /// When it begins; default 0.
+    pub at: Option<Time>,
+    /// How long it lasts; default: for ever.
+    #[serde(rename = "for")]
+    pub length: Option<Time>,
+}

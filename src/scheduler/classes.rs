@@ -1,0 +1,167 @@
+//! Puts each waiting job in its class, and moves it when that changes.
+//!
+//! The number of classes has to stay bounded when nearly every job asks for its own CPUs or memory. So once there
+//! are very many, a new job is *parked* with all others of its shape, as if it asked for neither. It gets a class of
+//! its own when there is room for one, or when a pass is about to try it. It then starts when it would have anyway,
+//! but while parked it waits for `queue` where its CPUs or memory would have made that `topology`.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::queue::{Class, Kind, Prospect, Waiter};
+use super::verdicts::Verdict;
+use super::{ClassId, Scheduler, Ticket};
+use crate::fit::Fit;
+use crate::rules::Rules;
+use crate::scenario::Order;
+use crate::units::Time;
+use crate::workload::{Job, JobId, TenantId};
+
+const MANY_CLASSES: usize = 256;
+
+/// When jobs are due to change class. One that has started meanwhile is passed over.
+pub(super) type Dues = BinaryHeap<Reverse<(Time, JobId, Ticket)>>;
+
+impl Scheduler<'_> {
+    /// An evicted job comes back to the place that it had.
+    pub fn submit(&mut self, id: JobId) -> (ClassId, Ticket) {
+        let job = self.scene.workload.job(id);
+        let Waiter { class, ticket, .. } = self.enter(id, true);
+        let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
+        self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
+        self.await_reach(id, ticket);
+        (class, ticket)
+    }
+
+    fn await_reach(&mut self, id: JobId, ticket: Ticket) {
+        let due =
+            self.scene.rules.reservations.next_reach(self.now, self.scene.workload.job(id).time_limit());
+        self.reaching.extend(due.map(|due| Reverse((due, id, ticket))));
+    }
+
+    fn enter(&mut self, id: JobId, may_park: bool) -> Waiter {
+        let job = self.scene.workload.job(id);
+        let mut kind = self.kind(job);
+        let has_jobs = |class| self.queue[class].first().is_some();
+        if may_park && self.is_crowded() && !self.queue.find(kind).is_some_and(has_jobs) {
+            let [lightest, _] = self.scene.needs.extremes(kind.need);
+            kind = Kind { need: lightest, is_parked: lightest != kind.need, ..kind };
+            self.has_parked |= kind.is_parked;
+        }
+        let class = self.queue.find(kind).unwrap_or_else(|| self.add_class(kind));
+        if self.queue[class].first().is_none() {
+            self.refresh(class);
+        }
+        self.queue.push(class, self.ranking.key(id, job), job.time_limit())
+    }
+
+    fn kind(&self, job: &Job) -> Kind {
+        let scene = self.scene;
+        let minds_priority = scene.discipline.preempts || scene.discipline.order == Order::Multifactor;
+        Kind {
+            need: scene.needs.at(job, self.now),
+            tenant: if scene.is_distinct[job.tenant.index()] { job.tenant } else { TenantId::NONE },
+            priority: if minds_priority { job.priority } else { 0 },
+            reach: scene.rules.reservations.reach(self.now, job.time_limit()) as u32,
+            is_parked: false,
+        }
+    }
+
+    fn add_class(&mut self, kind: Kind) -> ClassId {
+        let Rules { tenants, reservations } = &*self.scene.rules;
+        let need = &self.scene.needs[kind.need];
+        let fits_for_good = |reach| {
+            let lasting = reservations.fence(tenants, kind.tenant, reach, Time::LIMIT + Time::LIMIT);
+            Fit::new(&self.scene.empty, need).fenced(lasting.as_ref()).has_room()
+        };
+        let prospect = match fits_for_good(reservations.all.len()) {
+            true => Prospect::Sure,
+            false if fits_for_good(kind.reach as usize) => Prospect::Doubtful,
+            false => Prospect::None,
+        };
+        self.queue.add_class(Class::new(kind, need.partition(), prospect))
+    }
+
+    fn refresh(&mut self, id: ClassId) {
+        let (Rules { tenants, reservations }, class) = (&*self.scene.rules, &mut self.queue[id]);
+        let kind = class.kind;
+        if class.fence_until <= self.now {
+            class.fence =
+                reservations.fence(tenants, kind.tenant, kind.reach as usize, self.now).map(Arc::new);
+            class.fence_until = reservations.next_boundary(self.now).unwrap_or(Time::NEVER);
+            (class.fenced, class.cutoff, class.futile) = (Verdict::Unknown, None, None);
+        }
+        if self.scene.discipline.is_dynamic() {
+            self.queue.set_lens(id, self.ranking.lens(self.scene, kind, self.now));
+        }
+    }
+
+    pub(super) fn refresh_classes(&mut self) {
+        if self.scene.discipline.is_dynamic() || !self.scene.rules.reservations.all.is_empty() {
+            (0..self.queue.active().len()).for_each(|index| self.refresh(self.queue.active()[index]));
+        }
+        while let Some((job, ticket)) = pop_due(&mut self.relaxing, self.now) {
+            self.reclassify(job, ticket);
+        }
+        while let Some((job, ticket)) = pop_due(&mut self.reaching, self.now) {
+            if self.reclassify(job, ticket) {
+                self.await_reach(job, ticket);
+            }
+        }
+    }
+
+    /// Returns whether the job still waits.
+    fn reclassify(&mut self, job: JobId, ticket: Ticket) -> bool {
+        self.queue.holder(ticket, job).map(|waiter| self.reenter(waiter, true)).is_some()
+    }
+
+    fn reenter(&mut self, waiter: Waiter, may_park: bool) -> Waiter {
+        self.queue.remove(waiter);
+        let moved = self.enter(waiter.job(), may_park);
+        self.moves.push((moved.ticket, moved.class));
+        self.declined
+            .iter_mut()
+            .filter(|entry| entry.1 == moved.ticket)
+            .for_each(|entry| entry.0 = moved.class);
+        moved
+    }
+
+    pub(super) fn next_relaxation(&mut self) -> Option<Time> {
+        while let Some(&Reverse((due, job, ticket))) = self.relaxing.peek() {
+            if self.queue.holder(ticket, job).is_some() {
+                return Some(due);
+            }
+            self.relaxing.pop();
+        }
+        None
+    }
+
+    /// The same job, in the class of its own need.
+    pub(super) fn unpark(&mut self, waiter: Waiter) -> Waiter {
+        if self.queue[waiter.class].kind.is_parked { self.reenter(waiter, false) } else { waiter }
+    }
+
+    pub fn unpark_while_there_is_room(&mut self) {
+        while self.has_parked && !self.is_crowded() {
+            let parked = self
+                .queue
+                .active()
+                .iter()
+                .map(|&class| &self.queue[class])
+                .filter(|class| class.kind.is_parked);
+            let Some(first) = parked.filter_map(Class::first).min() else { return };
+            self.unpark(first);
+        }
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.queue.active().len() >= MANY_CLASSES.max(self.scene.discipline.depth as usize)
+    }
+}
+
+fn pop_due(dues: &mut Dues, now: Time) -> Option<(JobId, Ticket)> {
+    let &Reverse((_, job, ticket)) = dues.peek().filter(|Reverse((due, ..))| *due <= now)?;
+    dues.pop();
+    Some((job, ticket))
+}

@@ -1,0 +1,75 @@
+//! All that stays the same throughout a run.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::Discipline;
+use crate::cluster::{Cluster, Occupancy};
+use crate::error::Result;
+use crate::fit::{Compiler, Need, Needs};
+use crate::placement::Policy;
+use crate::rules::Rules;
+use crate::wording::quoted;
+use crate::workload::{Job, Workload};
+
+pub(crate) struct Scene {
+    pub cluster: Arc<Cluster>,
+    pub workload: Arc<Workload>,
+    pub rules: Arc<Rules>,
+    pub discipline: Discipline,
+    /// As the policy has tightened them.
+    pub needs: Needs,
+    /// The cluster with no job on it.
+    pub empty: Occupancy,
+    /// Whether any GPUs will do for every job.
+    pub(super) is_fungible: bool,
+    /// By tenant: whether its jobs can be treated otherwise than equal jobs of no tenant.
+    pub(super) is_distinct: Vec<bool>,
+}
+
+impl Scene {
+    /// `is_asked_exclusive` says that a request from outside the workload will be exclusive.
+    pub fn new(
+        cluster: Arc<Cluster>,
+        workload: Arc<Workload>,
+        rules: Arc<Rules>,
+        discipline: Discipline,
+        policy: &dyn Policy,
+        is_asked_exclusive: bool,
+    ) -> Result<Self> {
+        let needs = Needs::new(&workload, &mut Compiler::new(&cluster), &|need| policy.tighten(need))?;
+        let Rules { tenants, reservations } = &*rules;
+        let is_distinct = |tenant| {
+            discipline.is_dynamic()
+                || tenants.account(tenant).is_some()
+                || reservations.favour(tenants, tenant)
+        };
+        Ok(Self {
+            empty: Occupancy::new(
+                &cluster.topology,
+                is_asked_exclusive || needs.all().any(|need| need.exclusive().is_some()),
+            ),
+            is_fungible: reservations.all.is_empty() && needs.all().all(Need::takes_any_gpus),
+            is_distinct: tenants.all().map(is_distinct).collect(),
+            cluster,
+            workload,
+            rules,
+            discipline,
+            needs,
+        })
+    }
+
+    /// Why a job could never start, even on the empty cluster.
+    pub fn rejection(&self, job: &Job) -> Option<Cow<'_, str>> {
+        if let Some(why) = self.needs.rejection(job) {
+            return Some(why.into());
+        }
+        let (cap, owner) =
+            self.rules.tenants.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
+        let gpus = self.needs[self.needs.of(job)].most();
+        (gpus > cap).then(|| {
+            format!("it takes {gpus}, and the tenant {} may hold {cap}", quoted(self.workload.tenant(owner)))
+                .into()
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Tries one job that fits: asks the policy, and holds its answer to the promises that have been made.
+
+use smallvec::SmallVec;
+
+use super::easy::Promise;
+use super::hold::Hold;
+use super::queue::{Class, Waiter};
+use super::{ClassId, Floor, Run, Scene, Scheduler};
+use crate::error::{Error, Result};
+use crate::fit::{Fit, Need};
+use crate::placement::{Offer, Policy};
+use crate::scenario::Backfill;
+use crate::units::Time;
+use crate::wording::quoted;
+
+/// It lasts for one round of a pass, in which no job starts and no head is found.
+pub(super) struct Trial<'a, 's> {
+    pub scene: &'s Scene,
+    pub scheduler: &'a mut Scheduler<'s>,
+    pub floor: &'a mut Floor<'s>,
+    pub policy: &'a mut dyn Policy,
+    pub heads: &'a [Waiter],
+    pub now: Time,
+    pub round: u64,
+    /// Under `easy`, once some job has needed them.
+    pub promises: Option<SmallVec<[Promise; 1]>>,
+    /// Under `conservative`: whether the plan is known to match the queue.
+    pub is_synced: bool,
+}
+
+/// A stretch in which everything that backfill looks at stays the same.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Epoch {
+    Round(u64),
+    /// One head with one promise, on a floor with these counters. It can outlast a pass.
+    Promise {
+        taken: u64,
+        freed: u64,
+        head: ClassId,
+        time: Time,
+    },
+}
+
+/// A class's jobs that would end at `end` or later have been found to have no room beside the promised ones.
+#[derive(Clone, Copy)]
+pub(super) struct Cutoff {
+    pub epoch: Epoch,
+    pub end: Time,
+    /// If not, the policy's first answer for another job might still do.
+    pub is_final: bool,
+}
+
+impl<'a, 's> Trial<'a, 's> {
+    pub fn new(
+        scheduler: &'a mut Scheduler<'s>,
+        floor: &'a mut Floor<'s>,
+        policy: &'a mut dyn Policy,
+        heads: &'a [Waiter],
+        round: u64,
+    ) -> Self {
+        Self {
+            scene: scheduler.scene,
+            now: scheduler.now,
+            scheduler,
+            floor,
+            policy,
+            heads,
+            round,
+            promises: None,
+            is_synced: false,
+        }
+    }
+
+    pub fn need(&self, class: ClassId) -> &'s Need {
+        &self.scene.needs[self.scheduler.queue[class].kind.need]
+    }
+
+    pub fn is_held(&self, class: &Class) -> bool {
+        self.scene.rules.tenants.has_quotas
+            && self.scene.needs[class.kind.need].most() > self.floor.headroom(class.kind.tenant)
+    }
+
+    /// `None` if no job of the class could start, however short.
+    pub fn longest_worth_trying(&mut self, class: ClassId) -> Option<Time> {
+        let by_count = self.end_by_count(class);
+        let by_trial = self.cutoff(class).filter(|cutoff| cutoff.is_final).map(|cutoff| cutoff.end);
+        match by_count.into_iter().chain(by_trial).min() {
+            Some(end) => (end > self.now).then(|| end - self.now - Time::MILLISECOND),
+            None => Some(Time::NEVER),
+        }
+    }
+
+    pub fn cutoff(&self, class: ClassId) -> Option<Cutoff> {
+        self.scheduler.queue[class]
+            .cutoff
+            .filter(|cutoff| cutoff.epoch == Epoch::Round(self.round) || cutoff.epoch == self.epoch())
+    }
+
+    /// For the rest of this round, passes over the jobs of its class that are at least as long as this one.
+    pub fn cut_off_at(&mut self, waiter: Waiter) {
+        let end = self.now + self.scene.workload.job(waiter.job()).time_limit();
+        self.scheduler.queue[waiter.class].cutoff =
+            Some(Cutoff { epoch: Epoch::Round(self.round), end, is_final: true });
+    }
+
+    /// The job must fit.
+    pub fn place(&mut self, waiter: Waiter) -> Result<Option<Run>> {
+        match self.scene.discipline.backfill {
+            Backfill::Easy if !self.heads.is_empty() => self.place_beside_heads(waiter),
+            Backfill::Conservative => self.place_in_plan(waiter),
+            _ => self.propose(waiter),
+        }
+    }
+
+    /// The policy's answer on the cluster as it is.
+    pub fn propose(&mut self, waiter: Waiter) -> Result<Option<Run>> {
+        let (serial, need) = (self.floor.next_serial(), self.need(waiter.class));
+        let fit =
+            Fit::new(&self.floor.occupancy, need).fenced(self.scheduler.queue[waiter.class].fence.as_deref());
+        let run = ask(self.scene, self.policy, fit, waiter, self.now, serial)?;
+        if run.is_none() {
+            self.scheduler.declined.push((waiter.class, waiter.ticket));
+        }
+        Ok(run)
+    }
+
+    /// Its answer with the promised GPUs held back. The outer `None` says that this leaves the job no room.
+    pub fn propose_within(&mut self, hold: &Hold<'_>, waiter: Waiter) -> Option<Result<Option<Run>>> {
+        let serial = self.floor.next_serial();
+        hold.look(&mut self.floor.occupancy, |fit| {
+            fit.has_room().then(|| ask(self.scene, self.policy, fit, waiter, self.now, serial))
+        })
+    }
+
+    /// A hold that so far keeps only the reserved nodes from the job.
+    pub fn hold_for(&self, waiter: Waiter) -> Hold<'s> {
+        Hold::new(self.need(waiter.class), self.scheduler.queue[waiter.class].fence.as_deref().cloned())
+    }
+}
+
+/// Offers a job that fits to the policy, and checks the answer. A job that has relaxed its terms is still offered on
+/// the strict ones where they can be met.
+fn ask(
+    scene: &Scene,
+    policy: &mut dyn Policy,
+    fit: Fit<'_>,
+    waiter: Waiter,
+    now: Time,
+    serial: u64,
+) -> Result<Option<Run>> {
+    let job = scene.workload.job(waiter.job());
+    let strict = Fit { need: &scene.needs[scene.needs.of(job)], ..fit };
+    let fit = if strict.need != fit.need && strict.has_room() { strict } else { fit };
+    let (time_limit, tenant) = (job.time_limit(), scene.workload.tenant(job.tenant));
+    let offer = Offer {
+        fit,
+        cluster: &scene.cluster,
+        now,
+        time_limit,
+        tenant,
+        priority: job.priority,
+        waited: now - job.submit,
+    };
+    let answer = offer.put_to(policy, serial).map_err(|fault| {
+        let id = quoted(scene.workload.id(job));
+        Error::new(format!("the policy's placement of job {id} at {} s is not valid: {fault}", now.seconds()))
+            .help("a placement from Room::fill or Room::fill_by_key is always valid")
+    })?;
+    Ok(answer.map(|allocation| Run {
+        job: waiter.job(),
+        tenant: job.tenant,
+        allocation,
+        start: now,
+        expected_end: now + time_limit,
+    }))
+}

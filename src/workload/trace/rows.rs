@@ -1,0 +1,126 @@
+//! The rows of any CSV trace, without those that are not jobs at all.
+
+use std::io::Read;
+
+use csv::ByteRecord;
+
+use super::Trace;
+use super::header::Header;
+use super::input::Input;
+use super::points::Points;
+use crate::error::{Error, Result};
+
+/// How data frames, databases and spreadsheets write that they have no value.
+const ABSENT: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+
+/// A row that has a cell for each column.
+pub(super) struct Row<'a> {
+    record: &'a ByteRecord,
+    header: &'a Header,
+    line: u64,
+    /// By column. Empty unless semicolons part the cells.
+    points: &'a [std::cell::RefCell<Points>],
+}
+
+/// `add` adds a row's job to the trace, or returns why it has none.
+pub(super) fn read(
+    input: Input,
+    header: &Header,
+    trace: &mut Trace,
+    mut add: impl FnMut(&Row<'_>, &mut Trace) -> Result<Option<&'static str>>,
+) -> Result<()> {
+    // The reader accepts a quote that is never closed. A last row of our own gives that away, by ending up in its cell.
+    let closing = [header.terminator, 0, header.terminator];
+    let mut reader = header.reader().from_reader(input.into_reader().chain(&closing[..]));
+    let points = vec![Default::default(); if header.separator == b';' { header.names.len() } else { 0 }];
+    let mut record = ByteRecord::new();
+    let mut index = 0;
+    while reader.read_byte_record(&mut record).map_err(|cause| Error::file("read", &trace.path, cause))? {
+        let is_unclosed = record.as_slice().ends_with(&closing);
+        let breaks = record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+        let line = match header.terminator {
+            b'\n' => reader.position().line() - breaks - u64::from(!is_unclosed),
+            _ => index as u64 + 1,
+        };
+        let row = Row { record: &record, header, line, points: &points };
+        let outcome = match record.as_slice() {
+            [0] => Ok(None),
+            _ if is_unclosed => Err(unclosed_quote()),
+            _ => row.other_than_job(index).unwrap_or_else(|| add(&row, trace)),
+        };
+        match outcome.map_err(|error| error.at_line(&trace.path, line))? {
+            Some(cause) => trace.skip(cause, line),
+            None => trace.note_line(line),
+        }
+        index += 1;
+    }
+    let doubt =
+        points.iter().zip(&header.names).find_map(|(points, name)| Some((points.borrow().doubt()?, name)));
+    doubt.map_or(Ok(()), |((error, line), name)| Err(error.under(&[name]).at_line(&trace.path, line)))
+}
+
+fn unclosed_quote() -> Error {
+    Error::new("a quote that opens in this row is not closed in it").help("close it, or remove it")
+}
+
+pub(super) fn is_marker(text: &str) -> bool {
+    ABSENT.iter().any(|marker| text.eq_ignore_ascii_case(marker))
+}
+
+impl Row<'_> {
+    /// For a row that is no job: the cause that it is counted under, if any.
+    fn other_than_job(&self, index: usize) -> Option<Result<Option<&'static str>>> {
+        let (record, names) = (self.record, &self.header.names);
+        let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
+        let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let first = record.get(0).unwrap_or_default().trim_ascii();
+        Some(Ok(if Some(index) == self.header.row || record.iter().all(is_blank) {
+            None
+        } else if Some(index) < self.header.row {
+            // A title is no loss, but a row as full as the header may be a job.
+            (width > 2 && record.iter().filter(|cell| !is_blank(cell)).count() >= width)
+                .then_some("above the header")
+        } else if record.len() < width {
+            Some("with too few cells")
+        } else if !record.iter().skip(width).all(is_blank) {
+            let error = Error::new(format!("this row has {} cells, and the header {width}", record.len()));
+            return Some(Err(error.help("put quotes around a cell that holds the separator")));
+        } else if record.iter().zip(names).all(|(cell, name)| cell.trim_ascii() == name.as_bytes()) {
+            Some("repeating the header")
+        } else if TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes())) {
+            Some("of totals")
+        } else {
+            return None;
+        }))
+    }
+
+    pub fn text(&self, column: usize) -> Result<&str> {
+        match str::from_utf8(&self.record[column]).map(str::trim) {
+            // No job key runs over two lines, so a stray quote has swallowed the rows up to the next one.
+            Ok(text) if text.bytes().any(|byte| byte == self.header.terminator) => Err(unclosed_quote()),
+            Ok(text) => Ok(text),
+            Err(_) => {
+                Err(self
+                    .blame(column, Error::new("this cell is not UTF-8 text").help("save the file as UTF-8")))
+            }
+        }
+    }
+
+    /// The same, of a cell that may hold a number.
+    pub fn number(&self, column: usize) -> Result<&str> {
+        let text = self.text(column)?;
+        self.points.get(column).into_iter().for_each(|points| points.borrow_mut().see(text, self.line));
+        Ok(text)
+    }
+
+    /// `None` for a cell that has no value.
+    pub fn parse<T>(&self, column: usize, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        let text = Some(self.number(column)?).filter(|text| !text.is_empty() && !is_marker(text));
+        text.map(parse).transpose().map_err(|error| self.blame(column, error))
+    }
+
+    pub fn blame(&self, column: usize, error: Error) -> Error {
+        error.under(&[&self.header.names[column]])
+    }
+}
