@@ -64,24 +64,26 @@ def read_pods(path: Path) -> list[Pod]:
     return pods
 
 
-def read_cluster(path: Path) -> tuple[str, int]:
-    """The nodes that have GPUs, as TOML, and their number of GPUs."""
+def read_nodes(path: Path) -> list[dict[str, str]]:
+    rows = read_rows(path, ["gpu", "cpu_milli", "memory_mib"], ["sn", "model"])
+    return [row for row in rows if int(row["gpu"]) > 0]
+
+
+def cluster(nodes: list[dict[str, str]], dice: random.Random) -> str:
+    """The nodes as TOML. As in the authors' simulator, a random prefix to each name decides fgd's ties."""
     kinds = defaultdict(list)
-    for row in read_rows(path, ["gpu", "cpu_milli", "memory_mib"], ["sn", "model"]):
-        if int(row["gpu"]) > 0:
-            kinds[row["model"], int(row["gpu"]), int(row["cpu_milli"]), int(row["memory_mib"])].append(
-                row["sn"]
-            )
+    for number, row in enumerate(dice.sample(nodes, len(nodes))):
+        kind = row["model"], int(row["gpu"]), int(row["cpu_milli"]), int(row["memory_mib"])
+        kinds[kind].append(f"{number:06}-{row['sn']}")
     tables = [
         f"[nodes.kind{number}x]\nnames = {json.dumps(','.join(names))}\ngpu = {json.dumps(model)}\ngpus = {gpus}\n"
         f'cpus = {cpus / 1000}\nmemory = "{memory}MiB"\nsharing = "fraction"\n'
         for number, ((model, gpus, cpus, memory), names) in enumerate(kinds.items())
     ]
-    return "".join(tables), sum(kind[1] * len(names) for kind, names in kinds.items())
+    return "".join(tables)
 
 
-def offered(pods: list[Pod], gpus: int, seed: int) -> list[Pod]:
-    dice = random.Random(seed)
+def offered(pods: list[Pod], gpus: int, dice: random.Random) -> list[Pod]:
     order = dice.sample(pods, len(pods))
     room = round(DEMAND * gpus * 1000) - sum(pod.milli_gpus for pod in order)
     if room < 0:
@@ -131,7 +133,8 @@ def main() -> None:
     )
     runs.add_arguments(parser, policies="fgd", seeds="42-51")
     arguments = parser.parse_args()
-    nodes, gpus = read_cluster(arguments.nodes)
+    nodes = read_nodes(arguments.nodes)
+    gpus = sum(int(node["gpu"]) for node in nodes)
     print(f"{'pods':12}{'policy':13}{'allocated, %':>16}{'published':>11}{'s a run':>9}")
     for path in arguments.pods:
         name, pods = path.stem.removeprefix("openb_pod_list_"), read_pods(path)
@@ -139,7 +142,9 @@ def main() -> None:
             shares, seconds = [], []
             for seed in arguments.seeds:
                 with tempfile.TemporaryDirectory() as folder:
-                    scenario = write_scenario(Path(folder), nodes, offered(pods, gpus, seed))
+                    dice = random.Random(seed)
+                    order = offered(pods, gpus, dice)
+                    scenario = write_scenario(Path(folder), cluster(nodes, dice), order)
                     began = time.perf_counter()
                     summary = runs.run(arguments.binary, scenario, "--policy", policy, "--seed", str(seed))
                     seconds.append(time.perf_counter() - began)

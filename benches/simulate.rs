@@ -45,6 +45,8 @@ fn running(criterion: &mut Criterion) {
         ("flat/greedy", FLAT, "scheduler.backfill=greedy"),
         ("flat/none", FLAT, "scheduler.backfill=none"),
         ("flat/sjf, load 1.3", FLAT, "scheduler.order=sjf workload.load=1.548"),
+        ("flat/conservative", FLAT, "scheduler.backfill=conservative"),
+        ("flat/multifactor", FLAT, "scheduler.order=multifactor"),
         ("racks/576 GPUs", RACKS, ""),
         ("racks/576 GPUs, load 1.3", RACKS, "workload.load=1.625"),
         ("racks/576 GPUs, best-fit", RACKS, "scheduler.placement=best-fit"),

@@ -103,10 +103,16 @@ impl Occupancy {
     }
 
     /// Counting may stop once there is `enough`.
+    #[inline]
     pub fn amount_in(&self, nodes: &NodeSet, enough: Gpus) -> Gpus {
         if nodes.len() == self.topology.node_count() {
-            return self.amount_total();
+            self.amount_total()
+        } else {
+            self.add_up(nodes, enough)
         }
+    }
+
+    fn add_up(&self, nodes: &NodeSet, enough: Gpus) -> Gpus {
         let mut free = Gpus::ZERO;
         let _ = self.each_word_with_free(
             nodes.words(),
@@ -213,6 +219,9 @@ impl Occupancy {
     }
 
     pub fn apply<const TAKE: bool>(&mut self, allocation: &Allocation) {
+        if allocation.slice.is_none() && self.tenancy.is_none() && !self.limits(allocation.host) {
+            return allocation.placement.parts.iter().for_each(|&part| self.change_gpus::<TAKE>(part));
+        }
         for &(mut part) in &allocation.placement.parts {
             if let Some(slice) = allocation.slice {
                 let shares = self.shares.get_or_insert_with(|| Box::new(Shares::new(&self.topology)));
@@ -234,9 +243,18 @@ impl Occupancy {
                 *free = free.changed(host, |free, by| if TAKE { free - by } else { free + by });
             }
         }
+        self.change_gpus::<TAKE>(part);
+    }
+
+    #[inline(always)]
+    fn change_gpus<const TAKE: bool>(&mut self, part: Part) {
         if part.gpus > 0 {
-            self.change_nodes::<TAKE>(part);
-            self.change_domains::<TAKE>(part);
+            let nodes = part.mask.count_ones();
+            self.change_nodes::<TAKE>(part, nodes);
+            adjust::<TAKE>(&mut self.free[DomainId::CLUSTER.index()], part.gpus * nodes);
+            if self.free.len() > 1 {
+                self.change_domains::<TAKE>(part, nodes);
+            }
         }
     }
 
@@ -244,12 +262,12 @@ impl Occupancy {
         &self.at_least[word * self.stride..][..self.stride]
     }
 
-    fn change_nodes<const TAKE: bool>(&mut self, Part { word, gpus, mask }: Part) {
+    #[inline(always)]
+    fn change_nodes<const TAKE: bool>(&mut self, Part { word, gpus, mask }: Part, nodes: u32) {
         let (word, gpus, stride) = (word as usize, gpus as usize, self.stride);
         let row = &mut self.at_least[word * stride..][..stride];
         let installed = &self.installed[word * stride..][..stride];
         debug_assert!(!TAKE || row[gpus] & mask == mask, "a GPU was given twice");
-        let nodes = mask.count_ones();
         let count = |some: u64| if some == mask { nodes } else { some.count_ones() };
         // In the direction that reads each mask before it is overwritten.
         for step in 1..stride - 1 {
@@ -271,13 +289,9 @@ impl Occupancy {
         }
     }
 
-    fn change_domains<const TAKE: bool>(&mut self, part: Part) {
-        adjust::<TAKE>(&mut self.free[DomainId::CLUSTER.index()], part.gpus * part.mask.count_ones());
-        if self.free.len() == 1 {
-            return;
-        }
+    fn change_domains<const TAKE: bool>(&mut self, part: Part, nodes: u32) {
         for (mut id, piece) in self.topology.split(part.word as usize, part.mask) {
-            let gpus = part.gpus * piece.count_ones();
+            let gpus = part.gpus * if piece == part.mask { nodes } else { piece.count_ones() };
             while id != DomainId::CLUSTER {
                 let domain = self.topology.domain(id);
                 let before = self.free[id.index()];

@@ -25,7 +25,7 @@ impl Part {
 /// of GPUs. A share of a GPU counts as 1 there.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
-    pub(crate) parts: SmallVec<[Part; 4]>,
+    pub(crate) parts: SmallVec<[Part; 3]>,
     pub(crate) gpu: GpuChoice,
 }
 

@@ -89,6 +89,7 @@ impl Room<'_> {
         counts
     }
 
+    #[inline(always)]
     pub(super) fn allocate(&self, placement: Placement, serial: u64) -> Result<Allocation, &'static str> {
         let (mut charge, mut slice) = (self.fit.need.least(), None);
         let node = NodeId::first_in(placement.parts[0].word as usize, placement.parts[0].mask);

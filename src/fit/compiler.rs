@@ -77,7 +77,7 @@ impl<'a> Compiler<'a> {
         tighten: impl FnOnce(&Need) -> Tightening,
     ) -> Result<Request> {
         let (need, own) = (self.need(request)?, self.extents(request)?);
-        let Tightening { within, span } =
+        let Tightening { within, span, segment_within } =
             if need.shape.ways.is_empty() { Tightening::default() } else { tighten(&need) };
         let name = |level: Level| self.cluster.level_names().nth(level.index());
         let within = within.filter(|&level| own.within.is_none_or(|own| Extent::Domain(level) < own));
@@ -87,11 +87,10 @@ impl<'a> Compiler<'a> {
                 && request.span().is_none_or(|(_, own_most)| own.span == extent && most < own_most)
         });
         let span = span.and_then(|(level, most)| Some(format!("{}:{most}", name(level)?).into()));
-        Ok(request.with(&Request {
-            within: within.and_then(name).map(Into::into),
-            span,
-            ..Request::default()
-        }))
+        let segment_within = segment_within.filter(|&level| Some(Extent::Domain(level)) < own.segment);
+        let [within, segment_within] =
+            [within, segment_within].map(|level| level.and_then(name).map(Into::into));
+        Ok(request.with(&Request { within, span, segment_within, ..Request::default() }))
     }
 
     /// The request after `relax_after`. That it prefers its span is left to the scheduler, which tries that first.

@@ -47,12 +47,18 @@ pub(super) struct Shape {
 pub struct Tightening {
     pub(super) within: Option<Level>,
     pub(super) span: Option<(Level, u32)>,
+    pub(super) segment_within: Option<Level>,
 }
 
 impl Tightening {
     /// All its nodes must lie in one domain of this level.
     pub fn within(self, level: Level) -> Self {
         Self { within: Some(level), ..self }
+    }
+
+    /// Each of its segments, if it has any, must lie in one domain of this level.
+    pub fn segment_within(self, level: Level) -> Self {
+        Self { segment_within: Some(level), ..self }
     }
 
     /// It may touch at most so many domains of this level. A job has one span, so if its own is of another level,

@@ -109,6 +109,10 @@ impl Needs {
         self.terms_of(job).strict
     }
 
+    pub fn has_relaxed(&self) -> bool {
+        self.of_request.iter().flatten().flatten().any(|terms| terms.relaxed.is_some())
+    }
+
     /// When it comes to ask for less, and for what.
     pub fn relaxed(&self, job: &Job) -> Option<(Time, NeedId)> {
         self.terms_of(job).relaxed.map(|(wait, need)| (job.submit + wait, need))

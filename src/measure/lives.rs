@@ -100,7 +100,7 @@ impl Lives {
     }
 
     pub fn placement(&self, job: JobId) -> Placement {
-        self.parts[self.hosts[job.index()].clone()].into()
+        self.start(job).map(|_| self.parts[self.hosts[job.index()].clone()].into()).unwrap_or_default()
     }
 }
 
@@ -109,6 +109,13 @@ impl Observer for Lives {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Rejected { job } => self.lives[job.index()].end = now,
+            // A start that is taken back within its own instant was none.
+            Happening::Stopped { run, stop: Stop::Evicted } if run.start == now => {
+                match self.restarts.get_mut(&run.job) {
+                    Some(restarts @ 1..) => *restarts -= 1,
+                    _ => self.lives[run.job.index()].start = Time::NEVER,
+                }
+            }
             Happening::Stopped { stop: Stop::Evicted, .. } => {}
             Happening::Stopped { run, stop } => {
                 self.lives[run.job.index()].end = now;

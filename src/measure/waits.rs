@@ -46,6 +46,14 @@ pub(crate) struct ReasonLog {
 }
 
 impl ReasonLog {
+    fn add(&mut self, job: JobId, more: ByReason) {
+        let (before, first) = (self.of(job), self.waits.len() as u32);
+        let waits =
+            Reason::ALL.into_iter().map(|reason| (reason, before[reason as usize] + more[reason as usize]));
+        self.waits.extend(waits.filter(|&(_, wait)| wait > Time::ZERO));
+        self.of_job[job.index()] = first..self.waits.len() as u32;
+    }
+
     pub fn of(&self, job: JobId) -> ByReason {
         let Range { start, end } = self.of_job[job.index()];
         let mut waits = ByReason::default();
@@ -62,6 +70,8 @@ pub(super) struct Waits {
     clocks: Vec<Clocks>,
     /// By ticket. A job that waits again after an eviction is not here: its reasons stop at its first start.
     waiters: Vec<Option<Waiter>>,
+    /// The jobs that last had their first start, with their submit times. An eviction at that instant takes it back.
+    just_started: (Time, Vec<(JobId, Time)>),
     declined: Vec<Ticket>,
     declined_since: Time,
     /// In milliseconds.
@@ -76,6 +86,7 @@ impl Waits {
             warmup,
             clocks: Vec::new(),
             waiters: Vec::new(),
+            just_started: (Time::ZERO, Vec::new()),
             declined: Vec::new(),
             declined_since: Time::ZERO,
             totals: Default::default(),
@@ -99,16 +110,17 @@ impl Waits {
         &mut self.clocks[class.index()]
     }
 
+    #[inline]
     fn read(&mut self, class: ClassId, now: Time) -> [i64; Reason::ALL.len()] {
         self.clocks_of(class, now).read(now).map(|time| time.millis() as i64)
     }
 
-    fn join(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
+    fn join(&mut self, job: JobId, since: Time, class: ClassId, ticket: usize, now: Time) {
         if self.waiters.len() <= ticket {
             self.waiters.resize(ticket + 1, None);
         }
         let offsets = self.read(class, now).map(|clock| -clock);
-        self.waiters[ticket] = Some(Waiter { job, class, since: now, offsets });
+        self.waiters[ticket] = Some(Waiter { job, class, since, offsets });
     }
 
     fn change_class(&mut self, ticket: usize, class: ClassId, now: Time) {
@@ -120,26 +132,36 @@ impl Waits {
 
     fn leave(&mut self, ticket: usize, now: Time) {
         self.charge_declined(now);
-        let Some(waiter) =
-            self.waiters.get_mut(ticket).and_then(Option::take).filter(|waiter| waiter.since < now)
-        else {
+        let Some(waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
+        if std::mem::replace(&mut self.just_started.0, now) != now {
+            self.just_started.1.clear();
+        }
+        self.just_started.1.push((waiter.job, waiter.since));
+        if waiter.since == now {
             return;
-        };
+        }
         let clocks = self.read(waiter.class, now);
         let waits: ByReason =
             std::array::from_fn(|reason| Time::from_millis((clocks[reason] + waiter.offsets[reason]) as u64));
         if waiter.since >= self.warmup {
             self.totals.iter_mut().zip(waits).for_each(|(total, wait)| *total += u128::from(wait.millis()));
         }
-        if let Some(stretch) = self.log.of_job.get_mut(waiter.job.index()) {
-            let first = self.log.waits.len() as u32;
-            self.log.waits.extend(Reason::ALL.into_iter().zip(waits).filter(|&(_, wait)| wait > Time::ZERO));
-            *stretch = first..self.log.waits.len() as u32;
+        if waiter.job.index() < self.log.of_job.len() {
+            self.log.add(waiter.job, waits);
         }
     }
 
+    fn rejoin(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
+        let (at, started) = &mut self.just_started;
+        if let Some(index) = started.iter().rposition(|entry| *at == now && entry.0 == job) {
+            let (_, since) = started.swap_remove(index);
+            self.join(job, since, class, ticket, now);
+        }
+    }
+
+    #[inline]
     fn charge_declined(&mut self, now: Time) {
-        for ticket in self.declined.drain(..) {
+        while let Some(ticket) = self.declined.pop() {
             if let Some(Some(waiter)) = self.waiters.get_mut(ticket.index()) {
                 let declined = (now - self.declined_since).millis() as i64;
                 waiter.offsets[Reason::Queue as usize] -= declined;
@@ -154,7 +176,8 @@ impl Observer for Waits {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
-            Happening::Queued { job, class, ticket } => self.join(job, class, ticket.index(), now),
+            Happening::Queued { job, class, ticket } => self.join(job, now, class, ticket.index(), now),
+            Happening::Requeued { job, class, ticket } => self.rejoin(job, class, ticket.index(), now),
             Happening::Moved { ticket, class } => self.change_class(ticket.index(), class, now),
             Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
             Happening::Blamed { class, reason } => {

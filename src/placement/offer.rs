@@ -22,6 +22,7 @@ pub struct Offer<'a> {
 
 impl<'a> Offer<'a> {
     /// All that the policy's placement takes, or else what is wrong with it.
+    #[inline(always)]
     pub(crate) fn put_to(
         &self,
         policy: &mut dyn Policy,

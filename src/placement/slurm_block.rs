@@ -96,6 +96,9 @@ impl SlurmBlock {
 impl Policy for SlurmBlock {
     /// A job with segments has no rule as a whole: each segment is placed as a job of its own.
     fn tighten(&self, need: &Need) -> Tightening {
+        if let Some(outer) = need.segment().and_then(|(size, _)| self.rule(size).outer) {
+            return Tightening::default().segment_within(outer);
+        }
         if need.nodes() < 2 || need.segment().is_some() {
             return Tightening::default();
         }
@@ -119,13 +122,6 @@ impl Policy for SlurmBlock {
                     (parts[0].0, census.room.place_on(parts.into_iter().flat_map(|part| part.1)))
                 }),
             );
-        }
-        // Segments that fit somehow, but not one after another by the rule, wait.
-        if offer.need().segment().is_some_and(|(size, _)| size > self.sizes[0].0)
-            && !options.is_empty()
-            && options.iter().all(Option::is_none)
-        {
-            return None;
         }
         let valid = options.into_iter().flatten().filter(|(_, placement)| offer.accepts(placement));
         let own = valid.rev().min_by_key(|&(eligible, _)| eligible).map(|(_, placement)| placement);

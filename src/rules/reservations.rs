@@ -38,9 +38,10 @@ impl Reservations {
         for (name, table) in &document.reservations {
             let new = read(table, document, cluster, workload)
                 .map_err(|error| error.under(&["reservations", name]))?;
-            let are_kin = |a, b| tenants.chain(a).any(|ancestor| ancestor == b);
+
             let clashes = |old: &Reservation| {
-                let is_shared = are_kin(old.tenant, new.tenant) || are_kin(new.tenant, old.tenant);
+                let is_shared =
+                    tenants.is_under(old.tenant, new.tenant) || tenants.is_under(new.tenant, old.tenant);
                 old.start < new.end && new.start < old.end && !is_shared && old.nodes.meets(&new.nodes)
             };
             if let Some((other, _)) = document.reservations.keys().zip(&all).find(|(_, old)| clashes(old)) {
@@ -80,8 +81,7 @@ impl Reservations {
 
     /// The nodes that those within reach keep from a tenant, of the ones that last beyond `now`.
     pub fn fence(&self, tenants: &Tenants, tenant: TenantId, reach: usize, now: Time) -> Option<Fence> {
-        let is_foreign =
-            |reservation: &&Reservation| tenants.chain(tenant).all(|owner| owner != reservation.tenant);
+        let is_foreign = |reservation: &&Reservation| !tenants.is_under(tenant, reservation.tenant);
         let mut barring = self.all[..reach]
             .iter()
             .filter(|reservation| reservation.end > now)
@@ -97,7 +97,7 @@ impl Reservations {
 
     /// Whether the tenant or one of its ancestors has any.
     pub fn favour(&self, tenants: &Tenants, tenant: TenantId) -> bool {
-        self.all.iter().any(|reservation| tenants.chain(tenant).any(|owner| owner == reservation.tenant))
+        self.all.iter().any(|reservation| tenants.is_under(tenant, reservation.tenant))
     }
 }
 

@@ -85,7 +85,12 @@ impl Tenants {
         std::iter::successors(Some(tenant), |&tenant| self[tenant].parent)
     }
 
-    /// The nearest of its chain that has a quota. That is the one that its jobs borrow on.
+    /// Whether a tenant is another, or one of its descendants.
+    pub fn is_under(&self, tenant: TenantId, ancestor: TenantId) -> bool {
+        self.chain(tenant).any(|id| id == ancestor)
+    }
+
+    /// The nearest of its chain that has a quota.
     pub fn account(&self, tenant: TenantId) -> Option<TenantId> {
         self.chain(tenant).find(|&tenant| self[tenant].quota.is_some())
     }

@@ -20,8 +20,12 @@ impl Usage {
         }
     }
 
+    #[inline]
     pub fn change<const TAKE: bool>(&mut self, tenants: &Tenants, tenant: TenantId, gpus: Gpus) {
-        for tenant in tenants.chain(tenant).take(self.held.len()) {
+        if self.held.is_empty() {
+            return;
+        }
+        for tenant in tenants.chain(tenant) {
             self.borrowers -= usize::from(self.borrowed(tenants, tenant) > Gpus::ZERO);
             let held = &mut self.held[tenant.index()];
             *held = if TAKE { *held + gpus } else { *held - gpus };
@@ -43,10 +47,13 @@ impl Usage {
     }
 
     /// How much more a job of this tenant may take.
+    #[inline]
     pub fn headroom(&self, tenants: &Tenants, tenant: TenantId) -> Gpus {
+        if self.held.is_empty() {
+            return Gpus::UNLIMITED;
+        }
         let rooms = tenants
             .chain(tenant)
-            .take(self.held.len())
             .filter_map(|tenant| Some(tenants[tenant].cap?.saturating_sub(self.held(tenant))));
         rooms.min().unwrap_or(Gpus::UNLIMITED)
     }

@@ -28,9 +28,11 @@ impl Scheduler<'_> {
     pub fn submit(&mut self, id: JobId) -> (ClassId, Ticket) {
         let job = self.scene.workload.job(id);
         let Waiter { class, ticket, .. } = self.enter(id, true);
-        let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
-        self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
-        self.await_reach(id, ticket);
+        if self.scene.has_timers {
+            let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
+            self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
+            self.await_reach(id, ticket);
+        }
         (class, ticket)
     }
 
@@ -50,7 +52,7 @@ impl Scheduler<'_> {
             self.has_parked |= kind.is_parked;
         }
         let class = self.queue.find(kind).unwrap_or_else(|| self.add_class(kind));
-        if self.queue[class].first().is_none() {
+        if self.queue[class].first().is_none() && self.is_timed() {
             self.refresh(class);
         }
         self.queue.push(class, self.ranking.key(id, job), job.time_limit())
@@ -80,9 +82,10 @@ impl Scheduler<'_> {
             false if fits_for_good(kind.reach as usize) => Prospect::Doubtful,
             false => Prospect::None,
         };
-        self.queue.add_class(Class::new(kind, need.partition(), prospect))
+        self.queue.add_class(Class::new(kind, need, prospect))
     }
 
+    #[inline]
     fn refresh(&mut self, id: ClassId) {
         let (Rules { tenants, reservations }, class) = (&*self.scene.rules, &mut self.queue[id]);
         let kind = class.kind;
@@ -90,6 +93,7 @@ impl Scheduler<'_> {
             class.fence =
                 reservations.fence(tenants, kind.tenant, kind.reach as usize, self.now).map(Arc::new);
             class.fence_until = reservations.next_boundary(self.now).unwrap_or(Time::NEVER);
+            class.refusal.0 = u64::MAX;
             (class.fenced, class.cutoff, class.futile) = (Verdict::Unknown, None, None);
         }
         if self.scene.discipline.is_dynamic() {
@@ -98,9 +102,7 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn refresh_classes(&mut self) {
-        if self.scene.discipline.is_dynamic() || !self.scene.rules.reservations.all.is_empty() {
-            (0..self.queue.active().len()).for_each(|index| self.refresh(self.queue.active()[index]));
-        }
+        (0..self.queue.active().len()).for_each(|index| self.refresh(self.queue.active()[index]));
         while let Some((job, ticket)) = pop_due(&mut self.relaxing, self.now) {
             self.reclassify(job, ticket);
         }
@@ -153,6 +155,11 @@ impl Scheduler<'_> {
             let Some(first) = parked.filter_map(Class::first).min() else { return };
             self.unpark(first);
         }
+    }
+
+    /// Whether anything about a class changes with time alone.
+    pub(super) fn is_timed(&self) -> bool {
+        self.scene.has_timers || self.scene.discipline.is_dynamic()
     }
 
     fn is_crowded(&self) -> bool {

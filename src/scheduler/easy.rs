@@ -41,7 +41,7 @@ impl Trial<'_, '_> {
             partition,
             outlook,
             time,
-            spare: outlooks[outlook].1.free() - need.least(),
+            spare: outlooks[outlook].1.free - need.least(),
         })
     }
 
@@ -53,7 +53,7 @@ impl Trial<'_, '_> {
         }
         let (scene, partition) = (self.scene, self.scheduler.queue[class].partition);
         let is_near = move |promise: &Promise| {
-            scene.rules.tenants.has_quotas || scene.cluster.partitions.overlap(promise.partition, partition)
+            scene.has_quotas || scene.cluster.partitions.overlap(promise.partition, partition)
         };
         self.promises.iter().flatten().copied().filter(is_near)
     }
@@ -67,7 +67,7 @@ impl Trial<'_, '_> {
         {
             return None;
         }
-        let gpus = self.need(class).least();
+        let gpus = self.scheduler.queue[class].least;
         self.promises_before(class)
             .filter(|promise| gpus > promise.spare)
             .map(|promise| promise.time + Time::MILLISECOND)
@@ -97,7 +97,9 @@ impl Trial<'_, '_> {
         if keeps_all(self, &run) {
             return Ok(Some(run));
         }
-        if self.cutoff(waiter.class).is_some_and(|cutoff| run.expected_end >= cutoff.end) {
+        if self.scene.is_fungible
+            || self.cutoff(waiter.class).is_some_and(|cutoff| run.expected_end >= cutoff.end)
+        {
             return Ok(None);
         }
         let mut hold = self.hold_for(waiter);

@@ -40,6 +40,8 @@ type EvictionKey = (i32, Reverse<Time>, Reverse<u32>, RunId);
 pub(crate) struct Floor<'a> {
     pub scene: &'a Scene,
     pub occupancy: Occupancy,
+    /// In the whole cluster.
+    pub(super) free: Gpus,
     usage: Usage,
     runs: Slab<Run>,
     /// By run: whether it holds its GPUs.
@@ -59,6 +61,7 @@ impl<'a> Floor<'a> {
         Self {
             scene,
             occupancy: scene.empty.clone(),
+            free: scene.empty.amount_total(),
             usage: Usage::new(&scene.rules.tenants),
             runs: Slab::default(),
             is_present: Vec::new(),
@@ -93,7 +96,7 @@ impl<'a> Floor<'a> {
             self.recently_freed.clear();
         }
         let parts = &self.runs[id.0].allocation.placement.parts;
-        self.recently_freed.extend_from_slice(parts);
+        parts.iter().for_each(|&part| self.recently_freed.push(part));
         self.freed += parts.len() as u64;
         self.runs.vacate(id.0);
     }
@@ -104,6 +107,7 @@ impl<'a> Floor<'a> {
         self.occupancy.apply::<TAKE>(&run.allocation);
         self.usage.change::<TAKE>(&self.scene.rules.tenants, run.tenant, run.allocation.charge);
         self.is_present[id.index()] = TAKE;
+        self.free = self.occupancy.amount_total();
     }
 
     pub fn run(&self, id: RunId) -> &Run {

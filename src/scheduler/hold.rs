@@ -6,8 +6,9 @@ use crate::fit::{Fit, Need};
 pub(super) struct Hold<'a> {
     need: &'a Need,
     fence: Option<Fence>,
-    /// The most that the job may take of a node: wholly free GPUs, and CPUs and memory.
-    ceilings: Vec<(NodeId, u32, Host)>,
+    /// The most that the job may take of some nodes: wholly free GPUs, and CPUs and memory. Where those two could
+    /// be short, each node has an entry of its own.
+    ceilings: Vec<(Part, Host)>,
 }
 
 impl<'a> Hold<'a> {
@@ -18,8 +19,26 @@ impl<'a> Hold<'a> {
     /// `after` is the cluster as it will be once the promised job has started.
     pub fn protect(&mut self, promised: &Allocation, after: &Occupancy) {
         let placement = &promised.placement;
-        self.ceilings
-            .extend(placement.nodes().map(|(node, _)| (node, after.free_on(node), after.host(node))));
+        let unlimited = Host { cpus: Host::UNLIMITED, memory: Host::UNLIMITED };
+        for &part in &placement.parts {
+            if after.topology.hosts.is_empty() {
+                let with = |gpus| Part {
+                    gpus,
+                    mask: after.with_free(part.word as usize, &(gpus..=gpus)) & part.mask,
+                    ..part
+                };
+                self.ceilings.extend(
+                    (0..after.topology.tallest)
+                        .map(with)
+                        .filter(|part| part.mask != 0)
+                        .map(|part| (part, unlimited)),
+                );
+            } else {
+                self.ceilings.extend(part.nodes().map(|node| {
+                    (Part { gpus: after.free_on(node), mask: node.bit(), ..part }, after.host(node))
+                }));
+            }
+        }
         for extent in [promised.exclusive, self.need.exclusive()].into_iter().flatten() {
             after.topology.each_word_around(placement, extent, |(word, mask)| {
                 self.fence.get_or_insert_default().bar(word, mask)
@@ -34,14 +53,18 @@ impl<'a> Hold<'a> {
     /// Takes what is held for the length of the look, and then gives it back.
     pub fn look<T>(&self, occupancy: &mut Occupancy, look: impl FnOnce(Fit<'_>) -> T) -> T {
         let mut held = Vec::new();
-        for &(node, gpus, host) in &self.ceilings {
-            let (gpus, host) =
-                (occupancy.free_on(node).saturating_sub(gpus), occupancy.host(node).beyond(host));
-            if gpus > 0 || host != Host::default() {
-                let part = Part { word: node.word() as u32, gpus, mask: node.bit() };
-                occupancy.change::<true>(part, host);
-                held.push((part, host));
+        for &(ceiling, host) in &self.ceilings {
+            let (first, word) = (held.len(), ceiling.word as usize);
+            for free in ceiling.gpus + 1..=occupancy.topology.tallest {
+                let mask = occupancy.with_free(word, &(free..=free)) & ceiling.mask;
+                held.extend(
+                    (mask != 0)
+                        .then_some((Part { gpus: free - ceiling.gpus, mask, ..ceiling }, Host::default())),
+                );
             }
+            let beyond = occupancy.host(NodeId::first_in(word, ceiling.mask)).beyond(host);
+            held.extend((beyond != Host::default()).then_some((Part { gpus: 0, ..ceiling }, beyond)));
+            held[first..].iter().for_each(|&(part, host)| occupancy.change::<true>(part, host));
         }
         let seen = look(Fit::new(occupancy, self.need).fenced(self.fence.as_ref()));
         held.into_iter().for_each(|(part, host)| occupancy.change::<false>(part, host));

@@ -99,12 +99,18 @@ impl<'a> Scheduler<'a> {
     /// Comes first at each instant, and brings up to date all that changes with time alone.
     pub fn advance(&mut self, now: Time) {
         self.now = now;
-        self.ranking.advance(self.scene, now);
-        self.refresh_classes();
+        if self.is_timed() {
+            self.ranking.advance(self.scene, now);
+            self.refresh_classes();
+        }
     }
 
     /// The next moment at which a pass is due though no job arrives or ends.
+    #[inline]
     pub fn next_timer(&mut self) -> Option<Time> {
+        if !self.scene.has_timers {
+            return None;
+        }
         self.next_relaxation().into_iter().chain(self.scene.rules.reservations.next_boundary(self.now)).min()
     }
 
@@ -119,13 +125,23 @@ impl<'a> Scheduler<'a> {
     }
 
     fn foresee(&mut self, floor: &Floor<'_>, id: RunId) {
-        self.outlooks.retain_mut(|(_, outlook)| outlook.add(floor, id));
-        self.plan.add_run(floor, id, self.now);
+        if self
+            .outlooks
+            .iter_mut()
+            .fold(false, |is_any_idle, (_, outlook)| outlook.add(floor, id).is_idle() || is_any_idle)
+        {
+            self.outlooks.retain(|(_, outlook)| !outlook.is_idle());
+        }
+        if self.plan.is_built {
+            self.plan.add_run(floor, id, self.now);
+        }
     }
 
     fn forget(&mut self, floor: &Floor<'_>, id: RunId) {
         self.outlooks.iter_mut().for_each(|(_, outlook)| outlook.remove(floor, id));
-        self.plan.remove_run(id, self.now);
+        if self.plan.is_built {
+            self.plan.remove_run(id, self.now);
+        }
     }
 
     /// To be called once an instant's pass is over. Reports each class whose reason has changed.
@@ -146,14 +162,22 @@ impl<'a> Scheduler<'a> {
                 _ => {}
             }
         }
-        self.firsts.sort_unstable_by_key(|first| first.0.place);
+        if self.firsts.len() > 1 {
+            self.firsts.sort_unstable_by_key(|first| first.0.place);
+        }
+        if !self.declined.is_empty() {
+            self.blame_policy();
+        }
+        Review { firsts: &self.firsts, declined: &self.declined }
+    }
+
+    fn blame_policy(&mut self) {
         self.declined.retain(|&(class, _)| self.queue[class].reason == Reason::Queue);
         for first in
             self.firsts.iter_mut().filter(|first| self.declined.contains(&(first.0.class, first.0.ticket)))
         {
             first.2 = Reason::Policy;
         }
-        Review { firsts: &self.firsts, declined: &self.declined }
     }
 
     /// Whether some job fitted at the last review, and was neither declined nor tried.
@@ -167,7 +191,16 @@ impl<'a> Scheduler<'a> {
         self.plan.promised.iter().filter_map(|promised| Some((promised.place.job(), promised.start?.0)))
     }
 
+    #[inline(always)]
     fn refusal(&mut self, floor: &Floor<'_>, class: ClassId) -> Option<Reason> {
-        self.verdicts.refusal(floor, &mut self.queue[class])
+        let (class, changes) = (&mut self.queue[class], floor.taken + floor.freed);
+        // The commonest answers, which take one comparison where no quota can come before it.
+        if !self.scene.has_quotas && (class.least > floor.free || self.scene.is_fungible) {
+            return (class.least > floor.free).then_some(Reason::Busy);
+        }
+        if class.refusal.0 != changes {
+            class.refusal = (changes, self.verdicts.refusal(floor, class));
+        }
+        class.refusal.1
     }
 }

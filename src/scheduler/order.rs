@@ -29,8 +29,9 @@ pub(super) enum Lens {
 }
 
 impl Lens {
-    pub fn place(self, key: Key) -> Key {
-        match self {
+    #[inline]
+    pub fn place(&self, key: Key) -> Key {
+        match *self {
             Self::Plain => key,
             Self::Share(share) => key.with_rank(share),
             Self::Aged { rest, weight, max_age, now } => {

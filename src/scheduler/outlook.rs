@@ -3,8 +3,6 @@
 //! It is a second occupancy, which holds only the jobs whose time limits reach past a *horizon*. The horizon moves
 //! back and forth from one promise to the next, so a promise costs as much as the jobs that end in between.
 
-use std::collections::BTreeSet;
-
 use super::hold::Hold;
 use super::{Floor, Run, RunId, Scene};
 use crate::cluster::{Fence, Occupancy};
@@ -24,10 +22,14 @@ pub(super) struct Claim {
 
 #[derive(Clone)]
 pub(super) struct Outlook {
+    /// Left as it is where any GPUs will do for every job, since `free` then says all.
     future: Occupancy,
+    pub free: Gpus,
     usage: Usage,
     horizon: Time,
-    ends: BTreeSet<(Time, RunId)>,
+    /// Latest first, since jobs leave from the early end. Those before `staying` are beyond the horizon.
+    ends: Vec<(Time, RunId)>,
+    staying: usize,
     /// The last head, and what reservations keep from it at the horizon.
     claim: Option<Claim>,
     fence: Option<Fence>,
@@ -39,41 +41,52 @@ pub(super) struct Outlook {
 
 impl Outlook {
     pub fn new(floor: &Floor<'_>) -> Self {
+        let mut ends: Vec<_> = floor.running().map(|(id, run)| (run.expected_end, id)).collect();
+        ends.sort_unstable_by(|a, b| b.cmp(a));
         let mut outlook = Self {
             future: floor.occupancy.clone(),
+            free: floor.free,
             usage: floor.usage().clone(),
             horizon: Time::ZERO,
-            ends: floor.running().map(|(id, run)| (run.expected_end, id)).collect(),
+            staying: ends.len(),
+            ends,
             claim: None,
             fence: None,
             is_promised: false,
             unused: 0,
         };
-        floor
-            .running()
-            .filter(|(_, run)| run.expected_end == Time::ZERO)
-            .for_each(|(_, run)| outlook.apply::<false>(floor.scene, run));
+        outlook.move_to(floor, Time::ZERO);
         outlook
     }
 
-    /// Returns false once keeping it up has cost more than building it again would.
-    pub fn add(&mut self, floor: &Floor<'_>, id: RunId) -> bool {
+    fn place_of(&self, end: (Time, RunId)) -> usize {
+        self.ends.partition_point(|&other| other > end)
+    }
+
+    pub fn add(&mut self, floor: &Floor<'_>, id: RunId) -> &Self {
         let run = floor.run(id);
-        self.ends.insert((run.expected_end, id));
+        self.ends.insert(self.place_of((run.expected_end, id)), (run.expected_end, id));
         if run.expected_end > self.horizon {
+            self.staying += 1;
             self.apply::<true>(floor.scene, run);
             self.is_promised = false;
         }
         self.unused += 1;
-        self.unused < 32 + self.ends.len() + self.future.topology.node_count() / 16
+        self
+    }
+
+    /// Whether keeping it up has cost more than building it again would.
+    pub fn is_idle(&self) -> bool {
+        self.unused > 32 + self.ends.len() + self.future.topology.node_count() / 16
     }
 
     /// An early end cannot bring the promise forward if the job was expected to be gone before it anyway, unless
     /// that opens a gap before a reservation.
     pub fn remove(&mut self, floor: &Floor<'_>, id: RunId) {
         let run = floor.run(id);
-        self.ends.remove(&(run.expected_end, id));
+        self.ends.remove(self.place_of((run.expected_end, id)));
         if run.expected_end > self.horizon {
+            self.staying -= 1;
             self.apply::<false>(floor.scene, run);
         }
         self.is_promised &=
@@ -97,7 +110,7 @@ impl Outlook {
 
     fn search_on(&mut self, floor: &Floor<'_>, claim: Claim) -> bool {
         loop {
-            let end = self.ends.range(after(self.horizon)..).next().map(|&(end, _)| end);
+            let end = self.ends[..self.staying].last().map(|&(end, _)| end);
             let Some(next) =
                 end.into_iter().chain(floor.scene.rules.reservations.next_boundary(self.horizon)).min()
             else {
@@ -111,9 +124,9 @@ impl Outlook {
     }
 
     fn search_back(&mut self, floor: &Floor<'_>, claim: Claim, now: Time) -> bool {
-        while let Some(&(end, _)) = self.ends.range(after(now)..after(self.horizon)).next_back() {
+        while let Some(&(end, _)) = self.ends.get(self.staying).filter(|&&(end, _)| end > now) {
             self.move_to(floor, end - Time::MILLISECOND);
-            if !self.fit(floor.scene, claim).has_room() {
+            if !self.has_room(floor.scene, claim) {
                 self.move_to(floor, end);
                 return true;
             }
@@ -123,20 +136,22 @@ impl Outlook {
     }
 
     fn move_to(&mut self, floor: &Floor<'_>, horizon: Time) {
-        let between = after(horizon.min(self.horizon))..after(horizon.max(self.horizon));
-        let ends = std::mem::take(&mut self.ends);
-        for run in ends.range(between).map(|&(_, run)| floor.run(run)) {
-            if horizon > self.horizon {
-                self.apply::<false>(floor.scene, run)
-            } else {
-                self.apply::<true>(floor.scene, run)
-            }
+        while let Some(&(_, run)) = self.ends[..self.staying].last().filter(|&&(end, _)| end <= horizon) {
+            self.apply::<false>(floor.scene, floor.run(run));
+            self.staying -= 1;
         }
-        (self.ends, self.horizon) = (ends, horizon);
+        while let Some(&(_, run)) = self.ends.get(self.staying).filter(|&&(end, _)| end > horizon) {
+            self.apply::<true>(floor.scene, floor.run(run));
+            self.staying += 1;
+        }
+        self.horizon = horizon;
     }
 
     fn apply<const TAKE: bool>(&mut self, scene: &Scene, run: &Run) {
-        self.future.apply::<TAKE>(&run.allocation);
+        self.free = if TAKE { self.free - run.allocation.charge } else { self.free + run.allocation.charge };
+        if !scene.is_fungible {
+            self.future.apply::<TAKE>(&run.allocation);
+        }
         self.usage.change::<TAKE>(&scene.rules.tenants, run.tenant, run.allocation.charge);
     }
 
@@ -145,15 +160,16 @@ impl Outlook {
         self.fence = claim.limit.and_then(|limit| {
             reservations.fence(tenants, claim.tenant, reservations.reach(self.horizon, limit), self.horizon)
         });
-        self.fit(scene, claim).has_room()
+        self.has_room(scene, claim)
     }
 
     fn fit<'a>(&'a self, scene: &'a Scene, claim: Claim) -> Fit<'a> {
         Fit::new(&self.future, &scene.needs[claim.need]).fenced(self.fence.as_ref())
     }
 
-    pub fn free(&self) -> Gpus {
-        self.future.amount_total()
+    fn has_room(&self, scene: &Scene, claim: Claim) -> bool {
+        scene.needs[claim.need].least() <= self.free
+            && (scene.is_fungible || self.fit(scene, claim).has_room())
     }
 
     /// Whether the head keeps its promise, and its quota, if this job is still running then.
@@ -163,7 +179,7 @@ impl Outlook {
             usage.headroom(&scene.rules.tenants, claim.tenant) >= scene.needs[claim.need].most()
         };
         self.apply::<true>(scene, run);
-        let holds = has_quota(&self.usage) && self.fit(scene, claim).has_room();
+        let holds = has_quota(&self.usage) && self.has_room(scene, claim);
         self.apply::<false>(scene, run);
         holds
     }
@@ -178,9 +194,4 @@ impl Outlook {
         hold.protect(&promised, &self.future);
         self.future.release(&promised);
     }
-}
-
-/// The least entry of `ends` that is later than this.
-fn after(time: Time) -> (Time, RunId) {
-    (time + Time::MILLISECOND, RunId(0))
 }

@@ -28,11 +28,52 @@ pub(crate) struct Pass {
     /// Each queue's first job that could not start, as far as they have been found.
     heads: Vec<Waiter>,
     /// Each class's next job that is worth trying.
-    candidates: BinaryHeap<Reverse<Waiter>>,
+    candidates: Candidates,
     /// Counts how often the candidates have been gathered.
     round: u64,
     /// The jobs that have evicted at this instant.
     evictors: (Time, Vec<JobId>),
+}
+
+/// Most rounds end with their first candidate, so the others are put in order only if it comes to them.
+#[derive(Clone, Default)]
+struct Candidates {
+    unsorted: Vec<Waiter>,
+    heap: BinaryHeap<Reverse<Waiter>>,
+    has_popped: bool,
+}
+
+impl Candidates {
+    fn clear(&mut self) {
+        self.unsorted.clear();
+        self.heap.clear();
+        self.has_popped = false;
+    }
+
+    fn push(&mut self, waiter: Waiter) {
+        self.unsorted.push(waiter);
+    }
+
+    fn pop(&mut self) -> Option<Waiter> {
+        if std::mem::replace(&mut self.has_popped, true) {
+            self.unsorted.drain(..).for_each(|waiter| self.heap.push(Reverse(waiter)));
+            return self.heap.pop().map(|Reverse(waiter)| waiter);
+        }
+        if self.unsorted.len() < 2 {
+            return self.unsorted.pop();
+        }
+        let first = (0..self.unsorted.len()).min_by_key(|&index| self.unsorted[index].place)?;
+        Some(self.unsorted.swap_remove(first))
+    }
+}
+
+impl Scheduler<'_> {
+    /// Whether any job fits, or might evict.
+    fn has_hope(&mut self, floor: &Floor<'_>) -> bool {
+        (0..self.queue.active().len()).any(|index| {
+            self.scene.discipline.preempts || self.refusal(floor, self.queue.active()[index]).is_none()
+        })
+    }
 }
 
 impl Pass {
@@ -51,17 +92,22 @@ impl Pass {
         floor: &mut Floor<'s>,
         policy: &mut dyn Policy,
     ) -> Result<Option<Start>> {
-        while !scheduler.queue.active().is_empty() {
+        while scheduler.has_hope(floor) {
             self.round += 1;
             let mut trial = Trial::new(scheduler, floor, policy, &self.heads, self.round);
             self.candidates.clear();
-            for index in 0..trial.scheduler.queue.active().len() {
-                self.candidates
-                    .extend(trial.candidate(trial.scheduler.queue.active()[index], self.after).map(Reverse));
+            if let Some(first) = trial.sure_first() {
+                self.candidates.push(first);
+            } else {
+                for index in 0..trial.scheduler.queue.active().len() {
+                    if let Some(waiter) = trial.candidate(trial.scheduler.queue.active()[index], self.after) {
+                        self.candidates.push(waiter);
+                    }
+                }
             }
             // A start or a new head changes what is worth trying, so either ends the round.
             let head = loop {
-                let Some(Reverse(found)) = self.candidates.pop() else { return Ok(None) };
+                let Some(found) = self.candidates.pop() else { return Ok(None) };
                 if !trial.is_within_depth(found) {
                     continue;
                 }
@@ -79,7 +125,10 @@ impl Pass {
                 if trial.leads(waiter) {
                     break waiter;
                 }
-                self.candidates.extend(trial.candidate(found.class, self.after).map(Reverse));
+                trial
+                    .candidate(found.class, self.after)
+                    .into_iter()
+                    .for_each(|next| self.candidates.push(next));
             };
             drop(trial);
             self.heads.push(head);
@@ -90,15 +139,29 @@ impl Pass {
 
 impl Trial<'_, '_> {
     /// Whether its queue has a head already.
+    #[inline]
     pub fn is_behind(&self, class: ClassId) -> bool {
         let queue = &self.scheduler.queue;
         self.heads.iter().any(|head| queue[head.class].partition == queue[class].partition)
     }
 
     /// A job that is held by its quota blocks nobody, nor does one that cannot be promised any start.
+    #[inline(always)]
     fn may_lead(&self, id: ClassId) -> bool {
         let class = &self.scheduler.queue[id];
         !self.is_behind(id) && class.prospect != Prospect::None && !self.is_held(class)
+    }
+
+    /// The first job of all, where it is sure to start or to become a head. The round then needs no other candidate.
+    #[inline]
+    fn sure_first(&self) -> Option<Waiter> {
+        let queue = &self.scheduler.queue;
+        let classes = if self.heads.is_empty() && !self.scene.has_quotas && !self.scene.has_timers {
+            queue.active()
+        } else {
+            &[]
+        };
+        classes.iter().filter_map(|&class| queue[class].first()).min_by_key(|first| first.place)
     }
 
     fn leads(&mut self, waiter: Waiter) -> bool {
@@ -107,6 +170,7 @@ impl Trial<'_, '_> {
                 || self.promise_to(waiter).is_some())
     }
 
+    #[inline(always)]
     fn candidate(&mut self, class: ClassId, after: Option<Key>) -> Option<Waiter> {
         let longest = if self.may_lead(class) {
             Time::NEVER
@@ -120,6 +184,7 @@ impl Trial<'_, '_> {
         self.scheduler.queue.next(class, after, longest)
     }
 
+    #[inline]
     fn is_within_depth(&self, waiter: Waiter) -> bool {
         let queue = &self.scheduler.queue;
         queue.is_within(self.scene.discipline.depth, waiter.place, |class| {

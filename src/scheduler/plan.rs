@@ -44,7 +44,8 @@ pub(super) struct Plan {
     pub promised: Vec<Promised>,
     steps: Vec<Step>,
     bookings: Slab<Booking>,
-    is_built: bool,
+    /// Only then is it told of runs.
+    pub is_built: bool,
     /// How many steps have been played on the occupancy.
     played: usize,
 }
@@ -87,9 +88,6 @@ impl Plan {
 
     /// The job's promise, if it had one, gives way to where it really is.
     pub fn add_run(&mut self, floor: &Floor<'_>, id: RunId, now: Time) {
-        if !self.is_built {
-            return;
-        }
         if let Some(index) =
             self.promised.iter().position(|promised| promised.place.job() == floor.run(id).job)
         {
@@ -100,7 +98,7 @@ impl Plan {
     }
 
     pub fn remove_run(&mut self, id: RunId, now: Time) {
-        let mut due = self.steps.iter().take_while(|step| self.is_built && step.time <= now);
+        let mut due = self.steps.iter().take_while(|step| step.time <= now);
         match due.position(|step| {
             step.time == now && step.booking.is_some_and(|booking| self.bookings[booking].run == Some(id))
         }) {

@@ -10,9 +10,9 @@ use super::order::Lens;
 use super::trial::Cutoff;
 use super::verdicts::Verdict;
 use crate::cluster::{Fence, PartitionId};
-use crate::fit::{NeedId, Reason};
+use crate::fit::{Need, NeedId, Reason};
 use crate::index::index_type;
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 use crate::workload::{JobId, TenantId};
 
 index_type! {
@@ -58,7 +58,12 @@ pub(super) enum Prospect {
 pub(super) struct Class {
     pub kind: Kind,
     pub partition: PartitionId,
+    /// The least and the most that one of its jobs counts as.
+    pub least: Gpus,
+    pub most: Gpus,
     pub prospect: Prospect,
+    /// Why it does not fit, as of when the floor had seen so many changes.
+    pub refusal: (u64, Option<Reason>),
     /// As of the last review.
     pub reason: Reason,
     /// What reservations keep from it, which holds until `fence_until`; and whether it has room in spite of that.
@@ -76,11 +81,14 @@ pub(super) struct Class {
 }
 
 impl Class {
-    pub fn new(kind: Kind, partition: PartitionId, prospect: Prospect) -> Self {
+    pub fn new(kind: Kind, need: &Need, prospect: Prospect) -> Self {
         Self {
             kind,
-            partition,
+            partition: need.partition(),
+            least: need.least(),
+            most: need.most(),
             prospect,
+            refusal: (u64::MAX, None),
             reason: Reason::Queue,
             fence: None,
             fence_until: Time::ZERO,
@@ -103,6 +111,8 @@ impl Class {
 pub(super) struct Queue {
     classes: Vec<Class>,
     of_kind: FxHashMap<Kind, ClassId>,
+    /// By need: the class that was last made for it, which in most runs is its only one. Others hold any class.
+    latest: Vec<ClassId>,
     /// The classes that have jobs, in no set order.
     active: Vec<ClassId>,
     lines: Lines,
@@ -116,6 +126,7 @@ impl Queue {
         Self {
             classes: Vec::new(),
             of_kind: FxHashMap::default(),
+            latest: Vec::new(),
             active: Vec::new(),
             lines: Lines::new(),
             class_of: Vec::new(),
@@ -124,12 +135,15 @@ impl Queue {
     }
 
     pub fn find(&self, kind: Kind) -> Option<ClassId> {
-        self.of_kind.get(&kind).copied()
+        let latest = self.latest.get(kind.need.index()).filter(|&&class| self[class].kind == kind);
+        latest.or_else(|| self.of_kind.get(&kind)).copied()
     }
 
     pub fn add_class(&mut self, class: Class) -> ClassId {
         let id = ClassId::new(self.classes.len());
         self.of_kind.insert(class.kind, id);
+        self.latest.resize(self.latest.len().max(class.kind.need.index() + 1), id);
+        self.latest[class.kind.need.index()] = id;
         self.classes.push(class);
         id
     }
@@ -152,7 +166,9 @@ impl Queue {
             self.active.push(id);
         }
         class.first = Some(class.first.map_or(waiter, |first| first.min(waiter)));
-        self.class_of.resize(self.class_of.len().max(waiter.ticket.index() + 1), None);
+        if self.class_of.len() <= waiter.ticket.index() {
+            self.class_of.resize(waiter.ticket.index() + 1, None);
+        }
         self.class_of[waiter.ticket.index()] = Some(id);
         self.len += 1;
         waiter
@@ -184,14 +200,17 @@ impl Queue {
     }
 
     /// A class's first job behind `after` whose time limit is at most `longest`.
+    #[inline]
     pub fn next(&self, id: ClassId, after: Option<Key>, longest: Time) -> Option<Waiter> {
-        let Class { lens, line, first, .. } = self[id];
+        let Class { ref lens, line, first, .. } = self[id];
         if longest == Time::NEVER && first.is_none_or(|first| Some(first.place) > after) {
             return first;
         }
-        self.lines
-            .next(line, &|key| Some(lens.place(key)) > after, longest)
-            .map(|ticket| self.waiter(id, ticket))
+        let next = match (lens, after) {
+            (Lens::Plain, Some(after)) => self.lines.next(line, &|key| key > after, longest),
+            _ => self.lines.next(line, &|key| Some(lens.place(key)) > after, longest),
+        };
+        next.map(|ticket| self.waiter(id, ticket))
     }
 
     /// Whether fewer than `depth` jobs of the classes that count wait ahead of this place.

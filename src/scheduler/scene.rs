@@ -21,6 +21,9 @@ pub(crate) struct Scene {
     pub needs: Needs,
     /// The cluster with no job on it.
     pub empty: Occupancy,
+    pub(super) has_quotas: bool,
+    /// Whether waiting jobs can change class as time passes.
+    pub(super) has_timers: bool,
     /// Whether any GPUs will do for every job.
     pub(super) is_fungible: bool,
     /// By tenant: whether its jobs can be treated otherwise than equal jobs of no tenant.
@@ -50,6 +53,8 @@ impl Scene {
                 is_asked_exclusive || needs.all().any(|need| need.exclusive().is_some()),
             ),
             is_fungible: reservations.all.is_empty() && needs.all().all(Need::takes_any_gpus),
+            has_quotas: tenants.has_quotas,
+            has_timers: !reservations.all.is_empty() || needs.has_relaxed(),
             is_distinct: tenants.all().map(is_distinct).collect(),
             cluster,
             workload,
@@ -60,12 +65,12 @@ impl Scene {
     }
 
     /// Why a job could never start, even on the empty cluster.
+    #[inline]
     pub fn rejection(&self, job: &Job) -> Option<Cow<'_, str>> {
         if let Some(why) = self.needs.rejection(job) {
             return Some(why.into());
         }
-        let (cap, owner) =
-            self.rules.tenants.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
+        let (cap, owner) = self.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
         let gpus = self.needs[self.needs.of(job)].most();
         (gpus > cap).then(|| {
             format!("it takes {gpus}, and the tenant {} may hold {cap}", quoted(self.workload.tenant(owner)))

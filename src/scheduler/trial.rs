@@ -76,8 +76,7 @@ impl<'a, 's> Trial<'a, 's> {
     }
 
     pub fn is_held(&self, class: &Class) -> bool {
-        self.scene.rules.tenants.has_quotas
-            && self.scene.needs[class.kind.need].most() > self.floor.headroom(class.kind.tenant)
+        self.scene.has_quotas && class.most > self.floor.headroom(class.kind.tenant)
     }
 
     /// `None` if no job of the class could start, however short.
@@ -113,6 +112,7 @@ impl<'a, 's> Trial<'a, 's> {
     }
 
     /// The policy's answer on the cluster as it is.
+    #[inline]
     pub fn propose(&mut self, waiter: Waiter) -> Result<Option<Run>> {
         let (serial, need) = (self.floor.next_serial(), self.need(waiter.class));
         let fit =
@@ -140,6 +140,7 @@ impl<'a, 's> Trial<'a, 's> {
 
 /// Offers a job that fits to the policy, and checks the answer. A job that has relaxed its terms is still offered on
 /// the strict ones where they can be met.
+#[inline(always)]
 fn ask(
     scene: &Scene,
     policy: &mut dyn Policy,

@@ -10,8 +10,13 @@ pub(crate) enum Happening<'a> {
     Rejected {
         job: JobId,
     },
-    /// For the first time. An evicted job queues again without this.
     Queued {
+        job: JobId,
+        class: ClassId,
+        ticket: Ticket,
+    },
+    /// After an eviction.
+    Requeued {
         job: JobId,
         class: ClassId,
         ticket: Ticket,

@@ -89,6 +89,7 @@ impl<'a> World<'a> {
     }
 
     /// Whether the run may be over, though jobs wait: none runs, none is to come, and none is only waiting for a pass.
+    #[inline]
     pub fn is_stalled(&self) -> bool {
         let is_idle = self.until == Time::NEVER
             && self.arrived == self.scene.workload.jobs.len()
@@ -149,11 +150,15 @@ impl<'a> World<'a> {
             self.pass.next_start(&mut self.scheduler, &mut self.floor, audience.policy)?
         {
             self.report_moves(audience.observer);
-            let evicted: Vec<_> = victims.into_iter().map(|victim| self.evict(victim, audience)).collect();
+            let mut evicted = Vec::new();
+            victims.into_iter().for_each(|victim| evicted.push(self.evict(victim, audience)));
             let id = self.floor.start(run);
             audience.observer.see(self.now, &Happening::Started { ticket, run: self.floor.run(id) });
             self.start(id, audience);
-            evicted.into_iter().for_each(|job| _ = self.scheduler.submit(job));
+            for job in evicted {
+                let (class, ticket) = self.scheduler.submit(job);
+                audience.observer.see(self.now, &Happening::Requeued { job, class, ticket });
+            }
         }
         Ok(())
     }
@@ -182,6 +187,7 @@ impl<'a> World<'a> {
         self.slicing.leave(&self.floor, id, self.now, &mut self.ends, audience.observer);
     }
 
+    #[inline(always)]
     fn tell(&self, policy: &mut dyn Policy, kind: EventKind, id: JobId, run: Option<&Run>) {
         let (scene, job) = (self.scene, self.scene.workload.job(id));
         let (need, placement) = (&scene.needs[scene.needs.of(job)], run.map(|run| &run.allocation.placement));
@@ -196,10 +202,12 @@ impl<'a> World<'a> {
         });
     }
 
+    #[inline]
     fn report_moves(&mut self, observer: &mut impl Observer) {
-        for (ticket, class) in self.scheduler.moves.drain(..) {
+        for &(ticket, class) in &self.scheduler.moves {
             observer.see(self.now, &Happening::Moved { ticket, class });
         }
+        self.scheduler.moves.clear();
     }
 
     fn settle(&mut self, observer: &mut impl Observer) {

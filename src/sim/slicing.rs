@@ -28,6 +28,7 @@ struct Gpu {
 pub(super) struct Slicing(FxHashMap<u64, Gpu>);
 
 impl Slicing {
+    #[inline]
     pub fn join(
         &mut self,
         floor: &Floor<'_>,
@@ -48,6 +49,7 @@ impl Slicing {
         gpu.repace(was_slowed, floor, ends, observer);
     }
 
+    #[inline]
     pub fn leave(
         &mut self,
         floor: &Floor<'_>,
@@ -69,6 +71,7 @@ impl Slicing {
     }
 }
 
+#[inline]
 fn sliced_gpu(floor: &Floor<'_>, id: RunId) -> Option<u64> {
     let (allocation, cluster) = (&floor.run(id).allocation, &floor.scene.cluster);
     let (gpu, (node, _)) = (allocation.slice?.gpu, allocation.placement.nodes().next()?);

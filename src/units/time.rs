@@ -99,10 +99,10 @@ impl FromStr for Time {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim();
         if let Ok(seconds) = text.parse::<u32>() {
             return Ok(Self(u64::from(seconds) * SECOND));
         }
+        let text = text.trim();
         let unreadable = match parse_number(text) {
             Ok(seconds) => return Self::from_seconds(seconds),
             Err(error) => error,

@@ -175,3 +175,15 @@ fn keep_shapes_sees_only_the_past() {
         )
     );
 }
+
+#[test]
+fn slurm_block_never_splits_a_segment_that_fits_a_base_block() {
+    let run = among(
+        4,
+        &[2, 2],
+        "slurm-block",
+        "network.pair.size = 8",
+        "gpus = 3, segment = 3, segment_within = \"pair\"",
+    );
+    assert_eq!(job(&run, "x").wait_for(Reason::Topology), 99.0);
+}

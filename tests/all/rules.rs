@@ -216,3 +216,68 @@ fn a_policies_table_wins_over_the_files_and_loses_to_an_override() {
     );
     assert_has(&folder.refusal("run s.toml --policy wode"), &["did you mean \"wide\""]);
 }
+
+#[test]
+fn a_borrower_does_not_evict_a_job_that_would_reclaim_from_it() {
+    let run = record(
+        r#"
+        nodes.n = { count = 1, gpu = "H100", gpus = 8 }
+        scheduler.preemption = true
+        tenants = { a = { quota = 2, borrow = 8 }, b = { quota = 2, borrow = 8 } }
+        jobs.b1 = { gpus = 2, duration = 1000, tenant = "b", priority = 1 }
+        jobs.b2 = { gpus = 3, duration = 1000, tenant = "b", priority = 3 }
+        jobs.a = { gpus = 8, duration = 1000, tenant = "a", priority = 5, submit = 1 }
+        generate.passes = { rate = "1/m", count = 100, gpus = 0, duration = 1, priority = 9 }
+    "#,
+    );
+    assert_eq!(
+        (run.jobs().map(|job| job.restarts()).sum::<u32>(), job(&run, "a").start()),
+        (0, Some(1000.0))
+    );
+}
+
+#[test]
+fn nobody_is_evicted_for_a_borrower_that_an_owner_would_evict_at_once() {
+    let run = record(
+        &(nodes(1, 8)
+            + r#"
+        scheduler = { preemption = true, backfill = "greedy" }
+        tenants = { a = { quota = 0, borrow = 8 }, b.quota = 4 }
+        jobs.victim = { gpus = 4, duration = 100, tenant = "a" }
+        jobs.borrower = { gpus = 8, duration = 10, tenant = "a", priority = 5, submit = 50 }
+        jobs.owner = { gpus = 4, duration = 100, tenant = "b", submit = 50 }
+    "#),
+    );
+    assert_eq!((job(&run, "victim").end(), job(&run, "owner").start()), (Some(100.0), Some(50.0)));
+}
+
+#[test]
+fn a_start_that_is_taken_back_within_its_instant_is_no_start() {
+    let run = record(
+        &(nodes(1, 8)
+            + r#"
+        scheduler.preemption = true
+        tenants = { a = { quota = 0, borrow = 8 }, b.quota = 8 }
+        jobs.first = { gpus = 8, duration = 30 }
+        jobs.borrower = { gpus = 8, duration = 10, tenant = "a", submit = 10 }
+        jobs.owner = { gpus = 8, duration = 100, tenant = "b", submit = 20 }
+    "#),
+    );
+    let borrower = job(&run, "borrower");
+    assert_eq!(
+        (borrower.start(), borrower.wait_for(Reason::Busy), borrower.restarts()),
+        (Some(130.0), 120.0, 0)
+    );
+    assert_eq!(run.summary().wait.by_reason[&Reason::Busy], 120.0 + 10.0);
+}
+
+#[test]
+fn what_a_parent_borrows_is_reclaimed_from_its_children() {
+    let jobs = r#"
+        scheduler.preemption = true
+        tenants = { org = { quota = 0, borrow = 8 }, team = { quota = 8, parent = "org" }, b.quota = 8 }
+        jobs.borrower = { gpus = 8, duration = 900, tenant = "team" }
+        jobs.owner = { gpus = 8, duration = 10, tenant = "b", submit = 10 }
+    "#;
+    assert_eq!(starts(&(nodes(1, 8) + jobs))[1], 10.0);
+}

@@ -68,10 +68,9 @@ impl Rows {
             }
             return Ok(());
         }
-        let text = str::from_utf8(text).map_err(|_| Error::new("this line is not text"))?;
-        let mut row = Row([""; FIELDS]);
+        let mut row = Row([&[]; FIELDS]);
         let mut count = 0;
-        for field in text.split_ascii_whitespace() {
+        for field in text.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty()) {
             row.0[count.min(FIELDS - 1)] = field;
             count += 1;
         }
@@ -91,40 +90,65 @@ impl Rows {
     /// Adds the row's job, or returns why it has none.
     fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Result<Option<&'static str>> {
         // A job that was checkpointed has a line for the whole, and one with such a status for each part.
-        if matches!(row.get(STATUS, parse_whole)?, Some(2..=4)) {
+        if matches!(row.whole(STATUS)?, Some(2..=4)) {
             return Ok(Some("for a part of a job"));
         }
-        let Some(submit) = row.get(SUBMIT, str::parse)? else { return Ok(Some("with no submit time")) };
-        let Some(duration) = row.get(RUN, str::parse)? else { return Ok(Some("with no run time")) };
-        let size = |field| Ok::<_, Error>(row.get(field, parse_whole)?.filter(|&size| size > 0));
+        let Some(submit) = row.time(SUBMIT)? else { return Ok(Some("with no submit time")) };
+        let Some(duration) = row.time(RUN)? else { return Ok(Some("with no run time")) };
+        let size = |field| Ok::<_, Error>(row.whole(field)?.filter(|&size| size > 0));
         let Some(gpus) = size(REQUESTED)?.or(size(ALLOCATED)?) else { return Ok(Some("with no processors")) };
         limits::GPUS.check(gpus)?;
-        let time_limit = row.get(TIME_LIMIT, str::parse)?.filter(|&limit| limit > Time::ZERO);
+        let time_limit = row.time(TIME_LIMIT)?.filter(|&limit| limit > Time::ZERO);
         let workload = &mut trace.workload;
         let request = *self
             .requests
             .entry(gpus)
             .or_insert_with(|| workload.request_id(Request::of_gpus(Gpus::whole(gpus as u32))));
-        let tenant = match row.get(USER, parse_whole)? {
+        let tenant = match row.whole(USER)? {
             Some(user) => *self.tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string())),
             None => TenantId::NONE,
         };
         let keys =
             JobKeys { submit: Some(submit), duration: Some(duration), time_limit, ..JobKeys::default() };
-        workload.push(row.0[JOB.0 - 1], &keys, request, tenant)?;
+        workload.push(row.text(JOB)?, &keys, request, tenant)?;
         Ok(None)
     }
 }
 
-struct Row<'a>([&'a str; FIELDS]);
+struct Row<'a>([&'a [u8]; FIELDS]);
 
 impl Row<'_> {
+    fn text(&self, (number, _): Field) -> Result<&str> {
+        str::from_utf8(self.0[number - 1]).map_err(|_| Error::new("this line is not text"))
+    }
+
     /// `None` where the log does not know, which some logs mark with other negative numbers than -1.
-    fn get<T>(&self, (number, name): Field, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-        let text = self.0[number - 1];
+    ///
+    /// Nearly every field is a few digits, which `of_digits` takes without a look at any other spelling.
+    fn get<T>(
+        &self,
+        field: Field,
+        of_digits: impl Fn(u64) -> T,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let bytes = self.0[field.0 - 1];
+        if bytes.len() < 10 && bytes.iter().all(u8::is_ascii_digit) {
+            return Ok(Some(of_digits(
+                bytes.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0')),
+            )));
+        }
+        let text = self.text(field)?;
         if text.starts_with('-') && text.parse::<f64>().is_ok() {
             return Ok(None);
         }
-        parse(text).map(Some).map_err(|error| error.under(&[&format!("field {number} ({name})")]))
+        parse(text).map(Some).map_err(|error| error.under(&[&format!("field {} ({})", field.0, field.1)]))
+    }
+
+    fn whole(&self, field: Field) -> Result<Option<u64>> {
+        self.get(field, |number| number, parse_whole)
+    }
+
+    fn time(&self, field: Field) -> Result<Option<Time>> {
+        self.get(field, |seconds| Time::from_millis(1000 * seconds), str::parse)
     }
 }

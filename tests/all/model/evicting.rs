@@ -108,3 +108,18 @@ fn every_eviction_is_allowed_needed_and_followed_by_a_start() {
     }
     assert!(evictions > 500, "{evictions}");
 }
+
+/// A stream of rejected jobs brings on a pass every second. In a cycle, each of those would evict again.
+#[test]
+fn passes_alone_do_not_keep_evictions_going() {
+    let ticks = "generate.ticks = { rate = \"1/s\", count = 600, gpus = 9999, duration = 0 }\n";
+    for seed in 0..600 {
+        let mut case = Case { until: None, warmup: 0, ..Case::random(seed) };
+        case.jobs.iter_mut().for_each(|job| {
+            (job.duration, job.limit, job.priority) = (job.duration * 10, job.limit * 10, job.submit % 5)
+        });
+        let toml = case.toml().replace("scheduler = {", "scheduler = { preemption = true,") + ticks;
+        let most = crate::harness::record(&toml).jobs().map(|job| job.restarts()).max();
+        assert!(most <= Some(case.jobs.len() as u32), "seed {seed}: {most:?} restarts\n{toml}");
+    }
+}
