@@ -45,9 +45,10 @@ pub trait Policy {
     /// Is told of each job as it arrives, starts and stops.
     fn observe(&mut self, _event: &Event<'_>) {}
 
-    /// Whether its answer depends only on what a job asks for and on what is free, and never on chance, memory or
-    /// the job's time limit, tenant, priority or wait. Backfill then asks about one of many equal jobs, and not
-    /// about each, which is much faster on a long queue.
+    /// Whether its answer for one job may stand for all that ask for the same, until something starts or stops.
+    ///
+    /// Once backfill has refused one such job, it then passes over the rest, which is much faster on a long queue.
+    /// That changes no result if the answer depends only on the need and on what is free.
     fn treats_equals_alike(&self) -> bool {
         false
     }

@@ -114,4 +114,9 @@ impl Policy for KeepShapes {
             .filter(|placement| offer.accepts(placement))
             .or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
     }
+
+    /// Equal jobs that outlast a promise differ little in price, and pricing each of a long queue would be slow.
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
 }
