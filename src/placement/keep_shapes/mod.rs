@@ -2,7 +2,7 @@
 //!
 //! The price has two parts, both in GPUs that some shape could have used, weighted by that shape's share of demand.
 //!
-//! - On the node, right now: what its free GPUs, CPUs and memory are worth to pods, from shares of a GPU up.
+//! - On the node, right now: what its free GPUs and CPUs are worth to pods, from shares of a GPU up.
 //! - In its domains, over the job's time limit: what their wholly free nodes are worth to gangs. A node counts as
 //!   free once the limits of its jobs are up, so a job costs little beside others that will stay as long.
 
