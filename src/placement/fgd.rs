@@ -7,10 +7,8 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::leftover::{Free, SLACK, pod_of};
 use crate::{Error, Need, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
-
-/// Shares are floats here, and one that fits exactly must not be taken to be too large.
-const SLACK: f64 = 1e-9;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,14 +32,6 @@ pub(super) struct Fgd {
 /// From 0 to 100, and for a share the GPU that gets it, as `Placement::on_gpu` takes it.
 type Score = (u32, Option<Option<SharedGpu>>);
 
-/// What a node has free.
-#[derive(Clone, PartialEq)]
-struct Free {
-    cpus: f64,
-    whole: f64,
-    parts: smallvec::SmallVec<[f64; 8]>,
-}
-
 impl Fgd {
     pub fn new(context: &PolicyContext<'_>) -> Result<Self, Error> {
         let coverage = context.options::<Options>()?.coverage.unwrap_or(0.95);
@@ -50,9 +40,7 @@ impl Fgd {
         }
         let mut tasks: IndexMap<_, Task> = IndexMap::new();
         for (need, jobs) in context.histogram()?.into_iter().filter(|(need, _)| need.nodes() > 0) {
-            let pods = f64::from(need.nodes());
-            let (cpus, gpus) =
-                (need.cpus() / pods, if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() });
+            let (pods, [gpus, cpus]) = (f64::from(need.nodes()), pod_of(&need));
             let key = (cpus.to_bits(), gpus.to_bits(), need.models().map(str::to_owned));
             tasks.entry(key).or_insert(Task { need, cpus, gpus, weight: 0.0 }).weight += jobs as f64 * pods;
         }
@@ -86,17 +74,10 @@ impl Fgd {
 
     /// A node's best score for one pod. Ties go to the first GPU.
     fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId, before: &Free) -> Score {
-        let (gpus, was) = (room.pod_gpus(node), self.fragmentation(node, before));
+        let pod = [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())];
+        let was = self.fragmentation(node, before);
         let score = |gpu: Option<Option<SharedGpu>>| {
-            let mut after =
-                Free { cpus: before.cpus - offer.need().cpus() / f64::from(room.pods()), ..before.clone() };
-            match gpu.flatten().and_then(|gpu| offer.shared_gpus(node).iter().position(|open| *open == gpu)) {
-                Some(index) => after.parts[index] -= gpus,
-                None => {
-                    after.whole -= gpus.ceil();
-                    after.parts.push(gpus.ceil() - gpus);
-                }
-            }
+            let after = before.after(pod, gpu.flatten(), offer.shared_gpus(node));
             ((100.0 / (1.0 + libm::exp(self.fragmentation(node, &after) - was)) + SLACK) as u32, gpu)
         };
         room.gpus_on(node)
@@ -104,11 +85,6 @@ impl Fgd {
             .min_by_key(|&(score, _)| Reverse(score))
             .unwrap_or_else(|| score(None))
     }
-}
-
-fn free_on(offer: &Offer<'_>, node: NodeId) -> Free {
-    let parts = offer.shared_gpus(node).iter().map(SharedGpu::free).collect();
-    Free { cpus: offer.free_cpus(node), whole: offer.free_gpus(node).into(), parts }
 }
 
 impl Policy for Fgd {
@@ -120,7 +96,7 @@ impl Policy for Fgd {
             // Untouched nodes of one group all score alike.
             let mut last: Option<(usize, Free, Score)> = None;
             for node in room.nodes() {
-                let (group, free) = (hardware.group(node), free_on(offer, node));
+                let (group, free) = (hardware.group(node), Free::on(offer, node));
                 let known = last
                     .as_ref()
                     .filter(|last| last.0 == group && last.1 == free && free.parts.is_empty())
@@ -138,7 +114,7 @@ impl Policy for Fgd {
             Some(gpu) => Placement::on_gpu(node, gpu),
             None if room.pods() == 1 => room.place_on([node]),
             None => room.fill_by_key(|node| {
-                (Reverse(self.score(offer, &room, node, &free_on(offer, node)).0), hardware.name(node))
+                (Reverse(self.score(offer, &room, node, &Free::on(offer, node)).0), hardware.name(node))
             }),
         })
     }

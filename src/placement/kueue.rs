@@ -3,7 +3,8 @@
 
 use std::cmp::Reverse;
 
-use crate::{DomainId, Hardware, Level, NodeId, Offer, Pick, Placement, Policy, PolicyContext, Room};
+use super::pack::Pack;
+use crate::{DomainId, Hardware, Level, NodeId, Offer, Placement, Policy, PolicyContext, Room};
 
 pub(super) struct Kueue {
     /// By node and by domain: its rank among the paths of names from the top, compared as strings.
@@ -103,8 +104,7 @@ impl Policy for Kueue {
             };
             room.place_on(descend(start, slices, slicing, rule))
         });
-        own.filter(|placement| offer.accepts(placement))
-            .or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
+        own.filter(|placement| offer.accepts(placement)).or_else(|| Pack.place(offer))
     }
 
     fn treats_equals_alike(&self) -> bool {

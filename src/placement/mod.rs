@@ -9,6 +9,7 @@ mod first_fit;
 mod keep_shapes;
 mod kube;
 mod kueue;
+mod leftover;
 mod offer;
 mod pack;
 mod random;

@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 use serde::Deserialize;
 
 use super::census::Census;
+use super::pack::Pack;
 use crate::{
-    DomainId, Error, Hardware, Level, Need, NodeId, Offer, Pick, Placement, Policy, PolicyContext, Tightening,
+    DomainId, Error, Hardware, Level, Need, NodeId, Offer, Placement, Policy, PolicyContext, Tightening,
 };
 
 #[derive(Deserialize)]
@@ -125,7 +126,7 @@ impl Policy for SlurmBlock {
         }
         let valid = options.into_iter().flatten().filter(|(_, placement)| offer.accepts(placement));
         let own = valid.rev().min_by_key(|&(eligible, _)| eligible).map(|(_, placement)| placement);
-        own.or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
+        own.or_else(|| Pack.place(offer))
     }
 
     fn treats_equals_alike(&self) -> bool {

@@ -1,7 +1,8 @@
 //! `slurm-tree`: Slurm's topology/tree plugin. The lowest level is its leaf switches.
 
 use super::census::{Census, upwards};
-use crate::{DomainId, Hardware, Offer, Pick, Placement, Policy};
+use super::pack::Pack;
+use crate::{DomainId, Hardware, Offer, Placement, Policy};
 
 pub(super) struct SlurmTree;
 
@@ -11,8 +12,7 @@ impl Policy for SlurmTree {
         let own = rooms
             .min_by_key(|census| census.counts[census.room.domain().index()])
             .map(|census| search(offer.hardware(), census));
-        own.filter(|placement| offer.accepts(placement))
-            .or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
+        own.filter(|placement| offer.accepts(placement)).or_else(|| Pack.place(offer))
     }
 
     fn treats_equals_alike(&self) -> bool {

@@ -105,7 +105,7 @@ impl Plan {
             Some(index) => {
                 self.steps.remove(index).booking.into_iter().for_each(|booking| self.bookings.vacate(booking))
             }
-            None => self.is_built = false,
+            None => self.discard(),
         }
     }
 
@@ -147,11 +147,10 @@ impl Plan {
         jobs: impl Iterator<Item = (Key, &'a Job)>,
         now: Time,
     ) {
-        let free = floor.occupancy.amount_total();
         for (place, job) in jobs {
             let id = floor.scene.needs.at(job, now);
             let need = &floor.scene.needs[id];
-            let openings = self.openings(floor, free, job, need, now);
+            let openings = self.openings(floor, job, need, now);
             let found =
                 openings.into_iter().find_map(|time| Some((time, self.find_room(floor, job, need, time)?)));
             let start = found.map(|(time, allocation)| (time, self.book(floor, job, time, allocation)));
@@ -200,7 +199,7 @@ impl Plan {
     ) -> Option<Hold<'a>> {
         let need = &floor.scene.needs[floor.scene.needs.at(job, now)];
         let end = now + length(job);
-        self.counts(floor, floor.occupancy.amount_total(), job, need, own, now)
+        self.counts(floor, job, need, own, now)
             .take_while(|count| count.0 < end)
             .all(|count| count.1)
             .then_some(())?;
@@ -241,9 +240,9 @@ impl Plan {
     }
 
     /// The times from which enough GPUs, and enough of its quota, stay free for as long as the job would run.
-    fn openings(&self, floor: &Floor<'_>, free: Gpus, job: &Job, need: &Need, now: Time) -> Vec<Time> {
+    fn openings(&self, floor: &Floor<'_>, job: &Job, need: &Need, now: Time) -> Vec<Time> {
         let (mut openings, mut settled) = (Vec::new(), 0);
-        for (time, suffices) in self.counts(floor, free, job, need, None, now) {
+        for (time, suffices) in self.counts(floor, job, need, None, now) {
             if suffices {
                 openings.push(time);
                 continue;
@@ -261,7 +260,6 @@ impl Plan {
     fn counts(
         &self,
         floor: &Floor<'_>,
-        free: Gpus,
         job: &Job,
         need: &Need,
         except: Option<u32>,
@@ -269,7 +267,7 @@ impl Plan {
     ) -> impl Iterator<Item = (Time, bool)> {
         let tenants = &floor.scene.rules.tenants;
         let parts = |gpus: Gpus| i128::from(gpus.parts());
-        let mut spare = parts(free) - parts(need.least());
+        let mut spare = parts(floor.free) - parts(need.least());
         let caps = tenants.chain(job.tenant).filter_map(|tenant| Some((tenant, tenants[tenant].cap?)));
         let mut quotas: Vec<_> = caps
             .map(|(tenant, cap)| {
@@ -286,7 +284,7 @@ impl Plan {
                     spare += change;
                     quotas
                         .iter_mut()
-                        .filter(|quota| tenants.chain(step.tenant).any(|tenant| tenant == quota.0))
+                        .filter(|quota| tenants.is_under(step.tenant, quota.0))
                         .for_each(|quota| quota.1 += change);
                 }
                 (time, spare >= 0 && quotas.iter().all(|quota| quota.1 >= 0))

@@ -12,9 +12,8 @@ mod pods;
 use gangs::Gangs;
 use pods::Pods;
 
-use crate::{
-    DomainId, Event, EventKind, NodeId, Offer, Pick, Placement, Policy, PolicyContext, Room, SharedGpu,
-};
+use crate::placement::pack::Pack;
+use crate::{DomainId, Event, EventKind, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
 
 /// How much more the price to gangs counts than the price to pods.
 const GANG_WEIGHT: f64 = 3.0;
@@ -110,9 +109,7 @@ impl Policy for KeepShapes {
                 [Bid { node, gpu: Some(gpu), .. }] => Placement::on_gpu(node, gpu),
                 _ => room.place_on(bids.iter().map(|bid| bid.node)),
             });
-        cheapest
-            .filter(|placement| offer.accepts(placement))
-            .or_else(|| Some(offer.lowest_room(Pick::Packed)?.fill(Pick::Packed)))
+        cheapest.filter(|placement| offer.accepts(placement)).or_else(|| Pack.place(offer))
     }
 
     /// Equal jobs that outlast a promise differ little in price, and pricing each of a long queue would be slow.

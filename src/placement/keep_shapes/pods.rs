@@ -2,13 +2,11 @@
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
 
 use super::Bid;
+use crate::placement::leftover::{Free, SLACK, pod_of};
 use crate::{Need, NodeId, Offer, Room, SharedGpu};
 
-/// Shares are floats here, and one that fits exactly must not be taken to be too large.
-const SLACK: f64 = 1e-9;
 /// How much of their worth GPUs lose if a shape has no CPUs for them. A leaner pod may still use them.
 const CPU_PENALTY: f64 = 0.7;
 /// Only so many of the commonest shapes are priced.
@@ -21,13 +19,6 @@ struct Shape {
     gpus: f64,
     cpus: f64,
     weight: f64,
-}
-
-#[derive(Clone, PartialEq)]
-struct Free {
-    cpus: f64,
-    whole: f64,
-    parts: SmallVec<[f64; 8]>,
 }
 
 #[derive(Default)]
@@ -44,9 +35,7 @@ pub(super) struct Pods {
 
 impl Pods {
     pub fn learn(&mut self, need: &Need) {
-        let pods = f64::from(need.nodes());
-        let (cpus, gpus) =
-            (need.cpus() / pods, if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() });
+        let (pods, [gpus, cpus]) = (f64::from(need.nodes()), pod_of(need));
         if gpus > 0.0 {
             let key =
                 (gpus.to_bits(), (libm::log2(cpus) * 8.0).round() as i64, need.models().map(str::to_owned));
@@ -96,12 +85,8 @@ impl Pods {
     /// What one pod would take from the node's worth, on the GPU where that is least.
     pub fn bid(&mut self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Bid {
         let open = offer.shared_gpus(node);
-        let before = Free {
-            cpus: offer.free_cpus(node),
-            whole: offer.free_gpus(node).into(),
-            parts: open.iter().map(SharedGpu::free).collect(),
-        };
-        let (group, pod @ [gpus, cpus]) = (
+        let before = Free::on(offer, node);
+        let (group, pod) = (
             offer.hardware().group(node),
             [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())],
         );
@@ -112,14 +97,7 @@ impl Pods {
         }
         let worth = self.worth(node, &before);
         let bid = |gpu: Option<Option<SharedGpu>>| {
-            let mut after = Free { cpus: before.cpus - cpus, ..before.clone() };
-            match gpu.flatten().and_then(|gpu| open.iter().position(|other| *other == gpu)) {
-                Some(index) => after.parts[index] -= gpus,
-                None => {
-                    after.whole -= gpus.ceil();
-                    after.parts.push(gpus.ceil() - gpus);
-                }
-            }
+            let after = before.after(pod, gpu.flatten(), open);
             // Rounded, so that prices that are equal but for a float's error do tie.
             Bid { node, price: ((worth - self.worth(node, &after)) * 1e9).round() / 1e9, gpu }
         };

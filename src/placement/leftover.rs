@@ -1,0 +1,42 @@
+//! What a node has free before and after a pod, for the policies that put a value on it.
+
+use smallvec::SmallVec;
+
+use crate::{Need, NodeId, Offer, SharedGpu};
+
+/// Shares are floats here, and one that fits exactly must not be taken to be too large.
+pub(super) const SLACK: f64 = 1e-9;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Free {
+    pub cpus: f64,
+    pub whole: f64,
+    /// Of each partly used GPU.
+    pub parts: SmallVec<[f64; 8]>,
+}
+
+impl Free {
+    pub fn on(offer: &Offer<'_>, node: NodeId) -> Self {
+        let parts = offer.shared_gpus(node).iter().map(SharedGpu::free).collect();
+        Self { cpus: offer.free_cpus(node), whole: offer.free_gpus(node).into(), parts }
+    }
+
+    /// With a pod on `gpu`, which is one of the node's `open` ones, or else on wholly free ones.
+    pub fn after(&self, [gpus, cpus]: [f64; 2], gpu: Option<SharedGpu>, open: &[SharedGpu]) -> Self {
+        let mut after = Self { cpus: self.cpus - cpus, ..self.clone() };
+        match gpu.and_then(|gpu| open.iter().position(|other| *other == gpu)) {
+            Some(index) => after.parts[index] -= gpus,
+            None => {
+                after.whole -= gpus.ceil();
+                after.parts.push(gpus.ceil() - gpus);
+            }
+        }
+        after
+    }
+}
+
+/// The GPUs and the CPUs that a need takes on each of its nodes.
+pub(super) fn pod_of(need: &Need) -> [f64; 2] {
+    let pods = f64::from(need.nodes());
+    [if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() }, need.cpus() / pods]
+}
