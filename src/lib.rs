@@ -31,8 +31,11 @@ mod hostlist;
 mod index;
 mod limits;
 mod measure;
+mod physics;
 mod placement;
+mod profile;
 mod report;
+mod rosters;
 mod rules;
 mod scenario;
 mod scheduler;
@@ -49,8 +52,9 @@ pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use error::Error;
 pub use fit::{Need, Pick, Reason, Room, Tightening};
 pub use measure::{
-    Down, Figures, GpuHours, Idle, JobCounts, Overhead, ShapeFigures, Slowed, Status, Summary, Wait,
+    DomainFigures, Down, Figures, GpuHours, Idle, JobCounts, Overhead, Recurrence, ShapeFigures, Slowed,
+    State, States, Status, Summary, Wait,
 };
-pub use placement::{Event, EventKind, Offer, Policy, PolicyContext};
+pub use placement::{Event, EventKind, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;
-pub use study::{Capacity, Funnel, JobRecord, Recording, Simulation};
+pub use study::{Capacity, EpisodeRecord, Funnel, JobRecord, Recording, Simulation};

@@ -47,3 +47,12 @@ impl<T> IndexMut<u32> for Slab<T> {
         &mut self.items[slot as usize]
     }
 }
+
+/// The item at an index, of a list that grows to reach it.
+#[inline]
+pub(crate) fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if items.len() <= index {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
+}

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod console;
+mod explain;
 mod init;
 mod policies;
 mod run;
@@ -36,6 +37,8 @@ enum Command {
     Run(run::Arguments),
     /// Show how many GPUs one request could use at one moment, and what takes the rest
     Capacity(capacity::Arguments),
+    /// Tell one job's story: what it waited for, where it landed, and what slowed it
+    Explain(explain::Arguments),
     /// Check a scenario and its trace without running it
     Validate(validate::Arguments),
     /// Write a scenario to start from
@@ -71,6 +74,7 @@ fn execute(command: Command) -> Result<String> {
     match command {
         Command::Run(arguments) => run::execute(&arguments),
         Command::Capacity(arguments) => capacity::execute(&arguments),
+        Command::Explain(arguments) => explain::execute(&arguments),
         Command::Validate(arguments) => validate::execute(&arguments),
         Command::Init(arguments) => init::execute(&arguments),
         Command::Schema { .. } => Ok(report::json(&scenario::schema())),

@@ -11,6 +11,8 @@ pub(crate) struct Allocation {
     pub placement: Placement,
     /// What it counts as in quotas and in the ledger.
     pub charge: Gpus,
+    /// Its highest, as a share of the range from idle to TDP. It is kept only where there are supplies.
+    pub load: f64,
     /// For each node, or for each task.
     pub host: Host,
     /// The GPUs of a task, where a node may have several. Otherwise 0.

@@ -21,6 +21,9 @@ const BUILT_IN: [(&str, f64, f64, Option<f64>, u64); 11] = [
     ("MI300X", 750.0, 140.0, None, 192),
 ];
 
+/// What a node draws besides its GPUs, in watts for each GPU: the vendor's rating of the node, less its GPUs' TDP.
+const BASE_POWER: [(&str, f64); 4] = [("A100", 412.5), ("H100", 575.0), ("B200", 787.5), ("GB200", 467.5)];
+
 /// A model that is in no catalogue has a name and nothing else.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GpuModel {
@@ -29,6 +32,8 @@ pub(crate) struct GpuModel {
     pub idle: Option<Power>,
     pub min_power: Option<Power>,
     pub memory: Option<Bytes>,
+    /// For each GPU.
+    pub base_power: Option<Power>,
 }
 
 impl GpuModel {
@@ -41,6 +46,7 @@ impl GpuModel {
                 idle: Some(Power(idle)),
                 min_power: min_power.map(Power),
                 memory: Some(Bytes(gigabytes * 1_000_000_000)),
+                base_power: BASE_POWER.iter().find(|entry| entry.0 == name).map(|entry| Power(entry.1)),
             },
             None => Self { name: name.to_owned(), ..Self::default() },
         };
@@ -53,6 +59,23 @@ impl GpuModel {
         }
         model.min_power = model.min_power.or(model.idle);
         Ok(model)
+    }
+
+    pub fn is_built_in(name: &str) -> bool {
+        BUILT_IN.iter().any(|entry| entry.0.eq_ignore_ascii_case(name))
+    }
+
+    /// Watts from idle to TDP.
+    pub fn range(&self) -> Option<f64> {
+        Some(self.tdp?.0 - self.idle?.0)
+    }
+
+    /// The lowest cap, as a share of that range.
+    pub fn floor(&self) -> f64 {
+        match (self.min_power, self.idle, self.range()) {
+            (Some(Power(least)), Some(Power(idle)), Some(range)) if least > idle => (least - idle) / range,
+            _ => 0.0,
+        }
     }
 
     fn check(&self) -> Result<()> {

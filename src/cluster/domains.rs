@@ -1,11 +1,15 @@
-//! Turns `[network]`, `[site]` and `[partition]` tables into named sets of nodes.
+//! Turns the tables that declare domains into named sets of nodes.
+
+use indexmap::IndexMap;
 
 use super::node_set::NodeId;
 use super::nodes::Nodes;
 use super::places::Places;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Count, Document, DomainTable, Text};
+use crate::scenario::{
+    CoolingTable, Count, Cutting, Document, DomainTable, NetworkTable, PowerTable, StorageTable, Text,
+};
 use crate::wording::quoted;
 
 /// A table's domains, each with its name and its nodes in file order.
@@ -18,12 +22,15 @@ pub(super) struct DomainTables {
     pub levels: Vec<Domains>,
     pub sites: Vec<Domains>,
     pub partitions: Vec<Domains>,
+    pub power: Vec<Domains>,
+    pub cooling: Vec<Domains>,
+    pub storage: Vec<Domains>,
 }
 
 struct Written<'a> {
     kind: &'static str,
     name: &'a str,
-    table: &'a DomainTable,
+    table: Cutting<'a>,
 }
 
 impl DomainTables {
@@ -38,13 +45,16 @@ impl DomainTables {
         for group in &nodes.groups {
             places.declare("nodes", &group.name, true, group.nodes.clone().map(NodeId::new).collect())?;
         }
-        let written: Vec<_> =
-            [("network", &document.network), ("site", &document.site), ("partition", &document.partition)]
-                .into_iter()
-                .flat_map(|(kind, tables)| {
-                    tables.iter().map(move |(name, table)| Written { kind, name, table })
-                })
-                .collect();
+        limits::PLANT
+            .check((document.power.len() + document.cooling.len()) as u64)
+            .map_err(|error| error.under(&["power"]))?;
+        let written: Vec<_> = Written::all("network", &document.network, NetworkTable::cutting)
+            .chain(Written::all("site", &document.site, DomainTable::cutting))
+            .chain(Written::all("partition", &document.partition, DomainTable::cutting))
+            .chain(Written::all("power", &document.power, PowerTable::cutting))
+            .chain(Written::all("cooling", &document.cooling, CoolingTable::cutting))
+            .chain(Written::all("storage", &document.storage, StorageTable::cutting))
+            .collect();
         let mut cut: Vec<Option<Domains>> = written.iter().map(|_| None).collect();
         while let Some(first) = cut.iter().position(Option::is_none) {
             let is_ready = |&index: &usize| {
@@ -60,14 +70,28 @@ impl DomainTables {
                 table.locate(places.resolve(place, nodes).map_err(|error| error.under(&key)))?;
             }
         }
-        let mut levels: Vec<_> = cut.into_iter().flatten().collect();
-        let mut sites = levels.split_off(document.network.len());
-        let partitions = sites.split_off(document.site.len());
-        Ok(Self { levels, sites, partitions })
+        let mut cut = cut.into_iter().flatten();
+        let mut next = |count| cut.by_ref().take(count).collect();
+        Ok(Self {
+            levels: next(document.network.len()),
+            sites: next(document.site.len()),
+            partitions: next(document.partition.len()),
+            power: next(document.power.len()),
+            cooling: next(document.cooling.len()),
+            storage: next(document.storage.len()),
+        })
     }
 }
 
-impl Written<'_> {
+impl<'a> Written<'a> {
+    fn all<T>(
+        kind: &'static str,
+        tables: &'a IndexMap<String, T>,
+        cutting: fn(&'a T) -> Cutting<'a>,
+    ) -> impl Iterator<Item = Self> {
+        tables.iter().map(move |(name, table)| Self { kind, name, table: cutting(table) })
+    }
+
     fn locate<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.under(&[self.kind, self.name]))
     }
@@ -91,11 +115,11 @@ impl Written<'_> {
     }
 
     fn cut(&self, nodes: &Nodes, places: &Places) -> Result<Vec<(String, Vec<NodeId>)>> {
-        let covered = match &self.table.nodes {
+        let covered = match self.table.nodes {
             Some(Text(place)) => places.resolve(place, nodes).map_err(|error| error.under(&["nodes"]))?,
             None => nodes.all().collect(),
         };
-        match (self.table.size, &self.table.domains) {
+        match (self.table.size, self.table.domains) {
             (Some(_), Some(_)) => Err(Error::new("the table has both size and domains").help("keep one")),
             (Some(Count(0)), None) => Err(Error::new("this must be at least 1").under(&["size"])),
             (Some(Count(size)), None) => {

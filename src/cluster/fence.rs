@@ -1,11 +1,20 @@
-//! Nodes that one request has to keep off, though they may be free.
+//! What one request has to leave alone, though it may be free.
+
+use super::budget::Draws;
+use super::node_set::NodeId;
 
 #[derive(Clone, Default)]
 pub(crate) struct Fence {
-    /// By word. Both end where the rest is 0.
+    /// By word. Such lists end where the rest is 0.
     barred: Vec<u64>,
     /// Nodes whose partly used GPUs are out of bounds, while their wholly free ones are not.
     sealed: Vec<u64>,
+    /// Numbers of GPUs, each with the nodes on which it may take no more than that.
+    ceilings: Vec<(u32, Vec<u64>)>,
+    /// The nodes whose free GPUs have their power held for them, and those that have their cooling.
+    pub protected: [Vec<u64>; 2],
+    /// The most that it may add to some supplies, so that promised jobs are still admitted.
+    pub allowances: Vec<(usize, Draws)>,
 }
 
 impl Fence {
@@ -17,13 +26,40 @@ impl Fence {
         add(&mut self.sealed, word, mask);
     }
 
-    pub fn barred(&self, word: usize) -> u64 {
-        self.barred.get(word).copied().unwrap_or(0)
+    pub fn protect(&mut self, is_cooling: bool, word: usize, mask: u64) {
+        add(&mut self.protected[usize::from(is_cooling)], word, mask);
+    }
+
+    /// Lets it take at most so many GPUs on each of these nodes.
+    pub fn cap(&mut self, word: usize, mask: u64, gpus: u32) {
+        if gpus == 0 {
+            return self.bar(word, mask);
+        }
+        let index = self.ceilings.iter().position(|ceiling| ceiling.0 == gpus).unwrap_or_else(|| {
+            self.ceilings.push((gpus, Vec::new()));
+            self.ceilings.len() - 1
+        });
+        add(&mut self.ceilings[index].1, word, mask);
+    }
+
+    /// The nodes of a word on which it may not take so many GPUs.
+    pub fn barred(&self, word: usize, gpus: u32) -> u64 {
+        let lower = self.ceilings.iter().filter(|ceiling| ceiling.0 < gpus);
+        lower.fold(get(&self.barred, word), |barred, (_, masks)| barred | get(masks, word))
+    }
+
+    pub fn ceiling(&self, node: NodeId) -> u32 {
+        let own = self.ceilings.iter().filter(|(_, masks)| get(masks, node.word()) & node.bit() != 0);
+        own.map(|ceiling| ceiling.0).min().unwrap_or(u32::MAX)
     }
 
     pub fn sealed(&self, word: usize) -> u64 {
-        self.sealed.get(word).copied().unwrap_or(0)
+        get(&self.sealed, word)
     }
+}
+
+fn get(masks: &[u64], word: usize) -> u64 {
+    masks.get(word).copied().unwrap_or(0)
 }
 
 fn add(masks: &mut Vec<u64>, word: usize, mask: u64) {

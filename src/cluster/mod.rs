@@ -1,8 +1,11 @@
 //! The hardware: what is fixed (`Cluster`, `Topology`) and what changes (`Occupancy`).
 
 mod allocation;
+mod budget;
 mod catalogue;
 mod domains;
+mod fabric;
+mod facility;
 mod fence;
 mod hardware;
 mod host;
@@ -13,6 +16,7 @@ mod occupancy;
 mod partitions;
 mod placement;
 mod places;
+pub(crate) mod plant;
 mod shares;
 mod sharing;
 mod tenancy;
@@ -22,8 +26,11 @@ mod topology;
 use std::sync::Arc;
 
 pub(crate) use allocation::{Allocation, Slice};
+pub(crate) use budget::{Budget, Draws, Gate};
 pub(crate) use catalogue::GpuModel;
 use domains::DomainTables;
+use fabric::Fabric;
+pub(crate) use facility::Facility;
 pub(crate) use fence::Fence;
 pub use hardware::Hardware;
 pub(crate) use host::Host;
@@ -35,12 +42,14 @@ pub(crate) use partitions::{PartitionId, Partitions};
 pub use placement::Placement;
 pub(crate) use placement::{GpuChoice, Part};
 use places::Places;
+pub(crate) use plant::{Plant, Supply};
 pub use shares::SharedGpu;
 pub(crate) use sharing::{Cut, Sharing};
 pub use topology::{DomainId, Level};
 pub(crate) use topology::{Extent, Topology};
 
 use crate::error::{Error, Result};
+use crate::profile::Profiles;
 use crate::scenario::Document;
 use crate::wording::{quoted, suggestion};
 
@@ -48,9 +57,13 @@ use crate::wording::{quoted, suggestion};
 pub(crate) struct Cluster {
     pub nodes: Nodes,
     pub topology: Arc<Topology>,
-    /// How many domains each table declares: the levels from the lowest up, the sites, and the partitions.
+    /// How many domains each table declares: the levels from the lowest up, and then the others.
     pub domain_counts: Vec<(String, usize)>,
     pub partitions: Partitions,
+    pub plant: Arc<Plant>,
+    pub fabric: Fabric,
+    /// How each kind of job behaves on it.
+    pub profiles: Profiles,
     level_names: Vec<String>,
     /// By node. Nodes that are in no site share site 0.
     sites: Vec<u32>,
@@ -61,17 +74,19 @@ impl Cluster {
     pub fn new(document: &Document) -> Result<Self> {
         let nodes = Nodes::new(document)?;
         let mut places = Places::default();
-        let DomainTables { levels, sites, partitions } =
+        let DomainTables { levels, sites, partitions, power, cooling, storage } =
             DomainTables::resolve(document, &nodes, &mut places)?;
         let levels = levels::lowest_first(levels, &nodes)?;
         Ok(Self {
             topology: Arc::new(Topology::new(&nodes, &levels)),
             domain_counts: levels
                 .iter()
-                .chain(&sites)
-                .chain(&partitions)
+                .chain([&power, &cooling, &storage, &sites, &partitions].into_iter().flatten())
                 .map(|table| (table.name.clone(), table.domains.len()))
                 .collect(),
+            plant: Plant::new(document, &power, &cooling, &nodes)?,
+            fabric: Fabric::new(document, &levels, &storage)?,
+            profiles: Profiles::new(&document.profiles)?,
             level_names: levels.into_iter().map(|table| table.name).collect(),
             sites: domains::site_of_each_node(&sites, &nodes)?,
             partitions: Partitions::new(&partitions, &nodes)?,

@@ -2,14 +2,17 @@
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::catalogue::GpuModel;
 use super::host::Host;
 use super::node_set::NodeId;
+use super::placement::Placement;
 use super::places::check_name;
 use super::sharing::Sharing;
 use crate::error::{Error, Result};
 use crate::scenario::{Count, Document, NodeTable, Text};
+use crate::units::Power;
 use crate::wording::{nearest, quoted};
 use crate::{hostlist, limits};
 
@@ -21,6 +24,8 @@ pub(crate) struct Group {
     pub gpus: u32,
     pub host: Host,
     pub sharing: Sharing,
+    /// As it was written.
+    pub base_power: Option<Power>,
     pub labels: IndexMap<String, Text>,
 }
 
@@ -29,6 +34,25 @@ pub(crate) struct Nodes {
     names: IndexSet<Box<str>, FxBuildHasher>,
     pub groups: Vec<Group>,
     pub models: Vec<GpuModel>,
+}
+
+impl Group {
+    /// What one node draws besides its GPUs.
+    pub fn base(&self, nodes: &Nodes) -> Power {
+        let each = self.model.and_then(|model| nodes.models[model].base_power).map_or(0.0, |each| each.0);
+        self.base_power.unwrap_or(Power(each * f64::from(self.gpus)))
+    }
+
+    /// The watts of one node with every GPU free.
+    pub fn idle(&self, nodes: &Nodes) -> f64 {
+        let each = self.model.and_then(|model| nodes.models[model].idle).map_or(0.0, |each| each.0);
+        self.base(nodes).0 + each * f64::from(self.gpus)
+    }
+
+    /// The watts from idle to TDP of one GPU, if they are known or do not matter.
+    pub fn range(&self, nodes: &Nodes) -> Option<f64> {
+        self.model.filter(|_| self.gpus > 0).map_or(Some(0.0), |model| nodes.models[model].range())
+    }
 }
 
 impl Nodes {
@@ -97,6 +121,7 @@ impl Nodes {
             gpus: gpus as u32,
             host,
             sharing,
+            base_power: table.base_power,
             labels,
         });
         Ok(())
@@ -133,6 +158,18 @@ impl Nodes {
 
     pub fn name(&self, node: NodeId) -> &str {
         &self.names[node.index()]
+    }
+
+    pub fn hostlist(&self, placement: &Placement) -> String {
+        let mut list = String::new();
+        self.write_hostlist(placement, &mut list);
+        list
+    }
+
+    pub fn write_hostlist(&self, placement: &Placement, list: &mut String) {
+        let mut nodes: SmallVec<[_; 16]> = placement.nodes().map(|(node, _)| node).collect();
+        nodes.sort_unstable();
+        hostlist::compress(nodes.into_iter().map(|node| self.name(node)), list);
     }
 
     pub fn named(&self, name: &str) -> Option<NodeId> {

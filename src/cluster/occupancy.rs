@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::sync::Arc;
 
 use super::allocation::Allocation;
+use super::budget::Budget;
 use super::host::Host;
 use super::node_set::{NodeId, NodeSet, nodes_in};
 use super::placement::Part;
@@ -37,6 +38,8 @@ pub(crate) struct Occupancy {
     shares: Option<Box<Shares>>,
     /// Kept only if some request is exclusive.
     tenancy: Option<Box<Tenancy>>,
+    /// Kept only if there are power or cooling domains.
+    pub budget: Option<Box<Budget>>,
 }
 
 impl Occupancy {
@@ -69,6 +72,7 @@ impl Occupancy {
             hosts: topology.hosts.clone(),
             whole,
             shares: None,
+            budget: None,
             tenancy: has_exclusive.then(|| Box::new(Tenancy::new(topology))),
             topology: topology.clone(),
         }
@@ -219,6 +223,9 @@ impl Occupancy {
     }
 
     pub fn apply<const TAKE: bool>(&mut self, allocation: &Allocation) {
+        if let Some(budget) = &mut self.budget {
+            budget.change::<TAKE>(allocation);
+        }
         if allocation.slice.is_none() && self.tenancy.is_none() && !self.limits(allocation.host) {
             return allocation.placement.parts.iter().for_each(|&part| self.change_gpus::<TAKE>(part));
         }

@@ -54,6 +54,10 @@ impl Partitions {
         })
     }
 
+    pub fn name(&self, partition: PartitionId) -> &str {
+        &self.names[partition.index()]
+    }
+
     pub fn nodes(&self, partition: PartitionId) -> &Arc<NodeSet> {
         &self.nodes[partition.index()]
     }

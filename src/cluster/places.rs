@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::wording::{listed, nearest, quoted};
 use crate::{hostlist, limits};
 
-const KINDS: [&str; 5] = ["node", "nodes", "network", "site", "partition"];
+const KINDS: [&str; 8] = ["node", "nodes", "network", "power", "cooling", "storage", "site", "partition"];
 
 /// One thing that a name stands for.
 struct Meaning {

@@ -2,6 +2,8 @@
 
 mod agenda;
 mod stream;
+mod timers;
 
 pub(crate) use agenda::Agenda;
 pub(crate) use stream::Stream;
+pub(crate) use timers::Timers;

@@ -114,6 +114,7 @@ impl Room<'_> {
         Ok(Allocation {
             placement,
             charge,
+            load: self.fit.need.shape.load,
             host: self.host,
             task,
             exclusive: self.fit.need.exclusive(),

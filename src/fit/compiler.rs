@@ -17,7 +17,8 @@ pub(crate) struct Compiler<'a> {
     pub(super) cluster: &'a Cluster,
     pub empty: Occupancy,
     pools: FxHashMap<Filter, Arc<Pools>>,
-    shapes: FxHashMap<Request, Arc<Shape>>,
+    /// By request and load.
+    shapes: FxHashMap<(Request, u64), Arc<Shape>>,
 }
 
 /// The levels that a request names.
@@ -37,11 +38,24 @@ impl<'a> Compiler<'a> {
 
     /// Fails only on a name that the cluster does not have. A request that contradicts itself fits nowhere.
     pub fn need(&mut self, request: &Request) -> Result<Need> {
-        let key = Request { cpus: None, memory: None, relax_after: None, ..request.clone() };
+        let profile = self
+            .cluster
+            .profiles
+            .named(request.profile.as_deref())
+            .map_err(|error| error.under(&["profile"]))?;
+        let load = if self.cluster.plant.supplies.is_empty() {
+            0.0
+        } else {
+            self.cluster.profiles[profile].highest_load
+        };
+        let key = (
+            Request { cpus: None, memory: None, relax_after: None, profile: None, ..request.clone() },
+            load.to_bits(),
+        );
         let shape = match self.shapes.get(&key) {
             Some(shape) => shape.clone(),
             None => {
-                let shape = Arc::new(self.shape(&key)?);
+                let shape = Arc::new(self.shape(&key.0, load)?);
                 self.shapes.insert(key, shape.clone());
                 shape
             }
@@ -126,7 +140,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn shape(&mut self, request: &Request) -> Result<Shape> {
+    fn shape(&mut self, request: &Request, load: f64) -> Result<Shape> {
         let extents = self.extents(request)?;
         let partition = self
             .cluster
@@ -146,6 +160,7 @@ impl<'a> Compiler<'a> {
         let is_single_node = ways.iter().all(|way| way.slots() == 1);
         Ok(Shape {
             serial: self.shapes.len(),
+            load,
             gpus: request.gpus(),
             charge: [charges.clone().min(), charges.max()].map(|charge| charge.unwrap_or(request.gpus())),
             whole: if cuts.is_some() { 0 } else { request.gpus().floor() },

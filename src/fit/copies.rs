@@ -1,30 +1,39 @@
 //! How many copies of a request fit side by side.
 
-use super::{Fit, Need, Pick, Room};
+use super::{Fit, Need, Pick, Room, Stages};
 use crate::cluster::{DomainId, Fence, Occupancy};
 use crate::units::Gpus;
 
 /// The GPUs of the copies in the whole cluster, or in one domain of the request's `within`.
 ///
 /// Where the choice of nodes matters they are placed one by one, tightest first, and then taken away again.
+/// Without `stages`, admission is not asked.
 pub(crate) fn copies_in(
     occupancy: &mut Occupancy,
     need: &Need,
     fence: Option<&Fence>,
     scope: DomainId,
+    stages: Option<Stages>,
 ) -> Gpus {
     let domains =
         need.confinement().map_or(vec![scope], |level| occupancy.topology.descendants(scope, level));
     let (mut counted, mut placed) = (Gpus::ZERO, Vec::new());
     for domain in domains.into_iter().filter(|_| need.least() > Gpus::ZERO) {
         let fit = Fit::new(occupancy, need).fenced(fence);
-        if let Some(gpus) = need.shape.ways.iter().map(|way| Room::new(fit, way, domain).plain_copies()).sum()
+        if stages.is_none()
+            && let Some(gpus) =
+                need.shape.ways.iter().map(|way| Room::new(fit, way, domain).plain_copies()).sum()
         {
             counted += gpus;
             continue;
         }
-        while let Some(room) = Fit::new(occupancy, need).fenced(fence).best_in(domain, Pick::Tightest) {
-            let allocation = room.allocation(Pick::Tightest, u64::MAX - placed.len() as u64);
+        loop {
+            let (fit, serial) = (Fit::new(occupancy, need).fenced(fence), u64::MAX - placed.len() as u64);
+            let tightest =
+                |fit: Fit<'_>| Some(fit.best_in(domain, Pick::Tightest)?.allocation(Pick::Tightest, serial));
+            let copy =
+                stages.map_or_else(|| tightest(fit), |stages| fit.admit(stages, tightest).ok().flatten());
+            let Some(allocation) = copy else { break };
             occupancy.take(&allocation);
             placed.push(allocation);
         }

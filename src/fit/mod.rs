@@ -1,5 +1,7 @@
 //! The funnel: which GPUs qualify for a request. Placement, wait reasons, backfill and `capacity` all ask here.
 
+mod admission;
+mod ceilings;
 mod check;
 mod compiler;
 mod copies;
@@ -18,6 +20,7 @@ mod span;
 mod supply;
 mod way;
 
+pub(crate) use admission::Stages;
 pub(crate) use compiler::Compiler;
 pub(crate) use copies::copies_in;
 pub use need::{Need, Tightening};
@@ -49,9 +52,10 @@ impl<'a> Fit<'a> {
     /// The first stage that the request fails, given how much its tenant may still take and what is reserved.
     pub fn refusal(self, headroom: Gpus) -> Option<Reason> {
         self.refusal_given(headroom, || self.fenced(None).has_room(), || self.has_room())
+            .or_else(|| Some(self.admission_refusal()?.0))
     }
 
-    /// The same, for a caller that may remember the answers of the costly stages.
+    /// The same up to admission, for a caller that may remember the answers of the costly stages.
     pub fn refusal_given(
         self,
         headroom: Gpus,

@@ -27,6 +27,8 @@ pub(super) struct Shape {
     pub charge: [Gpus; 2],
     /// The wholly free GPUs that it is sure to need.
     pub whole: u32,
+    /// Its profile's highest, where there are supplies to mind that.
+    pub load: f64,
     pub nodes: u32,
     pub is_single_node: bool,
     pub models: Option<Arc<str>>,
@@ -95,7 +97,7 @@ impl Need {
         self.shape.models.as_deref()
     }
 
-    /// Whether a node is of its partition, model, labels and place.
+    /// Whether a node is of its partition, model, labels and place, and reaches its dataset.
     pub fn matches(&self, node: NodeId) -> bool {
         self.shape.matching.contains(node)
     }
@@ -122,6 +124,10 @@ impl Need {
     /// What a quota must have room for.
     pub(crate) fn most(&self) -> Gpus {
         self.shape.charge[1]
+    }
+
+    pub(crate) fn load(&self) -> f64 {
+        self.shape.load
     }
 
     pub(crate) fn whole(&self) -> u32 {

@@ -46,10 +46,10 @@ struct GrowingPool {
 
 impl Filter {
     pub fn new(request: &Request, partition: PartitionId, levels: [Option<Level>; 4]) -> Self {
-        let Request { gpu, gpu_memory, mig, needs, on, .. } = request.clone();
+        let Request { gpu, gpu_memory, mig, needs, dataset, on, .. } = request.clone();
         let mixes_models = request.gpus() == Gpus::ZERO;
         Self {
-            request: Request { gpu, gpu_memory, mig, needs, on, ..Request::default() },
+            request: Request { gpu, gpu_memory, mig, needs, dataset, on, ..Request::default() },
             levels,
             partition,
             mixes_models,
@@ -58,10 +58,16 @@ impl Filter {
 
     pub fn pools(&self, cluster: &Cluster) -> Result<Pools> {
         let Cluster { nodes, topology, .. } = cluster;
-        let candidates = match &self.request.on {
+        let mut candidates = match &self.request.on {
             Some(place) => cluster.place(place).map_err(|error| error.under(&["on"]))?,
             None => nodes.all().collect(),
         };
+        if let Some(dataset) = &self.request.dataset {
+            let holders = cluster.fabric.holders(dataset).map_err(|error| error.under(&["dataset"]))?;
+            candidates.retain(|&node| {
+                holders.iter().any(|&store| cluster.fabric.stores[store].nodes.contains(node))
+            });
+        }
         let suits: Vec<_> = nodes.groups.iter().map(|group| suits(&self.request, group, cluster)).collect();
         let (mut matching, mut union) = (NodeSet::default(), GrowingPool::default());
         let mut each: IndexMap<_, GrowingPool, FxBuildHasher> = IndexMap::default();

@@ -64,7 +64,8 @@ impl Compiler<'_> {
             (.., Some(labels)) if is_unknown(Request { needs, ..Request::default() }) => {
                 format!("no node has the labels {}", quoted(labels))
             }
-            _ => "no one node has all that it asks for: its partition, place, model and labels".to_owned(),
+            _ => "no one node has all that it asks for: its partition, place, model, labels and dataset"
+                .to_owned(),
         }
     }
 }

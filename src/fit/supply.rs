@@ -121,7 +121,8 @@ impl Room<'_> {
 
     /// How many large slots an eligible node has room for, if they could all go there.
     pub(super) fn times_on(&self, node: NodeId) -> u32 {
-        let free = self.occupancy().free_on(node);
+        let free =
+            self.occupancy().free_on(node).min(self.fit.fence.map_or(u32::MAX, |fence| fence.ceiling(node)));
         let by_gpus = match self.cut_on(node) {
             None => free.checked_div(self.way.large.gpus).unwrap_or(MOST_ON_A_NODE),
             Some(cut) => {
@@ -150,14 +151,14 @@ impl Room<'_> {
         match mask & slots.hosts.word(word) {
             0 => 0,
             mask if self.is_plain => mask & self.occupancy().with_free(word, free),
-            mask => self.sift(word, mask & self.occupancy().with_free(word, free)),
+            mask => self.sift(slots, word, mask & self.occupancy().with_free(word, free)),
         }
     }
 
     /// Leaves out the nodes that lack anything but wholly free GPUs.
-    fn sift(&self, word: usize, mut mask: u64) -> u64 {
+    fn sift(&self, slots: &Slots, word: usize, mut mask: u64) -> u64 {
         let occupancy = self.occupancy();
-        mask &= !self.fit.fence.map_or(0, |fence| fence.barred(word))
+        mask &= !self.fit.fence.map_or(0, |fence| fence.barred(word, slots.gpus))
             & !occupancy.barred(word, self.fit.need.exclusive());
         if self.way.cuts.is_some() {
             let full = mask & occupancy.with_free(word, &(0..=0));

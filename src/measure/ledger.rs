@@ -3,11 +3,14 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::paces::{Losses, Paces};
 use super::{GpuHours, Idle, Overhead, Slowed, Stopwatch};
 use crate::cluster::{Allocation, PartitionId};
 use crate::fit::Reason;
-use crate::scheduler::{Review, Run, Scene};
-use crate::sim::{Happening, Observer, Stop};
+use crate::physics::Drag;
+use crate::scheduler::{Review, Scene};
+use crate::sim::{Happening, Stop};
+use crate::slab::grown;
 use crate::units::{Gpus, Time};
 use crate::workload::JobId;
 
@@ -22,15 +25,8 @@ struct Cell {
     idle: (Gpus, Option<Reason>),
 }
 
-/// A running job that has been slowed at some time.
-struct Drag {
-    stopwatch: Stopwatch,
-    /// The part of its GPUs that is lost at its present pace.
-    rate: u128,
-    total: u128,
-}
-
-pub(super) struct Ledger {
+pub(super) struct Ledger<'a> {
+    scene: &'a Scene,
     warmup: Time,
     stopwatch: Stopwatch,
     installed: Gpus,
@@ -39,16 +35,18 @@ pub(super) struct Ledger {
     cell_of: Vec<usize>,
     /// As of the last instant, and as of now.
     allocated: [Gpus; 2],
-    drags: FxHashMap<JobId, Drag>,
+    /// By run, where physics paces it: its job, its start and its GPUs.
+    running: Vec<Option<(JobId, Time, Gpus)>>,
     busy: u128,
-    slowed: u128,
+    slowed: [u128; Drag::ALL.len()],
+    application: u128,
     lost: u128,
     no_demand: u128,
     idle: [u128; Reason::ALL.len()],
 }
 
-impl Ledger {
-    pub fn new(scene: &Scene, warmup: Time) -> Self {
+impl<'a> Ledger<'a> {
+    pub fn new(scene: &'a Scene, warmup: Time) -> Self {
         let (cells, cell_of) = cells(scene);
         let mut ledger = Self {
             warmup,
@@ -57,9 +55,11 @@ impl Ledger {
             cells,
             cell_of,
             allocated: [Gpus::ZERO; 2],
-            drags: FxHashMap::default(),
+            scene,
+            running: Vec::new(),
             busy: 0,
-            slowed: 0,
+            slowed: Default::default(),
+            application: 0,
             lost: 0,
             no_demand: 0,
             idle: Default::default(),
@@ -98,38 +98,68 @@ impl Ledger {
         }
     }
 
-    fn pace(&mut self, run: &Run, step: f64, now: Time) {
-        let drag = self.drags.entry(run.job).or_insert(Drag {
-            stopwatch: Stopwatch(self.warmup.max(now)),
-            rate: 0,
-            total: 0,
-        });
-        drag.total += drag.stopwatch.lap(now) * drag.rate;
-        drag.rate = (run.allocation.charge.parts() as f64 * (1.0 - 1.0 / step)) as u128;
+    pub fn allocated(&self) -> Gpus {
+        self.allocated[1]
     }
 
-    /// Of an evicted job's time, only what was not already booked as slowed is lost.
-    fn stop(&mut self, run: &Run, stop: Stop, now: Time) {
-        let drag = if self.drags.is_empty() { None } else { self.drags.remove(&run.job) };
-        let slowed = drag.map_or(0, |drag| drag.close(now));
-        self.slowed += slowed;
-        if stop == Stop::Evicted {
-            self.lost += Stopwatch(self.warmup.max(run.start)).lap(now)
-                * u128::from(run.allocation.charge.parts())
-                - slowed;
+    /// Books a run's time. Only what was not slowed can be lost, or wasted by the application.
+    fn close(&mut self, (job, start, gpus): (JobId, Time, Gpus), losses: Losses, now: Time, is_lost: bool) {
+        let mut left = Stopwatch(self.warmup.max(start)).lap(now) * u128::from(gpus.parts());
+        for (slowed, millis) in
+            self.slowed.iter_mut().zip(losses.measured).filter(|(_, millis)| *millis > 0.0)
+        {
+            let part = ((millis * gpus.parts() as f64) as u128).min(left);
+            (*slowed, left) = (*slowed + part, left - part);
+        }
+        let efficiency =
+            self.scene.cluster.profiles[self.scene.profile(self.scene.workload.job(job))].efficiency;
+        if is_lost {
+            self.lost += left;
+        } else if efficiency < 1.0 {
+            self.application += ((left as f64 * (1.0 - efficiency)) as u128).min(left);
         }
     }
 
-    pub fn finish(mut self, end: Time) -> GpuHours {
+    #[inline(always)]
+    pub fn see(&mut self, now: Time, happening: &Happening<'_>, paces: &Paces<'_>) {
+        match *happening {
+            Happening::Started { id, run, physics, .. } => {
+                self.change::<true>(&run.allocation);
+                if physics.is_some() {
+                    *grown(&mut self.running, id.index()) = Some((run.job, now, run.allocation.charge));
+                }
+            }
+            Happening::Stopped { id, run, stop } => {
+                self.change::<false>(&run.allocation);
+                if self.running.get_mut(id.index()).and_then(Option::take).is_some() || stop == Stop::Evicted
+                {
+                    self.close(
+                        (run.job, run.start, run.allocation.charge),
+                        paces.losses(id.index(), now),
+                        now,
+                        stop == Stop::Evicted,
+                    );
+                }
+            }
+            Happening::Settled { review, .. } => self.settle(now, review),
+            _ => {}
+        }
+    }
+
+    pub fn finish(mut self, end: Time, paces: &Paces<'_>) -> GpuHours {
         self.settle(end, Review::NONE);
-        let slowed = self.slowed + self.drags.into_values().map(|drag| drag.close(end)).sum::<u128>();
+        for (id, run) in std::mem::take(&mut self.running).into_iter().enumerate() {
+            run.into_iter().for_each(|run| self.close(run, paces.losses(id, end), end, false));
+        }
         let one = u128::from(Gpus::ONE.parts());
         let hours =
             |sum: u128| ((sum / one) as f64 + (sum % one) as f64 / one as f64) / Time::HOUR.millis() as f64;
+        let [power, cooling, network, storage, sharing] = self.slowed.map(hours);
         GpuHours {
             installed: hours(u128::from(self.installed.parts()) * Stopwatch(self.warmup).lap(end)),
-            productive: hours(self.busy - slowed - self.lost),
-            slowed: Slowed { sharing: hours(slowed), ..Slowed::default() },
+            productive: hours(self.busy - self.slowed.iter().sum::<u128>() - self.lost - self.application),
+            application: hours(self.application),
+            slowed: Slowed { power, cooling, network, storage, sharing },
             overhead: Overhead { lost: hours(self.lost), ..Overhead::default() },
             idle: Idle {
                 no_demand: hours(self.no_demand),
@@ -137,12 +167,6 @@ impl Ledger {
             },
             ..GpuHours::default()
         }
-    }
-}
-
-impl Drag {
-    fn close(mut self, now: Time) -> u128 {
-        self.total + self.stopwatch.lap(now) * self.rate
     }
 }
 
@@ -177,20 +201,4 @@ fn cells(scene: &Scene) -> (Vec<Cell>, Vec<usize>) {
         cell.free += Gpus::whole(cluster.topology.gpus(node));
     }
     (cells.into_values().collect(), labels)
-}
-
-impl Observer for Ledger {
-    #[inline(always)]
-    fn see(&mut self, now: Time, happening: &Happening<'_>) {
-        match *happening {
-            Happening::Started { run, .. } => self.change::<true>(&run.allocation),
-            Happening::Paced { run, step } => self.pace(run, step, now),
-            Happening::Stopped { run, stop } => {
-                self.change::<false>(&run.allocation);
-                self.stop(run, stop, now);
-            }
-            Happening::Settled { review, .. } => self.settle(now, review),
-            _ => {}
-        }
-    }
 }

@@ -1,10 +1,7 @@
-//! When each job started and ended, and where it ran.
-
-use std::ops::Range;
+//! When each job started and ended.
 
 use rustc_hash::FxHashMap;
 
-use crate::cluster::{Part, Placement};
 use crate::sim::{Happening, Observer, Stop};
 use crate::units::Time;
 use crate::workload::{Job, JobId};
@@ -45,27 +42,17 @@ struct Life {
 pub(crate) struct Lives {
     /// By job.
     lives: Vec<Life>,
-    /// By job: its stretch of `parts`. Empty unless hosts are kept.
-    hosts: Vec<Range<usize>>,
-    parts: Vec<Part>,
     restarts: FxHashMap<JobId, u32>,
-    /// How many jobs ended at their time limit, with work left.
-    pub killed: u64,
+    /// The jobs that ended at their time limit, with work left.
+    pub killed: Vec<JobId>,
     /// When the run ended.
     pub end: Time,
 }
 
 impl Lives {
-    pub(super) fn new(jobs: usize, keeps_hosts: bool) -> Self {
+    pub(super) fn new(jobs: usize) -> Self {
         let lives = vec![Life { start: Time::NEVER, end: Time::NEVER }; jobs];
-        Self {
-            lives,
-            hosts: vec![0..0; if keeps_hosts { jobs } else { 0 }],
-            parts: Vec::new(),
-            restarts: FxHashMap::default(),
-            killed: 0,
-            end: Time::NEVER,
-        }
+        Self { lives, restarts: FxHashMap::default(), killed: Vec::new(), end: Time::NEVER }
     }
 
     pub(super) fn close(&mut self, end: Time) {
@@ -98,10 +85,6 @@ impl Lives {
     pub fn restarts(&self, job: JobId) -> u32 {
         self.restarts.get(&job).copied().unwrap_or(0)
     }
-
-    pub fn placement(&self, job: JobId) -> Placement {
-        self.start(job).map(|_| self.parts[self.hosts[job.index()].clone()].into()).unwrap_or_default()
-    }
 }
 
 impl Observer for Lives {
@@ -110,27 +93,21 @@ impl Observer for Lives {
         match *happening {
             Happening::Rejected { job } => self.lives[job.index()].end = now,
             // A start that is taken back within its own instant was none.
-            Happening::Stopped { run, stop: Stop::Evicted } if run.start == now => {
+            Happening::Stopped { run, stop: Stop::Evicted, .. } if run.start == now => {
                 match self.restarts.get_mut(&run.job) {
                     Some(restarts @ 1..) => *restarts -= 1,
                     _ => self.lives[run.job.index()].start = Time::NEVER,
                 }
             }
             Happening::Stopped { stop: Stop::Evicted, .. } => {}
-            Happening::Stopped { run, stop } => {
+            Happening::Stopped { run, stop, .. } => {
                 self.lives[run.job.index()].end = now;
-                self.killed += u64::from(stop == Stop::Killed);
+                self.killed.extend((stop == Stop::Killed).then_some(run.job));
             }
-            Happening::Started { run, .. } => {
-                match &mut self.lives[run.job.index()].start {
-                    start @ &mut Time::NEVER => *start = now,
-                    _ => *self.restarts.entry(run.job).or_default() += 1,
-                }
-                if let Some(hosts) = self.hosts.get_mut(run.job.index()) {
-                    *hosts = self.parts.len()..self.parts.len() + run.allocation.placement.parts.len();
-                    self.parts.extend_from_slice(&run.allocation.placement.parts);
-                }
-            }
+            Happening::Started { run, .. } => match &mut self.lives[run.job.index()].start {
+                start @ &mut Time::NEVER => *start = now,
+                _ => *self.restarts.entry(run.job).or_default() += 1,
+            },
             _ => {}
         }
     }

@@ -1,31 +1,54 @@
 //! Observers that turn what happened into a `Summary`.
 
+mod absences;
 mod digest;
+mod episodes;
 mod figures;
 mod gpu_hours;
+mod holdups;
 mod ledger;
 mod lives;
+mod meters;
+mod paces;
 mod shapes;
+mod slowdowns;
+mod starts;
+mod states;
+mod stretches;
 mod summary;
+mod timeline;
 mod waits;
 mod warnings;
 
 use digest::Digest;
+pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED, Place};
+pub use episodes::{Recurrence, State, States};
 pub use figures::Figures;
 pub use gpu_hours::{Down, GpuHours, Idle, Overhead, Slowed};
 use ledger::Ledger;
 pub(crate) use lives::Lives;
 pub use lives::Status;
+pub use meters::DomainFigures;
+use meters::Meters;
+use paces::Paces;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
+pub(crate) use slowdowns::Slowdown;
+use slowdowns::Slowdowns;
+pub(crate) use starts::{Reading, Readings, Starts};
+use states::Classifier;
 pub use summary::{JobCounts, Summary, Wait};
+pub(crate) use timeline::{Gauge, Timeline};
 use waits::Waits;
 pub(crate) use waits::{ByReason, ReasonLog};
 
+use crate::cluster::Facility;
 use crate::fit::Need;
+use crate::physics::{Drag, News, Physics};
 use crate::scheduler::Scene;
-use crate::sim::{Happening, Observer};
-use crate::units::Time;
+use crate::sim::{Happening, Observer, Stop};
+use crate::units::{Gpus, Time};
+use crate::workload::JobId;
 
 /// What to measure.
 pub(crate) struct Scope {
@@ -34,51 +57,100 @@ pub(crate) struct Scope {
     pub shapes: Vec<(String, Need)>,
 }
 
+/// Whose starts and episodes are kept.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    None,
+    /// With what slowed it.
+    Job(JobId),
+    /// With the timeline.
+    All,
+}
+
 pub(crate) struct Measures<'a> {
     scene: &'a Scene,
     warmup: Time,
+    detail: Detail,
     lives: Lives,
     waits: Waits,
-    ledger: Ledger,
+    paces: Paces<'a>,
+    ledger: Ledger<'a>,
     shapes: Shapes<'a>,
+    meters: Meters<'a>,
+    states: Classifier<'a>,
     digest: Digest<'a>,
+    starts: Starts,
+    slowdowns: Option<Slowdowns>,
+    timeline: Option<Timeline>,
+    /// How many jobs wait, and for how many GPUs. They are kept only for the timeline.
+    waiting: (u64, f64),
 }
 
-/// What happened to each job.
-pub(crate) struct JobLog {
+/// What happened, in as much detail as was asked for.
+pub(crate) struct Log {
     pub lives: Lives,
     pub reasons: ReasonLog,
+    pub episodes: EpisodeLog,
+    pub starts: Starts,
+    pub slowdowns: Vec<((Drag, Option<Facility>), Slowdown)>,
+    pub timeline: Option<Timeline>,
+}
+
+impl Detail {
+    #[inline]
+    fn covers(self, job: JobId) -> bool {
+        self == Self::All || self == Self::Job(job)
+    }
 }
 
 impl<'a> Measures<'a> {
-    /// Without `is_detailed`, the log keeps neither hosts nor each job's reasons.
-    pub fn new(scene: &'a Scene, scope: &'a Scope, is_detailed: bool) -> Self {
-        let jobs = scene.workload.jobs.len();
+    pub fn new(scene: &'a Scene, scope: &'a Scope, detail: Detail) -> Self {
+        let (jobs, warmup) = (scene.workload.jobs.len(), scope.warmup);
+        let shapes = Shapes::new(&scene.cluster, scope, scene.empty.has_exclusive());
         Self {
             scene,
-            warmup: scope.warmup,
-            lives: Lives::new(jobs, is_detailed),
-            waits: Waits::new(scope.warmup, if is_detailed { jobs } else { 0 }),
-            ledger: Ledger::new(scene, scope.warmup),
-            shapes: Shapes::new(&scene.cluster, scope, scene.empty.has_exclusive()),
+            warmup,
+            detail,
+            lives: Lives::new(jobs),
+            waits: Waits::new(warmup, if detail == Detail::None { 0 } else { jobs }),
+            paces: Paces::new(scene, warmup),
+            ledger: Ledger::new(scene, warmup),
+            timeline: (detail == Detail::All).then(|| Timeline::new(scene, shapes.shaped().count())),
+            shapes,
+            meters: Meters::new(scene, warmup),
+            states: Classifier::new(scene, warmup, detail),
             digest: Digest::new(&scene.workload),
+            starts: Starts::default(),
+            slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
+            waiting: (0, 0.0),
         }
     }
 
-    pub fn finish(self, end: Time, seed: u64, mut warnings: Vec<String>) -> (Summary, JobLog) {
-        let Self { scene, warmup, mut lives, waits, ledger, shapes, digest } = self;
+    pub fn finish(
+        mut self,
+        end: Time,
+        physics: Option<&Physics<'_>>,
+        seed: u64,
+        mut warnings: Vec<String>,
+    ) -> (Summary, Log) {
+        self.keep_details(end, &Happening::Passed { physics });
+        let Self { scene, warmup, mut lives, paces, meters, mut timeline, .. } = self;
+        timeline.iter_mut().for_each(|timeline| timeline.close_row(&meters, physics));
         lives.close(end);
-        let (by_reason, reasons) = waits.finish(end);
+        let (by_reason, reasons) = self.waits.finish(end);
         let (jobs, wait, completion, slowdown) = summary::of_jobs(&scene.workload, &lives, warmup, by_reason);
         warnings.extend(warnings::of_run(scene, &lives, warmup, &jobs));
-        let gpu_hours = ledger.finish(end);
+        let gpu_hours = self.ledger.finish(end, &paces);
+        let (states, recurring, episodes) = self.states.finish(&lives, &paces);
+        let (power, domains) = meters.finish(end, physics);
         let summary = Summary {
             format: summary::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             seed,
-            digest: digest.finish(),
+            digest: self.digest.finish(),
             end: end.seconds(),
             warnings,
+            assumptions: Vec::new(),
             jobs,
             wait,
             completion,
@@ -87,9 +159,73 @@ impl<'a> Measures<'a> {
             utilization: ratio(gpu_hours.allocated(), gpu_hours.installed),
             goodput: ratio(gpu_hours.productive, gpu_hours.installed),
             gpu_hours,
-            shapes: shapes.finish(end),
+            shapes: self.shapes.finish(end),
+            states,
+            recurring,
+            energy_kwh: power.map(|[energy, _]| energy),
+            peak_power: power.map(|[_, peak]| peak),
+            domains,
         };
-        (summary, JobLog { lives, reasons })
+        let slowdowns = self.slowdowns.map_or_else(Vec::new, |slowdowns| slowdowns.finish(end));
+        (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, timeline })
+    }
+
+    fn keep_details(&mut self, now: Time, happening: &Happening<'_>) {
+        self.slowdowns.iter_mut().for_each(|slowdowns| slowdowns.see(now, happening, &self.paces));
+        match *happening {
+            Happening::Started { run, occupancy, physics, .. } if self.detail.covers(run.job) => {
+                self.starts.add(run, occupancy, physics)
+            }
+            Happening::Stopped { run, stop: Stop::Evicted, .. } if run.start == now => {
+                self.starts.take_back(run.job)
+            }
+            Happening::Requeued { job, cause, place, .. } if self.detail == Detail::Job(job) => {
+                self.starts.evictions.push((now, cause, place))
+            }
+            _ => {}
+        }
+        let (scene, Some(timeline)) = (self.scene, &mut self.timeline) else { return };
+        let gpus = |job| scene.workload.gpus(scene.workload.job(job)).number();
+        let (jobs, asked) = self.waiting;
+        match *happening {
+            Happening::Queued { job, .. } | Happening::Requeued { job, .. } => {
+                self.waiting = (jobs + 1, asked + gpus(job))
+            }
+            Happening::Started { run, .. } => {
+                self.waiting = (jobs - 1, if jobs > 1 { asked - gpus(run.job) } else { 0.0 })
+            }
+            Happening::Stopped { id, run, stop: Stop::Evicted } => {
+                let gpus = run.allocation.charge.number();
+                let unslowed =
+                    gpus * ((now - run.start).millis() as f64 - self.paces.losses(id.index(), now).all);
+                let efficiency =
+                    scene.cluster.profiles[scene.profile(scene.workload.job(run.job))].efficiency;
+                timeline.lose(run.start, gpus, [efficiency, 1.0 - efficiency].map(|share| share * unslowed));
+            }
+            Happening::Physical(News::Drawing { supply, temperature: Some(temperature), .. }) => {
+                timeline.note(supply, temperature)
+            }
+            Happening::Passed { physics } if now > timeline.end => {
+                let (installed, allocated) =
+                    (Gpus::whole(scene.cluster.topology.installed()), self.ledger.allocated());
+                let [slowed, application] = self.paces.rates.map(|gpus| gpus.max(0.0));
+                let [installed, allocated, free] =
+                    [installed, allocated, installed - allocated].map(Gpus::number);
+                let gauges = [
+                    installed,
+                    allocated,
+                    slowed,
+                    application,
+                    0.0,
+                    jobs as f64,
+                    asked,
+                    free,
+                    self.meters.total,
+                ];
+                timeline.pass_to(now, gauges.into_iter().chain(self.shapes.shaped()), &self.meters, physics);
+            }
+            _ => {}
+        }
     }
 }
 
@@ -98,9 +234,15 @@ impl Observer for Measures<'_> {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         self.lives.see(now, happening);
         self.waits.see(now, happening);
-        self.ledger.see(now, happening);
+        self.paces.see(now, happening);
+        self.ledger.see(now, happening, &self.paces);
         self.shapes.see(now, happening);
+        self.meters.see(now, happening);
+        self.states.see(now, happening, &self.lives, &self.paces);
         self.digest.see(now, happening);
+        if self.detail != Detail::None {
+            self.keep_details(now, happening);
+        }
     }
 }
 

@@ -100,6 +100,11 @@ impl<'a> Shapes<'a> {
         figures.collect()
     }
 
+    /// For each shape, the GPUs in as many copies as fit now.
+    pub fn shaped(&self) -> impl Iterator<Item = f64> + Clone {
+        self.tallies.iter().map(|tally| tally.shaped.number())
+    }
+
     fn advance(&mut self, now: Time) {
         let lap = self.stopwatch.lap(now);
         self.time += lap;
@@ -123,7 +128,7 @@ impl<'a> Shapes<'a> {
             shape.stale.sort_unstable();
             shape.stale.dedup();
             for domain in shape.stale.drain(..) {
-                let copies = copies_in(own, shape.need, None, domain);
+                let copies = copies_in(own, shape.need, None, domain, None);
                 tally.shaped =
                     tally.shaped + copies - std::mem::replace(&mut shape.copies[domain.index()], copies);
             }

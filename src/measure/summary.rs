@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::{Figures, GpuHours, Lives, ShapeFigures, Status};
+use super::{DomainFigures, Figures, GpuHours, Lives, Recurrence, ShapeFigures, States, Status};
 use crate::fit::Reason;
 use crate::units::Time;
 use crate::workload::{Job, TenantId, Workload};
@@ -33,6 +33,8 @@ pub struct Summary {
     pub end: f64,
     /// Why its figures may mislead.
     pub warnings: Vec<String>,
+    /// The figures that it rests on which the scenario did not give, and which are not measurements of its cluster.
+    pub assumptions: Vec<String>,
     /// What became of the jobs.
     pub jobs: JobCounts,
     /// From submit to first start.
@@ -52,6 +54,17 @@ pub struct Summary {
     /// Fragmentation, for each shape.
     #[serde(serialize_with = "by_name")]
     pub shapes: Vec<ShapeFigures>,
+    /// How the jobs fared, weighted by their GPUs.
+    pub states: States,
+    /// Episodes by state, cause and place, the costliest first.
+    pub recurring: Vec<Recurrence>,
+    /// Of all nodes. It is `None` if the draw of some GPU model is not known.
+    pub energy_kwh: Option<f64>,
+    /// The same, in watts at the most.
+    pub peak_power: Option<f64>,
+    /// Of each power and cooling domain.
+    #[serde(serialize_with = "by_domain")]
+    pub domains: Vec<DomainFigures>,
 }
 
 /// `submitted` is the sum of the others.
@@ -87,6 +100,10 @@ pub struct Wait {
 
 fn by_name<S: Serializer>(shapes: &[ShapeFigures], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(shapes.iter().map(|shape| (&shape.name, shape)))
+}
+
+fn by_domain<S: Serializer>(domains: &[DomainFigures], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(domains.iter().map(|domain| (&domain.name, domain)))
 }
 
 /// The counts, the waits, the completion times and the slowdowns.

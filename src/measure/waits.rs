@@ -177,10 +177,10 @@ impl Observer for Waits {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Queued { job, class, ticket } => self.join(job, now, class, ticket.index(), now),
-            Happening::Requeued { job, class, ticket } => self.rejoin(job, class, ticket.index(), now),
-            Happening::Moved { ticket, class } => self.change_class(ticket.index(), class, now),
+            Happening::Requeued { job, class, ticket, .. } => self.rejoin(job, class, ticket.index(), now),
+            Happening::Moved { ticket, class, .. } => self.change_class(ticket.index(), class, now),
             Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
-            Happening::Blamed { class, reason } => {
+            Happening::Blamed { class, reason, .. } => {
                 let clocks = self.clocks_of(class, now);
                 clocks.totals[clocks.running as usize] += now - clocks.since;
                 (clocks.running, clocks.since) = (reason, now);

@@ -22,10 +22,10 @@ pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time, counts: &JobCou
             )
         }),
         doubtful_limits(scene, lives),
-        (lives.killed > 0).then(|| {
+        (!lives.killed.is_empty()).then(|| {
             format!(
                 "the time limit killed {}; they count as finished, and their GPU time as productive",
-                counted(lives.killed, "job")
+                counted(lives.killed.len(), "job")
             )
         }),
     ];

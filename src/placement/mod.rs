@@ -3,6 +3,7 @@
 mod best_fit;
 mod census;
 mod context;
+mod coolest;
 mod event;
 mod fgd;
 mod first_fit;
@@ -20,7 +21,7 @@ mod spread;
 
 pub use context::PolicyContext;
 pub use event::{Event, EventKind};
-pub use offer::Offer;
+pub use offer::{Headroom, Offer};
 pub(crate) use registry::{BUILT_IN, DEFAULT, Factory, built_in};
 
 use crate::cluster::Placement;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Policy;
 use crate::cluster::{Allocation, Cluster, DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
-use crate::fit::{Fit, Need, Pick, Room};
+use crate::fit::{Fit, Need, Pick, Room, Stages};
 use crate::units::Time;
 
 /// A job that fits, and a read-only view of the cluster.
@@ -20,6 +20,16 @@ pub struct Offer<'a> {
     pub(crate) waited: Time,
 }
 
+/// What one power or cooling domain has left, with every running job at its highest load.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Headroom {
+    /// A small number that is the domain's own, among all power and cooling domains.
+    pub domain: usize,
+    /// How much more its nodes could draw before it is full, as it is derated now. Below 0, it is bound to throttle.
+    pub watts: f64,
+}
+
 impl<'a> Offer<'a> {
     /// All that the policy's placement takes, or else what is wrong with it.
     #[inline(always)]
@@ -28,7 +38,26 @@ impl<'a> Offer<'a> {
         policy: &mut dyn Policy,
         serial: u64,
     ) -> Result<Option<Allocation>, &'static str> {
+        if self.fit.is_gated() {
+            return self.put_until_admitted(policy, serial);
+        }
         policy.place(self).map(|placement| self.fit.check(placement, serial)).transpose()
+    }
+
+    /// A policy's choices can use up the room that `pack` would have found. The job is known to fit, so it then goes
+    /// there.
+    #[inline(never)]
+    fn put_until_admitted(
+        &self,
+        policy: &mut dyn Policy,
+        serial: u64,
+    ) -> Result<Option<Allocation>, &'static str> {
+        let mut fault = None;
+        let answer = self.fit.admit(Stages::ALL, |fit| {
+            let placement = policy.place(&Offer { fit, ..*self })?;
+            fit.check(placement, serial).map_err(|found| fault = Some(found)).ok()
+        });
+        fault.map_or_else(|| Ok(answer.unwrap_or_else(|_| self.fit.packed(Stages::ALL, serial))), Err)
     }
 
     /// What the job asks for, with what [`Policy::tighten`] has added.
@@ -105,6 +134,32 @@ impl<'a> Offer<'a> {
     /// A node's GPUs that jobs have shares of, in the order in which they came into use.
     pub fn shared_gpus(&self, node: NodeId) -> &'a [SharedGpu] {
         self.fit.occupancy.open_on(node)
+    }
+
+    /// The watts that one GPU of the job would add on this node, at its highest load. It is 0 if the scenario has no
+    /// power or cooling domain.
+    pub fn draw(&self, node: NodeId) -> f64 {
+        self.cluster.plant.cell_of(node).range * self.fit.need.load()
+    }
+
+    /// Each of a node's power domains, smallest first.
+    pub fn power(&self, node: NodeId) -> impl Iterator<Item = Headroom> + use<'a> {
+        self.headrooms(node, false)
+    }
+
+    /// Each of a node's cooling domains, smallest first.
+    pub fn cooling(&self, node: NodeId) -> impl Iterator<Item = Headroom> + use<'a> {
+        self.headrooms(node, true)
+    }
+
+    fn headrooms(&self, node: NodeId, is_cooling: bool) -> impl Iterator<Item = Headroom> + use<'a> {
+        let (plant, budget) = (&self.cluster.plant, self.fit.occupancy.budget.as_deref());
+        let supplies = plant.cell_of(node).supplies.iter().map(|&supply| supply as usize);
+        supplies.filter(move |&supply| plant.supplies[supply].cooling.is_some() == is_cooling).filter_map(
+            move |domain| {
+                Some(Headroom { domain, watts: budget?.accounts[domain].headroom()[0] as f64 / 1e6 })
+            },
+        )
     }
 
     /// A node's free CPUs; infinite if it has no limit.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::best_fit::BestFit;
+use super::coolest::Coolest;
 use super::fgd::Fgd;
 use super::first_fit::FirstFit;
 use super::keep_shapes::KeepShapes;
@@ -88,6 +89,11 @@ pub(crate) const BUILT_IN: &[BuiltIn] = &[
         name: "keep-shapes",
         description: "Whatever costs least to the shapes that have been asked for so far",
         build: |context| Ok(Box::new(KeepShapes::new(context))),
+    },
+    BuiltIn {
+        name: "coolest",
+        description: "As few domains as pack takes, where the job's heat leaves the most cooling headroom",
+        build: |_| Ok(Box::new(Coolest)),
     },
 ];
 

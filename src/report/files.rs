@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::{jobs_csv, json};
+use super::{json, tables};
 use crate::error::{Error, Result};
 use crate::study::Recording;
 
@@ -21,7 +21,10 @@ impl OutputFolder {
     /// All files are complete before the first replaces an old one.
     pub fn write(&self, recording: &Recording) -> Result<()> {
         let drafts = [
-            ("jobs.csv", draft(&self.0, |file| jobs_csv::write(recording, file))),
+            ("jobs.csv", draft(&self.0, |file| tables::jobs(recording, file))),
+            ("episodes.csv", draft(&self.0, |file| tables::episodes(recording, file))),
+            ("placements.csv", draft(&self.0, |file| tables::placements(recording, file))),
+            ("timeline.csv", draft(&self.0, |file| tables::timeline(recording, file))),
             ("summary.json", draft(&self.0, |file| file.write_all(json(recording.summary()).as_bytes()))),
         ];
         let failed = |name, cause| Error::file("write", &self.0.join(name), cause);

@@ -1,11 +1,13 @@
 //! Results as text: for the terminal, and in files.
 
 pub(crate) mod capacity;
+mod cells;
 mod files;
 pub(crate) mod inventory;
-mod jobs_csv;
 mod phrases;
 pub(crate) mod run;
+pub(crate) mod story;
+mod tables;
 
 pub(crate) use files::{OutputFolder, write_new};
 use serde::Serialize;

@@ -41,6 +41,38 @@ pub(super) fn obstacle(reason: Reason) -> &'static str {
     }
 }
 
+/// What a job was doing in the time that a cause of slowing took.
+pub(super) fn hindrance(cause: &str) -> &'static str {
+    match cause {
+        "power" => "held at a power limit",
+        "cooling" => "held at a cooling limit",
+        "network" => "waiting for the network",
+        "storage" => "waiting for storage",
+        _ => "waiting for a turn on a time-sliced GPU",
+    }
+}
+
+/// Breaks a line between words. The later lines of an indented one are indented further.
+pub(super) fn wrapped(line: &str) -> String {
+    const WIDTH: usize = 100;
+    let words = line.trim_start();
+    let indent = line.len() - words.len();
+    let (mut text, mut column) = (" ".repeat(indent), indent);
+    for (index, word) in words.split(' ').enumerate() {
+        let length = word.chars().count();
+        if index > 0 && column + 1 + length > WIDTH {
+            text.extend(std::iter::once('\n').chain(std::iter::repeat_n(' ', 2 * indent)));
+            column = 2 * indent;
+        } else if index > 0 {
+            text.push(' ');
+            column += 1;
+        }
+        text += word;
+        column += length;
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,10 +1,11 @@
 //! The summary of a run on one screen, answer first.
 
-use super::phrases::{amount, length, obstacle, percent};
+use super::phrases::{amount, hindrance, length, obstacle, percent, wrapped};
 use crate::fit::Reason;
-use crate::measure::{Figures, Summary, ratio};
+use crate::measure::{Figures, State, Summary, ratio};
+use crate::physics::Drag;
 use crate::study::Setup;
-use crate::units::Time;
+use crate::units::{Power, Time};
 use crate::wording::{counted, grouped, listed, printable};
 
 /// How many sizes go on one line.
@@ -12,9 +13,18 @@ const SIZES: usize = 9;
 /// How many shapes and tenants are shown. `summary.json` has them all.
 const SHAPES: usize = 4;
 const TENANTS: usize = 3;
+/// How many kinds of episode.
+const RECURRENCES: usize = 3;
 
 pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
-    let sections = [ledger(summary, setup), waits(summary), sizes(summary), shapes(summary, setup)];
+    let sections = [
+        ledger(summary, setup),
+        waits(summary),
+        sizes(summary),
+        shapes(summary, setup),
+        troubles(summary),
+        plant(summary, setup),
+    ];
     let sections: Vec<_> =
         sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
     sections.join("\n\n") + "\n"
@@ -42,9 +52,18 @@ fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
         Reason::Reserved => (hours, "idle: held by a reservation, or kept clear for one".to_owned()),
         _ => (hours, format!("idle while a job waited: {}", obstacle(reason))),
     });
-    let entries = idle.chain([
+    let slowed = hours.slowed;
+    let slowed = Drag::ALL.into_iter().zip([
+        slowed.power,
+        slowed.cooling,
+        slowed.network,
+        slowed.storage,
+        slowed.sharing,
+    ]);
+    let slowed = slowed.map(|(drag, hours)| (hours, format!("slowed: {}", hindrance(drag.name()))));
+    let entries = idle.chain(slowed).chain([
         (hours.idle.no_demand, "idle: no job was waiting".to_owned()),
-        (hours.slowed.sharing, "slowed: waiting for a turn on a time-sliced GPU".to_owned()),
+        (hours.application, "allocated, but not used well by the application itself".to_owned()),
         (hours.overhead.lost, "lost: the work of jobs that were evicted".to_owned()),
     ]);
     std::iter::once(answer).chain(shares(entries.collect(), hours.installed)).collect()
@@ -125,4 +144,64 @@ fn shapes(summary: &Summary, setup: &Setup) -> Vec<String> {
         .chain(rows)
         .chain(rest)
         .collect()
+}
+
+/// Waits have a section of their own.
+fn troubles(summary: &Summary) -> Vec<String> {
+    let troubles: Vec<_> =
+        summary.recurring.iter().filter(|it| it.state != State::Constrained).take(RECURRENCES).collect();
+    let states = summary.states;
+    let shares = [states.usable, states.degraded, states.constrained, states.unavailable].map(percent);
+    let [usable, degraded, constrained, unavailable] = shares;
+    let opening = (!troubles.is_empty() && summary.jobs.submitted > 0).then(|| {
+        format!("Of the GPU time asked for, {usable} was usable, {degraded} degraded, {constrained} constrained and {unavailable} unavailable.")
+    });
+    let rows = troubles.iter().map(|it| {
+        let place = it.place.as_deref().map(|place| format!(" in {}", printable(place))).unwrap_or_default();
+        let hours = amount(if it.gpu_hours < 10.0 {
+            (it.gpu_hours * 100.0).round() / 100.0
+        } else {
+            it.gpu_hours.round()
+        });
+        let (state, episodes) = (it.state.name(), counted(it.count, "episode"));
+        format!(
+            "{hours:>8}  GPU-hours {state} by {}{place}: {episodes}, up to {} long",
+            it.cause,
+            length(it.longest)
+        )
+    });
+    opening.map(|line| wrapped(&line)).into_iter().chain(rows).collect()
+}
+
+/// Where no supply limits the draw, what is assumed of it bears on nothing that is printed here.
+fn plant(summary: &Summary, setup: &Setup) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if let Some((energy, peak)) =
+        summary.energy_kwh.zip(summary.peak_power).filter(|_| !summary.domains.is_empty())
+    {
+        sentences.push(format!(
+            "The nodes used {}h, and drew {} at most.",
+            Power(energy * 1000.0),
+            Power(peak)
+        ));
+    }
+    let throttled: Vec<_> = summary.domains.iter().filter(|domain| domain.throttled > 0.0).collect();
+    match throttled.iter().rev().max_by(|a, b| a.throttled.total_cmp(&b.throttled)) {
+        Some(worst) => {
+            let others = (throttled.len() > 1)
+                .then(|| format!(", and in {} for no longer", counted(throttled.len() - 1, "other domain")));
+            sentences.push(format!(
+                "GPUs were throttled in {} for {}{}.",
+                worst.name,
+                length(worst.throttled),
+                others.unwrap_or_default()
+            ))
+        }
+        None => sentences.extend((!summary.domains.is_empty()).then(|| "No domain throttled.".to_owned())),
+    }
+    let assumed =
+        if summary.domains.is_empty() { &setup.assumptions.of_profiles } else { &summary.assumptions };
+    let assumed = (!assumed.is_empty()).then(|| format!("Assumed, not measured: {}.", assumed.join("; ")));
+    let lines = (!sentences.is_empty()).then(|| sentences.join(" ")).into_iter().chain(assumed);
+    lines.map(|line| wrapped(&printable(&line))).collect()
 }

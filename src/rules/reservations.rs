@@ -4,7 +4,7 @@ use super::tenants::{Tenants, unknown};
 use crate::cluster::{Cluster, Fence, NodeSet};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Document, ReservationTable};
+use crate::scenario::{Document, Protection, ReservationTable};
 use crate::units::Time;
 use crate::wording::quoted;
 use crate::workload::{TenantId, Workload};
@@ -15,6 +15,7 @@ pub(crate) struct Reservation {
     pub start: Time,
     /// `Time::NEVER` for one that lasts.
     pub end: Time,
+    pub protects: Vec<Protection>,
 }
 
 pub(crate) struct Reservations {
@@ -89,8 +90,13 @@ impl Reservations {
             .peekable();
         barring.peek()?;
         let mut fence = Fence::default();
-        for Reservation { nodes, .. } in barring {
-            nodes.words().for_each(|word| fence.bar(word, nodes.word(word)));
+        for Reservation { nodes, protects, .. } in barring {
+            for word in nodes.words() {
+                fence.bar(word, nodes.word(word));
+                protects
+                    .iter()
+                    .for_each(|&kind| fence.protect(kind == Protection::Cooling, word, nodes.word(word)));
+            }
         }
         Some(fence)
     }
@@ -120,6 +126,7 @@ fn read(
     Ok(Reservation {
         tenant: workload.tenant_id(&table.tenant.0),
         nodes,
+        protects: table.protect.clone(),
         start,
         end: table.length.map_or(Time::NEVER, |length| start + length),
     })

@@ -37,6 +37,7 @@ job_keys! {
     TimeLimit "time_limit" "The run time that the scheduler is told",
     Tenant "tenant" "Who it belongs to",
     Priority "priority" "Higher goes first; default 0",
+    Profile "profile" "What it draws, sends and reads: a [profiles] table, or a built-in profile",
     Gpus "gpus" "GPUs in total; default 1. Below 1 it is a share of one GPU, and 0 is a CPU job",
     Nodes "nodes" "Spread it over exactly this many nodes",
     GpusPerTask "gpus_per_task" "Split it into tasks of this many GPUs, any number to a node",
@@ -46,6 +47,7 @@ job_keys! {
     GpuMemory "gpu_memory" "The least memory of each of its GPUs, as in \"80GB\"",
     Mig "mig" "A MIG profile, as in \"3g.40gb\"",
     Needs "needs" "Labels that its nodes must have, as in \"driver=570,nic=cx7\"",
+    Dataset "dataset" "A dataset that its nodes must reach",
     On "on" "Only nodes of this place, as in \"gb[1-4],rack3\"",
     Partition "partition" "Only nodes of this partition, in whose queue it waits",
     Within "within" "A network level: all its nodes lie in one domain of it",
@@ -83,7 +85,19 @@ impl JobKey {
         use JobKey::*;
         matches!(
             self,
-            Tenant | Gpu | Mig | Needs | On | Partition | Within | Prefer | Span | SegmentWithin | Exclusive
+            Tenant
+                | Profile
+                | Dataset
+                | Gpu
+                | Mig
+                | Needs
+                | On
+                | Partition
+                | Within
+                | Prefer
+                | Span
+                | SegmentWithin
+                | Exclusive
         )
     }
 }
@@ -128,6 +142,8 @@ impl JobKeys {
             JobKey::Gpus => request.gpus = Some(text.parse()?),
             JobKey::GpusPerTask => request.gpus_per_task = Some(parse_nodes(text)?),
             JobKey::GpuMemory => request.gpu_memory = Some(text.parse()?),
+            JobKey::Profile => request.profile = Some(text.into()),
+            JobKey::Dataset => request.dataset = Some(text.into()),
             JobKey::Mig => request.mig = Some(text.into()),
             JobKey::Partition => request.partition = Some(text.into()),
             JobKey::Span => request.span = Some(parse_span(text)?),

@@ -5,9 +5,13 @@ use toml::{Table, Value};
 use super::layer::Layer;
 
 /// Two ways of saying the same thing in one table. A layer that uses one drops the other from those before it.
-const RIVALS: [(&str, [&str; 2]); 5] = [
+const RIVALS: [(&str, [&str; 2]); 9] = [
     ("nodes", ["count", "names"]),
     ("network", ["size", "domains"]),
+    ("power", ["size", "domains"]),
+    ("cooling", ["size", "domains"]),
+    ("storage", ["size", "domains"]),
+    ("profiles", ["load", "phases"]),
     ("site", ["size", "domains"]),
     ("partition", ["size", "domains"]),
     ("duration", ["exponential", "median"]),
@@ -19,6 +23,11 @@ pub(super) fn merged(layers: &[Layer]) -> Table {
         merge(&mut merged, &layer.table, &mut Vec::new(), layer.key.len());
     }
     merged
+}
+
+/// As a file overrides the one that it extends.
+pub(crate) fn merge_tables(base: &mut Table, over: &Table) {
+    merge(base, over, &mut Vec::new(), 0);
 }
 
 /// `key_length` is that of an override's dotted key, and 0 for a file.

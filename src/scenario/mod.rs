@@ -1,8 +1,11 @@
 //! What the user wrote: files, `extends` and overrides, and the typed tables that they merge into.
 
+mod domains;
+mod events;
 mod job_keys;
 mod layer;
 mod merge;
+mod profiles;
 mod request;
 mod rules;
 mod tables;
@@ -11,13 +14,17 @@ mod values;
 
 use std::path::Path;
 
+pub(crate) use domains::*;
+pub(crate) use events::*;
 pub(crate) use job_keys::{JobKey, JobKeys};
 use layer::Layer;
+pub(crate) use merge::merge_tables;
+pub(crate) use profiles::*;
 pub(crate) use request::Request;
 pub(crate) use rules::*;
 pub(crate) use tables::*;
 pub(crate) use unknown::{explain, is_unsupported_job_key};
-pub(crate) use values::{Amount, Count, Factor, Length, Sizes, Text, Until};
+pub(crate) use values::{Amount, Celsius, Count, Factor, Length, Sensitivity, Share, Sizes, Text, Until};
 
 use crate::error::{Error, Result};
 

@@ -32,6 +32,8 @@ request! {
     gpu_memory: Bytes,
     mig: Arc<str>,
     needs: Arc<str>,
+    dataset: Arc<str>,
+    profile: Arc<str>,
     on: Arc<str>,
     partition: Arc<str>,
     within: Arc<str>,

@@ -10,7 +10,7 @@ use crate::units::Time;
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct SchedulerTable {
     /// The policy that chooses nodes; default "pack". `rackwise policies` lists them.
-    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-tree", "slurm-block", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes"]))]
+    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-tree", "slurm-block", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes", "coolest"]))]
     pub placement: Option<Text>,
     /// The placement policy's own settings.
     #[serde(default)]
@@ -36,6 +36,32 @@ pub(crate) struct SchedulerTable {
     pub preemption: Option<bool>,
     /// What happens to a job at its time limit; default "allow".
     pub overrun: Option<Overrun>,
+    /// Whether a job starts only where its highest draw fits; default "ignore".
+    pub power: Option<PowerRule>,
+    /// Whether a job starts only where its heat can be removed; default "ignore".
+    pub cooling: Option<CoolingRule>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum PowerRule {
+    /// Jobs start, and are throttled if need be.
+    #[default]
+    Ignore,
+    /// Only if each domain stays within its limit, with every job at its highest load.
+    Admit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum CoolingRule {
+    /// Jobs start, and are throttled if need be.
+    #[default]
+    Ignore,
+    /// Only while each domain is at least 2 degrees below its maximum.
+    Measured,
+    /// Only if each domain stays within its capacity, with every job at its highest load.
+    Predicted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -116,4 +142,16 @@ pub(crate) struct ReservationTable {
     /// How long it lasts; default: for ever.
     #[serde(rename = "for")]
     pub length: Option<Time>,
+    /// What else is held for its free GPUs.
+    #[serde(default)]
+    pub protect: Vec<Protection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Protection {
+    /// The power to run them at TDP.
+    Power,
+    /// The cooling to run them at TDP.
+    Cooling,
 }

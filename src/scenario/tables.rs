@@ -7,7 +7,10 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, StorageTable};
+use super::events::EventTable;
 use super::job_keys::JobKey;
+use super::profiles::ProfileTable;
 use super::rules::{ReservationTable, SchedulerTable, TenantTable};
 use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, TimeOfDay, Until};
 use crate::units::{Bytes, Cpus, Frequency, Power, Time};
@@ -37,7 +40,23 @@ pub(crate) struct Document {
     pub nodes: IndexMap<String, NodeTable>,
     /// Network levels, such as NVLink racks and InfiniBand leaves. They must nest.
     #[serde(default)]
-    pub network: IndexMap<String, DomainTable>,
+    pub network: IndexMap<String, NetworkTable>,
+    /// Power domains, such as racks, PDUs and halls. They may nest or overlap.
+    #[serde(default)]
+    pub power: IndexMap<String, PowerTable>,
+    /// Cooling domains, such as CDU loops and air zones. They may nest or overlap.
+    #[serde(default)]
+    pub cooling: IndexMap<String, CoolingTable>,
+    /// Stores. The nodes of one are those that can reach it.
+    #[serde(default)]
+    pub storage: IndexMap<String, StorageTable>,
+    /// What happens to the infrastructure, and when.
+    #[serde(default)]
+    pub events: IndexMap<String, EventTable>,
+    /// What jobs draw, send and read. These add to the built-in profiles, or change them.
+    #[serde(default)]
+    #[schemars(with = "IndexMap<String, ProfileTable>")]
+    pub profiles: IndexMap<String, toml::Table>,
     /// Sites. A job stays inside one.
     #[serde(default)]
     pub site: IndexMap<String, DomainTable>,
@@ -101,6 +120,8 @@ pub(crate) struct NodeTable {
     pub cpus: Option<Cpus>,
     /// Memory of each node; default: no limit.
     pub memory: Option<Bytes>,
+    /// What each node draws besides its GPUs; default: the catalogue's figure for each GPU, or else nothing.
+    pub base_power: Option<Power>,
     /// What jobs can ask for with needs.
     #[serde(default)]
     pub labels: IndexMap<String, Text>,
@@ -122,17 +143,6 @@ pub(crate) enum SharingMode {
     TimeSlice,
     /// Each takes a position of its MIG profile.
     Mig,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct DomainTable {
-    /// The place that this table covers; default: all nodes.
-    pub nodes: Option<Text>,
-    /// Cuts those nodes, in order, into domains NAME1, NAME2, … of this many.
-    pub size: Option<Count>,
-    /// Lists the domains instead, each with its place.
-    pub domains: Option<IndexMap<String, Text>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -3,18 +3,20 @@
 use crate::error::Error;
 use crate::wording::{quoted, suggestion};
 
-const UNSUPPORTED_JOB_KEYS: &str = "dataset profile grow_after grow_by recorded_wait";
+const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by recorded_wait";
 
 /// Names that the format reserves, by the top-level table that they appear in.
 fn unsupported(table: &str) -> &'static str {
     match table {
-        "" => "power cooling storage profiles services contracts events failures failover checks",
-        "nodes" => "base_power installed qualified retired price",
-        "network" => "bandwidth uplink",
+        "" => "services contracts failures failover checks",
+        "nodes" => "installed qualified retired price",
+        "power" | "cooling" => "units spare",
+        "profiles" => "checkpoint restart on_failure",
+        "events" => "outage maintenance units notice batch",
         "site" => "transfer",
         "workload" => "resample",
-        "scheduler" | "policies" => "power cooling relocate",
-        "reservations" => "gpus within protect",
+        "scheduler" | "policies" => "relocate",
+        "reservations" => "gpus within",
         _ => "",
     }
 }

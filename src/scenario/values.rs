@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::unknown::unknown;
 use crate::error::{Error, Result};
-use crate::units::{Bytes, Cpus, Frequency, Gpus, Power, Time, parse_number, parse_whole};
+use crate::units::{Bytes, Cpus, Frequency, Gpus, Power, Rate, Time, parse_number, parse_whole};
 use crate::wording::quoted;
 
 /// A whole number that is not negative.
@@ -27,6 +27,18 @@ pub(crate) struct Factor(pub f64);
 /// A number from 0 to 1.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share(pub f64);
+
+/// A temperature.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Celsius(pub f64);
+
+/// From a share of the wanted power to a share of the full speed.
+#[derive(Clone, Debug)]
+pub(crate) enum Sensitivity {
+    Exponent(f64),
+    /// In rising order.
+    Points(Vec<(f64, f64)>),
+}
 
 /// Text, which may be written as a whole number or a boolean.
 #[derive(Clone, Debug)]
@@ -166,6 +178,42 @@ fn read_distribution(table: &Table) -> Result<Length> {
     }
 }
 
+fn read_celsius(value: &Value) -> Result<Celsius> {
+    let text = scalar(value)?;
+    let degrees = text.trim().trim_end_matches(['C', '°', ' ']).parse().ok();
+    degrees.filter(|degrees| (-273.15..=1000.0).contains(degrees)).map(Celsius).ok_or_else(|| {
+        Error::new(format!("{} is not a temperature", quoted(&text))).help("write degrees Celsius, as in 45")
+    })
+}
+
+fn read_sensitivity(value: &Value) -> Result<Sensitivity> {
+    let Value::Array(written) = value else {
+        return parse_number(&scalar(value)?).map(Sensitivity::Exponent);
+    };
+    let form = "write [share of the draw above idle, speed] pairs, as in [[0.4, 0.6], [0.8, 0.95]]";
+    let point = |point: &Value| match point.as_array().map(Vec::as_slice) {
+        Some([share, speed]) => {
+            let [share, speed] = [share, speed].map(|it| number_where(it, |x| x <= 1.0, "from 0 to 1"));
+            Ok((share?, speed?))
+        }
+        _ => Err(Error::new(format!("{} is not a pair of numbers", quoted(&point.to_string())))),
+    };
+    let mut points =
+        written.iter().map(point).collect::<Result<Vec<_>>>().map_err(|error| error.help(form))?;
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    match points.last() {
+        None => Err(Error::new("there are no points").help(form)),
+        Some(&(1.0, speed)) if speed < 1.0 => {
+            Err(Error::new(format!("at full power the speed is 1, not {speed}"))
+                .help("divide each speed by the one that was measured with no cap"))
+        }
+        _ if points.windows(2).any(|pair| pair[0].0 == pair[1].0 || pair[0].1 > pair[1].1) => {
+            Err(Error::new("each share must come once, and more power may not be slower").help(form))
+        }
+        _ => Ok(Sensitivity::Points(points)),
+    }
+}
+
 fn read_length(value: &Value) -> Result<Length> {
     value.as_table().map_or_else(|| parsed(value).map(Length::Fixed), read_distribution)
 }
@@ -201,6 +249,9 @@ value_type! {
     Bytes, parsed, { "type": "string", "examples": ["80GB", "512GiB"] };
     Cpus, parsed, { "type": "number", "minimum": 0 };
     Power, parsed, { "type": "string", "examples": ["700W"] };
+    Rate, parsed, { "type": "string", "examples": ["400Gb/s", "50GB/s"] };
+    Celsius, read_celsius, { "type": ["number", "string"] };
+    Sensitivity, read_sensitivity, { "type": ["number", "array"], "items": { "type": "array", "items": { "type": "number" } } };
     Frequency, parsed, { "type": "string", "examples": ["12/h"] };
     Count, |value| parse_whole(&scalar(value)?).map(Count), { "type": "integer", "minimum": 0 };
     Amount, |value| Gpus::parse_amount(&scalar(value)?).map(Amount), { "type": "number", "minimum": 0 };

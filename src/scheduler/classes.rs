@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use super::queue::{Class, Kind, Prospect, Waiter};
 use super::verdicts::Verdict;
-use super::{ClassId, Scheduler, Ticket};
-use crate::fit::Fit;
+use super::{ClassId, Floor, Scheduler, Ticket};
+use crate::fit::{Fit, Stages};
 use crate::rules::Rules;
 use crate::scenario::Order;
 use crate::units::Time;
@@ -25,9 +25,9 @@ pub(super) type Dues = BinaryHeap<Reverse<(Time, JobId, Ticket)>>;
 
 impl Scheduler<'_> {
     /// An evicted job comes back to the place that it had.
-    pub fn submit(&mut self, id: JobId) -> (ClassId, Ticket) {
+    pub fn submit(&mut self, floor: &Floor<'_>, id: JobId) -> (ClassId, Ticket) {
         let job = self.scene.workload.job(id);
-        let Waiter { class, ticket, .. } = self.enter(id, true);
+        let Waiter { class, ticket, .. } = self.enter(floor, id, true);
         if self.scene.has_timers {
             let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
             self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
@@ -42,7 +42,7 @@ impl Scheduler<'_> {
         self.reaching.extend(due.map(|due| Reverse((due, id, ticket))));
     }
 
-    fn enter(&mut self, id: JobId, may_park: bool) -> Waiter {
+    fn enter(&mut self, floor: &Floor<'_>, id: JobId, may_park: bool) -> Waiter {
         let job = self.scene.workload.job(id);
         let mut kind = self.kind(job);
         let has_jobs = |class| self.queue[class].first().is_some();
@@ -51,7 +51,11 @@ impl Scheduler<'_> {
             kind = Kind { need: lightest, is_parked: lightest != kind.need, ..kind };
             self.has_parked |= kind.is_parked;
         }
-        let class = self.queue.find(kind).unwrap_or_else(|| self.add_class(kind));
+        let class = self
+            .queue
+            .find(kind)
+            .unwrap_or_else(|| self.queue.add_class(Class::new(kind, &self.scene.needs[kind.need])));
+        self.review_prospect(floor, class);
         if self.queue[class].first().is_none() && self.is_timed() {
             self.refresh(class);
         }
@@ -70,24 +74,16 @@ impl Scheduler<'_> {
         }
     }
 
-    fn add_class(&mut self, kind: Kind) -> ClassId {
-        let Rules { tenants, reservations } = &*self.scene.rules;
-        let need = &self.scene.needs[kind.need];
-        let fits_for_good = |reach| {
-            let lasting = reservations.fence(tenants, kind.tenant, reach, Time::LIMIT + Time::LIMIT);
-            Fit::new(&self.scene.empty, need).fenced(lasting.as_ref()).has_room()
-        };
-        let prospect = match fits_for_good(reservations.all.len()) {
-            true => Prospect::Sure,
-            false if fits_for_good(kind.reach as usize) => Prospect::Doubtful,
-            false => Prospect::None,
-        };
-        self.queue.add_class(Class::new(kind, need, prospect))
+    #[inline]
+    pub(super) fn review_prospect(&mut self, floor: &Floor<'_>, id: ClassId) {
+        if self.queue[id].prospect.1 != self.era {
+            self.queue[id].prospect = (prospect(floor, self.queue[id].kind), self.era);
+        }
     }
 
     #[inline]
     fn refresh(&mut self, id: ClassId) {
-        let (Rules { tenants, reservations }, class) = (&*self.scene.rules, &mut self.queue[id]);
+        let (Rules { tenants, reservations, .. }, class) = (&*self.scene.rules, &mut self.queue[id]);
         let kind = class.kind;
         if class.fence_until <= self.now {
             class.fence =
@@ -101,27 +97,27 @@ impl Scheduler<'_> {
         }
     }
 
-    pub(super) fn refresh_classes(&mut self) {
+    pub(super) fn refresh_classes(&mut self, floor: &Floor<'_>) {
         (0..self.queue.active().len()).for_each(|index| self.refresh(self.queue.active()[index]));
         while let Some((job, ticket)) = pop_due(&mut self.relaxing, self.now) {
-            self.reclassify(job, ticket);
+            self.reclassify(floor, job, ticket);
         }
         while let Some((job, ticket)) = pop_due(&mut self.reaching, self.now) {
-            if self.reclassify(job, ticket) {
+            if self.reclassify(floor, job, ticket) {
                 self.await_reach(job, ticket);
             }
         }
     }
 
     /// Returns whether the job still waits.
-    fn reclassify(&mut self, job: JobId, ticket: Ticket) -> bool {
-        self.queue.holder(ticket, job).map(|waiter| self.reenter(waiter, true)).is_some()
+    fn reclassify(&mut self, floor: &Floor<'_>, job: JobId, ticket: Ticket) -> bool {
+        self.queue.holder(ticket, job).map(|waiter| self.reenter(floor, waiter, true)).is_some()
     }
 
-    fn reenter(&mut self, waiter: Waiter, may_park: bool) -> Waiter {
+    fn reenter(&mut self, floor: &Floor<'_>, waiter: Waiter, may_park: bool) -> Waiter {
         self.queue.remove(waiter);
-        let moved = self.enter(waiter.job(), may_park);
-        self.moves.push((moved.ticket, moved.class));
+        let moved = self.enter(floor, waiter.job(), may_park);
+        self.moves.push((moved.job(), moved.ticket, moved.class));
         self.declined
             .iter_mut()
             .filter(|entry| entry.1 == moved.ticket)
@@ -140,11 +136,11 @@ impl Scheduler<'_> {
     }
 
     /// The same job, in the class of its own need.
-    pub(super) fn unpark(&mut self, waiter: Waiter) -> Waiter {
-        if self.queue[waiter.class].kind.is_parked { self.reenter(waiter, false) } else { waiter }
+    pub(super) fn unpark(&mut self, floor: &Floor<'_>, waiter: Waiter) -> Waiter {
+        if self.queue[waiter.class].kind.is_parked { self.reenter(floor, waiter, false) } else { waiter }
     }
 
-    pub fn unpark_while_there_is_room(&mut self) {
+    pub fn unpark_while_there_is_room(&mut self, floor: &Floor<'_>) {
         while self.has_parked && !self.is_crowded() {
             let parked = self
                 .queue
@@ -153,7 +149,7 @@ impl Scheduler<'_> {
                 .map(|&class| &self.queue[class])
                 .filter(|class| class.kind.is_parked);
             let Some(first) = parked.filter_map(Class::first).min() else { return };
-            self.unpark(first);
+            self.unpark(floor, first);
         }
     }
 
@@ -164,6 +160,21 @@ impl Scheduler<'_> {
 
     fn is_crowded(&self) -> bool {
         self.queue.active().len() >= MANY_CLASSES.max(self.scene.discipline.depth as usize)
+    }
+}
+
+fn prospect(floor: &Floor<'_>, kind: Kind) -> Prospect {
+    let Rules { tenants, reservations, .. } = &*floor.scene.rules;
+    let fits_for_good = |reach| {
+        let lasting = reservations.fence(tenants, kind.tenant, reach, Time::LIMIT + Time::LIMIT);
+        Fit::new(&floor.vacant, &floor.scene.needs[kind.need])
+            .fenced(lasting.as_ref())
+            .passes(Stages::PROMISED)
+    };
+    match fits_for_good(reservations.all.len()) {
+        true => Prospect::Sure,
+        false if fits_for_good(kind.reach as usize) => Prospect::Doubtful,
+        false => Prospect::None,
     }
 }
 

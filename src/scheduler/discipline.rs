@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Backfill, Count, Order, Overrun, SchedulerTable, Weights};
+use crate::scenario::{Backfill, CoolingRule, Count, Order, Overrun, PowerRule, SchedulerTable, Weights};
 use crate::units::Time;
 
 const WEEK: Time = Time::from_millis(7 * Time::DAY.millis());
@@ -17,6 +17,8 @@ pub(crate) struct Discipline {
     pub interval: Time,
     pub preempts: bool,
     pub kills: bool,
+    pub power: PowerRule,
+    pub cooling: CoolingRule,
 }
 
 /// The weights of `multifactor`.
@@ -41,6 +43,8 @@ impl Discipline {
             interval: table.interval.unwrap_or_default(),
             preempts: table.preemption.unwrap_or(false),
             kills: table.overrun == Some(Overrun::Kill),
+            power: table.power.unwrap_or_default(),
+            cooling: table.cooling.unwrap_or_default(),
         };
         match (discipline.depth, discipline.factors.max_age) {
             (0, _) => Err(Error::new("this must be at least 1").under(&["depth"])),

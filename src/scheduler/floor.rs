@@ -1,5 +1,6 @@
 //! The running jobs and what they leave free, with counters that tell a cached answer when it is stale.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -18,6 +19,10 @@ const RECENT: usize = 32;
 pub(crate) struct RunId(pub(super) u32);
 
 impl RunId {
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -40,6 +45,8 @@ type EvictionKey = (i32, Reverse<Time>, Reverse<u32>, RunId);
 pub(crate) struct Floor<'a> {
     pub scene: &'a Scene,
     pub occupancy: Occupancy,
+    /// The cluster as it is now, but with no job on it.
+    pub(super) vacant: Cow<'a, Occupancy>,
     /// In the whole cluster.
     pub(super) free: Gpus,
     usage: Usage,
@@ -48,7 +55,7 @@ pub(crate) struct Floor<'a> {
     is_present: Vec<bool>,
     /// Kept only with preemption.
     by_eviction: BTreeSet<EvictionKey>,
-    /// How many jobs have started, or been thought away.
+    /// How many jobs have started or been thought away, and how often admission has changed its mind.
     pub(super) taken: u64,
     /// How many parts of placements have been freed.
     pub(super) freed: u64,
@@ -61,6 +68,7 @@ impl<'a> Floor<'a> {
         Self {
             scene,
             occupancy: scene.empty.clone(),
+            vacant: Cow::Borrowed(&scene.empty),
             free: scene.empty.amount_total(),
             usage: Usage::new(&scene.rules.tenants),
             runs: Slab::default(),
@@ -110,11 +118,38 @@ impl<'a> Floor<'a> {
         self.free = self.occupancy.amount_total();
     }
 
+    pub fn derate(&mut self, supply: usize, to: f64) {
+        for occupancy in [&mut self.occupancy, self.vacant.to_mut()] {
+            occupancy.budget.iter_mut().for_each(|budget| budget.derate(supply, to));
+        }
+        self.taken += 1;
+    }
+
+    pub fn set_warm(&mut self, supply: usize, is_warm: bool) {
+        self.occupancy.budget.iter_mut().for_each(|budget| budget.accounts[supply].is_warm = is_warm);
+        self.taken += 1;
+    }
+
+    /// Whether it could not carry its jobs even at the lowest cap.
+    pub fn is_overloaded(&self, supply: usize) -> bool {
+        self.occupancy.budget.as_ref().is_some_and(|budget| budget.accounts[supply].headroom()[1] < 0)
+    }
+
+    /// The runs that have GPUs in a supply, in eviction order.
+    pub fn drawing_on(&self, supply: usize) -> Vec<RunId> {
+        let nodes = &self.scene.cluster.plant.supplies[supply].nodes;
+        let is_inside = |part: &Part| part.gpus > 0 && part.mask & nodes.word(part.word as usize) != 0;
+        let inside = self.running().filter(|(_, run)| run.allocation.placement.parts.iter().any(is_inside));
+        let mut runs: Vec<_> = inside.map(|(id, _)| id).collect();
+        runs.sort_by_key(|&id| self.eviction_key(id));
+        runs
+    }
+
     pub fn run(&self, id: RunId) -> &Run {
         &self.runs[id.0]
     }
 
-    pub(super) fn running(&self) -> impl Iterator<Item = (RunId, &Run)> {
+    pub fn running(&self) -> impl Iterator<Item = (RunId, &Run)> {
         (0..)
             .zip(&self.is_present)
             .filter(|(_, is_present)| **is_present)

@@ -44,6 +44,16 @@ impl<'a> Hold<'a> {
                 self.fence.get_or_insert_default().bar(word, mask)
             });
         }
+        if let Some(budget) = after.budget.as_ref().filter(|budget| budget.is_gated) {
+            let allowances = &mut self.fence.get_or_insert_default().allowances;
+            for (supply, _) in budget.plant.draws(promised) {
+                let allowance = budget.accounts[supply].allowance();
+                match allowances.iter_mut().find(|entry| entry.0 == supply) {
+                    Some((_, least)) => *least = [0, 1].map(|draw| least[draw].min(allowance[draw])),
+                    None => allowances.push((supply, allowance)),
+                }
+            }
+        }
         // Joining a shared GPU could keep it from being whole again in time.
         for part in placement.parts.iter().filter(|_| self.need.is_share()) {
             self.fence.get_or_insert_default().seal(part.word as usize, part.mask);

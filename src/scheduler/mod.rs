@@ -6,6 +6,7 @@ mod discipline;
 mod easy;
 mod fair_tree;
 mod floor;
+mod gates;
 mod history;
 mod hold;
 mod line;
@@ -32,9 +33,10 @@ use queue::{Queue, Waiter};
 pub(crate) use scene::Scene;
 use verdicts::Verdicts;
 
-use crate::cluster::PartitionId;
+use crate::cluster::{Facility, PartitionId};
 use crate::fit::Reason;
 use crate::units::Time;
+use crate::workload::JobId;
 
 #[derive(Clone)]
 pub(crate) struct Scheduler<'a> {
@@ -55,9 +57,11 @@ pub(crate) struct Scheduler<'a> {
     /// As of the last review: each queue's first job and its reason, in queue order.
     firsts: Vec<(Waiter, PartitionId, Reason)>,
     /// The jobs that have changed class since they were last reported, each with its new one.
-    pub moves: Vec<(Ticket, ClassId)>,
+    pub moves: Vec<(JobId, Ticket, ClassId)>,
     /// Whether any job has had to be parked.
     pub has_parked: bool,
+    /// Counts the changes to the cluster with no job on it.
+    era: u32,
 }
 
 /// Why the waiting jobs wait, beyond what their classes say.
@@ -93,15 +97,16 @@ impl<'a> Scheduler<'a> {
             firsts: Vec::new(),
             moves: Vec::new(),
             has_parked: false,
+            era: 0,
         }
     }
 
     /// Comes first at each instant, and brings up to date all that changes with time alone.
-    pub fn advance(&mut self, now: Time) {
+    pub fn advance(&mut self, floor: &Floor<'_>, now: Time) {
         self.now = now;
         if self.is_timed() {
             self.ranking.advance(self.scene, now);
-            self.refresh_classes();
+            self.refresh_classes(floor);
         }
     }
 
@@ -122,6 +127,15 @@ impl<'a> Scheduler<'a> {
     pub fn ended(&mut self, floor: &Floor<'_>, id: RunId) {
         self.ranking.change::<false>(floor.run(id), self.now);
         self.forget(floor, id);
+    }
+
+    /// To be called when the cluster itself has changed, and with it every promise.
+    pub fn reconsider(&mut self, floor: &Floor<'_>) {
+        self.outlooks.clear();
+        self.plan.discard();
+        self.era += 1;
+        (0..self.queue.active().len())
+            .for_each(|index| self.review_prospect(floor, self.queue.active()[index]));
     }
 
     fn foresee(&mut self, floor: &Floor<'_>, id: RunId) {
@@ -145,14 +159,24 @@ impl<'a> Scheduler<'a> {
     }
 
     /// To be called once an instant's pass is over. Reports each class whose reason has changed.
-    pub fn review(&mut self, floor: &Floor<'_>, mut changed: impl FnMut(ClassId, Reason)) -> Review<'_> {
+    pub fn review(
+        &mut self,
+        floor: &Floor<'_>,
+        mut changed: impl FnMut(ClassId, Reason, Option<Facility>),
+    ) -> Review<'_> {
         self.firsts.clear();
         for index in 0..self.queue.active().len() {
             let id = self.queue.active()[index];
             let reason = self.refusal(floor, id).unwrap_or(Reason::Queue);
             let class = &mut self.queue[id];
             if std::mem::replace(&mut class.reason, reason) != reason {
-                changed(id, reason);
+                changed(
+                    id,
+                    reason,
+                    class
+                        .obstacle
+                        .filter(|_| matches!(reason, Reason::Reserved | Reason::Power | Reason::Cooling)),
+                );
             }
             match (class.first(), self.firsts.iter_mut().find(|first| first.1 == class.partition)) {
                 (Some(waiter), Some(first)) if waiter.place < first.0.place => {
@@ -187,7 +211,7 @@ impl<'a> Scheduler<'a> {
     }
 
     #[cfg(test)]
-    pub fn promises(&self) -> impl Iterator<Item = (crate::workload::JobId, Time)> {
+    pub fn promises(&self) -> impl Iterator<Item = (JobId, Time)> {
         self.plan.promised.iter().filter_map(|promised| Some((promised.place.job(), promised.start?.0)))
     }
 

@@ -6,8 +6,8 @@
 use super::hold::Hold;
 use super::{Floor, Run, RunId, Scene};
 use crate::cluster::{Fence, Occupancy};
-use crate::fit::{Fit, NeedId, Pick};
-use crate::rules::{Rules, Usage};
+use crate::fit::{Fit, NeedId, Stages};
+use crate::rules::Usage;
 use crate::units::{Gpus, Time};
 use crate::workload::TenantId;
 
@@ -156,10 +156,7 @@ impl Outlook {
     }
 
     fn holds_at_horizon(&mut self, scene: &Scene, claim: Claim) -> bool {
-        let Rules { tenants, reservations } = &*scene.rules;
-        self.fence = claim.limit.and_then(|limit| {
-            reservations.fence(tenants, claim.tenant, reservations.reach(self.horizon, limit), self.horizon)
-        });
+        self.fence = claim.limit.and_then(|limit| scene.rules.fence(claim.tenant, self.horizon, limit));
         self.has_room(scene, claim)
     }
 
@@ -169,7 +166,7 @@ impl Outlook {
 
     fn has_room(&self, scene: &Scene, claim: Claim) -> bool {
         scene.needs[claim.need].least() <= self.free
-            && (scene.is_fungible || self.fit(scene, claim).has_room())
+            && (scene.is_fungible || self.fit(scene, claim).passes(Stages::PROMISED))
     }
 
     /// Whether the head keeps its promise, and its quota, if this job is still running then.
@@ -186,10 +183,12 @@ impl Outlook {
 
     /// Holds back the GPUs that `pack` would give the head at its promise.
     pub fn protect(&mut self, scene: &Scene, hold: &mut Hold<'_>, serial: u64) {
-        let Some(room) = self.claim.and_then(|claim| self.fit(scene, claim).lowest_room(Pick::Packed)) else {
+        let Some(promised) =
+            self.claim.and_then(|claim| self.fit(scene, claim).packed(Stages::PROMISED, serial))
+        else {
             return;
         };
-        let promised = room.allocation(Pick::Packed, serial);
+
         self.future.take(&promised);
         hold.protect(&promised, &self.future);
         self.future.release(&promised);

@@ -112,7 +112,7 @@ impl Pass {
                     continue;
                 }
                 self.after = Some(found.place);
-                let waiter = trial.scheduler.unpark(found);
+                let waiter = trial.scheduler.unpark(trial.floor, found);
                 if let Some(start) = trial.attempt(waiter, !self.evictors.1.contains(&waiter.job()))? {
                     drop(trial);
                     scheduler.queue.remove(waiter);
@@ -149,14 +149,18 @@ impl Trial<'_, '_> {
     #[inline(always)]
     fn may_lead(&self, id: ClassId) -> bool {
         let class = &self.scheduler.queue[id];
-        !self.is_behind(id) && class.prospect != Prospect::None && !self.is_held(class)
+        !self.is_behind(id) && class.prospect.0 != Prospect::None && !self.is_held(class)
     }
 
     /// The first job of all, where it is sure to start or to become a head. The round then needs no other candidate.
     #[inline]
     fn sure_first(&self) -> Option<Waiter> {
         let queue = &self.scheduler.queue;
-        let classes = if self.heads.is_empty() && !self.scene.has_quotas && !self.scene.has_timers {
+        let classes = if self.heads.is_empty()
+            && !self.scene.has_quotas
+            && !self.scene.has_timers
+            && !self.scene.is_gated
+        {
             queue.active()
         } else {
             &[]
@@ -166,7 +170,7 @@ impl Trial<'_, '_> {
 
     fn leads(&mut self, waiter: Waiter) -> bool {
         self.may_lead(waiter.class)
-            && (self.scheduler.queue[waiter.class].prospect == Prospect::Sure
+            && (self.scheduler.queue[waiter.class].prospect.0 == Prospect::Sure
                 || self.promise_to(waiter).is_some())
     }
 

@@ -7,8 +7,7 @@ use super::hold::Hold;
 use super::line::Key;
 use super::{Floor, RunId};
 use crate::cluster::{Allocation, Occupancy};
-use crate::fit::{Fit, Need, NeedId, Pick};
-use crate::rules::Rules;
+use crate::fit::{Fit, Need, NeedId, Stages};
 use crate::slab::Slab;
 use crate::units::{Gpus, Time};
 use crate::workload::{Job, TenantId};
@@ -163,15 +162,13 @@ impl Plan {
         if floor.scene.is_fungible {
             return Some(Allocation { charge: need.least(), ..Allocation::default() });
         }
-        let Rules { tenants, reservations } = &*floor.scene.rules;
+
         self.play_to(&mut floor.occupancy, self.steps.partition_point(|step| step.time <= time), None);
-        let fence = reservations.fence(tenants, job.tenant, reservations.reach(time, job.time_limit()), time);
+        let fence = floor.scene.rules.fence(job.tenant, time, job.time_limit());
         Fit::new(&floor.occupancy, need).fenced(fence.as_ref()).has_room().then_some(())?;
         let (mut hold, serial) = (Hold::new(need, fence), floor.next_serial());
         self.protect(&mut floor.occupancy, &mut hold, time + length(job), None);
-        hold.look(&mut floor.occupancy, |fit| {
-            Some(fit.lowest_room(Pick::Packed)?.allocation(Pick::Packed, serial))
-        })
+        hold.look(&mut floor.occupancy, |fit| fit.packed(Stages::PROMISED, serial))
     }
 
     /// Its start comes right after the steps that have been played, so it is played too.

@@ -9,7 +9,7 @@ use super::line::{Key, Line, Lines, Ticket};
 use super::order::Lens;
 use super::trial::Cutoff;
 use super::verdicts::Verdict;
-use crate::cluster::{Fence, PartitionId};
+use crate::cluster::{Facility, Fence, PartitionId};
 use crate::fit::{Need, NeedId, Reason};
 use crate::index::index_type;
 use crate::units::{Gpus, Time};
@@ -61,9 +61,12 @@ pub(super) struct Class {
     /// The least and the most that one of its jobs counts as.
     pub least: Gpus,
     pub most: Gpus,
-    pub prospect: Prospect,
+    /// With the era in which it was found.
+    pub prospect: (Prospect, u32),
     /// Why it does not fit, as of when the floor had seen so many changes.
     pub refusal: (u64, Option<Reason>),
+    /// The supply that last refused it.
+    pub obstacle: Option<Facility>,
     /// As of the last review.
     pub reason: Reason,
     /// What reservations keep from it, which holds until `fence_until`; and whether it has room in spite of that.
@@ -81,14 +84,15 @@ pub(super) struct Class {
 }
 
 impl Class {
-    pub fn new(kind: Kind, need: &Need, prospect: Prospect) -> Self {
+    pub fn new(kind: Kind, need: &Need) -> Self {
         Self {
             kind,
             partition: need.partition(),
             least: need.least(),
             most: need.most(),
-            prospect,
+            prospect: (Prospect::None, u32::MAX),
             refusal: (u64::MAX, None),
+            obstacle: None,
             reason: Reason::Queue,
             fence: None,
             fence_until: Time::ZERO,

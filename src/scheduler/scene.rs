@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Discipline;
-use crate::cluster::{Cluster, Occupancy};
+use super::{Discipline, gates};
+use crate::cluster::{Cluster, Occupancy, Sharing};
 use crate::error::Result;
 use crate::fit::{Compiler, Need, Needs};
 use crate::placement::Policy;
+use crate::profile::ProfileId;
 use crate::rules::Rules;
 use crate::wording::quoted;
 use crate::workload::{Job, Workload};
@@ -21,6 +22,12 @@ pub(crate) struct Scene {
     pub needs: Needs,
     /// The cluster with no job on it.
     pub empty: Occupancy,
+    /// By request: its profile, and the stores that hold its dataset.
+    habits: Vec<(ProfileId, Vec<usize>)>,
+    /// Whether anything could change the speed or the draw of a job.
+    pub has_physics: bool,
+    /// Whether admission could refuse a job.
+    pub is_gated: bool,
     pub(super) has_quotas: bool,
     /// Whether waiting jobs can change class as time passes.
     pub(super) has_timers: bool,
@@ -41,18 +48,35 @@ impl Scene {
         is_asked_exclusive: bool,
     ) -> Result<Self> {
         let needs = Needs::new(&workload, &mut Compiler::new(&cluster), &|need| policy.tighten(need))?;
-        let Rules { tenants, reservations } = &*rules;
+        let Rules { tenants, reservations, calendar } = &*rules;
+        let mut empty = Occupancy::new(
+            &cluster.topology,
+            is_asked_exclusive || needs.all().any(|need| need.exclusive().is_some()),
+        );
+        empty.budget = gates::budget(&cluster, &rules, &discipline);
+        let is_gated = empty.budget.as_ref().is_some_and(|budget| budget.is_gated);
+        let habits = workload.requests().map(|request| {
+            let holders =
+                request.dataset.as_deref().map(|dataset| cluster.fabric.holders(dataset)).transpose()?;
+            Ok((cluster.profiles.named(request.profile.as_deref())?, holders.unwrap_or_default()))
+        });
+        let habits = habits.collect::<Result<Vec<_>>>()?;
+        let is_sliced =
+            cluster.nodes.groups.iter().any(|group| matches!(group.sharing, Sharing::TimeSlice { .. }));
         let is_distinct = |tenant| {
             discipline.is_dynamic()
                 || tenants.account(tenant).is_some()
                 || reservations.favour(tenants, tenant)
         };
         Ok(Self {
-            empty: Occupancy::new(
-                &cluster.topology,
-                is_asked_exclusive || needs.all().any(|need| need.exclusive().is_some()),
-            ),
-            is_fungible: reservations.all.is_empty() && needs.all().all(Need::takes_any_gpus),
+            has_physics: empty.budget.is_some()
+                || is_sliced
+                || !calendar.series.is_empty()
+                || habits.iter().any(|habit| habit.0 != ProfileId::NONE),
+            empty,
+            habits,
+            is_gated,
+            is_fungible: !is_gated && reservations.all.is_empty() && needs.all().all(Need::takes_any_gpus),
             has_quotas: tenants.has_quotas,
             has_timers: !reservations.all.is_empty() || needs.has_relaxed(),
             is_distinct: tenants.all().map(is_distinct).collect(),
@@ -62,6 +86,15 @@ impl Scene {
             discipline,
             needs,
         })
+    }
+
+    pub fn profile(&self, job: &Job) -> ProfileId {
+        self.habits[job.request.index()].0
+    }
+
+    /// The stores that hold its dataset.
+    pub fn holders(&self, job: &Job) -> &[usize] {
+        &self.habits[job.request.index()].1
     }
 
     /// Why a job could never start, even on the empty cluster.

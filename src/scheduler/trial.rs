@@ -7,7 +7,7 @@ use super::hold::Hold;
 use super::queue::{Class, Waiter};
 use super::{ClassId, Floor, Run, Scene, Scheduler};
 use crate::error::{Error, Result};
-use crate::fit::{Fit, Need};
+use crate::fit::{Fit, Need, Stages};
 use crate::placement::{Offer, Policy};
 use crate::scenario::Backfill;
 use crate::units::Time;
@@ -128,7 +128,7 @@ impl<'a, 's> Trial<'a, 's> {
     pub fn propose_within(&mut self, hold: &Hold<'_>, waiter: Waiter) -> Option<Result<Option<Run>>> {
         let serial = self.floor.next_serial();
         hold.look(&mut self.floor.occupancy, |fit| {
-            fit.has_room().then(|| ask(self.scene, self.policy, fit, waiter, self.now, serial))
+            fit.passes(Stages::ALL).then(|| ask(self.scene, self.policy, fit, waiter, self.now, serial))
         })
     }
 
@@ -151,7 +151,7 @@ fn ask(
 ) -> Result<Option<Run>> {
     let job = scene.workload.job(waiter.job());
     let strict = Fit { need: &scene.needs[scene.needs.of(job)], ..fit };
-    let fit = if strict.need != fit.need && strict.has_room() { strict } else { fit };
+    let fit = if strict.need != fit.need && strict.passes(Stages::ALL) { strict } else { fit };
     let (time_limit, tenant) = (job.time_limit(), scene.workload.tenant(job.tenant));
     let offer = Offer {
         fit,

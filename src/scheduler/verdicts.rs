@@ -2,6 +2,7 @@
 
 use super::Floor;
 use super::queue::Class;
+use crate::cluster::Facility;
 use crate::fit::{Fit, NeedId, Reason};
 
 #[derive(Clone, Copy)]
@@ -54,6 +55,14 @@ impl Verdicts {
                 |id: NeedId| self.0[id.index()].has_room(floor, Fit::new(&floor.occupancy, &needs[id]));
             has_room(lightest) && (need == lightest || has_room(heaviest) || has_room(need))
         };
-        fit.refusal_given(floor.headroom(class.kind.tenant), is_shaped, || class.fenced.has_room(floor, fit))
+        let refusal = fit.refusal_given(floor.headroom(class.kind.tenant), is_shaped, || {
+            class.fenced.has_room(floor, fit)
+        });
+        class.obstacle = None;
+        refusal.or_else(|| {
+            let (reason, supply) = fit.admission_refusal()?;
+            class.obstacle = supply.map(|supply| Facility::Supply(supply as u32));
+            Some(reason)
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! When each running job will end.
+//! When each running job will end, where that is known as it starts.
 
 use super::Stop;
 use crate::engine::Agenda;
@@ -24,7 +24,7 @@ impl Ends {
         self.pending == 0
     }
 
-    /// `done` is when its work will be, if it is left to run.
+    /// `done` is when its work will be, or `Time::NEVER` if that depends on its speed.
     pub fn set(&mut self, id: RunId, run: &Run, done: Time) {
         if self.runs.len() <= id.index() {
             self.runs.resize(id.index() + 1, (0, false));
@@ -35,6 +35,9 @@ impl Ends {
         } else {
             (done, Stop::Finished)
         };
+        if at == Time::NEVER {
+            return;
+        }
         self.runs[id.index()].1 = true;
         self.pending += 1;
         self.agenda.schedule(at, (id, self.runs[id.index()].0, stop));

@@ -1,8 +1,9 @@
 //! What the world tells those who measure it.
 
-use crate::cluster::Occupancy;
+use crate::cluster::{Facility, Occupancy};
 use crate::fit::Reason;
-use crate::scheduler::{ClassId, Review, Run, Ticket};
+use crate::physics::{News, Physics};
+use crate::scheduler::{ClassId, Review, Run, RunId, Ticket};
 use crate::units::Time;
 use crate::workload::JobId;
 
@@ -20,31 +21,41 @@ pub(crate) enum Happening<'a> {
         job: JobId,
         class: ClassId,
         ticket: Ticket,
+        cause: Eviction,
+        place: Option<Facility>,
     },
     /// A waiting job has changed class.
     Moved {
+        job: JobId,
         ticket: Ticket,
         class: ClassId,
     },
+    /// The occupancy has the run already.
     Started {
         ticket: Ticket,
+        id: RunId,
         run: &'a Run,
-    },
-    /// From now on a second of the job's work takes `step` seconds. It starts at 1.
-    Paced {
-        run: &'a Run,
-        step: f64,
+        occupancy: &'a Occupancy,
+        physics: Option<&'a Physics<'a>>,
     },
     Stopped {
+        id: RunId,
         run: &'a Run,
         stop: Stop,
     },
+    /// Of speeds and draws. Where no run has any, every job works at full speed and draws TDP.
+    Physical(News<'a>),
     /// From now on the jobs of this class wait for this reason. A class begins with `queue`.
     Blamed {
         class: ClassId,
         reason: Reason,
+        place: Option<Facility>,
     },
-    /// An instant is over, and things stay as they are until the next.
+    /// Time has passed up to now, and nothing has changed yet.
+    Passed {
+        physics: Option<&'a Physics<'a>>,
+    },
+    /// A pass is over, and the queue and the occupancy stay as they are until the next.
     Settled {
         occupancy: &'a Occupancy,
         review: Review<'a>,
@@ -57,6 +68,20 @@ pub(crate) enum Stop {
     /// At its time limit.
     Killed,
     Evicted,
+}
+
+/// Why a job was evicted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Eviction {
+    Preemption,
+    Power,
+    Cooling,
+}
+
+impl Eviction {
+    pub fn name(self) -> &'static str {
+        ["preemption", "power", "cooling"][self as usize]
+    }
 }
 
 /// It only watches, and cannot change a run.

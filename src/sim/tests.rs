@@ -87,7 +87,7 @@ fn with_exact_limits_no_promise_of_conservative_is_missed() {
             simulation(seed, &[("scheduler.backfill", "conservative"), ("scheduler.placement", placement)]);
         let (mut policy, scene, _) = simulation.prepare(false).unwrap();
         let (mut world, mut auditor, mut promises) =
-            (World::new(&scene, None), Auditor::new(&scene), BTreeMap::new());
+            (World::new(&scene, None, Time::ZERO), Auditor::new(&scene), BTreeMap::new());
         while world.step(Time::NEVER, &mut *policy, &mut auditor).unwrap() {
             world.scheduler.promises().for_each(|(job, time)| _ = promises.entry(job).or_insert(time));
         }
@@ -99,11 +99,11 @@ fn with_exact_limits_no_promise_of_conservative_is_missed() {
 
 #[test]
 fn every_policy_gives_only_what_is_there_under_every_discipline() {
-    for seed in 0..192 {
+    for seed in 0..16 * BUILT_IN.len() {
         let overrides = [
             ("scheduler.placement", BUILT_IN[seed % BUILT_IN.len()].name),
-            ("scheduler.backfill", ["easy", "conservative", "greedy", "none"][seed / 12 % 4]),
-            ("scheduler.order", ["fifo", "sjf", "fair-share", "multifactor"][seed / 48]),
+            ("scheduler.backfill", ["easy", "conservative", "greedy", "none"][seed / BUILT_IN.len() % 4]),
+            ("scheduler.order", ["fifo", "sjf", "fair-share", "multifactor"][seed / BUILT_IN.len() / 4]),
             ("scheduler.preemption", ["true", "false", "false", "true", "true"][seed % 5]),
             ("workload.estimate", ["0.7", "1", "3", "2", "1", "5", "1"][seed % 7]),
             ("amend.urgent", "{ where = \"duration < 15m\", priority = 1 }"),
@@ -111,7 +111,7 @@ fn every_policy_gives_only_what_is_there_under_every_discipline() {
             ("generate.share.on", "split,sliced"),
         ];
         let (mut policy, scene, _) = simulation(seed as u64, &overrides).prepare(false).unwrap();
-        let (mut world, mut auditor) = (World::new(&scene, None), Auditor::new(&scene));
+        let (mut world, mut auditor) = (World::new(&scene, None, Time::ZERO), Auditor::new(&scene));
         while world.step(Time::NEVER, &mut *policy, &mut auditor).unwrap() {}
         assert_eq!(world.done, scene.workload.jobs.len(), "{overrides:?}");
         assert_eq!(world.floor.occupancy.amount_total(), scene.empty.amount_total());
@@ -121,7 +121,7 @@ fn every_policy_gives_only_what_is_there_under_every_discipline() {
 #[test]
 fn a_copy_of_the_world_plays_on_as_the_original_does() {
     let (mut policy, scene, _) = simulation(1, &[]).prepare(false).unwrap();
-    let mut world = World::new(&scene, None);
+    let mut world = World::new(&scene, None, Time::ZERO);
     while world.step(Time::from_millis(4 * Time::HOUR.millis()), &mut *policy, &mut ()).unwrap() {}
     let [copied, original] = [world.clone(), world].map(|mut world| {
         let mut auditor = Auditor::new(&scene);

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Setup, Simulation};
-use crate::cluster::{Cluster, DomainId, Fence, Occupancy, Placement};
+use crate::cluster::{DomainId, Fence, Occupancy};
 use crate::error::{Error, Result};
-use crate::fit::{Compiler, Fit, Need, Reason, copies_in};
-use crate::hostlist;
+use crate::fit::{Compiler, Fit, Need, Reason, Stages, copies_in};
 use crate::placement::Offer;
 use crate::scenario::{JobKey, JobKeys};
+use crate::scheduler::Floor;
 use crate::units::{Gpus, Time};
 use crate::wording::quoted;
 use crate::workload::TenantId;
@@ -42,7 +42,7 @@ pub struct Funnel {
     pub in_service: f64,
     /// Not allocated, and in its partition.
     pub free: f64,
-    /// On nodes of the right model, labels and place.
+    /// On nodes of the right model, labels and place, that reach its dataset.
     pub matching: f64,
     /// In as many copies of the request as fit side by side.
     pub shaped: f64,
@@ -61,7 +61,7 @@ impl Simulation {
     ///
     /// The request is a list of job keys with their values, as in `[("gpus", "72"), ("within", "rack")]`.
     pub fn capacity(&self, at: Duration, request: &[(&str, &str)]) -> Result<Capacity> {
-        let Setup { cluster, workload, rules, until, .. } = &*self.setup;
+        let Setup { cluster, workload, until, .. } = &*self.setup;
         let keys = read(request)?;
         let mut compiler = Compiler::new(cluster);
         compiler.sound_need(&keys.request)?;
@@ -80,11 +80,9 @@ impl Simulation {
                 .push(format!("the scenario has no tenant {}, so the request has no quota", quoted(name)));
             TenantId::NONE
         });
-        let fence =
-            rules.reservations.fence(&rules.tenants, tenant, rules.reservations.reach(at, time_limit), at);
-        let (headroom, serial) = (floor.headroom(tenant), floor.next_serial());
-        let funnel = Funnel::new(&mut floor.occupancy, &need, fence.as_ref(), headroom);
-        let fit = Fit::new(&floor.occupancy, &need).fenced(fence.as_ref());
+        let (stand, serial) = (Stand::new(&floor, tenant, at, time_limit), floor.next_serial());
+        let funnel = stand.funnel(&mut floor.occupancy, &need);
+        let fit = Fit::new(&floor.occupancy, &need).fenced(stand.fence.as_ref());
         let offer = Offer {
             fit,
             cluster,
@@ -95,7 +93,7 @@ impl Simulation {
             waited: Time::ZERO,
         };
         let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
-        let answer = match fit.refusal(headroom) {
+        let answer = match fit.refusal(stand.headroom) {
             Some(reason) => Err(reason),
             None => offer.put_to(&mut *policy, serial).map_err(invalid)?.ok_or(Reason::Policy),
         };
@@ -105,29 +103,62 @@ impl Simulation {
             funnel,
             is_impossible: never.is_some(),
             reason: answer.as_ref().err().copied(),
-            hosts: answer.ok().map(|allocation| hosts(cluster, &allocation.placement)),
+            hosts: answer.ok().map(|allocation| cluster.nodes.hostlist(&allocation.placement)),
             warnings: warnings.into_iter().chain(never).collect(),
         })
     }
 }
 
-impl Funnel {
-    fn new(occupancy: &mut Occupancy, need: &Need, fence: Option<&Fence>, headroom: Gpus) -> Self {
-        let shaped = copies_in(occupancy, need, None, DomainId::CLUSTER);
-        let unreserved =
-            fence.map_or(shaped, |_| copies_in(occupancy, need, fence, DomainId::CLUSTER).min(shaped));
-        let allowed =
-            if unreserved > headroom { need.most() * headroom.times(need.most()) as u32 } else { unreserved };
+/// What the rules leave to one tenant at one moment.
+pub(super) struct Stand {
+    pub fence: Option<Fence>,
+    pub headroom: Gpus,
+}
+
+impl Stand {
+    pub fn new(floor: &Floor<'_>, tenant: TenantId, at: Time, time_limit: Time) -> Self {
+        Self { fence: floor.scene.rules.fence(tenant, at, time_limit), headroom: floor.headroom(tenant) }
+    }
+
+    pub fn funnel(&self, occupancy: &mut Occupancy, need: &Need) -> Funnel {
+        let (fence, is_gated) = (self.fence.as_ref(), Fit::new(occupancy, need).is_gated());
+        // Copies are placed in one way only, while admission tries several for the first.
+        let mut copies = |fence, stages: Option<Stages>| match stages
+            .map(|stages| Fit::new(occupancy, need).fenced(fence).passes(stages))
+        {
+            Some(false) => Gpus::ZERO,
+            Some(true) => copies_in(occupancy, need, fence, DomainId::CLUSTER, stages).max(need.least()),
+            None => copies_in(occupancy, need, fence, DomainId::CLUSTER, None),
+        };
+        let shaped = copies(None, None);
+        let mut unreserved = fence.map_or(shaped, |_| copies(fence, None).min(shaped));
+        let [mut powered, mut cooled] = [unreserved; 2];
+        if is_gated {
+            [powered, cooled] = [Stages::POWERED, Stages::ALL].map(|stages| copies(fence, Some(stages)));
+            // What would be refused anyway is not put down to the power and cooling that a reservation holds.
+            if fence.is_some() && cooled < copies(fence, Some(Stages { reserved: false, ..Stages::ALL })) {
+                unreserved = unreserved.min(copies(fence, Some(Stages::UNRESERVED)));
+            } else if fence.is_some() {
+                powered = copies(fence, Some(Stages { reserved: false, ..Stages::POWERED }));
+            }
+            powered = powered.min(unreserved);
+            cooled = cooled.min(powered);
+        }
+        let allowed = if cooled > self.headroom {
+            need.most() * self.headroom.times(need.most()) as u32
+        } else {
+            cooled
+        };
         let (fit, installed) = (Fit::new(occupancy, need), occupancy.topology.installed().into());
-        Self {
+        Funnel {
             installed,
             in_service: installed,
             free: fit.free(Gpus::UNLIMITED).number(),
             matching: fit.matching(Gpus::UNLIMITED).number(),
             shaped: shaped.number(),
             unreserved: unreserved.number(),
-            powered: unreserved.number(),
-            cooled: unreserved.number(),
+            powered: powered.number(),
+            cooled: cooled.number(),
             usable: allowed.number(),
         }
     }
@@ -154,12 +185,4 @@ fn read(request: &[(&str, &str)]) -> Result<JobKeys> {
         read.map_err(|error| error.under(&[name]))?;
     }
     Ok(keys)
-}
-
-fn hosts(cluster: &Cluster, placement: &Placement) -> String {
-    let mut nodes: Vec<_> = placement.nodes().map(|(node, _)| node).collect();
-    nodes.sort();
-    let mut list = String::new();
-    hostlist::compress(nodes.into_iter().map(|node| cluster.nodes.name(node)), &mut list);
-    list
 }

@@ -3,12 +3,15 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::cluster::Gate;
+use crate::cluster::plant::MARGIN;
+use crate::fit::Fit;
 use crate::rules::Rules;
-use crate::scenario::Document;
+use crate::scenario::{CoolingRule, Document};
 use crate::scheduler::Scene;
-use crate::units::Time;
+use crate::units::{Power, Time};
 use crate::wording::{counted, listed, quoted};
-use crate::workload::{TenantId, Workload};
+use crate::workload::{Job, TenantId, Workload};
 
 /// So many causes of rejection get a warning each, and the rest share one.
 const CAUSES: usize = 4;
@@ -94,4 +97,55 @@ pub(super) fn rejections(scene: &Scene) -> Vec<String> {
             .then(|| format!("other causes reject {} as well; jobs.csv names them", counted(others, "job"))),
     )
     .collect()
+}
+
+/// Why admission would refuse a job even on the empty cluster, with no derate. Such a job is not rejected.
+pub(super) fn never_admitted(scene: &Scene, job: &Job) -> Option<String> {
+    scene.rejection(job).is_none().then_some(())?;
+    let need = &scene.needs[scene.needs.at(job, Time::LIMIT + Time::LIMIT)];
+    let (reason, supply) = Fit::new(&scene.empty, need).admission_refusal()?;
+    let told = supply.zip(scene.empty.budget.as_ref()).map(|(index, budget)| {
+        let (supply, account) = (&budget.plant.supplies[index], &budget.accounts[index]);
+        let spare = Power(supply.counted(account.headroom()[0].max(0) as f64 / 1e6));
+        let load =
+            if account.gate == Gate::Peak { "at its highest load" } else { "even at the lowest power cap" };
+        format!(" {load}; {}, for one, has {spare} to spare", supply.name)
+    });
+    Some(format!(
+        "the empty cluster has too little {} for its {}{}",
+        reason.name(),
+        need.most(),
+        told.unwrap_or_default()
+    ))
+}
+
+pub(super) fn of_admission(scene: &Scene) -> Vec<String> {
+    let (workload, mut verdicts) = (&scene.workload, FxHashMap::default());
+    let mut refused = workload.jobs.iter().take_while(|_| scene.is_gated).filter(|job| {
+        scene.rejection(job).is_none()
+            && *verdicts
+                .entry(scene.needs.at(job, Time::LIMIT + Time::LIMIT))
+                .or_insert_with(|| never_admitted(scene, job).is_some())
+    });
+    let refused = refused.next().and_then(|job| {
+        let others = Some(refused.count()).filter(|&count| count > 0);
+        let others = others.map(|count| format!(", nor can {}", counted(count, "other"))).unwrap_or_default();
+        Some(format!(
+            "job {} can never start{others}: {}",
+            quoted(workload.id(job)),
+            never_admitted(scene, job)?
+        ))
+    });
+    let is_measured = scene.discipline.cooling == CoolingRule::Measured;
+    let warm = scene.cluster.plant.supplies.iter().take_while(|_| is_measured).find_map(|supply| {
+        let (cooling, rise) = supply.cooling.zip(supply.idle_rise())?;
+        (cooling.supply + rise > cooling.max_temperature - MARGIN).then(|| {
+            format!(
+                "with no job running, {} is at {:.1} °C, within {MARGIN} degrees of its maximum, so cooling = \"measured\" admits no job there",
+                supply.name,
+                cooling.supply + rise
+            )
+        })
+    });
+    refused.into_iter().chain(warm).collect()
 }

@@ -1,14 +1,17 @@
-//! Questions put to a scenario: what happens, and how much could this request use.
+//! Questions put to a scenario: what happens, how much could this request use, and why did this job fare so.
 
+mod assumptions;
 mod capacity;
 mod cautions;
 mod jobs;
+mod plausibility;
 mod recording;
 mod setup;
 mod simulation;
 mod sizing;
+pub(crate) mod story;
 
 pub use capacity::{Capacity, Funnel};
-pub use recording::{JobRecord, Recording};
+pub use recording::{EpisodeRecord, JobRecord, Recording};
 pub(crate) use setup::Setup;
 pub use simulation::Simulation;

@@ -3,17 +3,26 @@
 use std::sync::Arc;
 
 use super::Setup;
-use crate::cluster::{NodeId, Nodes};
+use crate::cluster::{NodeId, Nodes, Placement};
 use crate::fit::Reason;
-use crate::measure::{ByReason, JobLog, Status, Summary};
+use crate::measure::{ByReason, Episode, Kind, Log, State, Status, Summary};
 use crate::units::Time;
 use crate::workload::{Job, JobId};
 
 /// The summary of a run, and a record of each job.
 pub struct Recording {
-    pub(super) setup: Arc<Setup>,
-    pub(super) summary: Summary,
-    pub(super) log: JobLog,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) summary: Summary,
+    pub(crate) log: Log,
+    /// By job: an index into the log's starts, if it has started.
+    last_starts: Vec<Option<u32>>,
+}
+
+/// An unbroken stretch in which one job was not usable, for one cause: a row of `episodes.csv`.
+#[derive(Clone, Copy)]
+pub struct EpisodeRecord<'a> {
+    recording: &'a Recording,
+    index: usize,
 }
 
 /// One job of a run: a row of `jobs.csv`. Times are in seconds.
@@ -25,6 +34,12 @@ pub struct JobRecord<'a> {
 }
 
 impl Recording {
+    pub(super) fn new(setup: Arc<Setup>, summary: Summary, log: Log) -> Self {
+        let mut last_starts = vec![None; setup.workload.jobs.len()];
+        (0..).zip(&log.starts.all).for_each(|(index, start)| last_starts[start.job.index()] = Some(index));
+        Self { setup, summary, log, last_starts }
+    }
+
     /// What the run measured.
     pub fn summary(&self) -> &Summary {
         &self.summary
@@ -35,7 +50,65 @@ impl Recording {
         let workload = &self.setup.workload;
         let mut ids: Vec<_> = workload.arrivals().map(|(id, _)| id).collect();
         ids.sort_by_key(|&id| workload.job(id).position);
-        ids.into_iter().map(|id| JobRecord { recording: self, id, job: workload.job(id) })
+        ids.into_iter().map(|id| self.job(id))
+    }
+
+    /// In order of start, with those of the warm-up. Of each state, the first two million to end are kept.
+    pub fn episodes(&self) -> impl ExactSizeIterator<Item = EpisodeRecord<'_>> {
+        (0..self.log.episodes.episodes.len()).map(|index| EpisodeRecord { recording: self, index })
+    }
+
+    pub(crate) fn job(&self, id: JobId) -> JobRecord<'_> {
+        JobRecord { recording: self, id, job: self.setup.workload.job(id) }
+    }
+}
+
+impl<'a> EpisodeRecord<'a> {
+    /// Whose it is.
+    pub fn job(&self) -> JobRecord<'a> {
+        self.recording.job(self.episode().job)
+    }
+
+    /// What the job was.
+    pub fn state(&self) -> State {
+        self.kind().state
+    }
+
+    /// A wait reason, a cause of slowing or a cause of eviction.
+    pub fn cause(&self) -> &'a str {
+        self.kind().cause
+    }
+
+    /// The domain or partition, if one is to blame.
+    pub fn place(&self) -> Option<&'a str> {
+        self.kind().place.map(|place| place.name(&self.recording.setup.cluster))
+    }
+
+    /// In seconds.
+    pub fn start(&self) -> f64 {
+        self.episode().start.seconds()
+    }
+
+    /// In seconds.
+    pub fn end(&self) -> f64 {
+        self.episode().end.seconds()
+    }
+
+    /// What it cost.
+    pub fn gpu_hours(&self) -> f64 {
+        self.episode().lost / Time::HOUR.millis() as f64
+    }
+
+    pub(crate) fn times(&self) -> [Time; 2] {
+        [self.episode().start, self.episode().end]
+    }
+
+    fn episode(&self) -> &'a Episode {
+        &self.recording.log.episodes.episodes[self.index]
+    }
+
+    pub(crate) fn kind(&self) -> &'a Kind {
+        &self.recording.log.episodes.kinds[self.episode().kind as usize]
     }
 }
 
@@ -92,11 +165,18 @@ impl<'a> JobRecord<'a> {
 
     /// The nodes of its last placement in file order, each with the GPUs that it had there.
     pub fn hosts(&self) -> impl Iterator<Item = (&'a str, f64)> + use<'a> {
-        let mut hosts: Vec<(NodeId, u32)> = self.recording.log.lives.placement(self.id).nodes().collect();
+        let mut hosts: Vec<(NodeId, u32)> = self.placement().nodes().collect();
         hosts.sort();
         let nodes: &Nodes = &self.recording.setup.cluster.nodes;
         let asked = self.gpus();
         hosts.into_iter().map(move |(node, gpus)| (nodes.name(node), asked.min(gpus.into())))
+    }
+
+    pub(crate) fn placement(&self) -> Placement {
+        let starts = &self.recording.log.starts;
+        self.recording.last_starts[self.id.index()]
+            .map(|index| starts.placement(&starts.all[index as usize]))
+            .unwrap_or_default()
     }
 
     /// Submit, start, end and wait.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{cautions, jobs, sizing};
+use super::assumptions::Assumptions;
+use super::{cautions, jobs, plausibility, sizing};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Need};
@@ -30,6 +31,7 @@ pub(crate) struct Setup {
     /// The names of the `[policies]` tables.
     pub policies: Vec<String>,
     pub warnings: Vec<String>,
+    pub assumptions: Assumptions,
     /// For errors that only the policy finds.
     pub scenario: Scenario,
 }
@@ -88,9 +90,11 @@ impl Setup {
             );
         }
         warnings.extend(cautions::of_workload(&workload));
-        let rules = Rules::new(&document, &cluster, &mut workload)?;
+        let rules = Rules::new(&document, &cluster, &mut workload, until)?;
         warnings.extend(cautions::of_tenants(&document, &workload, &rules));
+        warnings.extend(plausibility::check(&document, &cluster, &workload, &rules.calendar)?);
         Ok(Self {
+            assumptions: Assumptions::new(&document, &cluster, &workload),
             cluster: Arc::new(cluster),
             workload: Arc::new(workload),
             rules: Arc::new(rules),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::{Recording, Setup, cautions};
 use crate::error::Result;
-use crate::measure::{JobLog, Measures, Summary};
+use crate::measure::{Detail, Log, Measures, Summary};
 use crate::placement::{self, Factory, Policy, PolicyContext};
 use crate::scenario::Scenario;
 use crate::scheduler::Scene;
 use crate::sim::{Observer, World};
 use crate::units::Time;
+use crate::wording::counted;
 
 /// How many instants pass between two reports of progress.
 const STRIDE: u64 = 1024;
@@ -50,12 +51,16 @@ impl Simulation {
 
     /// Runs it to its end.
     pub fn run(&self) -> Result<Summary> {
-        self.measure(false).map(|(summary, _)| summary)
+        self.measure(Detail::None).map(|(summary, _)| summary)
     }
 
     /// Runs it to its end, and also keeps what happened to each job.
     pub fn record(&self) -> Result<Recording> {
-        self.measure(true).map(|(summary, log)| Recording { setup: self.setup.clone(), summary, log })
+        self.recording(Detail::All)
+    }
+
+    pub(super) fn recording(&self, detail: Detail) -> Result<Recording> {
+        self.measure(detail).map(|(summary, log)| Recording::new(self.setup.clone(), summary, log))
     }
 
     fn policy(&self) -> Result<Box<dyn Policy>> {
@@ -76,19 +81,39 @@ impl Simulation {
             &*policy,
             is_asked_exclusive,
         )?;
-        let warnings = cautions::rejections(&scene).into_iter().chain(warnings.iter().cloned()).collect();
+        let warnings = cautions::rejections(&scene)
+            .into_iter()
+            .chain(cautions::of_admission(&scene))
+            .chain(warnings.iter().cloned())
+            .collect();
         Ok((policy, scene, warnings))
     }
 
-    fn measure(&self, is_detailed: bool) -> Result<(Summary, JobLog)> {
+    fn measure(&self, detail: Detail) -> Result<(Summary, Log)> {
         let Setup { scope, seed, until, .. } = &*self.setup;
         let (mut policy, scene, mut warnings) = self.prepare(false)?;
-        let mut measures = Measures::new(&scene, scope, is_detailed);
+        let mut measures = Measures::new(&scene, scope, detail);
         let world = self.play(&scene, Time::NEVER, &mut *policy, &mut measures)?;
         let parked = "so many different requests waited at once that the CPUs and memory of those far back were not \
             looked at; their starts are exact, but some of their wait for queue may belong to topology";
         warnings.extend(world.has_parked().then(|| parked.to_owned()));
-        Ok(measures.finish(until.unwrap_or(world.now), *seed, warnings))
+        let (mut summary, log) =
+            measures.finish(until.unwrap_or(world.now), world.physics.as_deref(), *seed, warnings);
+        if until.is_none() && summary.jobs.unfinished > 0 {
+            let why = if world.has_given_up() {
+                "evictions went on without end"
+            } else {
+                "no more progress could be made"
+            };
+            summary.warnings.push(format!(
+                "the run was ended at {}, with {} unfinished, because {why}",
+                world.now,
+                counted(summary.jobs.unfinished, "job")
+            ));
+        }
+        let slowed = summary.gpu_hours.slowed;
+        summary.assumptions = self.setup.assumptions.all(slowed.power + slowed.cooling > 0.0);
+        Ok((summary, log))
     }
 
     /// The world after every instant up to `last`.
@@ -99,7 +124,7 @@ impl Simulation {
         policy: &mut dyn Policy,
         observer: &mut impl Observer,
     ) -> Result<World<'a>> {
-        let mut world = World::new(scene, self.setup.until);
+        let mut world = World::new(scene, self.setup.until, self.setup.scope.warmup);
         let mut was_stalled = false;
         for instant in 1_u64.. {
             let has_just_stalled = !std::mem::replace(&mut was_stalled, world.is_stalled()) && was_stalled;
@@ -119,7 +144,11 @@ impl Simulation {
             return Ok(false);
         }
         let (mut copy, mut policy) = (world.clone(), self.policy()?);
-        while copy.is_stalled() && copy.step(Time::NEVER, &mut *policy, &mut ())? {}
+        let rules = &self.setup.rules;
+        let horizon = rules
+            .calendar
+            .horizon(rules.reservations.boundaries.last().map_or(world.now, |&last| last.max(world.now)));
+        while copy.is_stalled() && copy.step(horizon, &mut *policy, &mut ())? {}
         Ok(!copy.is_stalled())
     }
 }

@@ -1,4 +1,4 @@
-//! Memory, CPUs, power and rates of arrival.
+//! Memory, CPUs, power, bandwidth and rates of arrival.
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,6 +21,10 @@ pub(crate) struct Cpus(pub u64);
 /// Watts.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) struct Power(pub f64);
+
+/// Bytes a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rate(pub f64);
 
 /// Events a millisecond.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +81,25 @@ impl FromStr for Power {
     }
 }
 
+impl FromStr for Rate {
+    type Err = Error;
+
+    /// Only the letter case of the B tells bytes from bits.
+    fn from_str(text: &str) -> Result<Self> {
+        let scale = |unit: &str| {
+            let amount = unit.strip_suffix("/s").or_else(|| unit.strip_suffix("ps"))?;
+            let (prefix, bytes) = [("bit", 0.125), ("b", 0.125), ("B", 1.0)]
+                .into_iter()
+                .find_map(|(name, bytes)| Some((amount.strip_suffix(name)?, bytes)))?;
+            // Written all in small letters, it could mean either.
+            let is_clear =
+                amount.ends_with("bit") || !prefix.starts_with(['m', 'g', 't', 'p']) || bytes == 1.0;
+            Some(bytes * format!("1{prefix}B").parse::<Bytes>().ok().filter(|_| is_clear)?.0 as f64)
+        };
+        with_unit(text, scale, "a bandwidth", "\"400Gb/s\" for bits, or \"50GB/s\" for bytes").map(Self)
+    }
+}
+
 impl FromStr for Frequency {
     type Err = Error;
 
@@ -102,6 +125,12 @@ impl fmt::Display for Bytes {
     }
 }
 
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_scaled(f, self.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s", "PB/s"])
+    }
+}
+
 impl fmt::Display for Power {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_scaled(f, self.0, &["W", "kW", "MW"])
@@ -124,6 +153,16 @@ mod tests {
         assert!(["512", "512G", "GB", "-1GB", "9999999PB"].iter().all(|text| text.parse::<Bytes>().is_err()));
         assert!(["700", "5mW"].iter().all(|text| text.parse::<Power>().is_err()));
         assert!(["12", "12h", "0/h"].iter().all(|text| text.parse::<Frequency>().is_err()));
+    }
+
+    #[test]
+    fn a_bandwidth_is_in_bits_or_in_bytes() {
+        for text in ["400Gb/s", "400 Gbps", "400Gbit/s", "50GB/s", "0.05TB/s", "50000MBps"] {
+            assert_eq!(text.parse::<Rate>().unwrap(), Rate(5e10), "{text}");
+        }
+        assert!(
+            ["400", "400G", "400Gb", "400gb/s", "50GB/h"].iter().all(|text| text.parse::<Rate>().is_err())
+        );
     }
 
     #[test]

@@ -89,6 +89,8 @@ impl Condition {
             JobKey::GpusPerTask => number(request.gpus_per_task?.into()),
             JobKey::GpuMemory => number(request.gpu_memory?.0),
             JobKey::RelaxAfter => number(request.relax_after?.millis()),
+            JobKey::Profile => Field::Text(request.profile.as_ref()?),
+            JobKey::Dataset => Field::Text(request.dataset.as_ref()?),
             JobKey::Mig => Field::Text(request.mig.as_ref()?),
             JobKey::Partition => Field::Text(request.partition.as_ref()?),
             JobKey::Span => Field::Text(request.span.as_ref()?),

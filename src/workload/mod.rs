@@ -160,6 +160,10 @@ impl Workload {
         &self.requests[request.index()]
     }
 
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter()
+    }
+
     pub fn request_count(&self) -> usize {
         self.requests.len()
     }

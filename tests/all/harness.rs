@@ -1,5 +1,6 @@
 //! Short ways to run a scenario, through the library or the program.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rackwise::{JobRecord, Recording, Scenario, Simulation};
@@ -73,6 +74,11 @@ impl Folder {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The rows of a CSV file, each by column.
+    pub fn rows(&self, name: &str) -> Vec<BTreeMap<String, String>> {
+        csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
     }
 
     /// The arguments are split at spaces.

@@ -1,0 +1,102 @@
+//! The domains that limit a job's speed, as one kind of thing that can be named.
+
+use rustc_hash::FxHashMap;
+
+use super::{Cluster, DomainId, Level};
+use crate::error::{Error, Result};
+use crate::hostlist;
+use crate::wording::{listed, quoted, suggestion};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Facility {
+    /// A power or cooling domain.
+    Supply(u32),
+    Network(DomainId),
+    /// The bandwidth that all domains of a level have.
+    Level(Level),
+    Store(u32),
+}
+
+/// What one name stands for in one kind of table.
+struct Reading {
+    kind: &'static str,
+    facilities: Vec<Facility>,
+}
+
+impl Cluster {
+    pub fn facility_name(&self, facility: Facility) -> &str {
+        match facility {
+            Facility::Supply(supply) => &self.plant.supplies[supply as usize].name,
+            Facility::Network(domain) => self.topology.domain(domain).name.as_deref().unwrap_or(""),
+            Facility::Level(level) => self.level_names().nth(level.index()).unwrap_or(""),
+            Facility::Store(store) => &self.fabric.stores[store as usize].name,
+        }
+    }
+
+    /// The domains of a place, each of which has a limit to derate. A table's name stands for all its domains.
+    pub fn facilities(&self, text: &str) -> Result<Vec<Facility>> {
+        let mut readings: FxHashMap<&str, Vec<Reading>> = FxHashMap::default();
+        for (kind, table, facility) in self.limited() {
+            for name in [table, self.facility_name(facility)] {
+                let readings = readings.entry(name).or_default();
+                match readings.iter_mut().find(|reading| reading.kind == kind) {
+                    Some(reading) => reading.facilities.push(facility),
+                    None => readings.push(Reading { kind, facilities: vec![facility] }),
+                }
+            }
+        }
+        let mut found = Vec::new();
+        for name in hostlist::expand(text)? {
+            let (kind, bare) = name.split_once(':').map_or((None, &*name), |(kind, bare)| (Some(kind), bare));
+            let fits = |reading: &&Reading| kind.is_none_or(|kind| kind == reading.kind);
+            match readings.get(bare).into_iter().flatten().filter(fits).collect::<Vec<_>>()[..] {
+                [reading] => found.extend(&reading.facilities),
+                [] => return Err(self.unlimited(&name)),
+                ref several => {
+                    let choices =
+                        listed(several.iter().map(|reading| format!("\"{}:{bare}\"", reading.kind)));
+                    return Err(Error::new(format!("{} names more than one limit", quoted(&name)))
+                        .help(format!("say which: the choices are {choices}")));
+                }
+            }
+        }
+        found.sort();
+        found.dedup();
+        Ok(found)
+    }
+
+    /// Every domain that has a limit, with its kind and its table.
+    fn limited(&self) -> impl Iterator<Item = (&'static str, &str, Facility)> {
+        let supplies = self.plant.in_file_order.iter().map(|&index| {
+            let supply = &self.plant.supplies[index];
+            (supply.kind(), &*supply.table, Facility::Supply(index as u32))
+        });
+        let levels = self.level_names().zip(&self.fabric.levels).enumerate();
+        let networks = levels
+            .filter(|(_, (_, links))| links.uplink.min(links.bandwidth).is_finite())
+            .flat_map(move |(level, (table, _))| {
+                let domains = self.topology.domains_of(Level::new(level));
+                let declared = domains.filter(|&domain| !self.topology.domain(domain).is_filler);
+                declared.map(move |domain| ("network", table, Facility::Network(domain)))
+            });
+        let stores = (0..).zip(&self.fabric.stores).filter(|(_, store)| store.bandwidth.is_finite());
+        supplies
+            .chain(networks)
+            .chain(stores.map(|(index, store)| ("storage", &*store.table, Facility::Store(index))))
+    }
+
+    fn unlimited(&self, name: &str) -> Error {
+        if let Err(unknown) = self.place(name)
+            && !self.places.knows(name, &self.nodes)
+        {
+            return unknown;
+        }
+        let tables: indexmap::IndexSet<_> = self.limited().map(|(_, table, _)| table).collect();
+        let help = match tables.is_empty() {
+            true => "declare one, as in [power.pdu] with limit = \"250kW\"".to_owned(),
+            false => suggestion(name, "tables with such domains", &Vec::from_iter(tables)),
+        };
+        Error::new(format!("{} is no domain with a limit, capacity, uplink or bandwidth", quoted(name)))
+            .help(help)
+    }
+}

@@ -1,0 +1,209 @@
+//! The last stages of the funnel: whether the supplies can carry a job.
+//!
+//! A placement is added up node by node. The first node that a supply refuses may from then on take only fewer GPUs,
+//! and a placement is asked for again. That is greedy, so where supplies overlap it may miss a placement that exists.
+
+use smallvec::SmallVec;
+
+use super::{Fit, Pick, Reason};
+use crate::cluster::{Allocation, Budget, Draws, NodeId, Supply};
+use crate::units::Gpus;
+
+/// Which of admission's questions to ask.
+#[derive(Clone, Copy)]
+pub(crate) struct Stages {
+    /// The power and cooling that reservations protect.
+    pub reserved: bool,
+    pub power: bool,
+    pub cooling: bool,
+    /// The temperatures, which nobody can foresee.
+    pub measured: bool,
+}
+
+impl Stages {
+    pub const ALL: Self = Self { reserved: true, power: true, cooling: true, measured: true };
+    pub const PROMISED: Self = Self { measured: false, ..Self::ALL };
+    pub const POWERED: Self = Self { cooling: false, ..Self::ALL };
+    pub const UNRESERVED: Self = Self { power: false, ..Self::POWERED };
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Refused {
+    /// The one that refused the first placement.
+    supply: usize,
+    /// Whether no choice of nodes could have done better.
+    is_certain: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Admission<'a> {
+    pub fit: Fit<'a>,
+    pub budget: &'a Budget,
+    stages: Stages,
+}
+
+pub(super) struct Refusal {
+    pub supply: usize,
+    pub node: NodeId,
+    /// What the nodes before it have left of the supply's allowance.
+    pub left: Draws,
+}
+
+impl<'a> Fit<'a> {
+    /// A job without GPUs adds nothing to any draw.
+    #[inline]
+    fn admission(self, stages: Stages) -> Option<Admission<'a>> {
+        let budget = self
+            .occupancy
+            .budget
+            .as_deref()
+            .filter(|budget| budget.is_gated && self.need.most() > Gpus::ZERO)?;
+        Some(Admission { fit: self, budget, stages })
+    }
+
+    #[inline]
+    pub fn is_gated(self) -> bool {
+        self.admission(Stages::ALL).is_some()
+    }
+
+    /// Whether it has room where it is admitted.
+    #[inline]
+    pub fn passes(self, stages: Stages) -> bool {
+        self.has_room() && (!self.is_gated() || self.packed(stages, 0).is_some())
+    }
+
+    pub fn admits(self, allocation: &Allocation) -> bool {
+        self.admission(Stages::ALL).is_none_or(|admission| admission.refusal(allocation).is_none())
+    }
+
+    /// Where `pack` would put it, for looking ahead without a policy.
+    pub fn packed(self, stages: Stages, serial: u64) -> Option<Allocation> {
+        self.pack_admitted(stages, serial).ok().flatten()
+    }
+
+    /// If admission leaves `pack` no room, the other simple choices are tried.
+    fn pack_admitted(self, stages: Stages, serial: u64) -> Result<Option<Allocation>, Refused> {
+        let with = |pick| {
+            let room = |fit: Fit<'_>| match pick {
+                Pick::Packed => Some(fit.lowest_room(pick)?.allocation(pick, serial)),
+                _ => Some(fit.room(fit.level(), pick)?.allocation(pick, serial)),
+            };
+            self.admit(stages, room)
+        };
+        with(Pick::Packed).or_else(|refused| {
+            let others =
+                [Pick::First, Pick::Tightest, Pick::Emptiest].into_iter().filter(|_| !refused.is_certain);
+            others.map(with).find(Result::is_ok).unwrap_or(Err(refused))
+        })
+    }
+
+    /// Asks until an answer is admitted, the answer is `None`, or no room is left.
+    pub fn admit(
+        self,
+        stages: Stages,
+        mut ask: impl FnMut(Fit<'_>) -> Option<Allocation>,
+    ) -> Result<Option<Allocation>, Refused> {
+        let (first, admission) = (ask(self), self.admission(stages));
+        let refused = first.as_ref().zip(admission).and_then(|(first, admission)| admission.refusal(first));
+        let (Some(mut refusal), Some(admission)) = (refused, admission) else { return Ok(first) };
+        let (supply, mut answer) = (refusal.supply, first);
+        let fence = admission.first_fence().filter(|fence| self.fenced(Some(fence)).has_room());
+        let mut fence = fence.ok_or(Refused { supply, is_certain: true })?;
+        while let Some(allocation) = &answer {
+            admission.narrow(&mut fence, allocation, &refusal);
+            if !self.fenced(Some(&fence)).has_room() {
+                return Err(Refused { supply, is_certain: false });
+            }
+            answer = ask(self.fenced(Some(&fence)));
+            let Some(next) = answer.as_ref().and_then(|answer| admission.refusal(answer)) else { break };
+            refusal = next;
+        }
+        Ok(answer)
+    }
+
+    /// Why a request that has room outside the reservations is not admitted, with the supply if one is to blame.
+    pub fn admission_refusal(self) -> Option<(Reason, Option<usize>)> {
+        let admission = self.admission(Stages::ALL)?;
+        let supplies = &admission.budget.plant.supplies;
+        let refuser = |fit: Fit<'_>, stages| fit.pack_admitted(stages, 0).err().map(|refused| refused.supply);
+        let (mut supply, open) = (refuser(self, Stages::ALL)?, self.fenced(None));
+        if self.fence.is_some() {
+            let held = Some(supply).filter(|&supply| admission.protected(&supplies[supply]).is_some());
+            let Some(first) = refuser(open, Stages::ALL) else { return Some((Reason::Reserved, held)) };
+            supply = first;
+        }
+        let has_cooling = supplies.iter().any(|supply| supply.cooling.is_some());
+        Some(match if has_cooling { refuser(open, Stages::POWERED) } else { Some(supply) } {
+            Some(supply) => (Reason::Power, Some(supply)),
+            None => (Reason::Cooling, Some(supply).filter(|&supply| supplies[supply].cooling.is_some())),
+        })
+    }
+}
+
+impl Admission<'_> {
+    /// The most that the job may add to a supply.
+    pub fn allowance(self, index: usize) -> Draws {
+        let (supply, account) = (&self.budget.plant.supplies[index], &self.budget.accounts[index]);
+        let mut allowance = [i64::MAX; 2];
+        if if supply.cooling.is_some() { self.stages.cooling } else { self.stages.power } {
+            allowance = if self.stages.measured && account.is_warm { [-1; 2] } else { account.allowance() };
+            for (_, promised) in
+                self.fit.fence.iter().flat_map(|fence| &fence.allowances).filter(|it| it.0 == index)
+            {
+                allowance = [0, 1].map(|draw| allowance[draw].min(promised[draw]));
+            }
+        }
+        if let Some(held) = self.protected(supply) {
+            allowance[0] = allowance[0].min(account.headroom()[0] - held);
+        }
+        allowance
+    }
+
+    /// What the free GPUs of reservations would add at TDP, if any of them protects the supply.
+    fn protected(self, supply: &Supply) -> Option<i64> {
+        let masks = &self.fit.fence.filter(|_| self.stages.reserved)?.protected
+            [usize::from(supply.cooling.is_some())];
+        let cells = self.budget.plant.cells_of(supply).take_while(|_| !masks.is_empty());
+        let held = cells.flat_map(|cell| {
+            let words = cell.words.iter().filter_map(|&(word, mask)| Some((word, mask & masks.get(word)?)));
+            words.filter(|word| word.1 != 0).map(|(word, mask)| {
+                let free = self.fit.occupancy.amount_among(word, mask);
+                let whole = Gpus::whole(free.floor());
+                cell.at_tdp(whole) + cell.at_tdp(free - whole)
+            })
+        });
+        held.reduce(|sum, draw| sum + draw)
+    }
+
+    /// The first node, in file order, that is refused.
+    fn refusal(self, allocation: &Allocation) -> Option<Refusal> {
+        let plant = &self.budget.plant;
+        let mut lefts: SmallVec<[(usize, Draws); 8]> = SmallVec::new();
+        let take = |lefts: &mut SmallVec<[(usize, Draws); 8]>, supply: usize, draws: Draws| {
+            let index = lefts.binary_search_by_key(&supply, |left| left.0).unwrap_or_else(|index| {
+                lefts.insert(index, (supply, self.allowance(supply)));
+                index
+            });
+            let before = lefts[index].1;
+            lefts[index].1 = [0, 1].map(|draw| before[draw] - draws[draw]);
+            lefts[index].1.iter().any(|&left| left < 0).then_some(before)
+        };
+        plant.draws(allocation).find_map(|(supply, draws)| take(&mut lefts, supply, draws))?;
+        lefts.clear();
+        let parts = allocation.placement.parts.iter();
+        let mut nodes: Vec<_> = parts
+            .flat_map(|&part| part.nodes().map(move |node| (node, allocation.charge_on(part))))
+            .collect();
+        nodes.sort_unstable();
+        nodes.into_iter().find_map(|(node, gpus)| {
+            let cell = plant.cell_of(node);
+            cell.supplies.iter().map(|&supply| supply as usize).find_map(|supply| {
+                Some(Refusal {
+                    supply,
+                    node,
+                    left: take(&mut lefts, supply, cell.draws(gpus, allocation.load))?,
+                })
+            })
+        })
+    }
+}

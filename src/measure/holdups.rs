@@ -1,0 +1,262 @@
+//! The episodes of jobs that wait for their first start.
+//!
+//! The jobs of a class that have waited since its reason last changed are *in step*, and their episodes are counted
+//! together. The others each have their own, until the next change brings them into step. Nothing is decided until
+//! time has passed, so a reason that holds for no time breaks no episode.
+
+use super::episodes::{Episode, Episodes, Kind, Place, State};
+use crate::cluster::{Facility, PartitionId};
+use crate::fit::Reason;
+use crate::scheduler::{ClassId, Review, Scene};
+use crate::slab::grown;
+use crate::units::Time;
+use crate::workload::JobId;
+
+/// An episode that has begun.
+#[derive(Clone, Copy)]
+struct Spell {
+    reason: Reason,
+    kind: u32,
+    since: Time,
+}
+
+struct Class {
+    gpus: f64,
+    partition: PartitionId,
+    spell: Spell,
+    blamed: (Reason, Option<Facility>),
+    /// By reason: the kind of its episodes where no supply is to blame.
+    kinds: [Option<u32>; Reason::ALL.len()],
+    in_step: u64,
+    /// Tickets, some of which are out of date: of those in step whose episodes are listed, and of those out of step.
+    listed: Vec<u32>,
+    apart: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Waiter {
+    job: JobId,
+    class: u32,
+    standing: Standing,
+    is_declined: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Standing {
+    New,
+    InStep,
+    Apart(Spell),
+}
+
+pub(super) struct Holdups<'a> {
+    scene: &'a Scene,
+    classes: Vec<Option<Class>>,
+    /// By ticket.
+    waiters: Vec<Option<Waiter>>,
+    /// The last instant, with the classes and the tickets whose reasons may have changed in it.
+    now: Time,
+    blamed: Vec<u32>,
+    unsettled: Vec<u32>,
+    declined: Vec<u32>,
+}
+
+impl Class {
+    fn spell(
+        &mut self,
+        (reason, place): (Reason, Option<Facility>),
+        since: Time,
+        episodes: &mut Episodes<'_>,
+    ) -> Spell {
+        let partition =
+            Some(self.partition).filter(|&partition| partition != PartitionId::NONE).map(Place::Partition);
+        let mut kind = |place| episodes.kind(Kind { state: State::Constrained, cause: reason.name(), place });
+        let kind = match place {
+            Some(facility) => kind(Some(Place::Facility(facility))),
+            None => *self.kinds[reason as usize].get_or_insert_with(|| kind(partition)),
+        };
+        Spell { reason, kind, since }
+    }
+
+    fn episode(&self, job: JobId, Spell { kind, since, .. }: Spell, end: Time) -> Episode {
+        Episode { job, kind, start: since, end, lost: self.gpus * (end - since).millis() as f64 }
+    }
+
+    #[inline]
+    fn close(&self, job: JobId, spell: Spell, end: Time, episodes: &mut Episodes<'_>) {
+        let episode = self.episode(job, spell, end);
+        episodes.count(spell.kind, 1, [spell.since, end], episode.lost);
+        episodes.list(State::Constrained, episode);
+    }
+
+    /// Returns the job's episode so far.
+    #[inline]
+    fn release(&mut self, waiter: Waiter) -> Option<Spell> {
+        match waiter.standing {
+            Standing::New => None,
+            Standing::Apart(spell) => Some(spell),
+            Standing::InStep => {
+                self.in_step -= 1;
+                Some(self.spell)
+            }
+        }
+    }
+}
+
+impl<'a> Holdups<'a> {
+    pub fn new(scene: &'a Scene) -> Self {
+        let (blamed, unsettled, declined) = Default::default();
+        Self { scene, classes: Vec::new(), waiters: Vec::new(), now: Time::ZERO, blamed, unsettled, declined }
+    }
+
+    #[inline]
+    pub fn join(&mut self, job: JobId, class: ClassId, ticket: usize) {
+        *grown(&mut self.waiters, ticket) =
+            Some(Waiter { job, class: class.index() as u32, standing: Standing::New, is_declined: false });
+        self.meet(class, job);
+        self.unsettled.push(ticket as u32);
+    }
+
+    /// A class takes its size from the first of its jobs. One that only evicted jobs have been in is still unknown.
+    #[inline]
+    pub fn meet(&mut self, class: ClassId, job: JobId) {
+        grown(&mut self.classes, class.index()).get_or_insert_with(|| {
+            let need = &self.scene.needs[self.scene.needs.of(self.scene.workload.job(job))];
+            Class {
+                gpus: need.gpus(),
+                partition: need.partition(),
+                spell: Spell { reason: Reason::Policy, kind: 0, since: Time::ZERO },
+                blamed: (Reason::Queue, None),
+                kinds: Default::default(),
+                in_step: 0,
+                listed: Vec::new(),
+                apart: Vec::new(),
+            }
+        });
+    }
+
+    pub fn change_class(&mut self, ticket: usize, class: ClassId, job: JobId) {
+        self.meet(class, job);
+        let Some(Some(waiter)) = self.waiters.get_mut(ticket) else { return };
+        let spell = class_of(&mut self.classes, waiter.class).release(*waiter);
+        (waiter.class, waiter.standing) =
+            (class.index() as u32, spell.map_or(Standing::New, Standing::Apart));
+        self.unsettled.push(ticket as u32);
+    }
+
+    #[inline]
+    pub fn leave(&mut self, ticket: usize, now: Time, episodes: &mut Episodes<'_>) {
+        let Some(waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
+        let class = class_of(&mut self.classes, waiter.class);
+        if let Some(spell) = class.release(waiter) {
+            class.close(waiter.job, spell, now, episodes);
+        }
+    }
+
+    #[inline]
+    pub fn blame(&mut self, class: ClassId, reason: Reason, place: Option<Facility>) {
+        class_of(&mut self.classes, class.index() as u32).blamed = (reason, place);
+        self.blamed.push(class.index() as u32);
+    }
+
+    #[inline]
+    pub fn review(&mut self, review: Review<'_>) {
+        if self.declined.is_empty() && review.declined.is_empty() {
+            return;
+        }
+        let declined: Vec<_> = review.declined.iter().map(|(_, ticket)| ticket.index() as u32).collect();
+        for (tickets, is_declined) in [(&self.declined, false), (&declined, true)] {
+            for &ticket in tickets {
+                if let Some(Some(waiter)) = self.waiters.get_mut(ticket as usize) {
+                    waiter.is_declined = is_declined;
+                    self.unsettled.push(ticket);
+                }
+            }
+        }
+        self.declined = declined;
+    }
+
+    #[inline]
+    pub fn pass_to(&mut self, now: Time, episodes: &mut Episodes<'_>) {
+        if now > self.now {
+            while let Some(class) = self.blamed.pop() {
+                self.turn(class, episodes);
+            }
+            while let Some(ticket) = self.unsettled.pop() {
+                self.settle(ticket, episodes);
+            }
+            self.now = now;
+        }
+    }
+
+    pub fn finish(mut self, end: Time, episodes: &mut Episodes<'_>) {
+        self.pass_to(end, episodes);
+        (0..self.waiters.len()).for_each(|ticket| self.leave(ticket, end, episodes));
+    }
+
+    /// Brings a class's episode up to its reason.
+    #[inline]
+    fn turn(&mut self, id: u32, episodes: &mut Episodes<'_>) {
+        let class = class_of(&mut self.classes, id);
+        if class.blamed.0 == class.spell.reason {
+            return;
+        }
+        let (old, now) = (class.spell, self.now);
+        episodes.count(
+            old.kind,
+            class.in_step,
+            [old.since, now],
+            class.gpus * (now - old.since).millis() as f64,
+        );
+        if !class.listed.is_empty() {
+            let in_step = |ticket: u32| {
+                self.waiters[ticket as usize]
+                    .filter(|it| it.class == id && matches!(it.standing, Standing::InStep))
+            };
+            class.listed.sort_unstable();
+            class.listed.dedup();
+            class.listed.retain(|&ticket| {
+                in_step(ticket).is_some_and(|it| episodes.lists(it.job, State::Constrained))
+            });
+            for waiter in class.listed.iter().filter_map(|&ticket| in_step(ticket)) {
+                episodes.list(State::Constrained, class.episode(waiter.job, old, now));
+            }
+        }
+        class.spell = class.spell(class.blamed, now, episodes);
+        self.unsettled.append(&mut class.apart);
+    }
+
+    /// Brings a job's episode up to its reason.
+    #[inline]
+    fn settle(&mut self, ticket: u32, episodes: &mut Episodes<'_>) {
+        let Some(id) = self.waiters[ticket as usize].map(|waiter| waiter.class) else { return };
+        // A class begins with `queue`, and is not told so.
+        self.turn(id, episodes);
+        let (class, Some(waiter)) = (class_of(&mut self.classes, id), &mut self.waiters[ticket as usize])
+        else {
+            return;
+        };
+        let blamed = if waiter.is_declined { (Reason::Policy, None) } else { class.blamed };
+        let spell = match class.release(*waiter) {
+            Some(spell) if spell.reason == blamed.0 => spell,
+            ended => {
+                ended.into_iter().for_each(|spell| class.close(waiter.job, spell, self.now, episodes));
+                if waiter.is_declined {
+                    class.spell(blamed, self.now, episodes)
+                } else {
+                    Spell { since: self.now, ..class.spell }
+                }
+            }
+        };
+        if (spell.kind, spell.since) == (class.spell.kind, class.spell.since) {
+            (waiter.standing, class.in_step) = (Standing::InStep, class.in_step + 1);
+            class.listed.extend(episodes.lists(waiter.job, State::Constrained).then_some(ticket));
+        } else {
+            waiter.standing = Standing::Apart(spell);
+            class.apart.extend((!waiter.is_declined).then_some(ticket));
+        }
+    }
+}
+
+fn class_of(classes: &mut [Option<Class>], class: u32) -> &mut Class {
+    classes[class as usize].as_mut().expect("a class is met with its first job")
+}

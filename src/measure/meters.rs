@@ -1,0 +1,214 @@
+//! Energy, peaks and throttled time, of the cluster and of each power and cooling domain.
+
+use serde::Serialize;
+
+use super::Stopwatch;
+use crate::cluster::{Allocation, Plant};
+use crate::physics::{Draw, News, Physics};
+use crate::scheduler::Scene;
+use crate::sim::{Happening, Observer};
+use crate::units::Time;
+
+/// Watt-milliseconds in a kilowatt-hour.
+const KWH: f64 = 3.6e9;
+
+/// What one power or cooling domain went through.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct DomainFigures {
+    /// Its key in `summary.json`. If a power and a cooling domain share a name, each has its kind in front.
+    #[serde(skip)]
+    pub name: String,
+    /// The energy that its nodes drew, or for a cooling domain the heat that it took.
+    pub energy_kwh: f64,
+    /// The most of that, in watts.
+    pub peak_power: f64,
+    /// Of a cooling domain, in degrees Celsius.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_temperature: Option<f64>,
+    /// The seconds for which it was full, and held a GPU below its load.
+    pub throttled: f64,
+}
+
+/// The past of a supply's level, for those that it holds.
+#[derive(Clone, Default)]
+struct History {
+    level: f64,
+    since: Time,
+    /// From 0 up to `since`, and up to the end of the warm-up.
+    integrals: [f64; 2],
+    /// The levels that none has passed since, each with when it ended.
+    highs: Vec<(Time, f64)>,
+}
+
+#[derive(Clone, Default)]
+struct Meter {
+    draw: Draw,
+    since: Time,
+    /// Its holder's integrals as of then.
+    read: [f64; 2],
+    /// In watt-milliseconds, in all and during the warm-up.
+    energies: [f64; 2],
+    peak: f64,
+    throttled: Time,
+}
+
+pub(super) struct Meters<'a> {
+    plant: &'a Plant,
+    warmup: Time,
+    /// Both by supply.
+    histories: Vec<History>,
+    meters: Vec<Meter>,
+    /// Without physics, the draw is added up here, in microwatts.
+    plain: Option<i64>,
+    /// Of all nodes, in watts.
+    pub total: f64,
+    stopwatch: Stopwatch,
+    energy: f64,
+    peak: f64,
+}
+
+/// The milliseconds between two times: all, and those of the warm-up.
+fn spans(from: Time, to: Time, warmup: Time) -> [f64; 2] {
+    [to - from, to.min(warmup).saturating_sub(from)].map(|span| span.millis() as f64)
+}
+
+impl History {
+    fn integrals(&self, now: Time, warmup: Time) -> [f64; 2] {
+        let spans = spans(self.since, now, warmup);
+        [0, 1].map(|kind| self.integrals[kind] + self.level * spans[kind])
+    }
+
+    /// Of the levels that lasted for some time between these two.
+    fn highest(&self, from: Time, now: Time) -> f64 {
+        let past =
+            self.highs.get(self.highs.partition_point(|high| high.0 <= from)).map_or(0.0, |high| high.1);
+        if self.since < now { past.max(self.level) } else { past }
+    }
+
+    fn set(&mut self, level: f64, now: Time, warmup: Time) {
+        if self.since < now {
+            self.highs.truncate(self.highs.partition_point(|high| high.1 > self.level));
+            self.highs.push((now, self.level));
+        }
+        (self.integrals, self.level, self.since) = (self.integrals(now, warmup), level, now);
+    }
+}
+
+impl<'a> Meters<'a> {
+    pub fn new(scene: &'a Scene, warmup: Time) -> Self {
+        let plant = &*scene.cluster.plant;
+        let idle: i64 = plant.cells.iter().map(|cell| cell.idle).sum();
+        Self {
+            plant,
+            warmup,
+            histories: vec![History { level: 1.0, ..History::default() }; plant.supplies.len()],
+            meters: vec![Meter::default(); plant.supplies.len()],
+            plain: (!scene.has_physics).then_some(idle),
+            total: idle as f64 / 1e6,
+            stopwatch: Stopwatch(warmup),
+            energy: 0.0,
+            peak: 0.0,
+        }
+    }
+
+    /// The watt-milliseconds that a supply's nodes have drawn: in all, and during the warm-up.
+    pub fn energies(&self, supply: usize, now: Time) -> [f64; 2] {
+        let Meter { draw, since, read, energies, .. } = self.meters[supply];
+        let (spans, integrals) =
+            (spans(since, now, self.warmup), self.histories[draw.holder].integrals(now, self.warmup));
+        [0, 1].map(|kind| {
+            energies[kind] + draw.offset * spans[kind] + draw.slope * (integrals[kind] - read[kind])
+        })
+    }
+
+    fn redraw(&mut self, supply: usize, draw: Draw, now: Time) {
+        let energies = self.energies(supply, now);
+        let meter = &mut self.meters[supply];
+        let from = meter.since.max(self.warmup);
+        if from < now {
+            let level = if meter.draw.slope > 0.0 {
+                self.histories[meter.draw.holder].highest(from, now)
+            } else {
+                0.0
+            };
+            meter.peak = meter.peak.max(meter.draw.at(level));
+            meter.throttled += if meter.draw.is_throttled { now - from } else { Time::ZERO };
+        }
+        let read = self.histories[draw.holder].integrals(now, self.warmup);
+        *meter = Meter { draw, since: now, read, energies, ..*meter };
+    }
+
+    #[inline]
+    fn pass_to(&mut self, now: Time) {
+        let lap = self.stopwatch.lap(now) as u64;
+        if lap > 0 {
+            (self.energy, self.peak) = (self.energy + self.total * lap as f64, self.peak.max(self.total));
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, allocation: &Allocation, sign: i64) {
+        let Some(total) = &mut self.plain else { return };
+        *total += sign
+            * match &self.plant.cells[..] {
+                [cell] => cell.at_tdp(allocation.charge),
+                cells => {
+                    let pieces = allocation
+                        .placement
+                        .parts
+                        .iter()
+                        .flat_map(|&part| self.plant.split(part).map(move |piece| (part, piece)));
+                    pieces
+                        .map(|(part, (cell, nodes))| {
+                            cells[cell as usize].at_tdp(allocation.charge_on(part) * nodes)
+                        })
+                        .sum()
+                }
+            };
+        self.total = *total as f64 * 1e-6;
+    }
+
+    /// The energy and the peak of the cluster, unless some draw is unknown, and the figures of each domain.
+    pub fn finish(
+        mut self,
+        end: Time,
+        physics: Option<&Physics<'_>>,
+    ) -> (Option<[f64; 2]>, Vec<DomainFigures>) {
+        self.pass_to(end);
+        let plant = self.plant;
+        let to_milliwatts = |watts: f64| (watts * 1000.0).round() / 1000.0;
+        let domains = plant.labels().map(|(index, name)| {
+            self.redraw(index, self.meters[index].draw, end);
+            let (supply, Meter { energies, peak, throttled, .. }) =
+                (&plant.supplies[index], &self.meters[index]);
+
+            DomainFigures {
+                name,
+                energy_kwh: supply.counted(energies[0] - energies[1]) / KWH,
+                peak_power: to_milliwatts(supply.counted(*peak)),
+                peak_temperature: physics.and_then(|physics| physics.peak_temperature(index, end)),
+                throttled: throttled.seconds(),
+            }
+        });
+        let domains = domains.collect();
+        (plant.is_metered.then_some([self.energy / KWH, to_milliwatts(self.peak)]), domains)
+    }
+}
+
+impl Observer for Meters<'_> {
+    #[inline(always)]
+    fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Passed { .. } => self.pass_to(now),
+            Happening::Started { run, .. } => self.add(&run.allocation, 1),
+            Happening::Stopped { run, .. } => self.add(&run.allocation, -1),
+            Happening::Physical(News::Total(watts)) => self.total = watts,
+            Happening::Physical(News::Level { supply, level }) => {
+                self.histories[supply].set(level, now, self.warmup)
+            }
+            Happening::Physical(News::Drawing { supply, draw, .. }) => self.redraw(supply, draw, now),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! How much time each running job has lost, and to what.
+//!
+//! Each cohort has a clock for each cause. A job reads them as it joins and as it leaves.
+
+use crate::physics::{Drag, News, Pace};
+use crate::profile::ProfileId;
+use crate::scheduler::Scene;
+use crate::sim::{Happening, Observer};
+use crate::slab::grown;
+use crate::units::Time;
+
+/// In milliseconds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Losses {
+    /// After the warm-up, for each of `Drag::ALL`.
+    pub measured: [f64; Drag::ALL.len()],
+    pub all: f64,
+}
+
+#[derive(Default)]
+struct Clock {
+    pace: Pace,
+    since: Time,
+    losses: Losses,
+    /// Of its members.
+    gpus: f64,
+    /// The shares of their time that are slowed, and that the application wastes.
+    shares: [f64; 2],
+}
+
+#[derive(Default)]
+struct Member {
+    cohort: Option<usize>,
+    gpus: f64,
+    /// What to add to its cohort's clocks to get its own.
+    offset: Losses,
+}
+
+pub(super) struct Paces<'a> {
+    scene: &'a Scene,
+    warmup: Time,
+    clocks: Vec<Clock>,
+    /// By run.
+    members: Vec<Member>,
+    /// How many GPUs are slowed right now, and how many the applications waste.
+    pub rates: [f64; 2],
+}
+
+impl Losses {
+    fn plus(self, other: Self, sign: f64) -> Self {
+        let measured = std::array::from_fn(|drag| self.measured[drag] + sign * other.measured[drag]);
+        Self { measured, all: self.all + sign * other.all }
+    }
+}
+
+impl Clock {
+    fn read(&self, now: Time, warmup: Time) -> Losses {
+        let [measured, all] =
+            [self.since.max(warmup), self.since].map(|since| now.saturating_sub(since).millis() as f64);
+        self.losses.plus(
+            Losses { measured: self.pace.losses.map(|share| share * measured), all: self.shares[0] * all },
+            1.0,
+        )
+    }
+}
+
+impl<'a> Paces<'a> {
+    pub fn new(scene: &'a Scene, warmup: Time) -> Self {
+        Self { scene, warmup, clocks: Vec::new(), members: Vec::new(), rates: [0.0; 2] }
+    }
+
+    /// Since the run started.
+    pub fn losses(&self, run: usize, now: Time) -> Losses {
+        self.members.get(run).map_or_else(Losses::default, |member| match member.cohort {
+            Some(cohort) => member.offset.plus(self.clocks[cohort].read(now, self.warmup), 1.0),
+            None => member.offset,
+        })
+    }
+
+    pub fn of_cohort(&self, cohort: usize) -> &Pace {
+        &self.clocks[cohort].pace
+    }
+
+    fn pace(&mut self, cohort: usize, profile: ProfileId, pace: &Pace, now: Time) {
+        let clock = grown(&mut self.clocks, cohort);
+        let shares = [
+            pace.losses.iter().sum(),
+            pace.speed() * (1.0 - self.scene.cluster.profiles[profile].efficiency),
+        ];
+        self.rates = [0, 1].map(|kind| self.rates[kind] + clock.gpus * (shares[kind] - clock.shares[kind]));
+        *clock =
+            Clock { pace: *pace, since: now, losses: clock.read(now, self.warmup), gpus: clock.gpus, shares };
+    }
+
+    fn seat(&mut self, run: usize, cohort: Option<usize>, now: Time) {
+        let mut offset = self.losses(run, now);
+        let member = &mut self.members[run];
+        for (cohort, gpus) in [(member.cohort, -member.gpus), (cohort, member.gpus)] {
+            let Some(clock) = cohort.map(|cohort| &mut self.clocks[cohort]) else { continue };
+            clock.gpus += gpus;
+            self.rates = [0, 1].map(|kind| self.rates[kind] + gpus * clock.shares[kind]);
+        }
+        if let Some(cohort) = cohort {
+            offset = offset.plus(self.clocks[cohort].read(now, self.warmup), -1.0);
+        }
+        (member.cohort, member.offset) = (cohort, offset);
+    }
+}
+
+impl Observer for Paces<'_> {
+    #[inline(always)]
+    fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Started { id, run, physics: Some(_), .. } => {
+                *grown(&mut self.members, id.index()) =
+                    Member { gpus: run.allocation.charge.number(), ..Member::default() }
+            }
+            Happening::Physical(News::Paced { cohort, profile, pace }) => {
+                self.pace(cohort, profile, pace, now)
+            }
+            Happening::Physical(News::Joined { run, cohort }) => self.seat(run, Some(cohort), now),
+            Happening::Stopped { id, .. } if self.scene.has_physics => self.seat(id.index(), None, now),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What slowed one job, and where, however little.
+
+use indexmap::IndexMap;
+
+use super::paces::Paces;
+use crate::cluster::Facility;
+use crate::physics::{Drag, News, Pace};
+use crate::sim::Happening;
+use crate::units::Time;
+use crate::workload::JobId;
+
+pub(crate) struct Slowdown {
+    /// Milliseconds: what it cost the job, and for how long it went on.
+    pub lost: f64,
+    pub length: Time,
+    /// The first moment at which it took the largest share of the job's time, with the job's speed then.
+    pub worst: (Time, f64),
+    share: f64,
+}
+
+pub(super) struct Slowdowns {
+    job: JobId,
+    run: Option<usize>,
+    cohort: Option<usize>,
+    pace: Pace,
+    since: Time,
+    all: IndexMap<(Drag, Option<Facility>), Slowdown, rustc_hash::FxBuildHasher>,
+}
+
+impl Slowdowns {
+    pub fn new(job: JobId) -> Self {
+        Self {
+            job,
+            run: None,
+            cohort: None,
+            pace: Pace::default(),
+            since: Time::ZERO,
+            all: IndexMap::default(),
+        }
+    }
+
+    pub fn see(&mut self, now: Time, happening: &Happening<'_>, paces: &Paces<'_>) {
+        match *happening {
+            Happening::Started { id, run, .. } if run.job == self.job => self.run = Some(id.index()),
+            Happening::Physical(News::Joined { run, cohort }) if self.run == Some(run) => {
+                self.cohort = Some(cohort);
+                self.turn(*paces.of_cohort(cohort), now);
+            }
+            Happening::Physical(News::Paced { cohort, pace, .. }) if self.cohort == Some(cohort) => {
+                self.turn(*pace, now)
+            }
+            Happening::Stopped { run, .. } if run.job == self.job => {
+                (self.run, self.cohort) = (None, None);
+                self.turn(Pace::default(), now);
+            }
+            _ => {}
+        }
+    }
+
+    /// The costliest first.
+    pub fn finish(mut self, end: Time) -> Vec<((Drag, Option<Facility>), Slowdown)> {
+        self.turn(Pace::default(), end);
+        self.all.sorted_by(|_, a, _, b| b.lost.total_cmp(&a.lost)).collect()
+    }
+
+    fn turn(&mut self, pace: Pace, now: Time) {
+        let (old, since) = (std::mem::replace(&mut self.pace, pace), std::mem::replace(&mut self.since, now));
+        for drag in Drag::ALL.into_iter().filter(|&drag| now > since && old.losses[drag as usize] > 0.0) {
+            let (share, worst) = (old.losses[drag as usize], (since, old.speed()));
+            let slowdown = self.all.entry((drag, old.places[drag as usize]));
+            let slowdown = slowdown.or_insert(Slowdown { lost: 0.0, length: Time::ZERO, worst, share });
+            slowdown.lost += share * (now - since).millis() as f64;
+            slowdown.length += now - since;
+            if share > slowdown.share {
+                (slowdown.worst, slowdown.share) = (worst, share);
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Puts every job in one of the four states at every moment, by handing each happening to whichever state it ends or
+//! begins.
+
+use super::absences::Absences;
+use super::episodes::{EpisodeLog, Episodes, Recurrence, States};
+use super::holdups::Holdups;
+use super::paces::Paces;
+use super::stretches::{Books, Stretches};
+use super::{Detail, Lives};
+use crate::physics::News;
+use crate::scheduler::Scene;
+use crate::sim::Happening;
+use crate::units::Time;
+
+pub(super) struct Classifier<'a> {
+    scene: &'a Scene,
+    warmup: Time,
+    episodes: Episodes<'a>,
+    holdups: Holdups<'a>,
+    stretches: Stretches<'a>,
+    absences: Absences,
+}
+
+impl<'a> Classifier<'a> {
+    pub fn new(scene: &'a Scene, warmup: Time, detail: Detail) -> Self {
+        Self {
+            scene,
+            warmup,
+            episodes: Episodes::new(scene, warmup, detail),
+            holdups: Holdups::new(scene),
+            stretches: Stretches::new(scene),
+            absences: Absences::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn see(&mut self, now: Time, happening: &Happening<'_>, lives: &Lives, paces: &Paces<'_>) {
+        let Self { scene, episodes, holdups, stretches, absences, .. } = self;
+        match *happening {
+            Happening::Passed { .. } => {
+                holdups.pass_to(now, episodes);
+                absences.pass_to(now, scene, episodes);
+            }
+            Happening::Queued { job, class, ticket } => holdups.join(job, class, ticket.index()),
+            Happening::Requeued { job, class, ticket, .. } if lives.start(job).is_none() => {
+                holdups.join(job, class, ticket.index())
+            }
+            Happening::Requeued { job, class, cause, place, .. } => {
+                holdups.meet(class, job);
+                absences.begin(job, cause, place);
+            }
+            Happening::Moved { job, ticket, class } => holdups.change_class(ticket.index(), class, job),
+            Happening::Blamed { class, reason, place } => holdups.blame(class, reason, place),
+            Happening::Settled { review, .. } => holdups.review(review),
+            Happening::Started { ticket, id, run, physics, .. } => {
+                holdups.leave(ticket.index(), now, episodes);
+                absences.end(run.job);
+                physics.into_iter().for_each(|_| stretches.start(id.index(), run));
+            }
+            Happening::Physical(News::Paced { cohort, profile, pace }) => {
+                stretches.pace(cohort, profile, pace, Books { now, paces, episodes })
+            }
+            Happening::Physical(News::Joined { run, cohort }) => {
+                stretches.join(run, cohort, Books { now, paces, episodes })
+            }
+            Happening::Stopped { id, .. } if scene.has_physics => {
+                stretches.stop(id.index(), Books { now, paces, episodes })
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(mut self, lives: &Lives, paces: &Paces<'_>) -> (States, Vec<Recurrence>, EpisodeLog) {
+        self.holdups.finish(lives.end, &mut self.episodes);
+        self.stretches.finish(lives.end, paces, &mut self.episodes);
+        self.absences.finish(lives.end, self.scene, &mut self.episodes);
+        let workload = &self.scene.workload;
+        let sizes: Vec<_> = workload.requests().map(|request| request.gpus().number()).collect();
+        let mut times = [0.0; 2];
+        for (id, job) in workload.arrivals().filter(|(_, job)| job.submit >= self.warmup) {
+            let Some(wait) = lives.wait(id, job) else { continue };
+            let spans = [lives.finish(id).unwrap_or(lives.end) - job.submit, wait];
+            times = [0, 1].map(|kind| times[kind] + sizes[job.request.index()] * spans[kind].millis() as f64);
+        }
+        self.episodes.finish(times)
+    }
+}

@@ -1,0 +1,85 @@
+//! `coolest`: a job keeps the shape that `pack` would give it, and goes where its heat leaves the most headroom.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Headroom, NodeId, Offer, Pick, Placement, Policy, Room};
+
+pub(super) struct Coolest;
+
+/// Milliwatts of headroom in some cooling domains, least first. The last is for having no limit.
+type Margins = Vec<i64>;
+
+impl Policy for Coolest {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        let (hardware, packed) = (offer.hardware(), offer.lowest_room(Pick::Packed)?);
+        let level = hardware.level(packed.domain());
+        let best = packed.fill(Pick::Packed);
+        let shape = spans(offer, &best);
+        let mut best = (margins(offer, &best), best);
+        for room in offer.rooms(level) {
+            for placement in [room.fill(Pick::Packed), fill(offer, &room, false), fill(offer, &room, true)] {
+                let margins = margins(offer, &placement);
+                if margins > best.0
+                    && spans(offer, &placement).iter().zip(&shape).all(|(own, packed)| own <= packed)
+                {
+                    best = (margins, placement);
+                }
+            }
+        }
+        Some(best.1)
+    }
+
+    fn treats_equals_alike(&self) -> bool {
+        true
+    }
+}
+
+/// The coolest nodes, and of those the tightest. With `evens`, each node of a domain counts as if the ones before it
+/// had been taken, which spreads the job over the domains.
+fn fill(offer: &Offer<'_>, room: &Room<'_>, evens: bool) -> Placement {
+    let mut taken: FxHashMap<usize, f64> = FxHashMap::default();
+    let keys: FxHashMap<NodeId, Margins> = room
+        .nodes()
+        .map(|node| {
+            let draw = offer.draw(node) * room.pod_gpus(node);
+            let left = offer.cooling(node).map(|Headroom { domain, watts, .. }| {
+                let before = taken.entry(domain).or_default();
+                *before = draw + if evens { *before } else { 0.0 };
+                watts - *before
+            });
+            (node, sorted(left))
+        })
+        .collect();
+    room.fill_by_key(|node| (Reverse(keys.get(&node)), offer.free_gpus(node)))
+}
+
+/// Of the domains that a placement heats, once it has started.
+fn margins(offer: &Offer<'_>, placement: &Placement) -> Margins {
+    let mut left: FxHashMap<usize, f64> = FxHashMap::default();
+    for (node, gpus) in placement.nodes() {
+        let draw = offer.draw(node) * f64::from(gpus).min(offer.need().gpus());
+        offer.cooling(node).for_each(|room| *left.entry(room.domain).or_insert(room.watts) -= draw);
+    }
+    sorted(left.into_values())
+}
+
+fn sorted(watts: impl Iterator<Item = f64>) -> Margins {
+    let mut margins: Margins = watts.map(|watts| (watts * 1000.0).round() as i64).chain([i64::MAX]).collect();
+    margins.sort_unstable();
+    margins
+}
+
+/// How many domains of each network level a placement touches.
+fn spans(offer: &Offer<'_>, placement: &Placement) -> Vec<usize> {
+    let hardware = offer.hardware();
+    let count = |level| {
+        let mut domains: Vec<_> =
+            placement.nodes().map(|(node, _)| hardware.domain_of(node, level)).collect();
+        domains.sort_unstable();
+        domains.dedup();
+        domains.len()
+    };
+    hardware.levels().map(count).collect()
+}

@@ -1,0 +1,206 @@
+//! One job's story, in plain sentences.
+
+use super::phrases::{amount, hindrance, length, obstacle, percent, wrapped};
+use crate::cluster::Facility;
+use crate::fit::Reason;
+use crate::measure::State;
+use crate::study::story::{Holdup, Landing, Measured, Ousting, Site, Slowing, Story};
+use crate::units::Power;
+use crate::wording::{counted, listed, printable, quoted};
+
+/// So many starts and causes of slowing are told. The JSON has them all.
+const TOLD: usize = 5;
+
+pub(crate) fn text(story: &Story) -> String {
+    let sections = [vec![opening(story)], waiting(story), running(story), slowing(story)];
+    let sections = sections.iter().filter(|lines| !lines.is_empty());
+    let sections =
+        sections.map(|lines| lines.iter().map(|line| wrapped(&printable(line)) + "\n").collect::<String>());
+    sections.collect::<Vec<_>>().join("\n")
+}
+
+fn gpus(gpus: f64) -> String {
+    format!("{} GPU{}", amount(gpus), if gpus == 1.0 { "" } else { "s" })
+}
+
+fn opening(story: &Story) -> String {
+    let tenant = story.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
+    let profile = story.profile.as_ref().map(|profile| format!(" ({profile})")).unwrap_or_default();
+    let fate = match (&story.obstacle, story.start, story.end) {
+        (Some(why), ..) if story.wait.is_none() => format!("It was rejected: {why}."),
+        (Some(why), None, _) => format!("It could never start: {why}."),
+        (_, _, Some(end)) if story.is_killed => {
+            format!("It was killed at its time limit, at {}.", length(end))
+        }
+        (_, _, Some(end)) => {
+            format!("It finished at {}, {} after it arrived.", length(end), length(end - story.submit))
+        }
+        (_, Some(_), _) => "It had not finished when the run ended.".to_owned(),
+        _ => "It never started.".to_owned(),
+    };
+    let (submit, work) = (length(story.submit), length(story.duration));
+    format!(
+        "Job {}{tenant} arrived at {submit}, and asked for {} for {work} of work{profile}. {fate}",
+        story.id,
+        gpus(story.gpus)
+    )
+}
+
+fn waiting(story: &Story) -> Vec<String> {
+    match story.wait {
+        None => Vec::new(),
+        Some(0.0) => Vec::from_iter(story.start.map(|_| "It did not wait.".to_owned())),
+        Some(wait) => std::iter::once(format!("It waited {}:", length(wait)))
+            .chain(story.waits.iter().map(holdup))
+            .collect(),
+    }
+}
+
+/// As in ` in cdu1, which "pump" had derated to 50.0%`.
+fn at_site(Site { place, derates, facility }: &Site) -> String {
+    let events =
+        derates.iter().map(|(event, &to)| format!("{} had derated to {}", quoted(event), percent(to)));
+    let events = if derates.is_empty() { String::new() } else { format!(", which {}", listed(events)) };
+    match (facility, place) {
+        (Some(Facility::Level(_)), Some(level)) => format!(", at the bandwidth of the level {level}"),
+        (_, Some(place)) => format!(" in {place}{events}"),
+        _ => String::new(),
+    }
+}
+
+fn holdup(Holdup { reason, seconds, site, temperature, at, funnel, would_fit }: &Holdup) -> String {
+    let obstacle = match (reason, site.facility) {
+        (Reason::Reserved, Some(_)) => "a reservation held the power or the cooling that it needed",
+        _ => obstacle(*reason),
+    };
+    let temperature = temperature.map(|degrees| format!(", at {degrees:.1} °C")).unwrap_or_default();
+    let told = format!(
+        "  {} because {obstacle}{}{temperature} ({}).",
+        length(*seconds),
+        at_site(site),
+        reason.name()
+    );
+    if matches!(reason, Reason::Queue | Reason::Policy) {
+        return told;
+    }
+    let matching = if funnel.matching < funnel.free {
+        format!(", {} of them on nodes that match it", amount(funnel.matching))
+    } else {
+        String::new()
+    };
+    let fitted = match *would_fit {
+        0.0 => "no smaller request of its kind would have fitted".to_owned(),
+        most => format!("it would have fitted with {}", gpus(most)),
+    };
+    format!(
+        "{told} At {}, {} {} free{matching}, and {fitted}.",
+        length(*at),
+        gpus(funnel.free),
+        if funnel.free == 1.0 { "was" } else { "were" }
+    )
+}
+
+fn running(story: &Story) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (index, landing) in story.placements.iter().enumerate().take(TOLD) {
+        lines.push(started(landing, index > 0));
+        lines.extend(landing.eviction.as_ref().map(|Ousting { time, cause, site }| {
+            let (time, lost) = (length(*time), length(time - landing.time));
+            format!("At {time} it was evicted for {cause}{}, and lost the work of {lost}.", at_site(site))
+        }));
+    }
+    let more = story.placements.len().saturating_sub(TOLD);
+    lines
+        .extend((more > 0).then(|| format!("It started {} more; --json lists them.", counted(more, "time"))));
+    if let Some((model, speed)) = story.speed.as_ref().filter(|speed| speed.1 != 1.0) {
+        lines.push(format!("On {model} its profile works at {speed} times the full speed."));
+    }
+    lines
+}
+
+fn started(landing: &Landing, is_again: bool) -> String {
+    let whole = landing.spread.iter().position(|level| level.1 == 1);
+    let spread = landing.spread.iter().take(whole.map_or(usize::MAX, |level| level + 1)).filter_map(
+        |(level, count, name)| match count {
+            1 => Some(format!(", inside {}", name.as_ref()?)),
+            count => Some(format!(", across {count} {level} domains")),
+        },
+    );
+    let again = if is_again { " again" } else { "" };
+    let mut text = format!(
+        "At {} it started{again} on {}{}, where {} put it.",
+        length(landing.time),
+        landing.hosts,
+        spread.collect::<String>(),
+        landing.policy
+    );
+    let headrooms = [(&landing.power_headroom, "power"), (&landing.cooling_headroom, "cooling")]
+        .into_iter()
+        .filter_map(|(reading, kind)| {
+            reading.as_ref().map(|Measured { place, value }| match *value < 0.0 {
+                true => format!("{place} was {} short of {kind}", Power(-value)),
+                false => format!("{place} had {} of {kind} to spare", Power(*value)),
+            })
+        });
+    let headrooms: Vec<_> = headrooms.collect();
+    if !headrooms.is_empty() {
+        text += &format!(" With every job at its highest load, {}.", listed(headrooms));
+    }
+    if let Some(Measured { place, value }) = &landing.temperature {
+        text += &format!(" The temperature in {place} was {value:.1} °C.");
+    }
+    text
+}
+
+fn slowing(story: &Story) -> Vec<String> {
+    if story.slowdowns.is_empty() {
+        return Vec::from_iter(story.start.map(|_| "Nothing slowed it.".to_owned()));
+    }
+    let lost = |slowdowns: &[Slowing]| length(slowdowns.iter().map(|slowdown| slowdown.lost).sum());
+    let mut lines = vec![format!("Running slowly cost it {}:", lost(&story.slowdowns))];
+    lines.extend(story.slowdowns.iter().take(TOLD).map(slowed));
+    if let Some(rest) = story.slowdowns.get(TOLD..).filter(|rest| !rest.is_empty()) {
+        lines.push(format!("  {} at {}.", lost(rest), counted(rest.len(), "other limit")));
+    }
+    let degraded: Vec<_> = story.episodes.iter().filter(|spell| spell.state == State::Degraded).collect();
+    lines.push(match degraded.len() {
+        0 => "That was never slow enough, for long enough, to count as degraded.".to_owned(),
+        count => format!(
+            "It was degraded for {}, in {}.",
+            length(degraded.iter().map(|spell| spell.end - spell.start).sum()),
+            counted(count, "episode")
+        ),
+    });
+    lines
+}
+
+fn slowed(slowing: &Slowing) -> String {
+    let Slowing { cause, site, lost, seconds, at, speed, others, shared_with } = slowing;
+    let sharers = shared_with.iter().map(|sharer| {
+        let tenant = sharer.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
+        format!("{}{tenant} ({})", sharer.id, percent(sharer.share))
+    });
+    let company = match *others {
+        None => String::new(),
+        Some(0) => " No other job used that limit then.".to_owned(),
+        Some(count) if count > shared_with.len() => {
+            format!(
+                " It shared that limit with {}. The largest parts of the demand there: {}.",
+                counted(count, "other job"),
+                listed(sharers)
+            )
+        }
+        Some(_) => {
+            format!(" It shared that limit. The others' parts of the demand there: {}.", listed(sharers))
+        }
+    };
+    format!(
+        "  {} {}{}, over {}. It was worst at {}, at {} of its normal speed.{company}",
+        length(*lost),
+        hindrance(cause),
+        at_site(site),
+        length(*seconds),
+        length(*at),
+        percent(*speed)
+    )
+}

@@ -1,0 +1,102 @@
+//! The CSV files of a run.
+
+use std::io::{self, Write};
+
+use super::cells::Cells;
+use crate::fit::Reason;
+use crate::measure::{Gauge, Readings, ratio};
+use crate::study::Recording;
+use crate::units::Time;
+
+/// A row for each job, in input order.
+pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()> {
+    let columns = ["id", "tenant", "gpus", "submit", "start", "end", "wait", "status", "hosts", "restarts"];
+    let reasons = Reason::ALL.map(|reason| format!("wait_{}", reason.name()));
+    let mut cells = Cells::new(file, columns.into_iter().chain(reasons.iter().map(String::as_str)))?;
+    for job in recording.jobs() {
+        cells.text(job.id())?;
+        cells.text(job.tenant().unwrap_or(""))?;
+        cells.text(&job.gpus().to_string())?;
+        job.times().into_iter().try_for_each(|time| cells.seconds(time))?;
+        cells.text(job.status().name())?;
+        cells.hosts(&job.placement(), &recording.setup.cluster.nodes)?;
+        cells.whole(job.restarts())?;
+        job.waits().into_iter().try_for_each(|wait| cells.seconds(Some(wait)))?;
+        cells.end_row()?;
+    }
+    cells.finish()
+}
+
+pub(super) fn episodes(recording: &Recording, file: &mut dyn Write) -> io::Result<()> {
+    let mut cells = Cells::new(file, ["job", "state", "cause", "place", "start", "end", "gpu_hours"])?;
+    for episode in recording.episodes() {
+        let texts =
+            [episode.job().id(), episode.state().name(), episode.cause(), episode.place().unwrap_or("")];
+        texts.into_iter().try_for_each(|text| cells.text(text))?;
+        episode.times().into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
+        cells.number(Some(episode.gpu_hours()), 9)?;
+        cells.end_row()?;
+    }
+    cells.finish()
+}
+
+/// A row for each start.
+pub(super) fn placements(Recording { setup, log, .. }: &Recording, file: &mut dyn Write) -> io::Result<()> {
+    let mut cells = Cells::new(
+        file,
+        ["job", "time", "hosts", "policy", "power_headroom", "temperature", "cooling_headroom"],
+    )?;
+    for start in &log.starts.all {
+        cells.text(setup.workload.id(setup.workload.job(start.job)))?;
+        cells.seconds(Some(start.time))?;
+        cells.hosts(&log.starts.placement(start), &setup.cluster.nodes)?;
+        cells.text(&setup.placement)?;
+        let Readings { power_headroom, temperature, cooling_headroom } =
+            start.readings.as_deref().copied().unwrap_or_default();
+        for reading in [power_headroom, temperature, cooling_headroom] {
+            cells.number(reading.map(|reading| reading.value), 3)?;
+        }
+        cells.end_row()?;
+    }
+    cells.finish()
+}
+
+pub(super) fn timeline(
+    Recording { setup, log, summary, .. }: &Recording,
+    file: &mut dyn Write,
+) -> io::Result<()> {
+    let plant = &setup.cluster.plant;
+    let own = "start end allocated waiting_jobs waiting_gpus productive application slowed overhead down idle power";
+    let shapes = summary.shapes.iter().map(|shape| format!("fragmentation.{}", shape.name));
+    let supplies = plant.in_file_order.iter().map(|&index| &plant.supplies[index]).flat_map(|supply| {
+        let kinds = if supply.cooling.is_some() { &["heat", "temperature"][..] } else { &["power"] };
+        kinds.iter().map(|kind| format!("{kind}.{}", supply.name))
+    });
+    let mut cells = Cells::new(file, own.split(' ').map(str::to_owned).chain(shapes).chain(supplies))?;
+    let Some(timeline) = log.timeline.as_ref().filter(|timeline| timeline.end > Time::ZERO) else {
+        return cells.finish();
+    };
+    for (index, row) in timeline.rows.iter().enumerate() {
+        let (start, end) = (timeline.start_of(index), timeline.start_of(index + 1).min(timeline.end));
+        let mean = |sum: f64| Some(sum / (end - start).millis() as f64);
+        [start, end].into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
+        let [installed, allocated, free] =
+            [Gauge::Installed, Gauge::Allocated, Gauge::Free].map(|gauge| row.sum(gauge));
+        let queue = [allocated, row.sum(Gauge::WaitingJobs), row.sum(Gauge::WaitingGpus), row.productive()];
+        let losses = [Gauge::Application, Gauge::Slowed, Gauge::Overhead].map(|gauge| row.sum(gauge));
+        for sum in queue.into_iter().chain(losses).chain([installed - allocated - free, free]) {
+            cells.number(mean(sum), 6)?;
+        }
+        cells.number(mean(row.sum(Gauge::Power)).filter(|_| plant.is_metered), 3)?;
+        for shaped in &row.sums[Gauge::Shaped as usize..] {
+            cells.number(Some(ratio(free - shaped, free)), 6)?;
+        }
+        for &index in &plant.in_file_order {
+            let (supply, (energy, temperature)) = (&plant.supplies[index], row.supplies[index]);
+            cells.number(mean(supply.counted(energy)), 3)?;
+            supply.cooling.into_iter().try_for_each(|_| cells.number(Some(temperature.into()), 3))?;
+        }
+        cells.end_row()?;
+    }
+    cells.finish()
+}

@@ -1,0 +1,88 @@
+//! The figures that a result rests on, and that the scenario did not give.
+
+use indexmap::IndexSet;
+
+use super::plausibility::used;
+use crate::cluster::plant::{LAG, MAX_TEMPERATURE, SUPPLY};
+use crate::cluster::{Cluster, GpuModel};
+use crate::profile::SENSITIVITY;
+use crate::scenario::Document;
+use crate::units::Power;
+use crate::wording::listed;
+use crate::workload::Workload;
+
+#[derive(Default)]
+pub(crate) struct Assumptions {
+    /// Of speeds, whatever the power.
+    pub of_profiles: Vec<String>,
+    /// Of speeds, if any job is throttled.
+    pub of_throttling: Vec<String>,
+    /// Of draws and temperatures.
+    pub of_power: Vec<String>,
+}
+
+impl Assumptions {
+    pub(super) fn new(document: &Document, cluster: &Cluster, workload: &Workload) -> Self {
+        let mut assumed = Self::default();
+        for (profile, _) in used(cluster, workload) {
+            let key = |key: &str, value: f64| match profile.name.as_str() {
+                "" => format!("{key} = {value} for jobs with no profile"),
+                name => format!("profiles.{name}.{key} = {value}"),
+            };
+            if profile.is_built_in {
+                assumed.of_profiles.push(format!("the figures of the built-in profile {}", profile.name));
+            }
+            assumed
+                .of_throttling
+                .extend((!profile.states_sensitivity).then(|| key("sensitivity", SENSITIVITY)));
+            assumed.of_power.extend((!profile.states_load).then(|| key("load", 1.0)));
+        }
+        for (name, table) in &document.cooling {
+            let defaults = [
+                table.lag.is_none().then(|| format!("lag = {LAG}")),
+                table.supply.is_none().then(|| format!("supply = {SUPPLY}")),
+                table.max_temperature.is_none().then(|| format!("max_temperature = {MAX_TEMPERATURE}")),
+            ];
+            let defaults: Vec<_> = defaults.into_iter().flatten().collect();
+            assumed
+                .of_power
+                .extend((!defaults.is_empty()).then(|| format!("cooling.{name}.{}", listed(defaults))));
+        }
+        let mut models = IndexSet::new();
+        for group in cluster.nodes.groups.iter().filter(|group| !group.nodes.is_empty()) {
+            models.extend(group.model.filter(|_| group.gpus > 0));
+            if group.base_power.is_none() {
+                assumed.of_power.push(format!(
+                    "nodes.{}.base_power = {}",
+                    group.name,
+                    group.base(&cluster.nodes)
+                ));
+            }
+        }
+        for model in models.into_iter().map(|model| &cluster.nodes.models[model]) {
+            let tables = || {
+                document
+                    .gpus
+                    .iter()
+                    .filter(|(name, _)| name.eq_ignore_ascii_case(&model.name))
+                    .map(|(_, table)| table)
+            };
+            let figure = |key, power: Option<Power>| Some(format!("gpus.{}.{key} = {}", model.name, power?));
+            if GpuModel::is_built_in(&model.name) && tables().all(|table| table.idle.is_none()) {
+                assumed.of_power.extend(figure("idle", model.idle));
+            }
+            if tables().all(|table| table.min_power.is_none()) {
+                assumed.of_throttling.extend(figure("min_power", model.min_power));
+            }
+        }
+        if !cluster.plant.is_metered && cluster.plant.supplies.is_empty() {
+            assumed.of_power.clear();
+        }
+        assumed
+    }
+
+    pub fn all(&self, is_throttled: bool) -> Vec<String> {
+        let throttling = self.of_throttling.iter().filter(|_| is_throttled);
+        self.of_profiles.iter().chain(throttling).chain(&self.of_power).cloned().collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Physics that is impossible, or that is unlikely to be what was meant.
+
+use indexmap::IndexSet;
+
+use crate::cluster::plant::microwatts;
+use crate::cluster::{Cluster, Facility, GpuModel};
+use crate::error::Result;
+use crate::limits;
+use crate::profile::Profile;
+use crate::rules::Calendar;
+use crate::scenario::{Document, Request};
+use crate::units::Power;
+use crate::wording::{counted, listed, quoted};
+use crate::workload::Workload;
+
+/// The profiles that some job has, each with the requests that have it.
+pub(super) fn used<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Vec<(&'a Profile, Vec<&'a Request>)> {
+    let mut is_asked = vec![false; workload.request_count()];
+    workload.jobs.iter().for_each(|job| is_asked[job.request.index()] = true);
+    let mut used: Vec<_> = cluster.profiles.all().iter().map(|profile| (profile, Vec::new())).collect();
+    for (request, _) in workload.requests().zip(is_asked).filter(|(_, is_asked)| *is_asked) {
+        cluster
+            .profiles
+            .named(request.profile.as_deref())
+            .into_iter()
+            .for_each(|id| used[id.index()].1.push(request));
+    }
+    used.retain(|(_, requests)| !requests.is_empty());
+    used
+}
+
+pub(super) fn check(
+    document: &Document,
+    cluster: &Cluster,
+    workload: &Workload,
+    calendar: &Calendar,
+) -> Result<Vec<String>> {
+    let mut warnings: Vec<_> =
+        [overdrawn(cluster, calendar), overcooled(cluster)].into_iter().flatten().collect();
+    if document.profiles.is_empty() && workload.requests().all(|request| request.profile.is_none()) {
+        warnings.extend(idle_links(cluster, &[]));
+        return Ok(warnings);
+    }
+    let used = used(cluster, workload);
+    warnings.extend(idle_links(cluster, &used));
+    for (profile, requests) in &used {
+        count_phases(profile, workload)
+            .map_err(|error| error.under(&["profiles", &profile.name, "phases"]))?;
+        let name = quoted(&profile.name);
+        let is_known = |model: &str| {
+            let mut declared =
+                document.gpus.keys().chain(cluster.nodes.models.iter().map(|model| &model.name));
+            GpuModel::is_built_in(model) || declared.any(|known| known.eq_ignore_ascii_case(model))
+        };
+        let unknown = profile.speeds.iter().filter(|(model, _)| !is_known(model));
+        warnings.extend(unknown.map(|(model, _)| {
+            format!("the profile {name} has a speed for {}, which is no known GPU", quoted(model))
+        }));
+        if profile.storage.share > 0.0
+            && !cluster.fabric.stores.is_empty()
+            && requests.iter().any(|request| request.dataset.is_none())
+        {
+            warnings.push(format!("some jobs of the profile {name} have no dataset, so no store slows them"));
+        }
+    }
+    let unused =
+        document.profiles.keys().filter(|&name| used.iter().all(|(profile, _)| profile.name != *name));
+    let unused: Vec<_> = unused.map(|name| quoted(name)).collect();
+    warnings.extend((!unused.is_empty()).then(|| format!("no job has the profile {}", listed(unused))));
+    Ok(warnings)
+}
+
+fn count_phases(profile: &Profile, workload: &Workload) -> Result<()> {
+    let own = workload.jobs.iter().take_while(|_| profile.phases.len() > 1);
+    let own = own.filter(|job| workload.request(job.request).profile.as_deref() == Some(&profile.name));
+    let cycles = own.map(|job| job.duration.millis() / profile.cycle().millis()).fold(0, u64::saturating_add);
+    limits::PHASES.check(cycles.saturating_mul(profile.phases.len() as u64))
+}
+
+fn overdrawn(cluster: &Cluster, calendar: &Calendar) -> Option<String> {
+    let plant = &cluster.plant;
+    let over = plant.in_file_order.iter().filter_map(|&index| {
+        let supply = &plant.supplies[index];
+        let mut lefts = std::iter::once(1.0).chain(calendar.deepest(Facility::Supply(index as u32)));
+        Some((supply, lefts.find(|left| supply.idle > microwatts(supply.limit * left))?))
+    });
+    let over: Vec<_> = over.collect();
+    let &(supply, left) = over.first()?;
+    let [idle, limit] =
+        [supply.idle as f64 / 1e6, supply.limit * left].map(|draw| Power(supply.counted(draw)));
+    let (verb, noun) = if supply.cooling.is_some() { ("give off", "capacity") } else { ("draw", "limit") };
+    let when = if left < 1.0 { " while it is derated" } else { "" };
+    let others = if over.len() > 1 {
+        format!("; the same goes for {}", counted(over.len() - 1, "other domain"))
+    } else {
+        String::new()
+    };
+    Some(format!(
+        "with no job running, the nodes of {} {verb} {idle}, which is above its {noun} of {limit}{when}; it stays over, and carries no GPU job, for as long as that is so{others}",
+        supply.name
+    ))
+}
+
+/// Loops that each take all of the heat are taken to feed one another.
+fn overcooled(cluster: &Cluster) -> Option<String> {
+    cluster.plant.cells.iter().find_map(|cell| {
+        let supplies = cell.supplies.iter().map(|&supply| &cluster.plant.supplies[supply as usize]);
+        let loops = supplies.filter_map(|supply| Some((&supply.name, supply.cooling?.share)));
+        let sum: f64 = loops.clone().map(|(_, share)| share).sum();
+        (sum > 1.0 + 1e-9 && loops.clone().any(|(_, share)| share < 1.0)).then(|| {
+            format!(
+                "the shares of {} add up to {} of the same nodes' heat, which can be right only if one of them cools another",
+                listed(loops.map(|(name, _)| name)),
+                (sum * 1e6).round() / 1e6
+            )
+        })
+    })
+}
+
+/// Limits that can slow nobody, and a wide job that would be faster than a narrow one.
+fn idle_links(cluster: &Cluster, used: &[(&Profile, Vec<&Request>)]) -> Vec<String> {
+    let (levels, topology) = (&cluster.fabric.levels, &cluster.topology);
+    let talks = used.iter().any(|(profile, _)| profile.network.share + profile.group.share > 0.0);
+    let mut warnings = IndexSet::new();
+    if !talks && levels.iter().any(|links| links.bandwidth.min(links.uplink).is_finite()) {
+        warnings.insert(
+            "no job has a profile with network or group traffic, so bandwidths and uplinks slow nobody"
+                .to_owned(),
+        );
+    }
+    let reads = used.iter().any(|(profile, _)| profile.storage.share > 0.0);
+    if !reads && cluster.fabric.stores.iter().any(|store| store.bandwidth.is_finite()) {
+        warnings.insert("no job has a profile with storage traffic, so the stores slow nobody".to_owned());
+    }
+    let counts: Vec<_> = (0..levels.len())
+        .map(|level| topology.domains_of(crate::cluster::Level::new(level)).count())
+        .collect();
+    for (level, name) in
+        cluster.level_names().enumerate().filter(|&(level, _)| talks && levels[level].bandwidth.is_finite())
+    {
+        let next = (level + 1..levels.len()).find(|&above| counts[above] < counts[level]);
+        if next.is_some_and(|next| {
+            levels[next].bandwidth.is_infinite()
+                && levels[level..next].iter().all(|links| links.uplink.is_infinite())
+        }) {
+            warnings.insert(format!(
+                "nothing limits traffic that leaves a {name}, so a job that does is never slower than one that stays; give the level above a bandwidth, or this one an uplink"
+            ));
+        }
+    }
+    warnings.into_iter().collect()
+}

@@ -1,0 +1,414 @@
+//! What happened to one job, and why.
+//!
+//! The scenario is run once to follow the job, and once more to look around at the moments that mattered to it.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::capacity::{Funnel, Stand};
+use super::{Recording, Simulation, cautions};
+use crate::cluster::Facility;
+use crate::error::{Error, Result};
+use crate::fit::{Compiler, Fit, Reason};
+use crate::measure::{Detail, Place, Reading, Readings, State};
+use crate::physics::{Route, readers};
+use crate::placement::Policy;
+use crate::scenario::Request;
+use crate::scheduler::{Floor, Run, Scene};
+use crate::sim::World;
+use crate::units::{Gpus, Time};
+use crate::wording::{nearest, quoted};
+use crate::workload::JobId;
+
+/// So many of the jobs that shared a bottleneck are named, and so many bottlenecks are looked into.
+const NAMED: usize = 5;
+const LOOKED_INTO: usize = 20;
+/// Smaller requests are tried one by one up to this size, and then by halves.
+const TRIED_IN_TURN: u32 = 256;
+
+/// Times are in seconds.
+#[derive(Serialize)]
+pub(crate) struct Story {
+    pub id: String,
+    pub tenant: Option<String>,
+    pub profile: Option<String>,
+    pub gpus: f64,
+    pub duration: f64,
+    pub status: &'static str,
+    /// Why it could never start.
+    pub obstacle: Option<String>,
+    pub submit: f64,
+    pub start: Option<f64>,
+    pub end: Option<f64>,
+    pub wait: Option<f64>,
+    /// The longest first.
+    pub waits: Vec<Holdup>,
+    pub placements: Vec<Landing>,
+    /// The costliest first.
+    pub slowdowns: Vec<Slowing>,
+    pub episodes: Vec<Spell>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub is_killed: bool,
+    /// Its last GPU model, with its profile's speed on it.
+    #[serde(skip)]
+    pub speed: Option<(String, f64)>,
+}
+
+/// All of its wait for one reason, and what it found as the longest stretch of that began.
+#[derive(Serialize)]
+pub(crate) struct Holdup {
+    pub reason: Reason,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub site: Site,
+    /// Of that place, if it is a cooling domain.
+    pub temperature: Option<f64>,
+    pub at: f64,
+    pub funnel: Funnel,
+    /// The most GPUs, up to its own, with which the same request would have fitted.
+    pub would_fit: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Landing {
+    pub time: f64,
+    pub hosts: String,
+    pub policy: String,
+    /// How many domains of each network level it touches, with the name if that is one.
+    #[serde(skip)]
+    pub spread: Vec<(String, usize, Option<String>)>,
+    pub power_headroom: Option<Measured>,
+    pub temperature: Option<Measured>,
+    pub cooling_headroom: Option<Measured>,
+    pub eviction: Option<Ousting>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Ousting {
+    pub time: f64,
+    pub cause: &'static str,
+    #[serde(flatten)]
+    pub site: Site,
+}
+
+/// Where something happened, with the events that derated the place then, and what each left of it.
+#[derive(Serialize)]
+pub(crate) struct Site {
+    pub place: Option<String>,
+    pub derates: IndexMap<String, f64>,
+    #[serde(skip)]
+    pub facility: Option<Facility>,
+}
+
+impl Site {
+    fn new(scene: &Scene, place: Option<Place>, at: Time) -> Self {
+        let facility = if let Some(Place::Facility(facility)) = place { Some(facility) } else { None };
+        let derates = facility.into_iter().flat_map(|facility| scene.rules.calendar.derating(facility, at));
+        Self {
+            place: place.map(|place| place.name(&scene.cluster).to_owned()),
+            derates: derates.map(|series| (series.name.clone(), series.to)).collect(),
+            facility,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Measured {
+    pub place: String,
+    pub value: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Slowing {
+    pub cause: &'static str,
+    #[serde(flatten)]
+    pub site: Site,
+    /// The time that it cost the job, and the time for which it went on.
+    pub lost: f64,
+    pub seconds: f64,
+    /// When it was worst, and the job's speed then as a share of normal.
+    pub at: f64,
+    pub speed: f64,
+    /// How many other jobs used the same limit then, and those that wanted most of it.
+    pub others: Option<usize>,
+    pub shared_with: Vec<Sharer>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Sharer {
+    pub id: String,
+    pub tenant: Option<String>,
+    /// Of all that was wanted of the limit.
+    pub share: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Spell {
+    pub state: State,
+    pub cause: String,
+    pub place: Option<String>,
+    pub start: f64,
+    pub end: f64,
+    pub gpu_hours: f64,
+}
+
+/// What to look at, at some moment.
+enum Visit {
+    Holdup(Reason, Option<Place>),
+    Slowing(usize),
+}
+
+impl Simulation {
+    pub(crate) fn explain(&self, id: &str) -> Result<Story> {
+        let job = self.find_job(id)?;
+        let recording = self.recording(Detail::Job(job))?;
+        let (mut policy, scene, _) = self.prepare(false)?;
+        let mut story = Story::new(&recording, &scene, job);
+        let mut world = World::new(&scene, self.setup.until, self.setup.scope.warmup);
+        for (at, visit) in visits(&recording) {
+            while world.step(at, &mut *policy, &mut ())? {}
+            match visit {
+                Visit::Slowing(index) => story.slowdowns[index].name_sharers(&world.floor, job),
+                Visit::Holdup(reason, place) => {
+                    let (funnel, would_fit) = look_around(&mut world.floor, &*policy, job, at)?;
+                    let seconds = recording.job(job).wait_for(reason);
+                    let site = Site::new(&scene, place, at);
+                    let temperature = match (site.facility, &world.physics) {
+                        (Some(Facility::Supply(supply)), Some(physics)) => {
+                            physics.temperature(supply as usize, at)
+                        }
+                        _ => None,
+                    };
+                    story.waits.push(Holdup {
+                        reason,
+                        seconds,
+                        site,
+                        temperature,
+                        at: at.seconds(),
+                        funnel,
+                        would_fit,
+                    });
+                }
+            }
+        }
+        story.waits.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        Ok(story)
+    }
+
+    /// The first of that id.
+    fn find_job(&self, id: &str) -> Result<JobId> {
+        let workload = &self.setup.workload;
+        let found =
+            workload.arrivals().filter(|(_, job)| workload.id(job) == id).min_by_key(|(_, job)| job.position);
+        found.map(|(job, _)| job).ok_or_else(|| {
+            let ids = || workload.jobs.iter().map(|job| workload.id(job));
+            let help = match (nearest(id, ids().take(100_000)), ids().next()) {
+                (Some(nearest), _) => format!("did you mean {}?", quoted(nearest)),
+                (_, Some(first)) => format!(
+                    "the first is {}; `rackwise run --out DIR` lists them all in jobs.csv",
+                    quoted(first)
+                ),
+                _ => "the scenario has no jobs".to_owned(),
+            };
+            Error::new(format!("no job of the run has the id {}", quoted(id))).help(help)
+        })
+    }
+}
+
+/// In order of time.
+fn visits(recording: &Recording) -> Vec<(Time, Visit)> {
+    let holdups = Reason::ALL.into_iter().filter_map(|reason| {
+        let own = recording
+            .episodes()
+            .filter(|episode| episode.state() == State::Constrained && episode.cause() == reason.name());
+        let longest = own.min_by_key(|episode| std::cmp::Reverse(episode.times()[1] - episode.times()[0]))?;
+        Some((longest.times()[0], Visit::Holdup(reason, longest.kind().place)))
+    });
+    let slowdowns = recording.log.slowdowns.iter().take(LOOKED_INTO).enumerate();
+    let mut visits: Vec<_> = holdups
+        .chain(slowdowns.map(|(index, (_, slowdown))| (slowdown.worst.0, Visit::Slowing(index))))
+        .collect();
+    visits.sort_by_key(|visit| visit.0);
+    visits
+}
+
+/// The job's funnel, and how many GPUs it could have had.
+fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) -> Result<(Funnel, f64)> {
+    let (scene, job) = (floor.scene, floor.scene.workload.job(id));
+    let stand = Stand::new(floor, job.tenant, at, job.time_limit());
+    let funnel = stand.funnel(&mut floor.occupancy, &scene.needs[scene.needs.at(job, at)]);
+    let mut compiler = Compiler::new(&scene.cluster);
+    let asked = scene.workload.request(job.request);
+    let is_relaxed = scene.needs.at(job, at) != scene.needs.of(job);
+    let asked = if is_relaxed { compiler.relaxed(asked)? } else { asked.clone() };
+    let own = asked.gpus().floor();
+    let from = own.min(funnel.matching as u32);
+    let halves = (0..u32::BITS)
+        .rev()
+        .map(|power| 1 << power)
+        .filter(|&gpus| gpus < from.saturating_sub(TRIED_IN_TURN));
+    for gpus in (1..=from).rev().take(TRIED_IN_TURN as usize + 1).chain(halves) {
+        let scaled = |amount: u64| (u128::from(amount) * u128::from(gpus) / u128::from(own)) as u64;
+        let smaller = Request {
+            gpus: Some(Gpus::whole(gpus)),
+            nodes: asked.nodes.map(|nodes| gpus.div_ceil(own.div_ceil(nodes))),
+            cpus: asked.cpus.map(|cpus| crate::units::Cpus(scaled(cpus.0))),
+            memory: asked.memory.map(|memory| crate::units::Bytes(scaled(memory.0))),
+            ..asked.clone()
+        };
+        let smaller = compiler.tightened(&smaller, |need| policy.tighten(need))?;
+        if Fit::new(&floor.occupancy, &compiler.need(&smaller)?)
+            .fenced(stand.fence.as_ref())
+            .refusal(stand.headroom)
+            .is_none()
+        {
+            return Ok((funnel, gpus.into()));
+        }
+    }
+    Ok((funnel, if own == 0 { funnel.usable.min(asked.gpus().number()) } else { 0.0 }))
+}
+
+impl Story {
+    fn new(recording: &Recording, scene: &Scene, id: JobId) -> Self {
+        let (cluster, job, record) = (&scene.cluster, scene.workload.job(id), recording.job(id));
+        let (profile, log) = (&cluster.profiles[scene.profile(job)], &recording.log);
+        let placements = log.starts.all.iter().map(|start| {
+            let evictions = &log.starts.evictions;
+            let eviction = evictions.get(evictions.partition_point(|eviction| eviction.0 <= start.time));
+            let placement = log.starts.placement(start);
+            let measured = |reading: Option<Reading>| {
+                reading.map(|Reading { supply, value }| Measured {
+                    place: cluster.plant.supplies[supply].name.clone(),
+                    value,
+                })
+            };
+            let spread = cluster.level_names().enumerate().map(|(level, name)| {
+                let mut domains: Vec<_> = placement
+                    .nodes()
+                    .filter_map(|(node, _)| cluster.topology.chain(node).nth(level))
+                    .collect();
+                domains.sort_unstable();
+                domains.dedup();
+                (
+                    name.to_owned(),
+                    domains.len(),
+                    cluster.topology.domain(domains[0]).name.as_deref().map(str::to_owned),
+                )
+            });
+            let Readings { power_headroom, temperature, cooling_headroom } =
+                start.readings.as_deref().copied().unwrap_or_default();
+            Landing {
+                time: start.time.seconds(),
+                hosts: cluster.nodes.hostlist(&placement),
+                policy: recording.setup.placement.clone(),
+                spread: spread.collect(),
+                power_headroom: measured(power_headroom),
+                temperature: measured(temperature),
+                cooling_headroom: measured(cooling_headroom),
+                eviction: eviction.map(|&(time, cause, place)| Ousting {
+                    time: time.seconds(),
+                    cause: cause.name(),
+                    site: Site::new(scene, place.map(Place::Facility), time),
+                }),
+            }
+        });
+        let slowdowns = log.slowdowns.iter().map(|&((drag, facility), ref slowdown)| Slowing {
+            cause: drag.name(),
+            site: Site::new(scene, facility.map(Place::Facility), slowdown.worst.0),
+            lost: slowdown.lost / 1000.0,
+            seconds: slowdown.length.seconds(),
+            at: slowdown.worst.0.seconds(),
+            speed: slowdown.worst.1,
+            others: None,
+            shared_with: Vec::new(),
+        });
+        let episodes = recording.episodes().map(|episode| Spell {
+            state: episode.state(),
+            cause: episode.cause().to_owned(),
+            place: episode.place().map(str::to_owned),
+            start: episode.start(),
+            end: episode.end(),
+            gpu_hours: episode.gpu_hours(),
+        });
+        let model = record
+            .placement()
+            .nodes()
+            .find(|node| node.1 > 0)
+            .and_then(|(node, _)| cluster.plant.cell_of(node).model);
+        Self {
+            id: record.id().to_owned(),
+            tenant: record.tenant().map(str::to_owned),
+            profile: Some(profile.name.clone()).filter(|name| !name.is_empty()),
+            gpus: record.gpus(),
+            duration: job.duration.seconds(),
+            status: record.status().name(),
+            obstacle: scene.rejection(job).map(String::from).or_else(|| cautions::never_admitted(scene, job)),
+            submit: record.submit(),
+            start: record.start(),
+            end: record.end(),
+            wait: record.wait(),
+            waits: Vec::new(),
+            placements: placements.collect(),
+            slowdowns: slowdowns.collect(),
+            episodes: episodes.collect(),
+            warnings: recording.summary.warnings.clone(),
+            is_killed: log.lives.killed.contains(&id),
+            speed: model
+                .map(|model| &cluster.nodes.models[model].name)
+                .map(|name| (name.clone(), profile.speed_on(name))),
+        }
+    }
+}
+
+impl Slowing {
+    fn name_sharers(&mut self, floor: &Floor<'_>, job: JobId) {
+        let (scene, workload) = (floor.scene, &floor.scene.workload);
+        let own = floor.running().find(|(_, run)| run.job == job).map(|(_, run)| run);
+        let Some(own) = own.filter(|_| !matches!(self.site.facility, Some(Facility::Level(_)))) else {
+            return;
+        };
+        let mut wants: Vec<_> =
+            floor.running().map(|(_, run)| (want(scene, run, own, self.site.facility), run.job)).collect();
+        let total: f64 = wants.iter().map(|want| want.0).sum();
+        wants.retain(|&(want, other)| want > 0.0 && other != job);
+        wants.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let sharers = wants.iter().take(NAMED).map(|&(want, other)| Sharer {
+            id: workload.id(workload.job(other)).to_owned(),
+            tenant: Some(workload.tenant(workload.job(other).tenant).to_owned())
+                .filter(|name| !name.is_empty()),
+            share: want / total,
+        });
+        (self.others, self.shared_with) = ((total > 0.0).then_some(wants.len()), sharers.collect());
+    }
+}
+
+/// What a run wants of a limit, in a unit that suits it. With no facility, the limit is the GPU of `own`.
+fn want(scene: &Scene, run: &Run, own: &Run, facility: Option<Facility>) -> f64 {
+    let (cluster, job, placement) = (&scene.cluster, scene.workload.job(run.job), &run.allocation.placement);
+    let profile = &cluster.profiles[scene.profile(job)];
+    match facility {
+        Some(Facility::Supply(supply)) => cluster
+            .plant
+            .draws(&run.allocation)
+            .filter(|draw| draw.0 == supply as usize)
+            .map(|draw| draw.1[0] as f64)
+            .sum(),
+        Some(Facility::Network(domain)) => {
+            let uplinks = Route::new(cluster, profile, placement, &FxHashMap::default()).uplinks.into_iter();
+            uplinks.filter(|uplink| uplink.0 == domain).map(|uplink| uplink.1 * profile.network.rate).sum()
+        }
+        Some(Facility::Store(store)) => {
+            let stores = readers(cluster, scene.holders(job), placement).into_iter();
+            stores
+                .filter(|reader| reader.0 == store as usize)
+                .map(|reader| f64::from(reader.1) * profile.storage.rate)
+                .sum()
+        }
+        _ => match [run, own].map(|run| run.allocation.slice.map(|slice| slice.gpu)) {
+            [Some(gpu), Some(own)] if gpu == own => scene.workload.gpus(job).number(),
+            _ => 0.0,
+        },
+    }
+}
