@@ -52,8 +52,8 @@ pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use error::Error;
 pub use fit::{Need, Pick, Reason, Room, Tightening};
 pub use measure::{
-    DomainFigures, Down, Figures, GpuHours, Idle, JobCounts, Overhead, Recurrence, ShapeFigures, Slowed,
-    State, States, Status, Summary, Wait,
+    DomainFigures, Down, FailoverFigures, FailoverSample, Figures, GpuHours, Idle, JobCounts, Overhead,
+    Recurrence, ShapeFigures, Slowed, State, States, Status, Summary, Wait,
 };
 pub use placement::{Event, EventKind, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -33,16 +34,27 @@ pub(super) fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell(format_args!("warning: {}", printable(warning))));
 }
 
-/// The bar is drawn only on a terminal, and goes with the last copy of the simulation.
-pub(super) fn with_bar(simulation: &Simulation) -> Simulation {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left")
-        .expect("the template is valid");
-    let jobs = simulation.setup.workload.jobs.len() as u64;
-    let bar = ProgressBar::new(jobs).with_style(style).with_finish(ProgressFinish::AndClear);
-    let began = Instant::now();
-    simulation.clone().with_progress(move |done| {
+/// It is drawn only on a terminal, and goes with the last copy of what is returned.
+fn bar(noun: &str) -> impl Fn(u64, u64) + Send + Sync + use<> {
+    let template = format!("{{wide_bar}} {{human_pos}} of {{human_len}} {noun}, {{eta}} left");
+    let style = ProgressStyle::with_template(&template).expect("the template is valid");
+    let (bar, began) =
+        (ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear), Instant::now());
+    move |done, all| {
         if began.elapsed() > PATIENCE {
+            bar.set_length(all);
             bar.set_position(done);
         }
-    })
+    }
+}
+
+pub(super) fn with_bar(simulation: &Simulation) -> Simulation {
+    let (bar, jobs) = (bar("jobs"), simulation.setup.workload.jobs.len() as u64);
+    simulation.clone().with_progress(move |done| bar(done, jobs))
+}
+
+/// To be called for each thing that is done, with how many there are.
+pub(super) fn counter(noun: &str) -> impl Fn(usize) + Sync + use<> {
+    let (bar, done) = (bar(noun), AtomicU64::new(0));
+    move |all| bar(done.fetch_add(1, Ordering::Relaxed) + 1, all as u64)
 }

@@ -3,6 +3,7 @@
 mod capacity;
 mod console;
 mod explain;
+mod failover;
 mod init;
 mod policies;
 mod run;
@@ -39,6 +40,8 @@ enum Command {
     Capacity(capacity::Arguments),
     /// Tell one job's story: what it waited for, where it landed, and what slowed it
     Explain(explain::Arguments),
+    /// Show what would really restart if a place were lost at one moment
+    Failover(failover::Arguments),
     /// Check a scenario and its trace without running it
     Validate(validate::Arguments),
     /// Write a scenario to start from
@@ -75,6 +78,7 @@ fn execute(command: Command) -> Result<String> {
         Command::Run(arguments) => run::execute(&arguments),
         Command::Capacity(arguments) => capacity::execute(&arguments),
         Command::Explain(arguments) => explain::execute(&arguments),
+        Command::Failover(arguments) => failover::execute(&arguments),
         Command::Validate(arguments) => validate::execute(&arguments),
         Command::Init(arguments) => init::execute(&arguments),
         Command::Schema { .. } => Ok(report::json(&scenario::schema())),

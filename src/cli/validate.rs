@@ -14,7 +14,7 @@ pub(super) struct Arguments {
 
 pub(super) fn execute(Arguments { source }: &Arguments) -> Result<String> {
     let simulation = source.simulation()?;
-    let (setup, (.., warnings)) = (&simulation.setup, simulation.prepare(false)?);
+    let (setup, (.., warnings)) = (&simulation.setup, simulation.prepare(Default::default())?);
     console::warn(&warnings);
     Ok(if source.json { json(&Inventory::new(setup, &warnings)) } else { inventory::text(setup) })
 }

@@ -17,6 +17,8 @@ pub(crate) struct Allocation {
     pub host: Host,
     /// The GPUs of a task, where a node may have several. Otherwise 0.
     pub task: u32,
+    /// Whether it stands for nodes that are out of service, and not for a job.
+    pub is_outage: bool,
     pub exclusive: Option<Extent>,
     /// Where it has `charge` of one GPU, which others may share.
     pub slice: Option<Slice>,

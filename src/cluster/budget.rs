@@ -82,12 +82,16 @@ impl Budget {
 }
 
 impl Plant {
-    /// What an allocation adds to each of its supplies. One may come more than once.
+    /// What an allocation adds to each of its supplies. One may come more than once. An outage takes the idle
+    /// draw of its nodes away.
     pub fn draws(&self, allocation: &Allocation) -> impl Iterator<Item = (usize, Draws)> {
         allocation.placement.parts.iter().flat_map(move |&part| {
             self.split(part).flat_map(move |(cell, nodes)| {
                 let cell = &self.cells[cell as usize];
-                let draws = cell.draws(allocation.charge_on(part) * nodes, allocation.load);
+                let draws = match allocation.is_outage {
+                    true => [-cell.idle_of_node * i64::from(nodes); 2],
+                    false => cell.draws(allocation.charge_on(part) * nodes, allocation.load),
+                };
                 cell.supplies.iter().map(move |&supply| (supply as usize, draws))
             })
         })

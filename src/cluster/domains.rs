@@ -8,7 +8,8 @@ use super::places::Places;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{
-    CoolingTable, Count, Cutting, Document, DomainTable, NetworkTable, PowerTable, StorageTable, Text,
+    CoolingTable, Count, Cutting, Document, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable,
+    Text,
 };
 use crate::wording::quoted;
 
@@ -49,7 +50,7 @@ impl DomainTables {
             .check((document.power.len() + document.cooling.len()) as u64)
             .map_err(|error| error.under(&["power"]))?;
         let written: Vec<_> = Written::all("network", &document.network, NetworkTable::cutting)
-            .chain(Written::all("site", &document.site, DomainTable::cutting))
+            .chain(Written::all("site", &document.site, SiteTable::cutting))
             .chain(Written::all("partition", &document.partition, DomainTable::cutting))
             .chain(Written::all("power", &document.power, PowerTable::cutting))
             .chain(Written::all("cooling", &document.cooling, CoolingTable::cutting))

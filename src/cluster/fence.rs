@@ -1,9 +1,11 @@
 //! What one request has to leave alone, though it may be free.
 
+use std::sync::Arc;
+
 use super::budget::Draws;
 use super::node_set::NodeId;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Fence {
     /// By word. Such lists end where the rest is 0.
     barred: Vec<u64>,
@@ -15,9 +17,18 @@ pub(crate) struct Fence {
     pub protected: [Vec<u64>; 2],
     /// The most that it may add to some supplies, so that promised jobs are still admitted.
     pub allowances: Vec<(usize, Draws)>,
+    /// The part of it that is for want of a live store, and the part that is for that or for draining.
+    pub starved: Option<Arc<Fence>>,
+    pub drained: Option<Arc<Fence>>,
 }
 
 impl Fence {
+    /// Bars the nodes that reach no live store of the dataset.
+    pub fn starving(barred: Vec<u64>) -> Self {
+        let own = Self { barred, ..Self::default() };
+        Self { starved: Some(Arc::new(own.clone())), ..own }
+    }
+
     pub fn bar(&mut self, word: usize, mask: u64) {
         add(&mut self.barred, word, mask);
     }

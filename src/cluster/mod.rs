@@ -17,8 +17,10 @@ mod partitions;
 mod placement;
 mod places;
 pub(crate) mod plant;
+mod service;
 mod shares;
 mod sharing;
+mod targets;
 mod tenancy;
 mod tiers;
 mod topology;
@@ -43,22 +45,26 @@ pub use placement::Placement;
 pub(crate) use placement::{GpuChoice, Part};
 use places::Places;
 pub(crate) use plant::{Plant, Supply};
+pub(crate) use service::{Condition, Service, Transition};
 pub use shares::SharedGpu;
 pub(crate) use sharing::{Cut, Sharing};
+use targets::Table;
+pub(crate) use targets::Target;
 pub use topology::{DomainId, Level};
 pub(crate) use topology::{Extent, Topology};
 
 use crate::error::{Error, Result};
 use crate::profile::Profiles;
 use crate::scenario::Document;
+use crate::units::Time;
 use crate::wording::{quoted, suggestion};
 
 /// The hardware with its names. A simulation itself needs only the `Topology`.
 pub(crate) struct Cluster {
     pub nodes: Nodes,
     pub topology: Arc<Topology>,
-    /// How many domains each table declares: the levels from the lowest up, and then the others.
-    pub domain_counts: Vec<(String, usize)>,
+    /// The levels from the lowest up, and then the other tables of domains.
+    pub tables: Vec<Table>,
     pub partitions: Partitions,
     pub plant: Arc<Plant>,
     pub fabric: Fabric,
@@ -67,6 +73,8 @@ pub(crate) struct Cluster {
     level_names: Vec<String>,
     /// By node. Nodes that are in no site share site 0.
     sites: Vec<u32>,
+    /// By site.
+    transfers: Vec<Time>,
     places: Places,
 }
 
@@ -79,10 +87,30 @@ impl Cluster {
         let levels = levels::lowest_first(levels, &nodes)?;
         Ok(Self {
             topology: Arc::new(Topology::new(&nodes, &levels)),
-            domain_counts: levels
-                .iter()
-                .chain([&power, &cooling, &storage, &sites, &partitions].into_iter().flatten())
-                .map(|table| (table.name.clone(), table.domains.len()))
+            tables: [
+                ("network", &levels),
+                ("power", &power),
+                ("cooling", &cooling),
+                ("storage", &storage),
+                ("site", &sites),
+                ("partition", &partitions),
+            ]
+            .into_iter()
+            .flat_map(|(kind, tables)| {
+                tables.iter().map(move |table| Table {
+                    kind,
+                    name: table.name.clone(),
+                    domains: table.domains.iter().map(|domain| domain.0.clone()).collect(),
+                })
+            })
+            .collect(),
+            transfers: std::iter::once(Time::ZERO)
+                .chain(sites.iter().flat_map(|table| {
+                    std::iter::repeat_n(
+                        document.site[&table.name].transfer.unwrap_or_default(),
+                        table.domains.len(),
+                    )
+                }))
                 .collect(),
             plant: Plant::new(document, &power, &cooling, &nodes)?,
             fabric: Fabric::new(document, &levels, &storage)?,
@@ -122,6 +150,20 @@ impl Cluster {
 
     pub fn has_sites(&self) -> bool {
         self.sites.iter().any(|&site| site != self.sites[0])
+    }
+
+    pub fn has_transfers(&self) -> bool {
+        self.transfers.iter().any(|&transfer| transfer > Time::ZERO)
+    }
+
+    pub fn model_of(&self, placement: &Placement) -> Option<&GpuModel> {
+        let (node, _) = placement.nodes().find(|&(_, gpus)| gpus > 0)?;
+        Some(&self.nodes.models[self.plant.cell_of(node).model?])
+    }
+
+    /// What a site adds to the restart of a job that moves in.
+    pub fn transfer(&self, site: u32) -> Time {
+        self.transfers[site as usize]
     }
 
     pub fn site(&self, node: NodeId) -> u32 {

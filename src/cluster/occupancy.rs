@@ -12,6 +12,7 @@ use super::shares::{SharedGpu, Shares};
 use super::tenancy::Tenancy;
 use super::tiers::Tiers;
 use super::topology::{DomainId, Extent, Topology};
+use crate::slab::grown;
 use crate::units::Gpus;
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub(crate) struct Occupancy {
     shares: Option<Box<Shares>>,
     /// Kept only if some request is exclusive.
     tenancy: Option<Box<Tenancy>>,
+    /// The nodes that are out of service, by word, and how many they are.
+    out: (Vec<u64>, u32),
     /// Kept only if there are power or cooling domains.
     pub budget: Option<Box<Budget>>,
 }
@@ -73,6 +76,7 @@ impl Occupancy {
             whole,
             shares: None,
             budget: None,
+            out: (Vec::new(), 0),
             tenancy: has_exclusive.then(|| Box::new(Tenancy::new(topology))),
             topology: topology.clone(),
         }
@@ -145,6 +149,15 @@ impl Occupancy {
 
     fn spare_on(&self, node: NodeId) -> Gpus {
         self.open_on(node).iter().map(|gpu| Gpus::ONE - gpu.used).sum()
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.out.1 > 0
+    }
+
+    /// The nodes of a word that are out of service. They have no GPU free.
+    pub fn out(&self, word: usize) -> u64 {
+        self.out.0.get(word).copied().unwrap_or(0)
     }
 
     pub fn has_exclusive(&self) -> bool {
@@ -226,7 +239,19 @@ impl Occupancy {
         if let Some(budget) = &mut self.budget {
             budget.change::<TAKE>(allocation);
         }
-        if allocation.slice.is_none() && self.tenancy.is_none() && !self.limits(allocation.host) {
+        if allocation.is_outage {
+            for part in &allocation.placement.parts {
+                *grown(&mut self.out.0, part.word as usize) ^= part.mask;
+                self.out.1 = if TAKE {
+                    self.out.1 + part.mask.count_ones()
+                } else {
+                    self.out.1 - part.mask.count_ones()
+                };
+            }
+        }
+        if allocation.is_outage
+            || (allocation.slice.is_none() && self.tenancy.is_none() && !self.limits(allocation.host))
+        {
             return allocation.placement.parts.iter().for_each(|&part| self.change_gpus::<TAKE>(part));
         }
         for &(mut part) in &allocation.placement.parts {

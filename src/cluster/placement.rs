@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::node_set::{NodeId, nodes_in};
+use super::node_set::{NodeId, NodeSet, nodes_in};
 use super::shares::SharedGpu;
 
 /// The same number of GPUs on each of some nodes of one word.
@@ -51,6 +51,16 @@ impl Placement {
     /// Each node with its number of GPUs, in no set order.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, u32)> {
         self.parts.iter().flat_map(|part| part.nodes().map(|node| (node, part.gpus)))
+    }
+
+    pub(crate) fn meets(&self, nodes: &NodeSet) -> bool {
+        self.parts.iter().any(|part| part.mask & nodes.word(part.word as usize) != 0)
+    }
+
+    pub(crate) fn node_set(&self) -> NodeSet {
+        let mut nodes: Vec<_> = self.nodes().map(|(node, _)| node).collect();
+        nodes.sort_unstable();
+        nodes.into_iter().collect()
     }
 
     pub(crate) fn add(&mut self, word: usize, mask: u64, gpus: u32) {

@@ -80,6 +80,21 @@ impl Places {
             .is_ok_and(|names| names.iter().all(|name| !self.meanings(name, nodes).is_empty()))
     }
 
+    /// The kinds of place that one name stands for.
+    pub fn kinds(&self, name: &str, nodes: &Nodes) -> Vec<&'static str> {
+        self.meanings(name, nodes).iter().map(|meaning| meaning.0).collect()
+    }
+
+    /// Of one domain.
+    pub fn members(&self, kind: &str, name: &str) -> &[NodeId] {
+        self.0
+            .get(name)
+            .into_iter()
+            .flatten()
+            .find(|it| it.kind == kind && !it.is_table)
+            .map_or(&[], |domain| &domain.nodes)
+    }
+
     fn look_up(&self, name: &str, nodes: &Nodes, found: &mut Vec<NodeId>) -> Result<()> {
         let meanings = self.meanings(name, nodes);
         let Some((_, first)) = meanings.first() else { return Err(self.unknown(name, nodes)) };

@@ -12,7 +12,7 @@ use super::nodes::Nodes;
 use super::placement::Part;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Celsius, CoolingTable, Document, Share};
+use crate::scenario::{Celsius, CoolingTable, Count, Document, Share};
 use crate::units::{Gpus, Power, Time};
 use crate::wording::quoted;
 
@@ -37,11 +37,18 @@ pub(crate) struct Loop {
     pub share: f64,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Units {
+    pub count: u32,
+    spare: u32,
+}
+
 pub(crate) struct Supply {
     pub name: String,
     pub table: String,
     /// `None` for a power domain.
     pub cooling: Option<Loop>,
+    pub units: Option<Units>,
     /// The draw at which it is full, in watts. For cooling, that is its capacity over its share.
     pub limit: f64,
     /// What its nodes draw with every GPU free, in microwatts.
@@ -50,7 +57,7 @@ pub(crate) struct Supply {
     pub cells: Vec<u32>,
 }
 
-/// Nodes of one GPU model that are in the same supplies.
+/// Nodes of one GPU model and idle draw that are in the same supplies.
 pub(crate) struct Cell {
     /// Smallest first.
     pub supplies: SmallVec<[u32; 4]>,
@@ -60,6 +67,7 @@ pub(crate) struct Cell {
     pub gpus: u32,
     /// With every GPU free, in microwatts.
     pub idle: i64,
+    pub idle_of_node: i64,
     /// Watts from idle to TDP, for one GPU.
     pub range: f64,
     /// The lowest power cap, as a share of that range.
@@ -77,7 +85,32 @@ pub(crate) struct Plant {
     homes: Vec<(u32, u64)>,
 }
 
+impl Units {
+    fn new(units: Option<Count>, spare: Option<Count>) -> Result<Option<Self>> {
+        let Count(spare) = spare.unwrap_or(Count(0));
+        match units {
+            None if spare == 0 => Ok(None),
+            Some(Count(count)) if spare < count => {
+                limits::UNITS.check(count).map_err(|error| error.under(&["units"]))?;
+                Ok(Some(Self { count: count as u32, spare: spare as u32 }))
+            }
+            _ => Err(Error::new("there must be more units than spares")
+                .help("units counts the spares too, so 3+1 is units = 4 and spare = 1")),
+        }
+    }
+
+    /// The share of its rating that is left with so many lost.
+    pub fn left(self, lost: u32) -> f64 {
+        (f64::from(self.count.saturating_sub(lost)) / f64::from(self.count - self.spare)).min(1.0)
+    }
+}
+
 impl Supply {
+    /// The share of its rating that is left with so many units lost.
+    pub fn left(&self, lost: u32) -> f64 {
+        self.units.map_or(1.0, |units| units.left(lost))
+    }
+
     /// As its table is written.
     pub fn kind(&self) -> &'static str {
         if self.cooling.is_some() { "cooling" } else { "power" }
@@ -124,12 +157,17 @@ impl Plant {
     ) -> Result<Arc<Self>> {
         let mut supplies = Vec::new();
         for table in power {
-            supplies.extend(supplies_of(table, document.power[&table.name].limit.0, None));
+            let written = &document.power[&table.name];
+            let units = Units::new(written.units, written.spare)
+                .map_err(|error| error.under(&["power", &table.name]))?;
+            supplies.extend(supplies_of(table, written.limit.0, None, units));
         }
         for table in cooling {
             let written = &document.cooling[&table.name];
             let cooling = read_loop(written).map_err(|error| error.under(&["cooling", &table.name]))?;
-            supplies.extend(supplies_of(table, written.capacity.0 / cooling.share, Some(cooling)));
+            let units = Units::new(written.units, written.spare)
+                .map_err(|error| error.under(&["cooling", &table.name]))?;
+            supplies.extend(supplies_of(table, written.capacity.0 / cooling.share, Some(cooling), units));
         }
         let mut supplies: Vec<_> = supplies.into_iter().enumerate().collect();
         supplies.sort_by_key(|(_, supply)| (supply.nodes.len(), supply.cooling.is_none()));
@@ -169,7 +207,7 @@ impl Plant {
                 if let (None, Some(model), Some(&supply)) = (range, model, supplies.first()) {
                     return Err(unknown_draw(&nodes.models[model].name, &self.supplies[supply as usize]));
                 }
-                let entry = cells.entry((supplies.clone(), model));
+                let entry = cells.entry((supplies.clone(), model, idle));
                 self.homes.push((entry.index() as u32, 0));
                 let cell = entry.or_insert_with(|| Cell {
                     supplies,
@@ -177,6 +215,7 @@ impl Plant {
                     words: Vec::new(),
                     gpus: 0,
                     idle: 0,
+                    idle_of_node: idle,
                     range: range.unwrap_or(0.0),
                     floor: model.map_or(0.0, |model| nodes.models[model].floor()),
                 });
@@ -232,11 +271,17 @@ impl Plant {
     }
 }
 
-fn supplies_of(table: &Domains, limit: f64, cooling: Option<Loop>) -> impl Iterator<Item = Supply> {
+fn supplies_of(
+    table: &Domains,
+    limit: f64,
+    cooling: Option<Loop>,
+    units: Option<Units>,
+) -> impl Iterator<Item = Supply> {
     table.domains.iter().map(move |(name, members)| Supply {
         name: name.clone(),
         table: table.name.clone(),
         cooling,
+        units,
         limit,
         idle: 0,
         nodes: members.iter().copied().collect(),

@@ -18,11 +18,16 @@ pub(crate) struct Stages {
     pub cooling: bool,
     /// The temperatures, which nobody can foresee.
     pub measured: bool,
+    /// Whether each supply must carry its jobs at their highest load, whatever the scheduler's rules.
+    pub strictly: bool,
 }
 
 impl Stages {
-    pub const ALL: Self = Self { reserved: true, power: true, cooling: true, measured: true };
+    pub const ALL: Self =
+        Self { reserved: true, power: true, cooling: true, measured: true, strictly: false };
     pub const PROMISED: Self = Self { measured: false, ..Self::ALL };
+    /// Where it is sure not to be throttled.
+    pub const SUSTAINED: Self = Self { strictly: true, ..Self::PROMISED };
     pub const POWERED: Self = Self { cooling: false, ..Self::ALL };
     pub const UNRESERVED: Self = Self { power: false, ..Self::POWERED };
 }
@@ -32,7 +37,7 @@ pub(crate) struct Refused {
     /// The one that refused the first placement.
     supply: usize,
     /// Whether no choice of nodes could have done better.
-    is_certain: bool,
+    pub is_certain: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -52,12 +57,12 @@ pub(super) struct Refusal {
 impl<'a> Fit<'a> {
     /// A job without GPUs adds nothing to any draw.
     #[inline]
-    fn admission(self, stages: Stages) -> Option<Admission<'a>> {
+    pub(super) fn admission(self, stages: Stages) -> Option<Admission<'a>> {
         let budget = self
             .occupancy
             .budget
             .as_deref()
-            .filter(|budget| budget.is_gated && self.need.most() > Gpus::ZERO)?;
+            .filter(|budget| (budget.is_gated || stages.strictly) && self.need.most() > Gpus::ZERO)?;
         Some(Admission { fit: self, budget, stages })
     }
 
@@ -69,11 +74,11 @@ impl<'a> Fit<'a> {
     /// Whether it has room where it is admitted.
     #[inline]
     pub fn passes(self, stages: Stages) -> bool {
-        self.has_room() && (!self.is_gated() || self.packed(stages, 0).is_some())
+        self.has_room() && (self.admission(stages).is_none() || self.packed(stages, 0).is_some())
     }
 
-    pub fn admits(self, allocation: &Allocation) -> bool {
-        self.admission(Stages::ALL).is_none_or(|admission| admission.refusal(allocation).is_none())
+    pub fn admits(self, stages: Stages, allocation: &Allocation) -> bool {
+        self.admission(stages).is_none_or(|admission| admission.refusal(allocation).is_none())
     }
 
     /// Where `pack` would put it, for looking ahead without a policy.
@@ -82,19 +87,19 @@ impl<'a> Fit<'a> {
     }
 
     /// If admission leaves `pack` no room, the other simple choices are tried.
-    fn pack_admitted(self, stages: Stages, serial: u64) -> Result<Option<Allocation>, Refused> {
-        let with = |pick| {
-            let room = |fit: Fit<'_>| match pick {
-                Pick::Packed => Some(fit.lowest_room(pick)?.allocation(pick, serial)),
-                _ => Some(fit.room(fit.level(), pick)?.allocation(pick, serial)),
-            };
-            self.admit(stages, room)
-        };
+    pub fn pack_admitted(self, stages: Stages, serial: u64) -> Result<Option<Allocation>, Refused> {
+        let with = |pick| self.admit(stages, |fit| fit.picked(pick, serial));
         with(Pick::Packed).or_else(|refused| {
             let others =
                 [Pick::First, Pick::Tightest, Pick::Emptiest].into_iter().filter(|_| !refused.is_certain);
             others.map(with).find(Result::is_ok).unwrap_or(Err(refused))
         })
+    }
+
+    /// Where the built-in policy of that name would put it, with no regard to admission.
+    pub fn picked(self, pick: Pick, serial: u64) -> Option<Allocation> {
+        let room = if pick == Pick::Packed { self.lowest_room(pick) } else { self.room(self.level(), pick) };
+        Some(room?.allocation(pick, serial))
     }
 
     /// Asks until an answer is admitted, the answer is `None`, or no room is left.
@@ -122,21 +127,27 @@ impl<'a> Fit<'a> {
     }
 
     /// Why a request that has room outside the reservations is not admitted, with the supply if one is to blame.
-    pub fn admission_refusal(self) -> Option<(Reason, Option<usize>)> {
-        let admission = self.admission(Stages::ALL)?;
+    pub fn admission_refusal(self, stages: Stages) -> Option<(Reason, Option<usize>)> {
+        let admission = self.admission(stages)?;
         let supplies = &admission.budget.plant.supplies;
         let refuser = |fit: Fit<'_>, stages| fit.pack_admitted(stages, 0).err().map(|refused| refused.supply);
-        let (mut supply, open) = (refuser(self, Stages::ALL)?, self.fenced(None));
+        let (mut supply, open) = (refuser(self, stages)?, self.fenced(None));
         if self.fence.is_some() {
             let held = Some(supply).filter(|&supply| admission.protected(&supplies[supply]).is_some());
-            let Some(first) = refuser(open, Stages::ALL) else { return Some((Reason::Reserved, held)) };
+            let Some(first) = refuser(open, stages) else {
+                let reason = self.fenced_off(|fit| fit.passes(stages));
+                return Some((reason, held.filter(|_| reason == Reason::Reserved)));
+            };
             supply = first;
         }
         let has_cooling = supplies.iter().any(|supply| supply.cooling.is_some());
-        Some(match if has_cooling { refuser(open, Stages::POWERED) } else { Some(supply) } {
-            Some(supply) => (Reason::Power, Some(supply)),
-            None => (Reason::Cooling, Some(supply).filter(|&supply| supplies[supply].cooling.is_some())),
-        })
+        Some(
+            match if has_cooling { refuser(open, Stages { cooling: false, ..stages }) } else { Some(supply) }
+            {
+                Some(supply) => (Reason::Power, Some(supply)),
+                None => (Reason::Cooling, Some(supply).filter(|&supply| supplies[supply].cooling.is_some())),
+            },
+        )
     }
 }
 
@@ -146,7 +157,11 @@ impl Admission<'_> {
         let (supply, account) = (&self.budget.plant.supplies[index], &self.budget.accounts[index]);
         let mut allowance = [i64::MAX; 2];
         if if supply.cooling.is_some() { self.stages.cooling } else { self.stages.power } {
-            allowance = if self.stages.measured && account.is_warm { [-1; 2] } else { account.allowance() };
+            allowance = match self.stages {
+                Stages { strictly: true, .. } => account.headroom(),
+                Stages { measured: true, .. } if account.is_warm => [-1; 2],
+                _ => account.allowance(),
+            };
             for (_, promised) in
                 self.fit.fence.iter().flat_map(|fence| &fence.allowances).filter(|it| it.0 == index)
             {

@@ -25,7 +25,7 @@ impl Admission<'_> {
     /// plainly carry too few GPUs.
     pub fn first_fence(self) -> Option<Fence> {
         let supplies = &self.budget.plant.supplies;
-        let allowances: Vec<_> = (0..supplies.len()).map(|supply| self.allowance(supply)).collect();
+        let allowances = self.allowances();
         (self.most_carried(&allowances) >= self.fit.need.whole()).then(|| {
             let mut fence = self.fit.fence.cloned().unwrap_or_default();
             supplies
@@ -36,9 +36,13 @@ impl Admission<'_> {
         })
     }
 
+    pub fn allowances(self) -> Vec<Draws> {
+        (0..self.budget.accounts.len()).map(|supply| self.allowance(supply)).collect()
+    }
+
     /// No placement has more GPUs. From the smallest up, each supply caps the free GPUs inside it, and one that cuts
     /// across a smaller one is passed over.
-    fn most_carried(self, allowances: &[Draws]) -> u32 {
+    pub fn most_carried(self, allowances: &[Draws]) -> u32 {
         let (plant, occupancy, shape) = (&self.budget.plant, self.fit.occupancy, &self.fit.need.shape);
         let grain = |way: &Way| if way.small.count > 0 { 1 } else { way.large.gpus };
         let grain = shape.ways.iter().map(grain).reduce(|a, b| if a == b { a } else { 1 }).unwrap_or(1);

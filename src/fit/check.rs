@@ -117,6 +117,7 @@ impl Room<'_> {
             load: self.fit.need.shape.load,
             host: self.host,
             task,
+            is_outage: false,
             exclusive: self.fit.need.exclusive(),
             slice,
         })

@@ -170,6 +170,10 @@ impl<'a> Compiler<'a> {
             partition,
             partition_nodes: self.cluster.partitions.nodes(partition).clone(),
             matching: pools.matching.clone(),
+            holders: request
+                .dataset
+                .as_deref()
+                .map_or(Ok(Vec::new()), |dataset| self.cluster.fabric.holders(dataset))?,
             within: extents.within.and_then(Extent::level),
             prefer: extents
                 .prefer

@@ -7,6 +7,7 @@ mod compiler;
 mod copies;
 mod fill;
 mod flaws;
+mod layouts;
 mod need;
 mod needs;
 mod pack;
@@ -52,7 +53,7 @@ impl<'a> Fit<'a> {
     /// The first stage that the request fails, given how much its tenant may still take and what is reserved.
     pub fn refusal(self, headroom: Gpus) -> Option<Reason> {
         self.refusal_given(headroom, || self.fenced(None).has_room(), || self.has_room())
-            .or_else(|| Some(self.admission_refusal()?.0))
+            .or_else(|| Some(self.admission_refusal(Stages::ALL)?.0))
     }
 
     /// The same up to admission, for a caller that may remember the answers of the costly stages.
@@ -72,10 +73,22 @@ impl<'a> Fit<'a> {
         } else if !is_shaped() {
             Some(Reason::Topology)
         } else if self.fence.is_some() && !is_unreserved() {
-            Some(Reason::Reserved)
+            Some(self.fenced_off(Fit::has_room))
         } else {
             None
         }
+    }
+
+    /// Which part of its fence keeps out a request that would pass without one.
+    fn fenced_off(self, passes: impl Fn(Self) -> bool) -> Reason {
+        let parts = self
+            .fence
+            .into_iter()
+            .flat_map(|fence| [(&fence.starved, Reason::Topology), (&fence.drained, Reason::Maintenance)]);
+        let mut parts = parts.filter_map(|(fence, reason)| Some((fence.as_deref()?, reason)));
+        parts
+            .find(|&(fence, _)| !passes(self.fenced(Some(fence))))
+            .map_or(Reason::Reserved, |(_, reason)| reason)
     }
 
     /// Free GPUs in the request's partition. Counting may stop once there are `enough`.
@@ -85,7 +98,14 @@ impl<'a> Fit<'a> {
 
     /// The same, on the nodes that match it.
     pub fn matching(self, enough: Gpus) -> Gpus {
-        self.occupancy.amount_in(&self.need.shape.matching, enough)
+        let matching = &self.need.shape.matching;
+        match self.fence.and_then(|fence| fence.starved.as_deref()) {
+            None => self.occupancy.amount_in(matching, enough),
+            Some(starved) => matching
+                .words()
+                .map(|word| self.occupancy.amount_among(word, matching.word(word) & !starved.barred(word, 0)))
+                .sum(),
+        }
     }
 
     /// Whether some arrangement of free GPUs has the request's shape, CPUs and memory.

@@ -36,6 +36,8 @@ pub(super) struct Shape {
     pub partition_nodes: Arc<NodeSet>,
     /// The nodes of the right partition, model, labels and place.
     pub matching: Arc<NodeSet>,
+    /// The stores that hold its dataset.
+    pub holders: Vec<usize>,
     pub ways: Vec<Way>,
     pub within: Option<Level>,
     pub prefer: Option<Level>,
@@ -124,6 +126,15 @@ impl Need {
     /// What a quota must have room for.
     pub(crate) fn most(&self) -> Gpus {
         self.shape.charge[1]
+    }
+
+    /// How many nodes match it.
+    pub(crate) fn choices(&self) -> usize {
+        self.shape.matching.len()
+    }
+
+    pub(crate) fn holders(&self) -> &[usize] {
+        &self.shape.holders
     }
 
     pub(crate) fn load(&self) -> f64 {

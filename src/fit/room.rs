@@ -27,6 +27,7 @@ impl<'a> Room<'a> {
         let is_plain = fence.is_none()
             && way.cuts.is_none()
             && !occupancy.has_exclusive()
+            && (way.large.gpus > 0 || !occupancy.has_outage())
             && !occupancy.limits(need.host);
         Self { fit, way, domain, host: need.host.split(way.slots()), is_plain }
     }

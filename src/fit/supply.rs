@@ -159,6 +159,7 @@ impl Room<'_> {
     fn sift(&self, slots: &Slots, word: usize, mut mask: u64) -> u64 {
         let occupancy = self.occupancy();
         mask &= !self.fit.fence.map_or(0, |fence| fence.barred(word, slots.gpus))
+            & !occupancy.out(word)
             & !occupancy.barred(word, self.fit.need.exclusive());
         if self.way.cuts.is_some() {
             let full = mask & occupancy.with_free(word, &(0..=0));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::episodes::{Episodes, Kind, Place, State};
-use crate::cluster::Facility;
+use super::episodes::{Episodes, Kind, State};
+use crate::rules::Place;
 use crate::scheduler::Scene;
 use crate::sim::Eviction;
 use crate::units::Time;
@@ -18,9 +18,9 @@ pub(super) struct Absences {
 }
 
 impl Absences {
-    pub fn begin(&mut self, job: JobId, cause: Eviction, place: Option<Facility>) {
+    pub fn begin(&mut self, job: JobId, cause: Eviction, place: Option<Place>) {
         self.returned.retain(|&other| other != job);
-        let kind = Kind { state: State::Unavailable, cause: cause.name(), place: place.map(Place::Facility) };
+        let kind = Kind { state: State::Unavailable, cause: cause.name(), place };
         self.open.entry(job).or_insert((kind, self.now));
     }
 
@@ -39,7 +39,7 @@ impl Absences {
         }
     }
 
-    pub fn finish(mut self, end: Time, scene: &Scene, episodes: &mut Episodes<'_>) {
+    pub fn finish(&mut self, end: Time, scene: &Scene, episodes: &mut Episodes<'_>) {
         self.pass_to(end, scene, episodes);
         while let Some((&job, _)) = self.open.first_key_value() {
             self.close(job, end, scene, episodes);

@@ -43,7 +43,7 @@ impl Observer for Digest<'_> {
             Happening::Queued { job, .. } => self.add(1, job, now, &[]),
             Happening::Started { run, .. } => self.add(2, run.job, now, &run.allocation.placement.parts),
             Happening::Stopped { run, stop, .. } => {
-                self.add(3 + u32::from(stop == Stop::Evicted), run.job, now, &[])
+                self.add(3 + u32::from(stop >= Stop::Evicted), run.job, now, &[])
             }
             _ => {}
         }

@@ -5,7 +5,8 @@ use rustc_hash::FxBuildHasher;
 use serde::{Serialize, Serializer};
 
 use super::{Detail, ratio};
-use crate::cluster::{Cluster, Facility, PartitionId};
+use crate::fit::Reason;
+use crate::rules::Place;
 use crate::scheduler::Scene;
 use crate::units::Time;
 use crate::workload::JobId;
@@ -60,12 +61,6 @@ pub struct Recurrence {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
-    Facility(Facility),
-    Partition(PartitionId),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Kind {
     pub state: State,
     pub cause: &'static str,
@@ -106,8 +101,10 @@ pub(super) struct Episodes<'a> {
     warmup: Time,
     detail: Detail,
     tallies: IndexMap<Kind, Tally, FxBuildHasher>,
-    /// By state: GPU-milliseconds of the jobs that arrived after the warm-up. Waits are added up elsewhere.
+    /// By state: GPU-milliseconds of the jobs that arrived after the warm-up.
     times: [f64; 4],
+    /// By reason: the milliseconds that those jobs waited.
+    pub waits: [u128; Reason::ALL.len()],
     /// By state: how many have been offered to the list.
     offered: [usize; 4],
     listed: Vec<Episode>,
@@ -126,15 +123,6 @@ impl Serialize for State {
     }
 }
 
-impl Place {
-    pub fn name(self, cluster: &Cluster) -> &str {
-        match self {
-            Self::Facility(facility) => cluster.facility_name(facility),
-            Self::Partition(partition) => cluster.partitions.name(partition),
-        }
-    }
-}
-
 impl<'a> Episodes<'a> {
     pub fn new(scene: &'a Scene, warmup: Time, detail: Detail) -> Self {
         Self {
@@ -143,6 +131,7 @@ impl<'a> Episodes<'a> {
             detail,
             tallies: IndexMap::default(),
             times: [0.0; 4],
+            waits: Default::default(),
             offered: [0; 4],
             listed: Vec::new(),
         }
@@ -165,6 +154,13 @@ impl<'a> Episodes<'a> {
             let share = if start < self.warmup { length.seconds() / (end - start).seconds() } else { 1.0 };
             tally.lost += lost * share * count as f64;
         }
+    }
+
+    /// For so many jobs of one size that arrived after the warm-up.
+    #[inline]
+    pub fn add_waits(&mut self, reason: Reason, jobs: u64, gpus: f64, length: Time) {
+        self.waits[reason as usize] += u128::from(jobs) * u128::from(length.millis());
+        self.times[State::Constrained as usize] += jobs as f64 * gpus * length.millis() as f64;
     }
 
     /// Whether a job's episodes of this state are still wanted one by one.
@@ -193,9 +189,9 @@ impl<'a> Episodes<'a> {
         }
     }
 
-    /// `requested` is the GPU-milliseconds that jobs asked for, and `waiting` the part before their first start.
-    pub fn finish(mut self, [requested, waiting]: [f64; 2]) -> (States, Vec<Recurrence>, EpisodeLog) {
-        let [_, degraded, _, unavailable] = self.times;
+    /// `requested` is the GPU-milliseconds that jobs asked for.
+    pub fn finish(mut self, requested: f64) -> (States, Vec<Recurrence>, EpisodeLog) {
+        let [_, degraded, waiting, unavailable] = self.times;
         let states = States {
             usable: ratio((requested - waiting - degraded - unavailable).max(0.0), requested),
             degraded: ratio(degraded, requested),
@@ -206,7 +202,7 @@ impl<'a> Episodes<'a> {
             self.tallies.iter().filter(|(_, tally)| tally.count > 0).map(|(kind, tally)| Recurrence {
                 state: kind.state,
                 cause: kind.cause.to_owned(),
-                place: kind.place.map(|place| place.name(&self.scene.cluster).to_owned()),
+                place: kind.place.map(|place| self.scene.name(place).to_owned()),
                 count: tally.count,
                 longest: tally.longest.seconds(),
                 gpu_hours: tally.lost / Time::HOUR.millis() as f64,

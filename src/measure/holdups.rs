@@ -4,9 +4,10 @@
 //! together. The others each have their own, until the next change brings them into step. Nothing is decided until
 //! time has passed, so a reason that holds for no time breaks no episode.
 
-use super::episodes::{Episode, Episodes, Kind, Place, State};
+use super::episodes::{Episode, Episodes, Kind, State};
 use crate::cluster::{Facility, PartitionId};
 use crate::fit::Reason;
+use crate::rules::Place;
 use crate::scheduler::{ClassId, Review, Scene};
 use crate::slab::grown;
 use crate::units::Time;
@@ -27,7 +28,8 @@ struct Class {
     blamed: (Reason, Option<Facility>),
     /// By reason: the kind of its episodes where no supply is to blame.
     kinds: [Option<u32>; Reason::ALL.len()],
-    in_step: u64,
+    /// How many are in step: all, and those that arrived after the warm-up.
+    in_step: [u64; 2],
     /// Tickets, some of which are out of date: of those in step whose episodes are listed, and of those out of step.
     listed: Vec<u32>,
     apart: Vec<u32>,
@@ -39,6 +41,7 @@ struct Waiter {
     class: u32,
     standing: Standing,
     is_declined: bool,
+    is_measured: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +53,7 @@ enum Standing {
 
 pub(super) struct Holdups<'a> {
     scene: &'a Scene,
+    first_measured: JobId,
     classes: Vec<Option<Class>>,
     /// By ticket.
     waiters: Vec<Option<Waiter>>,
@@ -82,8 +86,9 @@ impl Class {
     }
 
     #[inline]
-    fn close(&self, job: JobId, spell: Spell, end: Time, episodes: &mut Episodes<'_>) {
-        let episode = self.episode(job, spell, end);
+    fn close(&self, waiter: Waiter, spell: Spell, end: Time, episodes: &mut Episodes<'_>) {
+        let episode = self.episode(waiter.job, spell, end);
+        episodes.add_waits(spell.reason, waiter.is_measured.into(), self.gpus, end - spell.since);
         episodes.count(spell.kind, 1, [spell.since, end], episode.lost);
         episodes.list(State::Constrained, episode);
     }
@@ -95,7 +100,7 @@ impl Class {
             Standing::New => None,
             Standing::Apart(spell) => Some(spell),
             Standing::InStep => {
-                self.in_step -= 1;
+                self.in_step = [self.in_step[0] - 1, self.in_step[1] - u64::from(waiter.is_measured)];
                 Some(self.spell)
             }
         }
@@ -103,15 +108,30 @@ impl Class {
 }
 
 impl<'a> Holdups<'a> {
-    pub fn new(scene: &'a Scene) -> Self {
+    pub fn new(scene: &'a Scene, warmup: Time) -> Self {
+        let first_measured = JobId::new(scene.workload.jobs.partition_point(|job| job.submit < warmup));
         let (blamed, unsettled, declined) = Default::default();
-        Self { scene, classes: Vec::new(), waiters: Vec::new(), now: Time::ZERO, blamed, unsettled, declined }
+        Self {
+            scene,
+            first_measured,
+            classes: Vec::new(),
+            waiters: Vec::new(),
+            now: Time::ZERO,
+            blamed,
+            unsettled,
+            declined,
+        }
     }
 
     #[inline]
     pub fn join(&mut self, job: JobId, class: ClassId, ticket: usize) {
-        *grown(&mut self.waiters, ticket) =
-            Some(Waiter { job, class: class.index() as u32, standing: Standing::New, is_declined: false });
+        *grown(&mut self.waiters, ticket) = Some(Waiter {
+            job,
+            class: class.index() as u32,
+            standing: Standing::New,
+            is_declined: false,
+            is_measured: job >= self.first_measured,
+        });
         self.meet(class, job);
         self.unsettled.push(ticket as u32);
     }
@@ -127,7 +147,7 @@ impl<'a> Holdups<'a> {
                 spell: Spell { reason: Reason::Policy, kind: 0, since: Time::ZERO },
                 blamed: (Reason::Queue, None),
                 kinds: Default::default(),
-                in_step: 0,
+                in_step: [0; 2],
                 listed: Vec::new(),
                 apart: Vec::new(),
             }
@@ -148,7 +168,7 @@ impl<'a> Holdups<'a> {
         let Some(waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
         let class = class_of(&mut self.classes, waiter.class);
         if let Some(spell) = class.release(waiter) {
-            class.close(waiter.job, spell, now, episodes);
+            class.close(waiter, spell, now, episodes);
         }
     }
 
@@ -188,7 +208,7 @@ impl<'a> Holdups<'a> {
         }
     }
 
-    pub fn finish(mut self, end: Time, episodes: &mut Episodes<'_>) {
+    pub fn finish(&mut self, end: Time, episodes: &mut Episodes<'_>) {
         self.pass_to(end, episodes);
         (0..self.waiters.len()).for_each(|ticket| self.leave(ticket, end, episodes));
     }
@@ -201,9 +221,10 @@ impl<'a> Holdups<'a> {
             return;
         }
         let (old, now) = (class.spell, self.now);
+        episodes.add_waits(old.reason, class.in_step[1], class.gpus, now - old.since);
         episodes.count(
             old.kind,
-            class.in_step,
+            class.in_step[0],
             [old.since, now],
             class.gpus * (now - old.since).millis() as f64,
         );
@@ -239,7 +260,7 @@ impl<'a> Holdups<'a> {
         let spell = match class.release(*waiter) {
             Some(spell) if spell.reason == blamed.0 => spell,
             ended => {
-                ended.into_iter().for_each(|spell| class.close(waiter.job, spell, self.now, episodes));
+                ended.into_iter().for_each(|spell| class.close(*waiter, spell, self.now, episodes));
                 if waiter.is_declined {
                     class.spell(blamed, self.now, episodes)
                 } else {
@@ -248,7 +269,8 @@ impl<'a> Holdups<'a> {
             }
         };
         if (spell.kind, spell.since) == (class.spell.kind, class.spell.since) {
-            (waiter.standing, class.in_step) = (Standing::InStep, class.in_step + 1);
+            waiter.standing = Standing::InStep;
+            class.in_step = [class.in_step[0] + 1, class.in_step[1] + u64::from(waiter.is_measured)];
             class.listed.extend(episodes.lists(waiter.job, State::Constrained).then_some(ticket));
         } else {
             waiter.standing = Standing::Apart(spell);

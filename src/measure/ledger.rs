@@ -1,115 +1,108 @@
 //! Books every installed GPU-second to one entry. Sums are in parts of a GPU times milliseconds, so they are exact.
 
-use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
-
+use super::idleness::Idleness;
 use super::paces::{Losses, Paces};
-use super::{GpuHours, Idle, Overhead, Slowed, Stopwatch};
-use crate::cluster::{Allocation, PartitionId};
+use super::{Down, GpuHours, Idle, Overhead, Slowed, Stopwatch};
+use crate::cluster::{Allocation, Condition, Transition};
 use crate::fit::Reason;
 use crate::physics::Drag;
-use crate::scheduler::{Review, Scene};
+use crate::scheduler::{Run, Scene};
 use crate::sim::{Happening, Stop};
 use crate::slab::grown;
 use crate::units::{Gpus, Time};
 use crate::workload::JobId;
 
-/// Nodes that are in the same partitions and reservations. All their free GPUs are idle for one reason.
-struct Cell {
-    /// By partition.
-    is_in: Vec<bool>,
-    /// When each of its reservations begins and ends.
-    reserved: Vec<(Time, Time)>,
-    free: Gpus,
-    /// As of the last instant.
-    idle: (Gpus, Option<Reason>),
+/// The part of a run since it started or last saved, which an eviction would throw away.
+#[derive(Clone, Copy)]
+pub(super) struct Unsaved {
+    job: JobId,
+    gpus: Gpus,
+    pub since: Time,
+    /// The run's losses until then.
+    pub before: Losses,
+}
+
+/// GPUs that are allocated or held for a move, or in each condition but up; or GPU time.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amounts<T> {
+    pub allocated: T,
+    pub held: T,
+    pub out: [T; Condition::ALL.len()],
 }
 
 pub(super) struct Ledger<'a> {
     scene: &'a Scene,
     warmup: Time,
     stopwatch: Stopwatch,
-    installed: Gpus,
-    cells: Vec<Cell>,
-    /// By node.
-    cell_of: Vec<usize>,
-    /// As of the last instant, and as of now.
-    allocated: [Gpus; 2],
-    /// By run, where physics paces it: its job, its start and its GPUs.
-    running: Vec<Option<(JobId, Time, Gpus)>>,
-    busy: u128,
-    slowed: [u128; Drag::ALL.len()],
+    idleness: Idleness,
+    pub now: Amounts<Gpus>,
+    totals: Amounts<u128>,
+    /// By run, where physics paces it.
+    unsaved: Vec<Option<Unsaved>>,
+    /// As `Losses::measured` has them.
+    losses: [u128; Drag::ALL.len() + 2],
     application: u128,
     lost: u128,
-    no_demand: u128,
-    idle: [u128; Reason::ALL.len()],
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(scene: &'a Scene, warmup: Time) -> Self {
-        let (cells, cell_of) = cells(scene);
-        let mut ledger = Self {
+        Self {
+            scene,
             warmup,
             stopwatch: Stopwatch(warmup),
-            installed: Gpus::whole(scene.cluster.topology.installed()),
-            cells,
-            cell_of,
-            allocated: [Gpus::ZERO; 2],
-            scene,
-            running: Vec::new(),
-            busy: 0,
-            slowed: Default::default(),
+            idleness: Idleness::new(scene),
+            now: Amounts::default(),
+            totals: Amounts::default(),
+            unsaved: Vec::new(),
+            losses: Default::default(),
             application: 0,
             lost: 0,
-            no_demand: 0,
-            idle: Default::default(),
+        }
+    }
+
+    pub fn unsaved(&self, id: usize, run: &Run) -> Unsaved {
+        let whole = || Unsaved {
+            job: run.job,
+            gpus: run.allocation.charge,
+            since: run.start,
+            before: Losses::default(),
         };
-        ledger.settle(Time::ZERO, Review::NONE);
-        ledger
+        self.unsaved.get(id).copied().flatten().unwrap_or_else(whole)
     }
 
-    fn settle(&mut self, now: Time, review: Review<'_>) {
+    #[inline]
+    fn pass_to(&mut self, now: Time) {
         let lap = self.stopwatch.lap(now);
-        self.busy += lap * u128::from(self.allocated[0].parts());
-        self.allocated[0] = self.allocated[1];
-        for cell in &mut self.cells {
-            let (free, reason) = cell.idle;
-            *reason.map_or(&mut self.no_demand, |reason| &mut self.idle[reason as usize]) +=
-                lap * u128::from(free.parts());
-            let is_reserved = cell.reserved.iter().any(|&(start, end)| (start..end).contains(&now));
-            let reason = is_reserved
-                .then_some(Reason::Reserved)
-                .or_else(|| review.first_reason(|partition| cell.is_in[partition.index()]));
-            cell.idle = (cell.free, reason);
+        let add = |total: &mut u128, gpus: Gpus| *total += lap * u128::from(gpus.parts());
+        add(&mut self.totals.allocated, self.now.allocated);
+        self.idleness.add(lap);
+        if self.scene.has_physics {
+            add(&mut self.totals.held, self.now.held);
+            self.totals.out.iter_mut().zip(self.now.out).for_each(|(total, gpus)| add(total, gpus));
         }
     }
 
-    fn change<const TAKE: bool>(&mut self, allocation: &Allocation) {
-        let change = |free: &mut Gpus, by| *free = if TAKE { *free - by } else { *free + by };
-        self.allocated[1] =
-            if TAKE { self.allocated[1] + allocation.charge } else { self.allocated[1] - allocation.charge };
-        if let [cell] = &mut self.cells[..] {
-            return change(&mut cell.free, allocation.charge);
-        }
-        for &part in &allocation.placement.parts {
-            part.nodes().for_each(|node| {
-                change(&mut self.cells[self.cell_of[node.index()]].free, allocation.charge_on(part))
-            });
-        }
+    #[inline]
+    fn allocate(&mut self, allocation: &Allocation, takes: bool) {
+        shift(&mut self.now.allocated, allocation.charge, takes);
+        self.idleness.change(allocation, takes);
     }
 
-    pub fn allocated(&self) -> Gpus {
-        self.allocated[1]
-    }
-
-    /// Books a run's time. Only what was not slowed can be lost, or wasted by the application.
-    fn close(&mut self, (job, start, gpus): (JobId, Time, Gpus), losses: Losses, now: Time, is_lost: bool) {
-        let mut left = Stopwatch(self.warmup.max(start)).lap(now) * u128::from(gpus.parts());
-        for (slowed, millis) in
-            self.slowed.iter_mut().zip(losses.measured).filter(|(_, millis)| *millis > 0.0)
+    /// Books a part of a run. Only what was neither slowed nor paused can be lost, or wasted by the application.
+    fn close(
+        &mut self,
+        Unsaved { job, gpus, since, before }: Unsaved,
+        losses: Losses,
+        now: Time,
+        is_lost: bool,
+    ) {
+        let mut left = Stopwatch(self.warmup.max(since)).lap(now) * u128::from(gpus.parts());
+        for (total, millis) in
+            self.losses.iter_mut().zip(losses.plus(before, -1.0).measured).filter(|(_, millis)| *millis > 0.0)
         {
             let part = ((millis * gpus.parts() as f64) as u128).min(left);
-            (*slowed, left) = (*slowed + part, left - part);
+            (*total, left) = (*total + part, left - part);
         }
         let efficiency =
             self.scene.cluster.profiles[self.scene.profile(self.scene.workload.job(job))].efficiency;
@@ -120,85 +113,96 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    fn service(&mut self, &Transition { ref nodes, from, to }: &Transition) {
+        for (condition, enters) in [(from, false), (to, true)] {
+            match condition {
+                Condition::Up => self.idleness.change(nodes, !enters),
+                _ => shift(&mut self.now.out[condition as usize], nodes.charge, enters),
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn see(&mut self, now: Time, happening: &Happening<'_>, paces: &Paces<'_>) {
         match *happening {
+            Happening::Passed { .. } => self.pass_to(now),
             Happening::Started { id, run, physics, .. } => {
-                self.change::<true>(&run.allocation);
+                self.allocate(&run.allocation, true);
                 if physics.is_some() {
-                    *grown(&mut self.running, id.index()) = Some((run.job, now, run.allocation.charge));
+                    *grown(&mut self.unsaved, id.index()) = Some(self.unsaved(id.index(), run));
+                }
+            }
+            Happening::Saved { id } => {
+                let losses = paces.losses(id.index(), now);
+                if let Some(unsaved) = self.unsaved[id.index()] {
+                    self.close(unsaved, losses, now, false);
+                    self.unsaved[id.index()] = Some(Unsaved { since: now, before: losses, ..unsaved });
                 }
             }
             Happening::Stopped { id, run, stop } => {
-                self.change::<false>(&run.allocation);
-                if self.running.get_mut(id.index()).and_then(Option::take).is_some() || stop == Stop::Evicted
-                {
+                self.allocate(&run.allocation, false);
+                if self.scene.has_physics || stop == Stop::Evicted {
                     self.close(
-                        (run.job, run.start, run.allocation.charge),
+                        self.unsaved(id.index(), run),
                         paces.losses(id.index(), now),
                         now,
                         stop == Stop::Evicted,
                     );
+                    self.unsaved.get_mut(id.index()).and_then(Option::take);
                 }
             }
-            Happening::Settled { review, .. } => self.settle(now, review),
+            Happening::Held { allocation, begins } => {
+                self.allocate(allocation, begins);
+                shift(&mut self.now.held, allocation.charge, begins);
+            }
+            Happening::Serviced(transition) => self.service(transition),
+            Happening::Reserved { reservations, occupancy } => {
+                self.idleness.cut(self.scene, reservations, occupancy)
+            }
+            Happening::Settled { review, .. } => self.idleness.blame(now, review),
             _ => {}
         }
     }
 
     pub fn finish(mut self, end: Time, paces: &Paces<'_>) -> GpuHours {
-        self.settle(end, Review::NONE);
-        for (id, run) in std::mem::take(&mut self.running).into_iter().enumerate() {
-            run.into_iter().for_each(|run| self.close(run, paces.losses(id, end), end, false));
+        self.pass_to(end);
+        for (id, unsaved) in std::mem::take(&mut self.unsaved).into_iter().enumerate() {
+            unsaved.into_iter().for_each(|unsaved| self.close(unsaved, paces.losses(id, end), end, false));
         }
         let one = u128::from(Gpus::ONE.parts());
         let hours =
             |sum: u128| ((sum / one) as f64 + (sum % one) as f64 / one as f64) / Time::HOUR.millis() as f64;
-        let [power, cooling, network, storage, sharing] = self.slowed.map(hours);
+        let Amounts { allocated, held, out: [_, maintenance, failure, unqualified, absent] } = self.totals;
+        let [power, cooling, network, storage, sharing, checkpoint, restart] = self.losses;
+        let [power, cooling, network, storage, sharing] =
+            [power, cooling, network, storage, sharing].map(hours);
+        let all = u128::from(self.scene.empty.amount_total().parts()) * Stopwatch(self.warmup).lap(end);
         GpuHours {
-            installed: hours(u128::from(self.installed.parts()) * Stopwatch(self.warmup).lap(end)),
-            productive: hours(self.busy - self.slowed.iter().sum::<u128>() - self.lost - self.application),
+            installed: hours(all - absent),
+            productive: hours(
+                allocated - held - self.losses.iter().sum::<u128>() - self.lost - self.application,
+            ),
             application: hours(self.application),
             slowed: Slowed { power, cooling, network, storage, sharing },
-            overhead: Overhead { lost: hours(self.lost), ..Overhead::default() },
-            idle: Idle {
-                no_demand: hours(self.no_demand),
-                by_reason: Reason::ALL.into_iter().zip(self.idle.map(hours)).collect(),
+            overhead: Overhead {
+                checkpoint: hours(checkpoint),
+                restart: hours(restart + held),
+                lost: hours(self.lost),
             },
-            ..GpuHours::default()
+            down: Down {
+                failure: hours(failure),
+                maintenance: hours(maintenance),
+                unqualified: hours(unqualified),
+            },
+            idle: Idle {
+                no_demand: hours(self.idleness.no_demand),
+                by_reason: Reason::ALL.into_iter().zip(self.idleness.by_reason.map(hours)).collect(),
+            },
         }
     }
 }
 
-/// Each set splits every cell that it cuts through.
-fn cells(scene: &Scene) -> (Vec<Cell>, Vec<usize>) {
-    let (cluster, reservations) = (&scene.cluster, &scene.rules.reservations.all);
-    let partitions =
-        || (0..cluster.partitions.len()).map(|index| &**cluster.partitions.nodes(PartitionId::new(index)));
-    let (mut labels, mut next) = (vec![0; cluster.nodes.len()], 1);
-    for set in partitions().skip(1).chain(reservations.iter().map(|reservation| &reservation.nodes)) {
-        let mut renamed = FxHashMap::default();
-        for node in set.iter() {
-            let fresh = next + renamed.len();
-            labels[node.index()] = *renamed.entry(labels[node.index()]).or_insert(fresh);
-        }
-        next += renamed.len();
-    }
-    let mut cells: IndexMap<usize, Cell, rustc_hash::FxBuildHasher> = IndexMap::default();
-    for node in cluster.nodes.all() {
-        let entry = cells.entry(labels[node.index()]);
-        labels[node.index()] = entry.index();
-        let cell = entry.or_insert_with(|| Cell {
-            is_in: partitions().map(|set| set.contains(node)).collect(),
-            reserved: reservations
-                .iter()
-                .filter(|it| it.nodes.contains(node))
-                .map(|it| (it.start, it.end))
-                .collect(),
-            free: Gpus::ZERO,
-            idle: (Gpus::ZERO, None),
-        });
-        cell.free += Gpus::whole(cluster.topology.gpus(node));
-    }
-    (cells.into_values().collect(), labels)
+#[inline]
+pub(super) fn shift(amount: &mut Gpus, by: Gpus, adds: bool) {
+    *amount = if adds { *amount + by } else { *amount - by };
 }

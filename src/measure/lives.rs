@@ -99,7 +99,7 @@ impl Observer for Lives {
                     _ => self.lives[run.job.index()].start = Time::NEVER,
                 }
             }
-            Happening::Stopped { stop: Stop::Evicted, .. } => {}
+            Happening::Stopped { stop: Stop::Evicted | Stop::Moved, .. } => {}
             Happening::Stopped { run, stop, .. } => {
                 self.lives[run.job.index()].end = now;
                 self.killed.extend((stop == Stop::Killed).then_some(run.job));

@@ -6,6 +6,7 @@ mod episodes;
 mod figures;
 mod gpu_hours;
 mod holdups;
+mod idleness;
 mod ledger;
 mod lives;
 mod meters;
@@ -21,11 +22,11 @@ mod waits;
 mod warnings;
 
 use digest::Digest;
-pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED, Place};
+pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED};
 pub use episodes::{Recurrence, State, States};
 pub use figures::Figures;
 pub use gpu_hours::{Down, GpuHours, Idle, Overhead, Slowed};
-use ledger::Ledger;
+use ledger::{Amounts, Ledger};
 pub(crate) use lives::Lives;
 pub use lives::Status;
 pub use meters::DomainFigures;
@@ -35,14 +36,14 @@ pub use shapes::ShapeFigures;
 use shapes::Shapes;
 pub(crate) use slowdowns::Slowdown;
 use slowdowns::Slowdowns;
-pub(crate) use starts::{Reading, Readings, Starts};
+pub(crate) use starts::{Cause, Ousting, Reading, Readings, Starts};
 use states::Classifier;
-pub use summary::{JobCounts, Summary, Wait};
+pub use summary::{FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
 pub(crate) use timeline::{Gauge, Timeline};
 use waits::Waits;
 pub(crate) use waits::{ByReason, ReasonLog};
 
-use crate::cluster::Facility;
+use crate::cluster::{Condition, Facility};
 use crate::fit::Need;
 use crate::physics::{Drag, News, Physics};
 use crate::scheduler::Scene;
@@ -72,7 +73,7 @@ pub(crate) struct Measures<'a> {
     warmup: Time,
     detail: Detail,
     lives: Lives,
-    waits: Waits,
+    waits: Option<Waits>,
     paces: Paces<'a>,
     ledger: Ledger<'a>,
     shapes: Shapes<'a>,
@@ -84,6 +85,8 @@ pub(crate) struct Measures<'a> {
     timeline: Option<Timeline>,
     /// How many jobs wait, and for how many GPUs. They are kept only for the timeline.
     waiting: (u64, f64),
+    /// When the job that was last evicted had last started or saved.
+    unsaved_since: Time,
 }
 
 /// What happened, in as much detail as was asked for.
@@ -112,7 +115,7 @@ impl<'a> Measures<'a> {
             warmup,
             detail,
             lives: Lives::new(jobs),
-            waits: Waits::new(warmup, if detail == Detail::None { 0 } else { jobs }),
+            waits: (detail != Detail::None).then(|| Waits::new(jobs)),
             paces: Paces::new(scene, warmup),
             ledger: Ledger::new(scene, warmup),
             timeline: (detail == Detail::All).then(|| Timeline::new(scene, shapes.shaped().count())),
@@ -123,6 +126,7 @@ impl<'a> Measures<'a> {
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
             waiting: (0, 0.0),
+            unsaved_since: Time::ZERO,
         }
     }
 
@@ -137,11 +141,14 @@ impl<'a> Measures<'a> {
         let Self { scene, warmup, mut lives, paces, meters, mut timeline, .. } = self;
         timeline.iter_mut().for_each(|timeline| timeline.close_row(&meters, physics));
         lives.close(end);
-        let (by_reason, reasons) = self.waits.finish(end);
-        let (jobs, wait, completion, slowdown) = summary::of_jobs(&scene.workload, &lives, warmup, by_reason);
-        warnings.extend(warnings::of_run(scene, &lives, warmup, &jobs));
+        let reasons = self.waits.map(|waits| waits.finish(end)).unwrap_or_default();
+        let by_reason = self.states.close(end, &paces);
+        let ((jobs, wait, completion, slowdown), ((states, recurring, episodes), doubts)) = rayon::join(
+            || summary::of_jobs(&scene.workload, &lives, warmup, by_reason),
+            || (self.states.finish(&lives), warnings::of_run(scene, &lives, warmup)),
+        );
+        warnings.extend(doubts);
         let gpu_hours = self.ledger.finish(end, &paces);
-        let (states, recurring, episodes) = self.states.finish(&lives, &paces);
         let (power, domains) = meters.finish(end, physics);
         let summary = Summary {
             format: summary::FORMAT,
@@ -165,22 +172,33 @@ impl<'a> Measures<'a> {
             energy_kwh: power.map(|[energy, _]| energy),
             peak_power: power.map(|[_, peak]| peak),
             domains,
+            failover: None,
         };
         let slowdowns = self.slowdowns.map_or_else(Vec::new, |slowdowns| slowdowns.finish(end));
         (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, timeline })
     }
 
+    /// It comes before the ledger, whose books it reads as they were.
+    #[inline(never)]
     fn keep_details(&mut self, now: Time, happening: &Happening<'_>) {
+        self.waits.iter_mut().for_each(|waits| waits.see(now, happening));
         self.slowdowns.iter_mut().for_each(|slowdowns| slowdowns.see(now, happening, &self.paces));
         match *happening {
-            Happening::Started { run, occupancy, physics, .. } if self.detail.covers(run.job) => {
-                self.starts.add(run, occupancy, physics)
+            Happening::Started { run, origin, occupancy, physics, .. } if self.detail.covers(run.job) => {
+                self.starts.add(run, origin.err(), occupancy, physics)
             }
-            Happening::Stopped { run, stop: Stop::Evicted, .. } if run.start == now => {
-                self.starts.take_back(run.job)
+            Happening::Stopped { id, run, stop: Stop::Evicted } if self.detail.covers(run.job) => {
+                self.unsaved_since = self.ledger.unsaved(id.index(), run).since;
+                if run.start == now {
+                    self.starts.take_back(run.job)
+                }
             }
-            Happening::Requeued { job, cause, place, .. } if self.detail == Detail::Job(job) => {
-                self.starts.evictions.push((now, cause, place))
+            Happening::Requeued { job, cause, place, .. }
+                if self.detail.covers(job) && self.lives.start(job).is_some() =>
+            {
+                self.starts.evicted.insert(job, cause);
+                let ousting = Ousting { time: now, cause, place, since: self.unsaved_since };
+                self.starts.evictions.extend((self.detail != Detail::All).then_some(ousting));
             }
             _ => {}
         }
@@ -191,32 +209,42 @@ impl<'a> Measures<'a> {
             Happening::Queued { job, .. } | Happening::Requeued { job, .. } => {
                 self.waiting = (jobs + 1, asked + gpus(job))
             }
-            Happening::Started { run, .. } => {
+            Happening::Started { run, origin: Ok(_), .. } => {
                 self.waiting = (jobs - 1, if jobs > 1 { asked - gpus(run.job) } else { 0.0 })
             }
             Happening::Stopped { id, run, stop: Stop::Evicted } => {
                 let gpus = run.allocation.charge.number();
-                let unslowed =
-                    gpus * ((now - run.start).millis() as f64 - self.paces.losses(id.index(), now).all);
+                let unsaved = self.ledger.unsaved(id.index(), run);
+                let losses = self.paces.losses(id.index(), now).plus(unsaved.before, -1.0);
+                let unslowed = gpus * ((now - unsaved.since).millis() as f64 - losses.slowed - losses.paused);
                 let efficiency =
                     scene.cluster.profiles[scene.profile(scene.workload.job(run.job))].efficiency;
-                timeline.lose(run.start, gpus, [efficiency, 1.0 - efficiency].map(|share| share * unslowed));
+                timeline.lose(
+                    unsaved.since,
+                    gpus,
+                    [efficiency, 1.0 - efficiency].map(|share| share * unslowed),
+                );
             }
             Happening::Physical(News::Drawing { supply, temperature: Some(temperature), .. }) => {
                 timeline.note(supply, temperature)
             }
             Happening::Passed { physics } if now > timeline.end => {
-                let (installed, allocated) =
-                    (Gpus::whole(scene.cluster.topology.installed()), self.ledger.allocated());
-                let [slowed, application] = self.paces.rates.map(|gpus| gpus.max(0.0));
-                let [installed, allocated, free] =
-                    [installed, allocated, installed - allocated].map(Gpus::number);
+                let Amounts { allocated, held, out } = self.ledger.now;
+                let [slowed, application, paused] = self.paces.rates.map(|gpus| gpus.max(0.0));
+                let all = scene.empty.amount_total();
+                let amounts = [
+                    all - out[Condition::Absent as usize],
+                    allocated,
+                    all - allocated - out.into_iter().sum(),
+                    held,
+                ];
+                let [installed, allocated, free, held] = amounts.map(Gpus::number);
                 let gauges = [
                     installed,
                     allocated,
                     slowed,
                     application,
-                    0.0,
+                    paused + held,
                     jobs as f64,
                     asked,
                     free,
@@ -232,17 +260,16 @@ impl<'a> Measures<'a> {
 impl Observer for Measures<'_> {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        if self.detail != Detail::None {
+            self.keep_details(now, happening);
+        }
         self.lives.see(now, happening);
-        self.waits.see(now, happening);
         self.paces.see(now, happening);
         self.ledger.see(now, happening, &self.paces);
         self.shapes.see(now, happening);
         self.meters.see(now, happening);
         self.states.see(now, happening, &self.lives, &self.paces);
         self.digest.see(now, happening);
-        if self.detail != Detail::None {
-            self.keep_details(now, happening);
-        }
     }
 }
 

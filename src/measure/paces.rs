@@ -2,7 +2,7 @@
 //!
 //! Each cohort has a clock for each cause. A job reads them as it joins and as it leaves.
 
-use crate::physics::{Drag, News, Pace};
+use crate::physics::{Drag, News, Pace, Pause};
 use crate::profile::ProfileId;
 use crate::scheduler::Scene;
 use crate::sim::{Happening, Observer};
@@ -12,9 +12,11 @@ use crate::units::Time;
 /// In milliseconds.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Losses {
-    /// After the warm-up, for each of `Drag::ALL`.
-    pub measured: [f64; Drag::ALL.len()],
-    pub all: f64,
+    /// After the warm-up: for each of `Drag::ALL`, and then for checkpoints and restarts.
+    pub measured: [f64; Drag::ALL.len() + 2],
+    /// With the warm-up.
+    pub slowed: f64,
+    pub paused: f64,
 }
 
 #[derive(Default)]
@@ -24,8 +26,8 @@ struct Clock {
     losses: Losses,
     /// Of its members.
     gpus: f64,
-    /// The shares of their time that are slowed, and that the application wastes.
-    shares: [f64; 2],
+    /// The shares of their time that are slowed, that the application wastes, and that are paused.
+    shares: [f64; 3],
 }
 
 #[derive(Default)]
@@ -42,14 +44,18 @@ pub(super) struct Paces<'a> {
     clocks: Vec<Clock>,
     /// By run.
     members: Vec<Member>,
-    /// How many GPUs are slowed right now, and how many the applications waste.
-    pub rates: [f64; 2],
+    /// How many GPUs are slowed right now, how many the applications waste, and how many are paused.
+    pub rates: [f64; 3],
 }
 
 impl Losses {
-    fn plus(self, other: Self, sign: f64) -> Self {
+    pub fn plus(self, other: Self, sign: f64) -> Self {
         let measured = std::array::from_fn(|drag| self.measured[drag] + sign * other.measured[drag]);
-        Self { measured, all: self.all + sign * other.all }
+        Self {
+            measured,
+            slowed: self.slowed + sign * other.slowed,
+            paused: self.paused + sign * other.paused,
+        }
     }
 }
 
@@ -57,16 +63,23 @@ impl Clock {
     fn read(&self, now: Time, warmup: Time) -> Losses {
         let [measured, all] =
             [self.since.max(warmup), self.since].map(|since| now.saturating_sub(since).millis() as f64);
-        self.losses.plus(
-            Losses { measured: self.pace.losses.map(|share| share * measured), all: self.shares[0] * all },
-            1.0,
-        )
+        let share = |index: usize| {
+            let is_paused =
+                || self.pace.pause == Some([Pause::Checkpoint, Pause::Restart][index - Drag::ALL.len()]);
+            self.pace.losses.get(index).copied().unwrap_or_else(|| f64::from(is_paused()))
+        };
+        let added = Losses {
+            measured: std::array::from_fn(|index| share(index) * measured),
+            slowed: self.shares[0] * all,
+            paused: self.shares[2] * all,
+        };
+        self.losses.plus(added, 1.0)
     }
 }
 
 impl<'a> Paces<'a> {
     pub fn new(scene: &'a Scene, warmup: Time) -> Self {
-        Self { scene, warmup, clocks: Vec::new(), members: Vec::new(), rates: [0.0; 2] }
+        Self { scene, warmup, clocks: Vec::new(), members: Vec::new(), rates: [0.0; 3] }
     }
 
     /// Since the run started.
@@ -83,11 +96,11 @@ impl<'a> Paces<'a> {
 
     fn pace(&mut self, cohort: usize, profile: ProfileId, pace: &Pace, now: Time) {
         let clock = grown(&mut self.clocks, cohort);
-        let shares = [
-            pace.losses.iter().sum(),
-            pace.speed() * (1.0 - self.scene.cluster.profiles[profile].efficiency),
-        ];
-        self.rates = [0, 1].map(|kind| self.rates[kind] + clock.gpus * (shares[kind] - clock.shares[kind]));
+        let wasted = pace.speed() * (1.0 - self.scene.cluster.profiles[profile].efficiency);
+        let shares =
+            if pace.pause.is_some() { [0.0, 0.0, 1.0] } else { [pace.losses.iter().sum(), wasted, 0.0] };
+        self.rates =
+            [0, 1, 2].map(|kind| self.rates[kind] + clock.gpus * (shares[kind] - clock.shares[kind]));
         *clock =
             Clock { pace: *pace, since: now, losses: clock.read(now, self.warmup), gpus: clock.gpus, shares };
     }
@@ -98,7 +111,7 @@ impl<'a> Paces<'a> {
         for (cohort, gpus) in [(member.cohort, -member.gpus), (cohort, member.gpus)] {
             let Some(clock) = cohort.map(|cohort| &mut self.clocks[cohort]) else { continue };
             clock.gpus += gpus;
-            self.rates = [0, 1].map(|kind| self.rates[kind] + gpus * clock.shares[kind]);
+            self.rates = [0, 1, 2].map(|kind| self.rates[kind] + gpus * clock.shares[kind]);
         }
         if let Some(cohort) = cohort {
             offset = offset.plus(self.clocks[cohort].read(now, self.warmup), -1.0);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Scope, Stopwatch, ratio};
-use crate::cluster::{Allocation, Cluster, DomainId, Level, Occupancy};
+use crate::cluster::{Allocation, Cluster, Condition, DomainId, Level, Occupancy, Transition};
 use crate::fit::{Need, copies_in};
 use crate::sim::{Happening, Observer};
 use crate::units::{Gpus, Time};
@@ -155,6 +155,10 @@ impl Observer for Shapes<'_> {
         match *happening {
             Happening::Started { run, .. } => self.change::<true>(&run.allocation),
             Happening::Stopped { run, .. } => self.change::<false>(&run.allocation),
+            Happening::Held { allocation, begins: true } => self.change::<true>(allocation),
+            Happening::Held { allocation, begins: false } => self.change::<false>(allocation),
+            Happening::Serviced(Transition { nodes, from: Condition::Up, .. }) => self.change::<true>(nodes),
+            Happening::Serviced(Transition { nodes, to: Condition::Up, .. }) => self.change::<false>(nodes),
             Happening::Settled { occupancy, .. } => {
                 self.advance(now);
                 self.recount(occupancy);

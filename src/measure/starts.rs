@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
-use crate::cluster::{Facility, Occupancy, Part, Placement};
+use rustc_hash::FxHashMap;
+
+use crate::cluster::{Occupancy, Part, Placement};
 use crate::physics::Physics;
+use crate::rules::Place;
+use crate::scenario::Relocation;
 use crate::scheduler::Run;
 use crate::sim::Eviction;
 use crate::units::Time;
@@ -24,11 +28,45 @@ pub(crate) struct Readings {
     pub cooling_headroom: Option<Reading>,
 }
 
+/// Why a job starts again.
+#[derive(Clone, Copy)]
+pub(crate) enum Cause {
+    Moved(Relocation),
+    Evicted(Eviction),
+}
+
+pub(crate) struct Ousting {
+    pub time: Time,
+    pub cause: Eviction,
+    pub place: Option<Place>,
+    /// When it had last started or saved.
+    pub since: Time,
+}
+
+impl Cause {
+    pub fn kind(self) -> &'static str {
+        if matches!(self, Self::Moved(_) | Self::Evicted(Eviction::Maintenance)) {
+            "planned"
+        } else {
+            "emergency"
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Moved(Relocation::Throttled) => "throttled",
+            Self::Moved(Relocation::Defragment) => "defragment",
+            Self::Evicted(eviction) => eviction.name(),
+        }
+    }
+}
+
 pub(crate) struct Start {
     pub job: JobId,
     pub time: Time,
     parts: Range<usize>,
     pub readings: Option<Box<Readings>>,
+    pub cause: Option<Cause>,
 }
 
 /// In the order in which they happened.
@@ -37,7 +75,9 @@ pub(crate) struct Starts {
     pub all: Vec<Start>,
     parts: Vec<Part>,
     /// They are kept only for a single job.
-    pub evictions: Vec<(Time, Eviction, Option<Facility>)>,
+    pub evictions: Vec<Ousting>,
+    /// Why each job that waits to start again was evicted.
+    pub(super) evicted: FxHashMap<JobId, Eviction>,
 }
 
 impl Starts {
@@ -45,7 +85,13 @@ impl Starts {
         self.parts[start.parts.clone()].into()
     }
 
-    pub(super) fn add(&mut self, run: &Run, occupancy: &Occupancy, physics: Option<&Physics<'_>>) {
+    pub(super) fn add(
+        &mut self,
+        run: &Run,
+        moved: Option<Relocation>,
+        occupancy: &Occupancy,
+        physics: Option<&Physics<'_>>,
+    ) {
         let readings = occupancy.budget.as_deref().map(|budget| {
             let mut readings = Readings::default();
             let keep = |worst: &mut Option<Reading>, supply, value: f64, sign: f64| {
@@ -66,9 +112,16 @@ impl Starts {
             }
             Box::new(readings)
         });
+        let cause = moved.map(Cause::Moved).or_else(|| self.evicted.remove(&run.job).map(Cause::Evicted));
         let first = self.parts.len();
         self.parts.extend_from_slice(&run.allocation.placement.parts);
-        self.all.push(Start { job: run.job, time: run.start, parts: first..self.parts.len(), readings });
+        self.all.push(Start {
+            job: run.job,
+            time: run.start,
+            parts: first..self.parts.len(),
+            readings,
+            cause,
+        });
     }
 
     /// A start that is taken back within its own instant was none.

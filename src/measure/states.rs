@@ -1,12 +1,15 @@
 //! Puts every job in one of the four states at every moment, by handing each happening to whichever state it ends or
 //! begins.
 
+use std::collections::BTreeMap;
+
 use super::absences::Absences;
 use super::episodes::{EpisodeLog, Episodes, Recurrence, States};
 use super::holdups::Holdups;
 use super::paces::Paces;
 use super::stretches::{Books, Stretches};
-use super::{Detail, Lives};
+use super::{Detail, Lives, Status};
+use crate::fit::Reason;
 use crate::physics::News;
 use crate::scheduler::Scene;
 use crate::sim::Happening;
@@ -27,7 +30,7 @@ impl<'a> Classifier<'a> {
             scene,
             warmup,
             episodes: Episodes::new(scene, warmup, detail),
-            holdups: Holdups::new(scene),
+            holdups: Holdups::new(scene, warmup),
             stretches: Stretches::new(scene),
             absences: Absences::default(),
         }
@@ -52,9 +55,9 @@ impl<'a> Classifier<'a> {
             Happening::Moved { job, ticket, class } => holdups.change_class(ticket.index(), class, job),
             Happening::Blamed { class, reason, place } => holdups.blame(class, reason, place),
             Happening::Settled { review, .. } => holdups.review(review),
-            Happening::Started { ticket, id, run, physics, .. } => {
-                holdups.leave(ticket.index(), now, episodes);
-                absences.end(run.job);
+            Happening::Resumed { run, .. } => absences.end(run.job),
+            Happening::Started { origin, id, run, physics, .. } => {
+                origin.into_iter().for_each(|ticket| holdups.leave(ticket.index(), now, episodes));
                 physics.into_iter().for_each(|_| stretches.start(id.index(), run));
             }
             Happening::Physical(News::Paced { cohort, profile, pace }) => {
@@ -70,18 +73,23 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    pub fn finish(mut self, lives: &Lives, paces: &Paces<'_>) -> (States, Vec<Recurrence>, EpisodeLog) {
-        self.holdups.finish(lives.end, &mut self.episodes);
-        self.stretches.finish(lives.end, paces, &mut self.episodes);
-        self.absences.finish(lives.end, self.scene, &mut self.episodes);
+    /// Closes every episode, and returns the seconds that jobs waited for each reason.
+    pub fn close(&mut self, end: Time, paces: &Paces<'_>) -> BTreeMap<Reason, f64> {
+        self.holdups.finish(end, &mut self.episodes);
+        self.stretches.finish(end, paces, &mut self.episodes);
+        self.absences.finish(end, self.scene, &mut self.episodes);
+        Reason::ALL.into_iter().zip(self.episodes.waits.map(|millis| millis as f64 / 1000.0)).collect()
+    }
+
+    pub fn finish(self, lives: &Lives) -> (States, Vec<Recurrence>, EpisodeLog) {
         let workload = &self.scene.workload;
         let sizes: Vec<_> = workload.requests().map(|request| request.gpus().number()).collect();
-        let mut times = [0.0; 2];
-        for (id, job) in workload.arrivals().filter(|(_, job)| job.submit >= self.warmup) {
-            let Some(wait) = lives.wait(id, job) else { continue };
-            let spans = [lives.finish(id).unwrap_or(lives.end) - job.submit, wait];
-            times = [0, 1].map(|kind| times[kind] + sizes[job.request.index()] * spans[kind].millis() as f64);
-        }
-        self.episodes.finish(times)
+        let counted = workload
+            .arrivals()
+            .filter(|&(id, job)| job.submit >= self.warmup && lives.status(id) != Status::Rejected);
+        let asked = counted.map(|(id, job)| {
+            sizes[job.request.index()] * (lives.finish(id).unwrap_or(lives.end) - job.submit).millis() as f64
+        });
+        self.episodes.finish(asked.sum())
     }
 }

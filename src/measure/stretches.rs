@@ -5,12 +5,13 @@
 
 use smallvec::SmallVec;
 
-use super::episodes::{Episodes, Kind, Place, State};
+use super::episodes::{Episodes, Kind, State};
 use super::paces::Paces;
 use crate::cluster::Facility;
-use crate::physics::{Drag, Pace};
+use crate::physics::{Drag, Pace, Pause};
 use crate::profile::ProfileId;
 use crate::rosters::{Rosters, Seat};
+use crate::rules::Place;
 use crate::scheduler::{Run, Scene};
 use crate::slab::grown;
 use crate::units::Time;
@@ -57,8 +58,7 @@ impl<'a> Stretches<'a> {
     }
 
     pub fn pace(&mut self, cohort: usize, profile: ProfileId, pace: &Pace, mut books: Books<'_, '_>) {
-        let trouble =
-            (pace.speed() < self.scene.cluster.profiles[profile].degraded.0 - 1e-9).then(|| pace.worst());
+        let trouble = self.scene.cluster.profiles[profile].is_slow(pace.speed()).then(|| pace.worst());
         if std::mem::replace(grown(&mut self.troubles, cohort), trouble) != trouble {
             for run in self.members.of(cohort) {
                 self.runners[run]
@@ -72,7 +72,10 @@ impl<'a> Stretches<'a> {
         let Some(runner) = &mut self.runners[run] else { return };
         runner.seat.into_iter().for_each(|seat| self.members.remove(seat));
         runner.seat = Some(self.members.add(cohort, run));
-        runner.turn(run, self.troubles[cohort], self.scene, &mut books);
+        // A checkpoint neither starts nor breaks a stretch.
+        if books.paces.of_cohort(cohort).pause != Some(Pause::Checkpoint) {
+            runner.turn(run, self.troubles[cohort], self.scene, &mut books);
+        }
     }
 
     pub fn stop(&mut self, run: usize, mut books: Books<'_, '_>) {
@@ -83,7 +86,7 @@ impl<'a> Stretches<'a> {
         self.runners[run] = None;
     }
 
-    pub fn finish(mut self, now: Time, paces: &Paces<'_>, episodes: &mut Episodes<'a>) {
+    pub fn finish(&mut self, now: Time, paces: &Paces<'_>, episodes: &mut Episodes<'a>) {
         (0..self.runners.len()).for_each(|run| self.stop(run, Books { now, paces, episodes }));
     }
 }
@@ -101,7 +104,7 @@ impl Runner {
         if trouble == self.trouble {
             return;
         }
-        let (now, lost) = (books.now, books.paces.losses(run, books.now).all);
+        let (now, lost) = (books.now, books.paces.losses(run, books.now).slowed);
         let (since, before) = std::mem::replace(&mut self.since, (now, lost));
         match std::mem::replace(&mut self.trouble, trouble) {
             _ if since == now => {}

@@ -65,6 +65,45 @@ pub struct Summary {
     /// Of each power and cooling domain.
     #[serde(serialize_with = "by_domain")]
     pub domains: Vec<DomainFigures>,
+    /// If the scenario has `[failover]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failover: Option<FailoverFigures>,
+}
+
+/// The share of displaced GPUs that could restart and keep going, in the worst case of each moment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FailoverFigures {
+    /// At the worst moment.
+    pub worst: f64,
+    /// Over the moments.
+    pub mean: f64,
+    /// What was lost at the worst.
+    pub place: String,
+    /// When that was.
+    pub at: f64,
+    /// In order of time.
+    pub samples: Vec<FailoverSample>,
+}
+
+/// The worst case of one moment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FailoverSample {
+    /// The moment.
+    pub at: f64,
+    /// What was lost.
+    pub place: String,
+    /// `sustained` over `displaced`, and 1 if nothing was displaced.
+    pub capacity: f64,
+    /// The GPUs of the jobs that it displaced.
+    pub displaced: f64,
+    /// The GPUs that were free on the remaining nodes.
+    pub free: f64,
+    /// The GPUs of the jobs that fitted together, with power and cooling.
+    pub sustained: f64,
+    /// No packing sustains more.
+    pub bound: f64,
 }
 
 /// `submitted` is the sum of the others.

@@ -1,9 +1,8 @@
-//! Puts every second of waiting down to one reason.
+//! Each job's waits, by reason.
 //!
 //! Each class has a clock for each reason, of which one runs at a time. A job reads its class's clocks as it joins
 //! and as it leaves, so a change of reason costs the same however many jobs wait.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::fit::Reason;
@@ -40,6 +39,7 @@ struct Waiter {
 }
 
 /// Each job's waits. Only those above 0 take room.
+#[derive(Default)]
 pub(crate) struct ReasonLog {
     of_job: Vec<Range<u32>>,
     waits: Vec<(Reason, Time)>,
@@ -65,7 +65,6 @@ impl ReasonLog {
 }
 
 pub(super) struct Waits {
-    warmup: Time,
     /// By class.
     clocks: Vec<Clocks>,
     /// By ticket. A job that waits again after an eviction is not here: its reasons stop at its first start.
@@ -74,30 +73,25 @@ pub(super) struct Waits {
     just_started: (Time, Vec<(JobId, Time)>),
     declined: Vec<Ticket>,
     declined_since: Time,
-    /// In milliseconds.
-    totals: [u128; Reason::ALL.len()],
+
     log: ReasonLog,
 }
 
 impl Waits {
-    /// It logs the reasons of the first `logged` jobs.
-    pub fn new(warmup: Time, logged: usize) -> Self {
+    pub fn new(jobs: usize) -> Self {
         Self {
-            warmup,
             clocks: Vec::new(),
             waiters: Vec::new(),
             just_started: (Time::ZERO, Vec::new()),
             declined: Vec::new(),
             declined_since: Time::ZERO,
-            totals: Default::default(),
-            log: ReasonLog { of_job: vec![0..0; logged], waits: Vec::new() },
+            log: ReasonLog { of_job: vec![0..0; jobs], waits: Vec::new() },
         }
     }
 
-    /// The sums are in seconds.
-    pub fn finish(mut self, end: Time) -> (BTreeMap<Reason, f64>, ReasonLog) {
+    pub fn finish(mut self, end: Time) -> ReasonLog {
         (0..self.waiters.len()).for_each(|ticket| self.leave(ticket, end));
-        (Reason::ALL.into_iter().zip(self.totals.map(|millis| millis as f64 / 1000.0)).collect(), self.log)
+        self.log
     }
 
     fn clocks_of(&mut self, class: ClassId, now: Time) -> &mut Clocks {
@@ -143,12 +137,7 @@ impl Waits {
         let clocks = self.read(waiter.class, now);
         let waits: ByReason =
             std::array::from_fn(|reason| Time::from_millis((clocks[reason] + waiter.offsets[reason]) as u64));
-        if waiter.since >= self.warmup {
-            self.totals.iter_mut().zip(waits).for_each(|(total, wait)| *total += u128::from(wait.millis()));
-        }
-        if waiter.job.index() < self.log.of_job.len() {
-            self.log.add(waiter.job, waits);
-        }
+        self.log.add(waiter.job, waits);
     }
 
     fn rejoin(&mut self, job: JobId, class: ClassId, ticket: usize, now: Time) {
@@ -179,7 +168,7 @@ impl Observer for Waits {
             Happening::Queued { job, class, ticket } => self.join(job, now, class, ticket.index(), now),
             Happening::Requeued { job, class, ticket, .. } => self.rejoin(job, class, ticket.index(), now),
             Happening::Moved { ticket, class, .. } => self.change_class(ticket.index(), class, now),
-            Happening::Started { ticket, .. } => self.leave(ticket.index(), now),
+            Happening::Started { origin: Ok(ticket), .. } => self.leave(ticket.index(), now),
             Happening::Blamed { class, reason, .. } => {
                 let clocks = self.clocks_of(class, now);
                 clocks.totals[clocks.running as usize] += now - clocks.since;

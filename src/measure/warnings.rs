@@ -3,20 +3,22 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{JobCounts, Lives};
+use super::{Lives, Status};
 use crate::scenario::{Backfill, Order};
 use crate::scheduler::Scene;
 use crate::units::Time;
 use crate::wording::{counted, grouped};
 
-pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time, counts: &JobCounts) -> Vec<String> {
+pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> {
+    let measured = scene.workload.arrivals().filter(|(_, job)| job.submit >= warmup);
+    let never_started = measured.filter(|&(id, _)| lives.status(id) == Status::NeverStarted).count();
     let warnings = [
         (warmup > Time::ZERO && warmup >= lives.end).then(|| {
             format!("the run ended at {}, within its warmup of {warmup}, so nothing was measured", lives.end)
         }),
         growing_queue(scene, lives),
-        (counts.never_started > 0).then(|| {
-            let jobs = counted(counts.never_started, "job");
+        (never_started > 0).then(|| {
+            let jobs = counted(never_started, "job");
             format!(
                 "{jobs} never started, and waited only until the run ended, so the waits are lower bounds"
             )

@@ -75,6 +75,12 @@ impl Cohorts {
         self.cohorts[self.timers.due(now)?].goals.peek().map(|&Reverse((_, run, _))| run as usize)
     }
 
+    /// The work that a run has left to its goal.
+    pub fn left(&self, run: usize, now: Time) -> Option<f64> {
+        let member = self.members.get(run)?;
+        Some(member.goal - self.cohorts[member.cohort? as usize].work_at(now))
+    }
+
     pub fn gait_of(&self, run: usize) -> Option<&Gait> {
         Some(&self.cohorts[self.members.get(run)?.cohort? as usize].gait)
     }

@@ -10,26 +10,28 @@ mod draws;
 mod heat;
 mod pace;
 mod route;
+mod runners;
 mod solver;
 mod supplies;
 mod wiring;
 
 use std::sync::Arc;
 
-use bottlenecks::{Bottlenecks, Channel};
+use bottlenecks::Bottlenecks;
 use cohorts::Cohorts;
 use curve::Level;
 pub(crate) use draws::Draw;
 use pace::Gait;
-pub(crate) use pace::{Drag, Pace};
+pub(crate) use pace::{Drag, Pace, Pause};
 pub(crate) use route::{Route, readers};
+use runners::Runner;
+pub(crate) use runners::{Milestone, Work};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use solver::{Solver, UserId};
+use solver::Solver;
 use supplies::Supplies;
-use wiring::{Wiring, watts_of_use, weight_of_nodes};
+use wiring::{Wiring, use_of_microwatts, watts_of_use};
 
-use crate::cluster::{Allocation, Cluster, DomainId, Facility, Placement};
+use crate::cluster::{Cluster, DomainId, Facility, Placement};
 use crate::profile::ProfileId;
 use crate::units::Time;
 
@@ -61,32 +63,6 @@ pub(crate) enum News<'a> {
     Total(f64),
 }
 
-/// A job as it starts.
-pub(crate) struct Work<'a> {
-    pub profile: ProfileId,
-    pub duration: Time,
-    pub allocation: &'a Allocation,
-    /// The stores that hold its dataset.
-    pub holders: &'a [usize],
-}
-
-#[derive(Clone)]
-struct Runner {
-    gait: Gait,
-    duration: Time,
-    /// The work after which its phase changes, or it ends.
-    milestone: Time,
-    /// The work up to that, while it is in no cohort.
-    left: f64,
-    /// Its cells, each with the microwatts from idle to TDP of its GPUs there.
-    cells: SmallVec<[(u32, i64); 2]>,
-    /// Of its uplinks, and of its stores.
-    users: [Option<UserId>; 2],
-    /// Kept if it uses the network.
-    placement: Option<Box<Placement>>,
-    is_doubted: bool,
-}
-
 #[derive(Clone)]
 pub(crate) struct Physics<'a> {
     cluster: &'a Cluster,
@@ -96,7 +72,11 @@ pub(crate) struct Physics<'a> {
     bottlenecks: Bottlenecks,
     cohorts: Cohorts,
     /// By run.
-    runners: Vec<Option<Runner>>,
+    runners: Vec<Option<Runner<'a>>>,
+    /// What runs have come to, for the world to follow up.
+    pub reached: Vec<(usize, Milestone)>,
+    /// By store.
+    is_cut: Vec<bool>,
     /// The runs whose gait may have changed.
     doubted: Vec<usize>,
     /// What is left of the bandwidth of some network domains.
@@ -128,6 +108,8 @@ impl<'a> Physics<'a> {
             cohorts: Cohorts::default(),
             runners: Vec::new(),
             doubted: Vec::new(),
+            reached: Vec::new(),
+            is_cut: vec![false; cluster.fabric.stores.len()],
             narrowed: FxHashMap::default(),
             warmup: if warmup > Time::ZERO { warmup } else { Time::NEVER },
             touched: Vec::new(),
@@ -145,17 +127,10 @@ impl<'a> Physics<'a> {
         self.cohorts.next_time() != Time::NEVER
     }
 
-    /// Comes first at each instant. It adds the runs that have done their work to `finished`.
-    pub fn advance(&mut self, now: Time, finished: &mut Vec<usize>) {
+    /// Comes first at each instant.
+    pub fn advance(&mut self, now: Time) {
         while let Some(run) = self.cohorts.due(now) {
-            let beyond = self.cohorts.leave(run, now).unwrap_or(0.0).min(0.0);
-            let Runner { milestone, duration, .. } = *self.runner(run);
-            if milestone == duration {
-                finished.push(run);
-            } else {
-                self.load(run, -1);
-                self.begin_phase(run, milestone, beyond);
-            }
+            self.pass_milestone(run, now);
         }
         self.supplies.wake(now, &mut self.solver);
         if now >= self.warmup {
@@ -164,67 +139,21 @@ impl<'a> Physics<'a> {
         }
     }
 
-    pub fn start(&mut self, run: usize, Work { profile, duration, allocation, holders }: Work<'_>) {
-        let (plant, placement) = (&self.cluster.plant, &allocation.placement);
-        let (mut cells, mut model) = (SmallVec::new(), None);
-        for &part in placement.parts.iter().filter(|part| part.gpus > 0) {
-            for (cell, nodes) in plant.split(part) {
-                cells.push((cell, plant.cells[cell as usize].at_tdp(allocation.charge_on(part) * nodes)));
-                model = plant.cells[cell as usize].model.map(|model| model as u32);
-            }
-        }
-        let entries = cells.iter().flat_map(|&(cell, _)| &self.wiring.entries[cell as usize]);
-        let mut entries: SmallVec<[usize; 8]> =
-            entries.copied().filter(|&entry| entry != self.wiring.meter).collect();
-        entries.sort_unstable();
-        entries.dedup();
-        self.bottlenecks.add(run, Channel::Power, entries.into_iter(), &self.solver);
-
-        let traffic = &self.cluster.profiles[profile];
-        let talks = traffic.network.share + traffic.group.share > 0.0 && placement.nodes().nth(1).is_some();
-        let gait = Gait {
-            profile,
-            model,
-            load: 0,
-            slicing: 1_f64.to_bits(),
-            network: None,
-            group: None,
-            bottlenecks: [None; 3],
-        };
-        *crate::slab::grown(&mut self.runners, run) = Some(Runner {
-            gait,
-            duration,
-            milestone: Time::ZERO,
-            left: 0.0,
-            cells,
-            users: [None; 2],
-            placement: talks.then(|| Box::new(placement.clone())),
-            is_doubted: false,
-        });
-        self.begin_phase(run, Time::ZERO, 0.0);
-        self.route(run);
-        if traffic.storage.share > 0.0 && !holders.is_empty() {
-            let readers = readers(self.cluster, holders, placement).into_iter();
-            let entries: SmallVec<[_; 2]> = readers
-                .map(|(store, nodes)| (self.wiring.store(store), weight_of_nodes(nodes.into())))
-                .collect();
-            self.connect(run, Channel::Storage, traffic.storage.rate, &entries);
+    /// Nodes that are out of service draw nothing.
+    pub fn switch(&mut self, nodes: &Placement, is_on: bool) {
+        let plant = &self.cluster.plant;
+        for (cell, nodes) in nodes.parts.iter().flat_map(|&part| plant.split(part)) {
+            let idle = use_of_microwatts(plant.cells[cell as usize].idle_of_node * i64::from(nodes));
+            self.wiring.entries[cell as usize]
+                .iter()
+                .for_each(|&entry| self.solver.add_base(entry, if is_on { idle } else { -idle }));
         }
     }
 
-    pub fn stop(&mut self, run: usize, now: Time) {
-        self.cohorts.leave(run, now);
-        self.load(run, -1);
-        self.bottlenecks.remove(run, Channel::Power);
-        self.disconnect(run, Channel::Network);
-        self.disconnect(run, Channel::Storage);
-        self.runners[run] = None;
-    }
-
-    /// Time-slicing makes it take so many times as long from now on.
-    pub fn slice(&mut self, run: usize, times: f64) {
-        self.runner(run).gait.slicing = times.to_bits();
-        self.doubt(run);
+    /// Nodes read from the first store that is not cut off.
+    pub fn cut_off(&mut self, store: usize, is_cut: bool) {
+        self.is_cut[store] = is_cut;
+        self.reconnect(|runner| runner.holders.contains(&store));
     }
 
     /// `to` is the share of its rated limit that it has from now on.
@@ -233,7 +162,7 @@ impl<'a> Physics<'a> {
         match facility {
             Facility::Supply(supply) => self.supplies.derate(supply as usize, to, now, &mut self.solver),
             Facility::Store(store) => {
-                let rate = fabric.stores[store as usize].bandwidth * to;
+                let rate = if to > 0.0 { fabric.stores[store as usize].bandwidth * to } else { 0.0 };
                 self.solver.set_limit(wiring.store(store as usize), wiring.use_of_rate(rate));
             }
             Facility::Network(domain) => {
@@ -290,8 +219,9 @@ impl<'a> Physics<'a> {
         for run in doubted.drain(..) {
             let Some(runner) = runners[run].as_mut().filter(|runner| runner.is_doubted) else { continue };
             (runner.is_doubted, runner.gait.bottlenecks) = (false, bottlenecks.of(run, solver));
-            if cohorts.gait_of(run) != Some(&runner.gait) {
-                let (gait, left) = (runner.gait, cohorts.leave(run, now).unwrap_or(runner.left));
+            let gait = runner.present_gait();
+            if cohorts.gait_of(run) != Some(&gait) {
+                let left = cohorts.leave(run, now).unwrap_or(runner.left);
                 let step = |cohort| announce(cohort, &gait, gait.pace(cluster, wiring, solver), &mut tell);
                 let cohort = cohorts.join(run, gait, left, now, step);
                 tell(News::Joined { run, cohort });
@@ -300,89 +230,25 @@ impl<'a> Physics<'a> {
         (self.touched, self.flipped) = (touched, flipped);
     }
 
-    fn runner(&mut self, run: usize) -> &mut Runner {
-        self.runners[run].as_mut().expect("the run has started")
-    }
-
-    fn doubt(&mut self, run: usize) {
-        note_doubt(&mut self.runners, &mut self.doubted, run);
-    }
-
-    /// `beyond` is 0 or less: the work of this phase that it has done already.
-    fn begin_phase(&mut self, run: usize, work: Time, beyond: f64) {
-        let profiles = &self.cluster.profiles;
-        let runner = self.runner(run);
-        let (load, end) = profiles[runner.gait.profile].phase_at(work);
-        (runner.gait.load, runner.milestone) = (load.to_bits(), end.min(runner.duration));
-        runner.left = (runner.milestone - work).millis() as f64 + beyond;
-        self.load(run, 1);
-        self.doubt(run);
-    }
-
-    /// Puts its draw on the supplies, or with a sign of −1 takes it off.
-    fn load(&mut self, run: usize, sign: i64) {
-        let Runner { gait, cells, .. } = self.runners[run].as_ref().expect("the run has started");
-        for &(cell, weight) in cells {
-            self.supplies.load(
-                cell,
-                f64::from_bits(gait.load),
-                sign * weight,
-                &self.wiring,
-                &mut self.solver,
-            );
-        }
-    }
-
-    fn route(&mut self, run: usize) {
-        let Some(Runner { gait, placement: Some(placement), .. }) = &mut self.runners[run] else { return };
-        let profile = &self.cluster.profiles[gait.profile];
-        let route = Route::new(self.cluster, profile, placement, &self.narrowed);
-        (gait.network, gait.group) = (route.network, route.group);
-        let uplinks =
-            route.uplinks.iter().map(|&(domain, load)| (self.wiring.uplink(domain), weight_of_nodes(load)));
-        let entries: SmallVec<[_; 4]> = uplinks.collect();
-        self.disconnect(run, Channel::Network);
-        self.connect(
-            run,
-            Channel::Network,
-            route.network.map_or(profile.network.rate, |narrows| narrows.rate()),
-            &entries,
-        );
-        self.doubt(run);
-    }
-
     fn narrow(&mut self, domain: DomainId, to: f64) {
         _ = if to < 1.0 { self.narrowed.insert(domain, to) } else { self.narrowed.remove(&domain) };
         let topology = &self.cluster.topology;
+        let is_inside = |(node, _)| topology.chain(node).any(|own| own == domain);
+        self.reconnect(|runner| {
+            runner.placement.as_ref().is_some_and(|placement| placement.nodes().any(is_inside))
+        });
+    }
+
+    fn reconnect(&mut self, is_affected: impl Fn(&Runner<'_>) -> bool) {
         for run in 0..self.runners.len() {
-            let is_inside = |(node, _)| topology.chain(node).any(|own| own == domain);
-            if self.runners[run]
-                .iter()
-                .flat_map(|runner| &runner.placement)
-                .any(|placement| placement.nodes().any(is_inside))
-            {
-                self.route(run);
+            if self.runners[run].as_ref().is_some_and(&is_affected) {
+                self.connect(run);
             }
-        }
-    }
-
-    fn connect(&mut self, run: usize, channel: Channel, rate: f64, entries: &[(usize, i64)]) {
-        if !entries.is_empty() {
-            let user = self.solver.add_user(0, self.wiring.level_of_rate(rate), entries);
-            self.runner(run).users[channel as usize - 1] = Some(user);
-            self.bottlenecks.add(run, channel, entries.iter().map(|entry| entry.0), &self.solver);
-        }
-    }
-
-    fn disconnect(&mut self, run: usize, channel: Channel) {
-        if let Some(user) = self.runner(run).users[channel as usize - 1].take() {
-            self.solver.remove_user(user);
-            self.bottlenecks.remove(run, channel);
         }
     }
 }
 
-fn note_doubt(runners: &mut [Option<Runner>], doubted: &mut Vec<usize>, run: usize) {
+fn note_doubt(runners: &mut [Option<Runner<'_>>], doubted: &mut Vec<usize>, run: usize) {
     if let Some(runner) = &mut runners[run]
         && !std::mem::replace(&mut runner.is_doubted, true)
     {

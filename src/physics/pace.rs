@@ -17,10 +17,17 @@ pub(crate) enum Drag {
     Sharing,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Pause {
+    Checkpoint,
+    Restart,
+}
+
 /// All that a job's pace depends on, but for the levels of its bottlenecks. Floats are kept as their bits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Gait {
     pub profile: ProfileId,
+    pub pause: Option<Pause>,
     pub model: Option<u32>,
     pub load: u64,
     /// How many times as long time-slicing makes it take.
@@ -34,6 +41,8 @@ pub(super) struct Gait {
 pub(crate) struct Pace {
     /// The time that a unit of work takes. It may be infinite.
     pub step: f64,
+    /// In one, it does no work and is not slowed.
+    pub pause: Option<Pause>,
     /// For each of `Drag::ALL`: the share of the job's time that it takes, and where.
     pub losses: [f64; Drag::ALL.len()],
     pub places: [Option<Facility>; Drag::ALL.len()],
@@ -64,6 +73,19 @@ impl Pace {
 }
 
 impl Gait {
+    pub fn of(profile: ProfileId, model: Option<u32>) -> Self {
+        Self {
+            profile,
+            pause: None,
+            model,
+            load: 0,
+            slicing: 1_f64.to_bits(),
+            network: None,
+            group: None,
+            bottlenecks: [None; 3],
+        }
+    }
+
     pub fn pace(&self, cluster: &Cluster, wiring: &Wiring, solver: &Solver) -> Pace {
         let (profile, model) =
             (&cluster.profiles[self.profile], self.model.map(|model| &cluster.nodes.models[model as usize]));
@@ -72,6 +94,13 @@ impl Gait {
                 .map(|limit| (solver.level(limit as usize), wiring.facility(limit as usize)))
                 .filter(|held| held.0 < TOP)
         });
+        if self.pause.is_some() {
+            return Pace {
+                step: store.map_or(1.0, |(level, _)| 1.0 / share_of_level(level)),
+                pause: self.pause,
+                ..Pace::default()
+            };
+        }
         // What each cause adds to a step of 1.
         let mut pace = Pace::default();
         let mut add = |drag: Drag, (added, place)| {

@@ -92,10 +92,10 @@ impl Route {
 /// The stores that a job reads from, each with its number of nodes. A node takes the first that it reaches.
 pub(crate) fn readers(
     cluster: &Cluster,
-    holders: &[usize],
+    holders: impl Iterator<Item = usize>,
     placement: &Placement,
 ) -> SmallVec<[(usize, u32); 2]> {
-    let mut readers: SmallVec<[_; 2]> = holders.iter().map(|&store| (store, 0)).collect();
+    let mut readers: SmallVec<[_; 2]> = holders.map(|store| (store, 0)).collect();
     for part in &placement.parts {
         let mut left = part.mask;
         for (store, nodes) in &mut readers {

@@ -20,8 +20,8 @@ pub(super) struct Wiring {
     pub entries: Vec<SmallVec<[usize; 1]>>,
     pub meter: usize,
     first_store: usize,
-    /// The highest that any profile wants, which is the level `FULL`.
-    top_rate: f64,
+    /// The highest that any job could want or get, which is the level `FULL`.
+    pub top_rate: f64,
 }
 
 impl Wiring {
@@ -47,7 +47,11 @@ impl Wiring {
             inner,
             meter,
             first_store,
-            top_rate: rates.fold(1.0, f64::max),
+            top_rate: rates
+                .chain(
+                    cluster.fabric.stores.iter().map(|store| store.bandwidth).filter(|rate| rate.is_finite()),
+                )
+                .fold(1.0, f64::max),
         }
     }
 

@@ -8,7 +8,9 @@ use toml::Table;
 
 use crate::error::{Error, Result};
 use crate::index::index_type;
-use crate::scenario::{Count, Factor, Pattern, ProfileTable, Sensitivity, Share, explain, merge_tables};
+use crate::scenario::{
+    CheckpointTable, Count, Factor, Pattern, ProfileTable, Sensitivity, Share, explain, merge_tables,
+};
 use crate::units::{Rate, Time};
 use crate::wording::{quoted, suggestion};
 
@@ -32,6 +34,14 @@ pub(crate) struct Traffic {
     pub rate: f64,
 }
 
+/// What a checkpoint costs.
+#[derive(Clone, Copy)]
+pub(crate) enum Save {
+    Takes(Time),
+    /// In bytes.
+    Size(f64),
+}
+
 pub(crate) struct Profile {
     pub name: String,
     /// Lengths of work, each with its load. A steady load is one phase that never ends.
@@ -46,6 +56,9 @@ pub(crate) struct Profile {
     pub group_nodes: u32,
     pub storage: Traffic,
     pub efficiency: f64,
+    /// With the work between two.
+    pub checkpoint: Option<(Time, Save)>,
+    pub restart: Time,
     /// It is degraded under this share of its normal speed, if that lasts so long.
     pub degraded: (f64, Time),
     pub is_built_in: bool,
@@ -123,6 +136,13 @@ impl Profile {
                 degraded.below.map_or(0.9, |Share(share)| share),
                 degraded.length.unwrap_or(Time::from_millis(300_000)),
             ),
+            checkpoint: table
+                .checkpoint
+                .as_ref()
+                .map(checkpoint)
+                .transpose()
+                .map_err(|error| error.under(&["checkpoint"]))?,
+            restart: table.restart.unwrap_or_default(),
             is_built_in,
             states_load: table.load.is_some() || table.phases.is_some(),
             states_sensitivity: table.sensitivity.is_some(),
@@ -142,6 +162,11 @@ impl Profile {
     /// The part of a step that the GPUs' clock decides.
     pub fn computing(&self) -> f64 {
         (1.0 - self.network.share - self.group.share - self.storage.share).max(0.0)
+    }
+
+    /// Whether a share of its normal speed is under its threshold.
+    pub fn is_slow(&self, speed: f64) -> bool {
+        speed < self.degraded.0 - 1e-9
     }
 
     pub fn speed_on(&self, model: &str) -> f64 {
@@ -194,5 +219,15 @@ fn traffic(key: &str, written: Option<(Share, Rate)>) -> Result<Traffic> {
             .help("for no traffic, set share = 0")
             .under(&[key, "rate"])),
         Some((Share(share), Rate(rate))) => Ok(Traffic { share, rate }),
+    }
+}
+
+fn checkpoint(table: &CheckpointTable) -> Result<(Time, Save)> {
+    match (table.every, table.takes, table.size) {
+        (Time::ZERO, ..) => Err(Error::new("this must be above 0").under(&["every"])),
+        (every, Some(takes), None) => Ok((every, Save::Takes(takes))),
+        (every, None, Some(size)) => Ok((every, Save::Size(size.0 as f64))),
+        _ => Err(Error::new("a checkpoint has either takes or size")
+            .help("write it as in { every = \"1h\", takes = \"2m\" }")),
     }
 }

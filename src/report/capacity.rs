@@ -32,7 +32,7 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
         (free, "free", "allocated to jobs, or outside its partition"),
         (matching, "matching", "of another model, labels or place"),
         (shaped, "shaped", "not in its shape, or without its CPUs and memory"),
-        (unreserved, "unreserved", "reserved for other tenants"),
+        (unreserved, "unreserved", "reserved for other tenants, or draining"),
         (powered, "powered", "without power"),
         (cooled, "cooled", "without cooling"),
         (usable, "usable", "over its tenant's quota"),

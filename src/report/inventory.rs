@@ -21,9 +21,9 @@ impl<'a> Inventory<'a> {
         let cluster = &setup.cluster;
         let mut domains = IndexMap::new();
         cluster
-            .domain_counts
+            .tables
             .iter()
-            .for_each(|(table, count)| *domains.entry(table.as_str()).or_default() += count);
+            .for_each(|table| *domains.entry(table.name.as_str()).or_default() += table.domains.len());
         let (nodes, gpus) = (cluster.nodes.len(), cluster.topology.installed());
         Self { nodes, gpus, domains, jobs: setup.workload.jobs.len(), warnings }
     }

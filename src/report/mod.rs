@@ -2,6 +2,7 @@
 
 pub(crate) mod capacity;
 mod cells;
+pub(crate) mod failover;
 mod files;
 pub(crate) mod inventory;
 mod phrases;

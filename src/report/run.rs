@@ -23,6 +23,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         sizes(summary),
         shapes(summary, setup),
         troubles(summary),
+        failover(summary),
         plant(summary, setup),
     ];
     let sections: Vec<_> =
@@ -39,15 +40,25 @@ fn shares(mut entries: Vec<(f64, String)>, whole: f64) -> impl Iterator<Item = S
 
 fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     let (hours, warmup) = (&summary.gpu_hours, setup.scope.warmup);
-    let installed = counted(setup.cluster.topology.installed(), "installed GPU");
     let span = length(summary.end).saturating_sub(warmup);
+    // Nodes may be installed or retired during the run.
+    let gpus = if span > Time::ZERO {
+        hours.installed * 3600.0 / span.seconds()
+    } else {
+        setup.cluster.topology.installed().into()
+    };
+    let installed = counted(gpus.round() as u64, "installed GPU");
     let after = if warmup > Time::ZERO { format!(", after a warm-up of {warmup}") } else { String::new() };
-    let used =
-        amount((summary.goodput * f64::from(setup.cluster.topology.installed()) * 10.0).round() / 10.0);
-    let answer = format!(
-        "Of {installed}, {used} ({}) did useful work on average over {span}{after}.",
+    let used = amount((summary.goodput * gpus * 10.0).round() / 10.0);
+    let uptime = if summary.uptime < 1.0 && span > Time::ZERO {
+        format!(" Uptime was {}.", percent(summary.uptime))
+    } else {
+        String::new()
+    };
+    let answer = wrapped(&format!(
+        "Of {installed}, {used} ({}) did useful work on average over {span}{after}.{uptime}",
         percent(summary.goodput)
-    );
+    ));
     let idle = hours.idle.by_reason.iter().map(|(&reason, &hours)| match reason {
         Reason::Reserved => (hours, "idle: held by a reservation, or kept clear for one".to_owned()),
         _ => (hours, format!("idle while a job waited: {}", obstacle(reason))),
@@ -64,6 +75,11 @@ fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     let entries = idle.chain(slowed).chain([
         (hours.idle.no_demand, "idle: no job was waiting".to_owned()),
         (hours.application, "allocated, but not used well by the application itself".to_owned()),
+        (hours.overhead.checkpoint, "overhead: saving checkpoints".to_owned()),
+        (hours.overhead.restart, "overhead: starting again".to_owned()),
+        (hours.down.failure, "down: failed".to_owned()),
+        (hours.down.maintenance, "down: in maintenance".to_owned()),
+        (hours.down.unqualified, "down: installed, but not yet qualified".to_owned()),
         (hours.overhead.lost, "lost: the work of jobs that were evicted".to_owned()),
     ]);
     std::iter::once(answer).chain(shares(entries.collect(), hours.installed)).collect()
@@ -204,4 +220,15 @@ fn plant(summary: &Summary, setup: &Setup) -> Vec<String> {
     let assumed = (!assumed.is_empty()).then(|| format!("Assumed, not measured: {}.", assumed.join("; ")));
     let lines = (!sentences.is_empty()).then(|| sentences.join(" ")).into_iter().chain(assumed);
     lines.map(|line| wrapped(&printable(&line))).collect()
+}
+
+fn failover(summary: &Summary) -> Vec<String> {
+    let line = summary.failover.as_ref().map(|it| {
+        let (worst, mean, moments) = (percent(it.worst), percent(it.mean), counted(it.samples.len(), "moment"));
+        match it.worst {
+            1.0 => format!("Failover: at all {moments}, every displaced job could have restarted."),
+            _ => format!("Failover: at worst {worst} of the displaced GPUs could have restarted, on losing {} at {}. The mean over {moments} was {mean}.", it.place, length(it.at)),
+        }
+    });
+    line.iter().map(|line| wrapped(&printable(line))).collect()
 }

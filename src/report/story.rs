@@ -102,11 +102,14 @@ fn holdup(Holdup { reason, seconds, site, temperature, at, funnel, would_fit }: 
 
 fn running(story: &Story) -> Vec<String> {
     let mut lines = Vec::new();
-    for (index, landing) in story.placements.iter().enumerate().take(TOLD) {
-        lines.push(started(landing, index > 0));
-        lines.extend(landing.eviction.as_ref().map(|Ousting { time, cause, site }| {
-            let (time, lost) = (length(*time), length(time - landing.time));
-            format!("At {time} it was evicted for {cause}{}, and lost the work of {lost}.", at_site(site))
+    for landing in story.placements.iter().take(TOLD) {
+        lines.push(started(landing));
+        lines.extend(landing.eviction.as_ref().map(|Ousting { time, cause, unsaved, site }| {
+            let (time, lost) = (length(*time), length(*unsaved));
+            format!(
+                "At {time} it was evicted for {cause}{}, {lost} after it had last started or saved.",
+                at_site(site)
+            )
         }));
     }
     let more = story.placements.len().saturating_sub(TOLD);
@@ -118,7 +121,7 @@ fn running(story: &Story) -> Vec<String> {
     lines
 }
 
-fn started(landing: &Landing, is_again: bool) -> String {
+fn started(landing: &Landing) -> String {
     let whole = landing.spread.iter().position(|level| level.1 == 1);
     let spread = landing.spread.iter().take(whole.map_or(usize::MAX, |level| level + 1)).filter_map(
         |(level, count, name)| match count {
@@ -126,14 +129,19 @@ fn started(landing: &Landing, is_again: bool) -> String {
             count => Some(format!(", across {count} {level} domains")),
         },
     );
-    let again = if is_again { " again" } else { "" };
-    let mut text = format!(
-        "At {} it started{again} on {}{}, where {} put it.",
-        length(landing.time),
-        landing.hosts,
-        spread.collect::<String>(),
-        landing.policy
-    );
+    let (time, nodes) = (length(landing.time), format!("{}{}", landing.hosts, spread.collect::<String>()));
+    let mut text = match landing.kind.zip(landing.cause) {
+        None => format!("At {time} it started on {nodes}, where {} put it.", landing.policy),
+        Some((_, "throttled")) => {
+            format!("At {time} it made a planned move to {nodes}, to get away from throttling.")
+        }
+        Some((_, "defragment")) => {
+            format!("At {time} it made a planned move to {nodes}, to make room for a waiting job.")
+        }
+        Some((kind, _)) => {
+            format!("At {time} it started again ({kind}) on {nodes}, where {} put it.", landing.policy)
+        }
+    };
     let headrooms = [(&landing.power_headroom, "power"), (&landing.cooling_headroom, "cooling")]
         .into_iter()
         .filter_map(|(reading, kind)| {

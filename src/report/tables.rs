@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::cells::Cells;
 use crate::fit::Reason;
-use crate::measure::{Gauge, Readings, ratio};
+use crate::measure::{Cause, Gauge, Readings, ratio};
 use crate::study::Recording;
 use crate::units::Time;
 
@@ -44,7 +44,17 @@ pub(super) fn episodes(recording: &Recording, file: &mut dyn Write) -> io::Resul
 pub(super) fn placements(Recording { setup, log, .. }: &Recording, file: &mut dyn Write) -> io::Result<()> {
     let mut cells = Cells::new(
         file,
-        ["job", "time", "hosts", "policy", "power_headroom", "temperature", "cooling_headroom"],
+        [
+            "job",
+            "time",
+            "hosts",
+            "policy",
+            "power_headroom",
+            "temperature",
+            "cooling_headroom",
+            "move",
+            "cause",
+        ],
     )?;
     for start in &log.starts.all {
         cells.text(setup.workload.id(setup.workload.job(start.job)))?;
@@ -56,6 +66,9 @@ pub(super) fn placements(Recording { setup, log, .. }: &Recording, file: &mut dy
         for reading in [power_headroom, temperature, cooling_headroom] {
             cells.number(reading.map(|reading| reading.value), 3)?;
         }
+        [Cause::kind, Cause::name]
+            .into_iter()
+            .try_for_each(|text| cells.text(start.cause.map_or("", text)))?;
         cells.end_row()?;
     }
     cells.finish()

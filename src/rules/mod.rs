@@ -1,24 +1,28 @@
 //! What is held or forbidden: quotas, reservations and the calendar of events.
 
 mod calendar;
+mod events;
+mod failures;
 mod reservations;
 mod tenants;
 mod usage;
 
-pub(crate) use calendar::Calendar;
+pub(crate) use calendar::{Calendar, Effect, Harm, Place, Timing};
 pub(crate) use reservations::Reservations;
 pub(crate) use tenants::Tenants;
 pub(crate) use usage::Usage;
 
-use crate::cluster::{Cluster, Fence};
+use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::scenario::Document;
 use crate::units::Time;
-use crate::workload::{TenantId, Workload};
+use crate::workload::Workload;
 
 pub(crate) struct Rules {
     pub tenants: Tenants,
+    /// As they are before the run.
     pub reservations: Reservations,
+    pub seed: u64,
     pub calendar: Calendar,
 }
 
@@ -28,19 +32,16 @@ impl Rules {
         document: &Document,
         cluster: &Cluster,
         workload: &mut Workload,
-        until: Option<Time>,
+        (until, seed): (Option<Time>, u64),
+        warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let tenants = Tenants::new(&document.tenants, cluster, workload)?;
         let horizon = until.or_else(|| workload.jobs.iter().map(|job| job.submit + job.duration).max());
         Ok(Self {
             reservations: Reservations::new(document, cluster, workload, &tenants)?,
-            calendar: Calendar::new(document, cluster, horizon.unwrap_or_default())?,
+            calendar: Calendar::new(document, cluster, horizon.unwrap_or_default(), seed, warnings)?,
             tenants,
+            seed,
         })
-    }
-
-    /// What reservations keep from a job that would start at this time.
-    pub fn fence(&self, tenant: TenantId, start: Time, limit: Time) -> Option<Fence> {
-        self.reservations.fence(&self.tenants, tenant, self.reservations.reach(start, limit), start)
     }
 }

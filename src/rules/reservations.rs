@@ -1,28 +1,42 @@
-//! Nodes that are held for one tenant for a time.
+//! Nodes that are held for a time: for one tenant, or in a *window* of announced maintenance for nobody.
+
+use std::sync::Arc;
 
 use super::tenants::{Tenants, unknown};
 use crate::cluster::{Cluster, Fence, NodeSet};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Document, Protection, ReservationTable};
-use crate::units::Time;
+use crate::scenario::{Count, Document, Protection, Request, ReservationTable};
+use crate::units::{Gpus, Time};
 use crate::wording::quoted;
 use crate::workload::{TenantId, Workload};
 
+#[derive(Clone)]
 pub(crate) struct Reservation {
-    tenant: TenantId,
-    pub nodes: NodeSet,
+    tenant: Option<TenantId>,
+    pub nodes: Arc<NodeSet>,
+    /// An index into the shapes, for one whose nodes are chosen during the run.
+    pub shape: Option<usize>,
     pub start: Time,
     /// `Time::NEVER` for one that lasts.
     pub end: Time,
     pub protects: Vec<Protection>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Reservations {
+    /// Each with the name of its table.
+    pub shapes: Arc<[(String, Request)]>,
     /// In order of start.
     pub all: Vec<Reservation>,
     /// Every moment at which one begins or ends, in order.
     pub boundaries: Vec<Time>,
+}
+
+impl Reservation {
+    pub fn is_window(&self) -> bool {
+        self.tenant.is_none()
+    }
 }
 
 impl Reservations {
@@ -35,14 +49,16 @@ impl Reservations {
         limits::RESERVATIONS
             .check(document.reservations.len() as u64)
             .map_err(|error| error.under(&["reservations"]))?;
-        let mut all: Vec<Reservation> = Vec::new();
+        let (mut all, mut shapes) = (Vec::<Reservation>::new(), Vec::new());
         for (name, table) in &document.reservations {
-            let new = read(table, document, cluster, workload)
+            let new = read((name, table), document, cluster, workload, &mut shapes)
                 .map_err(|error| error.under(&["reservations", name]))?;
 
             let clashes = |old: &Reservation| {
-                let is_shared =
-                    tenants.is_under(old.tenant, new.tenant) || tenants.is_under(new.tenant, old.tenant);
+                let is_shared = old
+                    .tenant
+                    .zip(new.tenant)
+                    .is_some_and(|(a, b)| tenants.is_under(a, b) || tenants.is_under(b, a));
                 old.start < new.end && new.start < old.end && !is_shared && old.nodes.meets(&new.nodes)
             };
             if let Some((other, _)) = document.reservations.keys().zip(&all).find(|(_, old)| clashes(old)) {
@@ -55,12 +71,24 @@ impl Reservations {
             }
             all.push(new);
         }
-        all.sort_by_key(|reservation| reservation.start);
-        let mut boundaries: Vec<_> =
-            all.iter().flat_map(|it| [it.start, it.end]).filter(|&time| time != Time::NEVER).collect();
-        boundaries.sort();
-        boundaries.dedup();
-        Ok(Self { all, boundaries })
+        let mut reservations = Self { shapes: shapes.into(), all, boundaries: Vec::new() };
+        reservations.sort();
+        Ok(reservations)
+    }
+
+    /// Those that are over are dropped, so a reach from before no longer holds.
+    pub fn add_window(&mut self, nodes: Arc<NodeSet>, [start, end]: [Time; 2], now: Time) {
+        self.all.retain(|reservation| reservation.end > now);
+        self.all.push(Reservation { tenant: None, nodes, shape: None, start, end, protects: Vec::new() });
+        self.sort();
+    }
+
+    fn sort(&mut self) {
+        self.all.sort_by_key(|reservation| reservation.start);
+        self.boundaries =
+            self.all.iter().flat_map(|it| [it.start, it.end]).filter(|&time| time != Time::NEVER).collect();
+        self.boundaries.sort();
+        self.boundaries.dedup();
     }
 
     /// How many reservations begin before a job would end, if it started now. A job of no length meets those that
@@ -80,38 +108,54 @@ impl Reservations {
         self.boundaries.get(self.boundaries.partition_point(|&time| time <= after)).copied()
     }
 
-    /// The nodes that those within reach keep from a tenant, of the ones that last beyond `now`.
-    pub fn fence(&self, tenants: &Tenants, tenant: TenantId, reach: usize, now: Time) -> Option<Fence> {
-        let is_foreign = |reservation: &&Reservation| !tenants.is_under(tenant, reservation.tenant);
-        let mut barring = self.all[..reach]
-            .iter()
-            .filter(|reservation| reservation.end > now)
-            .filter(is_foreign)
-            .peekable();
-        barring.peek()?;
-        let mut fence = Fence::default();
-        for Reservation { nodes, protects, .. } in barring {
-            for word in nodes.words() {
-                fence.bar(word, nodes.word(word));
-                protects
-                    .iter()
-                    .for_each(|&kind| fence.protect(kind == Protection::Cooling, word, nodes.word(word)));
+    /// Adds to a fence what those within reach keep from a tenant, of the ones that last beyond `now`.
+    pub fn fence(
+        &self,
+        tenants: &Tenants,
+        tenant: TenantId,
+        reach: usize,
+        now: Time,
+        mut fence: Option<Fence>,
+    ) -> Option<Fence> {
+        let is_foreign = |it: &&Reservation| {
+            it.end > now && it.tenant.is_none_or(|owner| !tenants.is_under(tenant, owner))
+        };
+        for are_windows in [true, false] {
+            let mut has_barred = false;
+            for Reservation { nodes, protects, .. } in
+                self.all.iter().take(reach).filter(|it| it.is_window() == are_windows).filter(is_foreign)
+            {
+                let fence = fence.get_or_insert_default();
+                for word in nodes.words() {
+                    fence.bar(word, nodes.word(word));
+                    protects
+                        .iter()
+                        .for_each(|&kind| fence.protect(kind == Protection::Cooling, word, nodes.word(word)));
+                }
+                has_barred = true;
+            }
+            if let Some(fence) = fence.as_mut().filter(|_| are_windows && has_barred) {
+                fence.drained = Some(Arc::new(fence.clone()));
             }
         }
-        Some(fence)
+        fence
     }
 
     /// Whether the tenant or one of its ancestors has any.
     pub fn favour(&self, tenants: &Tenants, tenant: TenantId) -> bool {
-        self.all.iter().any(|reservation| tenants.is_under(tenant, reservation.tenant))
+        self.all
+            .iter()
+            .filter_map(|reservation| reservation.tenant)
+            .any(|owner| tenants.is_under(tenant, owner))
     }
 }
 
 fn read(
-    table: &ReservationTable,
+    (name, table): (&str, &ReservationTable),
     document: &Document,
     cluster: &Cluster,
     workload: &mut Workload,
+    shapes: &mut Vec<(String, Request)>,
 ) -> Result<Reservation> {
     if !document.tenants.contains_key(&table.tenant.0) {
         return Err(unknown(&table.tenant.0, &document.tenants).under(&["tenant"]));
@@ -121,11 +165,26 @@ fn read(
             .help("remove this key for one that lasts")
             .under(&["for"]));
     }
-    let nodes = cluster.place(&table.nodes.0).map_err(|error| error.under(&["nodes"]))?.into_iter().collect();
+    let (nodes, shape) = match (&table.nodes, table.gpus, &table.within) {
+        (Some(place), None, None) => {
+            (cluster.place(&place.0).map_err(|error| error.under(&["nodes"]))?, None)
+        }
+        (None, Some(Count(gpus @ 1..)), within) => {
+            limits::GPUS.check(gpus).map_err(|error| error.under(&["gpus"]))?;
+            let within = within.as_ref().map(|level| level.0.as_str().into());
+            shapes.push((name.to_owned(), Request { within, ..Request::of_gpus(Gpus::whole(gpus as u32)) }));
+            (Vec::new(), Some(shapes.len() - 1))
+        }
+        _ => {
+            return Err(Error::new("a reservation holds either a place or a shape")
+                .help("give it nodes, or else gpus and perhaps within"));
+        }
+    };
     let start = table.at.unwrap_or_default();
     Ok(Reservation {
-        tenant: workload.tenant_id(&table.tenant.0),
-        nodes,
+        tenant: Some(workload.tenant_id(&table.tenant.0)),
+        nodes: Arc::new(nodes.into_iter().collect()),
+        shape,
         protects: table.protect.clone(),
         start,
         end: table.length.map_or(Time::NEVER, |length| start + length),

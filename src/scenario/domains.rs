@@ -40,6 +40,10 @@ macro_rules! domain_tables {
 
 domain_tables! {
     DomainTable {}
+    SiteTable {
+        /// Added to the restart of a job that moves in; default 0.
+        transfer: Option<Time>,
+    }
     NetworkTable {
         /// For each node, between nodes that first meet at this level; default: no limit.
         bandwidth: Option<Rate>,
@@ -49,6 +53,10 @@ domain_tables! {
     PowerTable {
         /// The most that the nodes of one domain may draw.
         limit: Power,
+        /// How many equal units each domain has, with the spares.
+        units: Option<Count>,
+        /// How many of them it can lose and keep its rating; default 0.
+        spare: Option<Count>,
     }
     CoolingTable {
         /// The heat that one domain removes at its highest temperature.
@@ -61,6 +69,10 @@ domain_tables! {
         max_temperature: Option<Celsius>,
         /// The share of its nodes' draw that it takes as heat; default 1.
         share: Option<Share>,
+        /// How many equal units each domain has, with the spares.
+        units: Option<Count>,
+        /// How many of them it can lose and keep its rating; default 0.
+        spare: Option<Count>,
     }
     StorageTable {
         /// Of one store, for all who read from it; default: no limit.

@@ -1,9 +1,11 @@
 //! What happens to the infrastructure. Doc comments here become the descriptions in the JSON Schema.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Share, Text};
+use super::values::{Count, Length, Share, Text, Texts};
 use crate::units::Time;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -22,11 +24,51 @@ pub(crate) struct EventTable {
     pub every: Option<Time>,
     /// For a derate: the share of the limit, capacity, uplink or bandwidth that is left.
     pub to: Option<Share>,
+    /// For a derate, in place of to: how many of a domain's units are lost.
+    pub units: Option<Count>,
+    /// For maintenance: how long before it is announced; default "24h".
+    pub notice: Option<Time>,
+    /// For maintenance: it takes so many nodes at a time, one batch after the other.
+    pub batch: Option<Count>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum EventKind {
+    /// Nodes or stores go out of service, without warning.
+    Outage,
+    /// The same, with notice.
+    Maintenance,
     /// A power, cooling, network or storage domain can do less.
     Derate,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct FailureTable {
+    /// What fails, each on its own: "node" (the default), a node group, or a table of domains.
+    pub each: Option<Text>,
+    /// The mean time for which one stays up.
+    pub mtbf: Option<Time>,
+    /// A time, { exponential = MEAN } or { median = …, p95 = … }.
+    pub repair: Option<Length>,
+    /// A failure derates its domain to this share, in place of taking it out.
+    pub to: Option<Share>,
+    /// A file of recorded faults, in place of mtbf and repair.
+    pub trace: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct FailoverTable {
+    /// The tables whose domains are each lost in turn, or "node".
+    pub each: Texts,
+    /// At how many moments of the run; default 24.
+    pub samples: Option<Count>,
+    /// Only jobs of at least this priority count; default: all.
+    pub min_priority: Option<i32>,
+    /// Whether those may evict the others; default false.
+    pub preempt: Option<bool>,
+    /// The most steps that a search may take; default 20000.
+    pub effort: Option<Count>,
 }

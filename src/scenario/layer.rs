@@ -34,10 +34,17 @@ impl Layer {
         limits::SCENARIO_BYTES.check(text.len() as u64).map_err(|error| error.at(&origin))?;
         let mut layer = Self { path: Some(path.to_owned()), ..Self::from_text(&origin, &text)? };
         let folder = layer.folder().to_owned();
-        if let Some(Value::String(trace)) =
-            layer.table.get_mut("workload").and_then(|table| table.get_mut("trace"))
-        {
-            *trace = folder.join(&trace).to_string_lossy().into_owned();
+        for (name, table) in &mut layer.table {
+            let tables = match (name.as_str(), table) {
+                ("workload", table) => vec![table],
+                ("failures", Value::Table(tables)) => tables.iter_mut().map(|(_, table)| table).collect(),
+                _ => Vec::new(),
+            };
+            for table in tables {
+                if let Some(Value::String(trace)) = table.get_mut("trace") {
+                    *trace = folder.join(&trace).to_string_lossy().into_owned();
+                }
+            }
         }
         Ok(layer)
     }

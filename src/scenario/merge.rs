@@ -5,7 +5,11 @@ use toml::{Table, Value};
 use super::layer::Layer;
 
 /// Two ways of saying the same thing in one table. A layer that uses one drops the other from those before it.
-const RIVALS: [(&str, [&str; 2]); 9] = [
+const RIVALS: [(&str, [&str; 2]); 13] = [
+    ("repair", ["exponential", "median"]),
+    ("checkpoint", ["takes", "size"]),
+    ("events", ["to", "units"]),
+    ("reservations", ["nodes", "gpus"]),
     ("nodes", ["count", "names"]),
     ("network", ["size", "domains"]),
     ("power", ["size", "domains"]),
@@ -56,7 +60,7 @@ fn drop_rivals(base: &mut Table, over: &Table, path: &[&str]) {
         ["scheduler"] | ["policies", _] if changes("placement") => base.retain(|name, _| name != "options"),
         _ => {}
     }
-    let ([kind, _] | ["generate", _, kind]) = *path else { return };
+    let ([kind, _] | ["generate" | "failures" | "profiles", _, kind]) = *path else { return };
     for (_, [one, other]) in RIVALS.into_iter().filter(|(table, _)| *table == kind) {
         if over.contains_key(one) {
             base.retain(|name, _| name != other && (other, name) != ("median", "p95"));

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Count, Factor, Sensitivity, Share};
-use crate::units::{Rate, Time};
+use crate::units::{Bytes, Rate, Time};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -27,6 +27,10 @@ pub(crate) struct ProfileTable {
     pub storage: Option<StorageTraffic>,
     /// The share of its time that the application itself uses well; default 1.
     pub efficiency: Option<Share>,
+    /// How it saves its work; default: it does not.
+    pub checkpoint: Option<CheckpointTable>,
+    /// The pause with which every start after its first begins; default 0.
+    pub restart: Option<Time>,
     /// When it counts as degraded.
     pub degraded: Option<DegradedTable>,
 }
@@ -90,4 +94,15 @@ pub(crate) struct DegradedTable {
     /// For how long, at least; default "5m".
     #[serde(rename = "for")]
     pub length: Option<Time>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { every = \"1h\", takes = \"2m\" }")]
+pub(crate) struct CheckpointTable {
+    /// The work between two, as time at full speed.
+    pub every: Time,
+    /// The pause for one.
+    pub takes: Option<Time>,
+    /// In place of takes: what all its nodes together write to its store.
+    pub size: Option<Bytes>,
 }

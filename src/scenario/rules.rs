@@ -40,6 +40,18 @@ pub(crate) struct SchedulerTable {
     pub power: Option<PowerRule>,
     /// Whether a job starts only where its heat can be removed; default "ignore".
     pub cooling: Option<CoolingRule>,
+    /// Why running jobs that have checkpoints may be moved; default: for nothing.
+    #[serde(default)]
+    pub relocate: Vec<Relocation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Relocation {
+    /// A job that is degraded by power or cooling, if it then ends sooner.
+    Throttled,
+    /// As few GPUs as will let in a head that waits on topology.
+    Defragment,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -136,7 +148,11 @@ pub(crate) struct ReservationTable {
     /// Who may use it, along with its children.
     pub tenant: Text,
     /// The place that is held.
-    pub nodes: Text,
+    pub nodes: Option<Text>,
+    /// In place of nodes: so many GPUs, on nodes that are replaced when they fail.
+    pub gpus: Option<Count>,
+    /// The network level in one domain of which those lie.
+    pub within: Option<Text>,
     /// When it begins; default 0.
     pub at: Option<Time>,
     /// How long it lasts; default: for ever.

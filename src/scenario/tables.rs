@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, StorageTable};
-use super::events::EventTable;
+use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable};
+use super::events::{EventTable, FailoverTable, FailureTable};
 use super::job_keys::JobKey;
 use super::profiles::ProfileTable;
 use super::rules::{ReservationTable, SchedulerTable, TenantTable};
@@ -53,13 +53,18 @@ pub(crate) struct Document {
     /// What happens to the infrastructure, and when.
     #[serde(default)]
     pub events: IndexMap<String, EventTable>,
+    /// Random or recorded failures.
+    #[serde(default)]
+    pub failures: IndexMap<String, FailureTable>,
+    /// Tests of what would restart, at moments throughout the run.
+    pub failover: Option<FailoverTable>,
     /// What jobs draw, send and read. These add to the built-in profiles, or change them.
     #[serde(default)]
     #[schemars(with = "IndexMap<String, ProfileTable>")]
     pub profiles: IndexMap<String, toml::Table>,
     /// Sites. A job stays inside one.
     #[serde(default)]
-    pub site: IndexMap<String, DomainTable>,
+    pub site: IndexMap<String, SiteTable>,
     /// Sets of nodes, each with a queue of its own. They may overlap.
     #[serde(default)]
     pub partition: IndexMap<String, DomainTable>,
@@ -122,6 +127,12 @@ pub(crate) struct NodeTable {
     pub memory: Option<Bytes>,
     /// What each node draws besides its GPUs; default: the catalogue's figure for each GPU, or else nothing.
     pub base_power: Option<Power>,
+    /// When they come to count as installed; default 0.
+    pub installed: Option<Time>,
+    /// When they can first take jobs; default: as they are installed.
+    pub qualified: Option<Time>,
+    /// When they are taken away; default: never.
+    pub retired: Option<Time>,
     /// What jobs can ask for with needs.
     #[serde(default)]
     pub labels: IndexMap<String, Text>,

@@ -8,15 +8,10 @@ const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by recorded_wait";
 /// Names that the format reserves, by the top-level table that they appear in.
 fn unsupported(table: &str) -> &'static str {
     match table {
-        "" => "services contracts failures failover checks",
-        "nodes" => "installed qualified retired price",
-        "power" | "cooling" => "units spare",
-        "profiles" => "checkpoint restart on_failure",
-        "events" => "outage maintenance units notice batch",
-        "site" => "transfer",
+        "" => "services contracts checks",
+        "nodes" => "price",
+        "profiles" => "on_failure",
         "workload" => "resample",
-        "scheduler" | "policies" => "relocate",
-        "reservations" => "gpus within",
         _ => "",
     }
 }

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use super::queue::{Class, Kind, Prospect, Waiter};
 use super::verdicts::Verdict;
 use super::{ClassId, Floor, Scheduler, Ticket};
-use crate::fit::{Fit, Stages};
-use crate::rules::Rules;
+use crate::fit::{Fit, Reason, Stages};
 use crate::scenario::Order;
 use crate::units::Time;
 use crate::workload::{Job, JobId, TenantId};
@@ -31,20 +30,19 @@ impl Scheduler<'_> {
         if self.scene.has_timers {
             let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
             self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
-            self.await_reach(id, ticket);
+            self.await_reach(floor, id, ticket);
         }
         (class, ticket)
     }
 
-    fn await_reach(&mut self, id: JobId, ticket: Ticket) {
-        let due =
-            self.scene.rules.reservations.next_reach(self.now, self.scene.workload.job(id).time_limit());
+    fn await_reach(&mut self, floor: &Floor<'_>, id: JobId, ticket: Ticket) {
+        let due = floor.reservations.next_reach(self.now, self.scene.workload.job(id).time_limit());
         self.reaching.extend(due.map(|due| Reverse((due, id, ticket))));
     }
 
     fn enter(&mut self, floor: &Floor<'_>, id: JobId, may_park: bool) -> Waiter {
         let job = self.scene.workload.job(id);
-        let mut kind = self.kind(job);
+        let mut kind = self.kind(floor, job);
         let has_jobs = |class| self.queue[class].first().is_some();
         if may_park && self.is_crowded() && !self.queue.find(kind).is_some_and(has_jobs) {
             let [lightest, _] = self.scene.needs.extremes(kind.need);
@@ -57,38 +55,67 @@ impl Scheduler<'_> {
             .unwrap_or_else(|| self.queue.add_class(Class::new(kind, &self.scene.needs[kind.need])));
         self.review_prospect(floor, class);
         if self.queue[class].first().is_none() && self.is_timed() {
-            self.refresh(class);
+            self.refresh(floor, class);
         }
         self.queue.push(class, self.ranking.key(id, job), job.time_limit())
     }
 
-    fn kind(&self, job: &Job) -> Kind {
+    fn kind(&self, floor: &Floor<'_>, job: &Job) -> Kind {
         let scene = self.scene;
         let minds_priority = scene.discipline.preempts || scene.discipline.order == Order::Multifactor;
         Kind {
             need: scene.needs.at(job, self.now),
             tenant: if scene.is_distinct[job.tenant.index()] { job.tenant } else { TenantId::NONE },
             priority: if minds_priority { job.priority } else { 0 },
-            reach: scene.rules.reservations.reach(self.now, job.time_limit()) as u32,
+            reach: floor.reservations.reach(self.now, job.time_limit()) as u32,
             is_parked: false,
         }
     }
 
     #[inline]
-    pub(super) fn review_prospect(&mut self, floor: &Floor<'_>, id: ClassId) {
-        if self.queue[id].prospect.1 != self.era {
-            self.queue[id].prospect = (prospect(floor, self.queue[id].kind), self.era);
+    fn review_prospect(&mut self, floor: &Floor<'_>, id: ClassId) {
+        let class = &mut self.queue[id];
+        if class.era != self.era {
+            (class.era, class.fence_until) = (self.era, Time::ZERO);
+            class.outage = floor.outage_for(&self.scene.needs[class.kind.need]);
+            class.prospect = prospect(floor, class.kind, class.outage);
+        }
+    }
+
+    /// Follows a change of the cluster itself. With new holds, each waiting job may reach into more or fewer.
+    pub(super) fn review_classes(&mut self, floor: &Floor<'_>, has_new_holds: bool) {
+        if has_new_holds {
+            let queue = &self.queue;
+            let waiters = queue.active().iter().flat_map(|&class| {
+                std::iter::successors(queue[class].first(), move |last| {
+                    queue.next(class, Some(last.place), Time::NEVER)
+                })
+            });
+            self.reaching.clear();
+            for waiter in waiters.collect::<Vec<_>>() {
+                if self.kind(floor, self.scene.workload.job(waiter.job())).reach
+                    != self.queue[waiter.class].kind.reach
+                {
+                    self.reenter(floor, waiter, true);
+                }
+                self.await_reach(floor, waiter.job(), waiter.ticket);
+            }
+        }
+        for index in 0..self.queue.active().len() {
+            self.review_prospect(floor, self.queue.active()[index]);
+            self.refresh(floor, self.queue.active()[index]);
         }
     }
 
     #[inline]
-    fn refresh(&mut self, id: ClassId) {
-        let (Rules { tenants, reservations, .. }, class) = (&*self.scene.rules, &mut self.queue[id]);
+    fn refresh(&mut self, floor: &Floor<'_>, id: ClassId) {
+        let class = &mut self.queue[id];
         let kind = class.kind;
         if class.fence_until <= self.now {
-            class.fence =
-                reservations.fence(tenants, kind.tenant, kind.reach as usize, self.now).map(Arc::new);
-            class.fence_until = reservations.next_boundary(self.now).unwrap_or(Time::NEVER);
+            class.fence = floor
+                .fence_within(&self.scene.needs[kind.need], kind.tenant, kind.reach as usize, self.now)
+                .map(Arc::new);
+            class.fence_until = floor.reservations.next_boundary(self.now).unwrap_or(Time::NEVER);
             class.refusal.0 = u64::MAX;
             (class.fenced, class.cutoff, class.futile) = (Verdict::Unknown, None, None);
         }
@@ -98,13 +125,13 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn refresh_classes(&mut self, floor: &Floor<'_>) {
-        (0..self.queue.active().len()).for_each(|index| self.refresh(self.queue.active()[index]));
+        (0..self.queue.active().len()).for_each(|index| self.refresh(floor, self.queue.active()[index]));
         while let Some((job, ticket)) = pop_due(&mut self.relaxing, self.now) {
             self.reclassify(floor, job, ticket);
         }
         while let Some((job, ticket)) = pop_due(&mut self.reaching, self.now) {
             if self.reclassify(floor, job, ticket) {
-                self.await_reach(job, ticket);
+                self.await_reach(floor, job, ticket);
             }
         }
     }
@@ -163,18 +190,18 @@ impl Scheduler<'_> {
     }
 }
 
-fn prospect(floor: &Floor<'_>, kind: Kind) -> Prospect {
-    let Rules { tenants, reservations, .. } = &*floor.scene.rules;
-    let fits_for_good = |reach| {
-        let lasting = reservations.fence(tenants, kind.tenant, reach, Time::LIMIT + Time::LIMIT);
-        Fit::new(&floor.vacant, &floor.scene.needs[kind.need])
-            .fenced(lasting.as_ref())
-            .passes(Stages::PROMISED)
+/// A job that is held by `down` blocks nobody, even if its nodes are known to come.
+fn prospect(floor: &Floor<'_>, kind: Kind, outage: Option<Reason>) -> Prospect {
+    let need = &floor.scene.needs[kind.need];
+    let fits_for_good = |occupancy, reach| {
+        let lasting = floor.fence_within(need, kind.tenant, reach, Time::LIMIT + Time::LIMIT);
+        Fit::new(occupancy, need).fenced(lasting.as_ref()).passes(Stages::PROMISED)
     };
-    match fits_for_good(reservations.all.len()) {
-        true => Prospect::Sure,
-        false if fits_for_good(kind.reach as usize) => Prospect::Doubtful,
-        false => Prospect::None,
+    match outage {
+        Some(Reason::Down) => Prospect::None,
+        None if fits_for_good(&floor.vacant, floor.reservations.all.len()) => Prospect::Sure,
+        _ if fits_for_good(&floor.sound, kind.reach as usize) => Prospect::Doubtful,
+        _ => Prospect::None,
     }
 }
 

@@ -8,7 +8,7 @@ use super::line::Key;
 use super::queue::Waiter;
 use super::trial::Trial;
 use crate::error::Result;
-use crate::fit::Fit;
+use crate::fit::{Fit, Stages};
 use crate::units::Time;
 
 impl Trial<'_, '_> {
@@ -92,14 +92,15 @@ impl Trial<'_, '_> {
         };
         let Some(run) = self.propose(waiter)? else { return Ok(None) };
         if hold.look(&mut self.floor.occupancy, |fit| {
-            fit.check(run.allocation.placement.clone(), 0).is_ok() && fit.admits(&run.allocation)
+            fit.check(run.allocation.placement.clone(), 0).is_ok() && fit.admits(Stages::ALL, &run.allocation)
         }) {
             return Ok(Some(run));
         }
         // A hold is cautious about shared GPUs, and may keep a job even from the very place that it was promised.
         let promised = own.and_then(|booking| self.scheduler.plan.due(booking, self.now));
-        let promised = promised
-            .filter(|promised| Fit::new(&self.floor.occupancy, self.need(waiter.class)).admits(promised));
+        let promised = promised.filter(|promised| {
+            Fit::new(&self.floor.occupancy, self.need(waiter.class)).admits(Stages::ALL, promised)
+        });
         self.propose_within(&hold, waiter).unwrap_or(Ok(promised.map(|allocation| Run { allocation, ..run })))
     }
 }

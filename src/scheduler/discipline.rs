@@ -2,7 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Backfill, CoolingRule, Count, Order, Overrun, PowerRule, SchedulerTable, Weights};
+use crate::scenario::{
+    Backfill, CoolingRule, Count, Order, Overrun, PowerRule, Relocation, SchedulerTable, Weights,
+};
 use crate::units::Time;
 
 const WEEK: Time = Time::from_millis(7 * Time::DAY.millis());
@@ -19,6 +21,8 @@ pub(crate) struct Discipline {
     pub kills: bool,
     pub power: PowerRule,
     pub cooling: CoolingRule,
+    pub moves_throttled: bool,
+    pub defragments: bool,
 }
 
 /// The weights of `multifactor`.
@@ -45,6 +49,8 @@ impl Discipline {
             kills: table.overrun == Some(Overrun::Kill),
             power: table.power.unwrap_or_default(),
             cooling: table.cooling.unwrap_or_default(),
+            moves_throttled: table.relocate.contains(&Relocation::Throttled),
+            defragments: table.relocate.contains(&Relocation::Defragment),
         };
         match (discipline.depth, discipline.factors.max_age) {
             (0, _) => Err(Error::new("this must be at least 1").under(&["depth"])),

@@ -27,7 +27,7 @@ impl Trial<'_, '_> {
     pub fn promise_to(&mut self, waiter: Waiter) -> Option<Promise> {
         let class = &self.scheduler.queue[waiter.class];
         let (partition, need) = (class.partition, self.need(waiter.class));
-        let has_reservations = !self.scene.rules.reservations.all.is_empty();
+        let has_reservations = self.floor.has_fences();
         let limit = has_reservations.then(|| self.scene.workload.job(waiter.job()).time_limit());
         let claim = Claim { need: class.kind.need, tenant: class.kind.tenant, limit };
         let outlooks = &mut self.scheduler.outlooks;
@@ -76,7 +76,7 @@ impl Trial<'_, '_> {
 
     pub fn epoch(&self) -> Epoch {
         match self.promises.as_deref() {
-            Some(&[Promise { head, time, .. }]) if self.scene.rules.reservations.all.is_empty() => {
+            Some(&[Promise { head, time, .. }]) if !self.floor.has_fences() => {
                 Epoch::Promise { taken: self.floor.taken, freed: self.floor.freed, head, time }
             }
             _ => Epoch::Round(self.round),

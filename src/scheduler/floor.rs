@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::Scene;
 use crate::cluster::{Allocation, Occupancy, Part};
-use crate::rules::Usage;
+use crate::rules::{Reservations, Usage};
 use crate::slab::Slab;
 use crate::units::{Gpus, Time};
 use crate::workload::{JobId, TenantId};
@@ -36,6 +36,8 @@ pub(crate) struct Run {
     pub start: Time,
     /// When its time limit is up.
     pub expected_end: Time,
+    /// Whether it only holds GPUs for a job that is about to move to them.
+    pub is_held: bool,
 }
 
 /// Lowest priority, latest start, last in the input.
@@ -47,6 +49,14 @@ pub(crate) struct Floor<'a> {
     pub occupancy: Occupancy,
     /// The cluster as it is now, but with no job on it.
     pub(super) vacant: Cow<'a, Occupancy>,
+    /// The same, with the nodes that are only in maintenance.
+    pub(super) sound: Cow<'a, Occupancy>,
+    pub installed: Gpus,
+    /// With the windows of maintenance that have been announced.
+    pub reservations: Reservations,
+    /// The nodes that are known to come back into service, in order of when.
+    pub returns: Vec<(Time, Allocation)>,
+    pub(super) cut_stores: Vec<usize>,
     /// In the whole cluster.
     pub(super) free: Gpus,
     usage: Usage,
@@ -69,6 +79,11 @@ impl<'a> Floor<'a> {
             scene,
             occupancy: scene.empty.clone(),
             vacant: Cow::Borrowed(&scene.empty),
+            sound: Cow::Borrowed(&scene.empty),
+            installed: scene.empty.amount_total(),
+            reservations: scene.rules.reservations.clone(),
+            returns: Vec::new(),
+            cut_stores: Vec::new(),
             free: scene.empty.amount_total(),
             usage: Usage::new(&scene.rules.tenants),
             runs: Slab::default(),
@@ -88,7 +103,7 @@ impl<'a> Floor<'a> {
         }
         self.set_present::<true>(id);
         self.taken += 1;
-        if self.scene.discipline.preempts {
+        if self.scene.discipline.preempts && !self.run(id).is_held {
             self.by_eviction.insert(self.eviction_key(id));
         }
         id
@@ -97,7 +112,7 @@ impl<'a> Floor<'a> {
     /// The run stays readable until the next start.
     pub fn end(&mut self, id: RunId) {
         self.set_present::<false>(id);
-        if self.scene.discipline.preempts {
+        if self.scene.discipline.preempts && !self.run(id).is_held {
             self.by_eviction.remove(&self.eviction_key(id));
         }
         if self.recently_freed.len() > RECENT {
@@ -119,7 +134,7 @@ impl<'a> Floor<'a> {
     }
 
     pub fn derate(&mut self, supply: usize, to: f64) {
-        for occupancy in [&mut self.occupancy, self.vacant.to_mut()] {
+        for occupancy in [&mut self.occupancy, self.vacant.to_mut(), self.sound.to_mut()] {
             occupancy.budget.iter_mut().for_each(|budget| budget.derate(supply, to));
         }
         self.taken += 1;
@@ -135,14 +150,27 @@ impl<'a> Floor<'a> {
         self.occupancy.budget.as_ref().is_some_and(|budget| budget.accounts[supply].headroom()[1] < 0)
     }
 
-    /// The runs that have GPUs in a supply, in eviction order.
-    pub fn drawing_on(&self, supply: usize) -> Vec<RunId> {
-        let nodes = &self.scene.cluster.plant.supplies[supply].nodes;
-        let is_inside = |part: &Part| part.gpus > 0 && part.mask & nodes.word(part.word as usize) != 0;
-        let inside = self.running().filter(|(_, run)| run.allocation.placement.parts.iter().any(is_inside));
-        let mut runs: Vec<_> = inside.map(|(id, _)| id).collect();
+    /// It leaves out what is only held for a move.
+    pub fn in_order_of_eviction(&self, is_wanted: impl Fn(&Run) -> bool) -> Vec<RunId> {
+        let mut runs: Vec<_> =
+            self.running().filter(|(_, run)| !run.is_held && is_wanted(run)).map(|(id, _)| id).collect();
         runs.sort_by_key(|&id| self.eviction_key(id));
         runs
+    }
+
+    pub fn is_running(&self, id: RunId) -> bool {
+        self.is_present[id.index()] && !self.run(id).is_held
+    }
+
+    /// The scheduler has to reconsider after this.
+    pub fn expect_end(&mut self, id: RunId, time: Time) {
+        self.runs[id.0].expected_end = time;
+    }
+
+    /// Puts every cached answer out of date.
+    pub(super) fn shake(&mut self) {
+        (self.taken, self.freed) = (self.taken + 1, self.freed + 1);
+        self.recently_freed.clear();
     }
 
     pub fn run(&self, id: RunId) -> &Run {
@@ -166,12 +194,18 @@ impl<'a> Floor<'a> {
         (job.priority, Reverse(self.run(id).start), Reverse(job.position), id)
     }
 
-    pub(super) fn usage(&self) -> &Usage {
+    pub fn usage(&self) -> &Usage {
         &self.usage
     }
 
     pub fn headroom(&self, tenant: TenantId) -> Gpus {
         self.usage.headroom(&self.scene.rules.tenants, tenant)
+    }
+
+    /// Whether a run could move there whatever its tenant starts meanwhile. A share counts as more on some nodes.
+    pub fn keeps_quota(&self, id: RunId, destination: &Allocation) -> bool {
+        let run = self.run(id);
+        destination.charge <= run.allocation.charge || self.scene.rules.tenants.account(run.tenant).is_none()
     }
 
     /// An id for a GPU that is about to be shared.

@@ -12,7 +12,7 @@ use crate::units::Gpus;
 pub(super) fn budget(cluster: &Cluster, rules: &Rules, discipline: &Discipline) -> Option<Box<Budget>> {
     let plant = Some(&cluster.plant).filter(|plant| !plant.supplies.is_empty())?;
     let gates = (0..).zip(&plant.supplies).map(|(index, supply)| {
-        let least = microwatts(supply.limit * rules.calendar.left(Facility::Supply(index), |_| true));
+        let least = microwatts(supply.limit * rules.calendar.lefts(Facility::Supply(index))[1]);
         let cells = plant.cells_of(supply);
         let most = |draw: usize| {
             supply.idle + cells.clone().map(|cell| cell.draws(Gpus::whole(cell.gpus), 1.0)[draw]).sum::<i64>()

@@ -11,6 +11,7 @@ mod history;
 mod hold;
 mod line;
 mod order;
+mod outages;
 mod outlook;
 mod pass;
 mod plan;
@@ -30,11 +31,11 @@ pub(crate) use pass::{Pass, Start};
 use plan::Plan;
 pub(crate) use queue::ClassId;
 use queue::{Queue, Waiter};
-pub(crate) use scene::Scene;
+pub(crate) use scene::{Extras, Scene};
 use verdicts::Verdicts;
 
 use crate::cluster::{Facility, PartitionId};
-use crate::fit::Reason;
+use crate::fit::{NeedId, Reason};
 use crate::units::Time;
 use crate::workload::JobId;
 
@@ -112,11 +113,11 @@ impl<'a> Scheduler<'a> {
 
     /// The next moment at which a pass is due though no job arrives or ends.
     #[inline]
-    pub fn next_timer(&mut self) -> Option<Time> {
+    pub fn next_timer(&mut self, floor: &Floor<'_>) -> Option<Time> {
         if !self.scene.has_timers {
             return None;
         }
-        self.next_relaxation().into_iter().chain(self.scene.rules.reservations.next_boundary(self.now)).min()
+        self.next_relaxation().into_iter().chain(floor.reservations.next_boundary(self.now)).min()
     }
 
     pub fn started(&mut self, floor: &Floor<'_>, id: RunId) {
@@ -130,12 +131,23 @@ impl<'a> Scheduler<'a> {
     }
 
     /// To be called when the cluster itself has changed, and with it every promise.
-    pub fn reconsider(&mut self, floor: &Floor<'_>) {
+    pub fn reconsider(&mut self, floor: &mut Floor<'_>, has_new_holds: bool) {
+        floor.shake();
+        self.forget_promises();
+        self.era += 1;
+        self.review_classes(floor, has_new_holds);
+    }
+
+    pub fn forget_promises(&mut self) {
         self.outlooks.clear();
         self.plan.discard();
-        self.era += 1;
-        (0..self.queue.active().len())
-            .for_each(|index| self.review_prospect(floor, self.queue.active()[index]));
+    }
+
+    /// The first waiting job of each queue as of the last review, with its need and its reason.
+    pub fn heads(&self) -> impl Iterator<Item = (JobId, NeedId, Reason)> {
+        self.firsts
+            .iter()
+            .map(|&(waiter, _, reason)| (waiter.job(), self.queue[waiter.class].kind.need, reason))
     }
 
     fn foresee(&mut self, floor: &Floor<'_>, id: RunId) {
@@ -218,8 +230,8 @@ impl<'a> Scheduler<'a> {
     #[inline(always)]
     fn refusal(&mut self, floor: &Floor<'_>, class: ClassId) -> Option<Reason> {
         let (class, changes) = (&mut self.queue[class], floor.taken + floor.freed);
-        // The commonest answers, which take one comparison where no quota can come before it.
-        if !self.scene.has_quotas && (class.least > floor.free || self.scene.is_fungible) {
+        // The commonest answers, which take one comparison where no other can come before it.
+        if !self.scene.has_early_reasons && (class.least > floor.free || self.scene.is_fungible) {
             return (class.least > floor.free).then_some(Reason::Busy);
         }
         if class.refusal.0 != changes {

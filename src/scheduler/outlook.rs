@@ -30,6 +30,8 @@ pub(super) struct Outlook {
     /// Latest first, since jobs leave from the early end. Those before `staying` are beyond the horizon.
     ends: Vec<(Time, RunId)>,
     staying: usize,
+    /// How many of the floor's returns have happened by the horizon.
+    returned: usize,
     /// The last head, and what reservations keep from it at the horizon.
     claim: Option<Claim>,
     fence: Option<Fence>,
@@ -49,6 +51,7 @@ impl Outlook {
             usage: floor.usage().clone(),
             horizon: Time::ZERO,
             staying: ends.len(),
+            returned: 0,
             ends,
             claim: None,
             fence: None,
@@ -99,8 +102,11 @@ impl Outlook {
         self.unused = 0;
         if self.claim.replace(claim) != Some(claim) || !self.is_promised || self.horizon < now {
             // Without reservations, what fits at one time fits at any later one, so the search can start anywhere.
-            self.move_to(floor, if claim.limit.is_some() { now } else { self.horizon.max(now) });
-            self.is_promised = match self.holds_at_horizon(floor.scene, claim) {
+            self.move_to(
+                floor,
+                if claim.limit.is_some() || !floor.returns.is_empty() { now } else { self.horizon.max(now) },
+            );
+            self.is_promised = match self.holds_at_horizon(floor, claim) {
                 true => self.search_back(floor, claim, now),
                 false => self.search_on(floor, claim),
             };
@@ -111,13 +117,14 @@ impl Outlook {
     fn search_on(&mut self, floor: &Floor<'_>, claim: Claim) -> bool {
         loop {
             let end = self.ends[..self.staying].last().map(|&(end, _)| end);
+            let back = floor.returns.get(self.returned).map(|&(time, _)| time);
             let Some(next) =
-                end.into_iter().chain(floor.scene.rules.reservations.next_boundary(self.horizon)).min()
+                end.into_iter().chain(back).chain(floor.reservations.next_boundary(self.horizon)).min()
             else {
                 return false;
             };
             self.move_to(floor, next);
-            if self.holds_at_horizon(floor.scene, claim) {
+            if self.holds_at_horizon(floor, claim) {
                 return true;
             }
         }
@@ -144,6 +151,14 @@ impl Outlook {
             self.apply::<true>(floor.scene, floor.run(run));
             self.staying += 1;
         }
+        while let Some((_, nodes)) = floor.returns.get(self.returned).filter(|back| back.0 <= horizon) {
+            self.future.release(nodes);
+            (self.free, self.returned) = (self.free + nodes.charge, self.returned + 1);
+        }
+        while let Some((_, nodes)) = floor.returns[..self.returned].last().filter(|back| back.0 > horizon) {
+            self.future.take(nodes);
+            (self.free, self.returned) = (self.free - nodes.charge, self.returned - 1);
+        }
         self.horizon = horizon;
     }
 
@@ -155,8 +170,11 @@ impl Outlook {
         self.usage.change::<TAKE>(&scene.rules.tenants, run.tenant, run.allocation.charge);
     }
 
-    fn holds_at_horizon(&mut self, scene: &Scene, claim: Claim) -> bool {
-        self.fence = claim.limit.and_then(|limit| scene.rules.fence(claim.tenant, self.horizon, limit));
+    fn holds_at_horizon(&mut self, floor: &Floor<'_>, claim: Claim) -> bool {
+        let scene = floor.scene;
+        self.fence = claim
+            .limit
+            .and_then(|limit| floor.fence(&scene.needs[claim.need], claim.tenant, self.horizon, limit));
         self.has_room(scene, claim)
     }
 

@@ -149,7 +149,7 @@ impl Trial<'_, '_> {
     #[inline(always)]
     fn may_lead(&self, id: ClassId) -> bool {
         let class = &self.scheduler.queue[id];
-        !self.is_behind(id) && class.prospect.0 != Prospect::None && !self.is_held(class)
+        !self.is_behind(id) && class.prospect != Prospect::None && !self.is_held(class)
     }
 
     /// The first job of all, where it is sure to start or to become a head. The round then needs no other candidate.
@@ -170,7 +170,7 @@ impl Trial<'_, '_> {
 
     fn leads(&mut self, waiter: Waiter) -> bool {
         self.may_lead(waiter.class)
-            && (self.scheduler.queue[waiter.class].prospect.0 == Prospect::Sure
+            && (self.scheduler.queue[waiter.class].prospect == Prospect::Sure
                 || self.promise_to(waiter).is_some())
     }
 

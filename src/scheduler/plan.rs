@@ -62,7 +62,7 @@ impl Plan {
             return;
         }
         *self = Self { is_built: true, ..Self::default() };
-        let marks = floor.scene.rules.reservations.boundaries.iter().filter(|&&time| time > now);
+        let marks = floor.reservations.boundaries.iter().filter(|&&time| time > now);
         self.steps.extend(marks.map(|&time| Step {
             time,
             is_start: false,
@@ -74,6 +74,16 @@ impl Plan {
             let end = self.end_of_run(floor, id, now);
             self.steps.push(end);
         }
+        for (time, nodes) in &floor.returns {
+            let booking = Some(self.bookings.insert(Booking { allocation: nodes.clone(), run: None }));
+            self.steps.push(Step {
+                time: *time,
+                is_start: false,
+                booking,
+                tenant: TenantId::NONE,
+                charge: nodes.charge,
+            });
+        }
         self.steps.sort_by_key(|step| step.time);
     }
 
@@ -81,7 +91,7 @@ impl Plan {
         let run = floor.run(id);
         let allocation = if floor.scene.is_fungible { Allocation::default() } else { run.allocation.clone() };
         let booking = Some(self.bookings.insert(Booking { allocation, run: Some(id) }));
-        let time = (run.start + length(floor.scene.workload.job(run.job))).max(now);
+        let time = run.expected_end.max(run.start + Time::MILLISECOND).max(now);
         Step { time, is_start: false, booking, tenant: run.tenant, charge: run.allocation.charge }
     }
 
@@ -164,7 +174,7 @@ impl Plan {
         }
 
         self.play_to(&mut floor.occupancy, self.steps.partition_point(|step| step.time <= time), None);
-        let fence = floor.scene.rules.fence(job.tenant, time, job.time_limit());
+        let fence = floor.fence(need, job.tenant, time, job.time_limit());
         Fit::new(&floor.occupancy, need).fenced(fence.as_ref()).has_room().then_some(())?;
         let (mut hold, serial) = (Hold::new(need, fence), floor.next_serial());
         self.protect(&mut floor.occupancy, &mut hold, time + length(job), None);

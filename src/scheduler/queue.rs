@@ -49,7 +49,7 @@ pub(super) struct Kind {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Prospect {
     Sure,
-    /// Only if one fits before a reservation begins that never ends.
+    /// Only if one fits before a reservation begins that never ends, or once maintenance is over.
     Doubtful,
     None,
 }
@@ -61,8 +61,11 @@ pub(super) struct Class {
     /// The least and the most that one of its jobs counts as.
     pub least: Gpus,
     pub most: Gpus,
-    /// With the era in which it was found.
-    pub prospect: (Prospect, u32),
+    /// When the next two were found.
+    pub era: u32,
+    pub prospect: Prospect,
+    /// Why it would not fit even if no job ran.
+    pub outage: Option<Reason>,
     /// Why it does not fit, as of when the floor had seen so many changes.
     pub refusal: (u64, Option<Reason>),
     /// The supply that last refused it.
@@ -90,7 +93,9 @@ impl Class {
             partition: need.partition(),
             least: need.least(),
             most: need.most(),
-            prospect: (Prospect::None, u32::MAX),
+            era: u32::MAX,
+            prospect: Prospect::None,
+            outage: None,
             refusal: (u64::MAX, None),
             obstacle: None,
             reason: Reason::Queue,

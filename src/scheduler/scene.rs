@@ -5,13 +5,22 @@ use std::sync::Arc;
 
 use super::{Discipline, gates};
 use crate::cluster::{Cluster, Occupancy, Sharing};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fit::{Compiler, Need, Needs};
 use crate::placement::Policy;
 use crate::profile::ProfileId;
-use crate::rules::Rules;
+use crate::rules::{Place, Rules};
 use crate::wording::quoted;
 use crate::workload::{Job, Workload};
+
+/// What a study will add to the scenario.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extras {
+    /// A request that is exclusive.
+    pub is_exclusive: bool,
+    /// An outage, after which the run goes on.
+    pub has_losses: bool,
+}
 
 pub(crate) struct Scene {
     pub cluster: Arc<Cluster>,
@@ -29,6 +38,9 @@ pub(crate) struct Scene {
     /// Whether admission could refuse a job.
     pub is_gated: bool,
     pub(super) has_quotas: bool,
+    /// Whether a job can wait for a reason that comes before `busy`.
+    pub(super) has_early_reasons: bool,
+    pub(super) reserved_shapes: Vec<Need>,
     /// Whether waiting jobs can change class as time passes.
     pub(super) has_timers: bool,
     /// Whether any GPUs will do for every job.
@@ -38,20 +50,19 @@ pub(crate) struct Scene {
 }
 
 impl Scene {
-    /// `is_asked_exclusive` says that a request from outside the workload will be exclusive.
     pub fn new(
         cluster: Arc<Cluster>,
         workload: Arc<Workload>,
         rules: Arc<Rules>,
         discipline: Discipline,
         policy: &dyn Policy,
-        is_asked_exclusive: bool,
+        extras: Extras,
     ) -> Result<Self> {
         let needs = Needs::new(&workload, &mut Compiler::new(&cluster), &|need| policy.tighten(need))?;
-        let Rules { tenants, reservations, calendar } = &*rules;
+        let Rules { tenants, reservations, calendar, .. } = &*rules;
         let mut empty = Occupancy::new(
             &cluster.topology,
-            is_asked_exclusive || needs.all().any(|need| need.exclusive().is_some()),
+            extras.is_exclusive || needs.all().any(|need| need.exclusive().is_some()),
         );
         empty.budget = gates::budget(&cluster, &rules, &discipline);
         let is_gated = empty.budget.as_ref().is_some_and(|budget| budget.is_gated);
@@ -61,6 +72,16 @@ impl Scene {
             Ok((cluster.profiles.named(request.profile.as_deref())?, holders.unwrap_or_default()))
         });
         let habits = habits.collect::<Result<Vec<_>>>()?;
+        let reserved_shapes = reservations.shapes.iter().map(|(name, request)| {
+            let mut compiler = Compiler::new(&cluster);
+            let need = compiler.need(request).and_then(|need| match compiler.rejection(request, &need) {
+                Some(why) => Err(Error::new(format!("this could never be held: {why}"))),
+                None => Ok(need),
+            });
+            need.map_err(|error| error.under(&["reservations", name]))
+        });
+        let has_outages = calendar.has_outages() || extras.has_losses;
+        let is_held = has_outages || !reservations.all.is_empty();
         let is_sliced =
             cluster.nodes.groups.iter().any(|group| matches!(group.sharing, Sharing::TimeSlice { .. }));
         let is_distinct = |tenant| {
@@ -71,14 +92,23 @@ impl Scene {
         Ok(Self {
             has_physics: empty.budget.is_some()
                 || is_sliced
-                || !calendar.series.is_empty()
+                || has_outages
+                || !calendar.effects.is_empty()
+                || !reservations.shapes.is_empty()
+                || cluster.has_transfers()
                 || habits.iter().any(|habit| habit.0 != ProfileId::NONE),
             empty,
             habits,
             is_gated,
-            is_fungible: !is_gated && reservations.all.is_empty() && needs.all().all(Need::takes_any_gpus),
+            reserved_shapes: reserved_shapes.collect::<Result<_>>()?,
+            has_early_reasons: tenants.has_quotas || has_outages,
+            is_fungible: !is_gated
+                && !is_held
+                && !discipline.defragments
+                && !discipline.moves_throttled
+                && needs.all().all(Need::takes_any_gpus),
             has_quotas: tenants.has_quotas,
-            has_timers: !reservations.all.is_empty() || needs.has_relaxed(),
+            has_timers: is_held || needs.has_relaxed(),
             is_distinct: tenants.all().map(is_distinct).collect(),
             cluster,
             workload,
@@ -86,6 +116,10 @@ impl Scene {
             discipline,
             needs,
         })
+    }
+
+    pub fn name(&self, place: Place) -> &str {
+        place.name(&self.cluster, &self.rules.calendar)
     }
 
     pub fn profile(&self, job: &Job) -> ProfileId {

@@ -173,5 +173,6 @@ fn ask(
         allocation,
         start: now,
         expected_end: now + time_limit,
+        is_held: false,
     }))
 }

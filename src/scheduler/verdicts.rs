@@ -3,7 +3,7 @@
 use super::Floor;
 use super::queue::Class;
 use crate::cluster::Facility;
-use crate::fit::{Fit, NeedId, Reason};
+use crate::fit::{Fit, NeedId, Reason, Stages};
 
 #[derive(Clone, Copy)]
 pub(super) enum Verdict {
@@ -47,6 +47,9 @@ impl Verdicts {
 
     /// Most needs are settled by the lightest or the heaviest of their shape, whose verdicts they share.
     pub fn refusal(&mut self, floor: &Floor<'_>, class: &mut Class) -> Option<Reason> {
+        if class.outage.is_some() && class.most <= floor.headroom(class.kind.tenant) {
+            return class.outage;
+        }
         let (needs, need) = (&floor.scene.needs, class.kind.need);
         let fit = Fit::new(&floor.occupancy, &needs[need]).fenced(class.fence.as_deref());
         let is_shaped = || {
@@ -60,7 +63,7 @@ impl Verdicts {
         });
         class.obstacle = None;
         refusal.or_else(|| {
-            let (reason, supply) = fit.admission_refusal()?;
+            let (reason, supply) = fit.admission_refusal(Stages::ALL)?;
             class.obstacle = supply.map(|supply| Facility::Supply(supply as u32));
             Some(reason)
         })

@@ -8,7 +8,7 @@ const PATIENCE: usize = 10_000;
 
 #[derive(Clone, Default)]
 pub(super) struct Futility {
-    /// Since a job last ended.
+    /// Since a job last ended or saved.
     evictions: usize,
     since: Time,
     pub is_plain: bool,

@@ -1,8 +1,10 @@
 //! What the world tells those who measure it.
 
-use crate::cluster::{Facility, Occupancy};
+use crate::cluster::{Allocation, Condition, Facility, Occupancy, Transition};
 use crate::fit::Reason;
 use crate::physics::{News, Physics};
+use crate::rules::{Place, Reservations};
+use crate::scenario::Relocation;
 use crate::scheduler::{ClassId, Review, Run, RunId, Ticket};
 use crate::units::Time;
 use crate::workload::JobId;
@@ -22,7 +24,7 @@ pub(crate) enum Happening<'a> {
         class: ClassId,
         ticket: Ticket,
         cause: Eviction,
-        place: Option<Facility>,
+        place: Option<Place>,
     },
     /// A waiting job has changed class.
     Moved {
@@ -32,11 +34,32 @@ pub(crate) enum Happening<'a> {
     },
     /// The occupancy has the run already.
     Started {
-        ticket: Ticket,
+        /// Its ticket in the queue, or else why it was moved.
+        origin: Result<Ticket, Relocation>,
         id: RunId,
         run: &'a Run,
         occupancy: &'a Occupancy,
         physics: Option<&'a Physics<'a>>,
+    },
+    /// It begins to make progress: as it starts, or once its restart is over.
+    Resumed {
+        id: RunId,
+        run: &'a Run,
+    },
+    /// It has finished a checkpoint, and its work so far is safe.
+    Saved {
+        id: RunId,
+    },
+    /// GPUs are held for a job that is to move to them, or are let go.
+    Held {
+        allocation: &'a Allocation,
+        begins: bool,
+    },
+    Serviced(&'a Transition),
+    /// A reservation has other nodes from now on.
+    Reserved {
+        reservations: &'a Reservations,
+        occupancy: &'a Occupancy,
     },
     Stopped {
         id: RunId,
@@ -68,6 +91,8 @@ pub(crate) enum Stop {
     /// At its time limit.
     Killed,
     Evicted,
+    /// It has saved its work, and starts elsewhere at once.
+    Moved,
 }
 
 /// Why a job was evicted.
@@ -76,11 +101,17 @@ pub(crate) enum Eviction {
     Preemption,
     Power,
     Cooling,
+    Failure,
+    Maintenance,
 }
 
 impl Eviction {
+    /// Retiring a node counts as maintenance.
+    pub(super) fn of(condition: Condition) -> Self {
+        if condition == Condition::Failed { Self::Failure } else { Self::Maintenance }
+    }
     pub fn name(self) -> &'static str {
-        ["preemption", "power", "cooling"][self as usize]
+        ["preemption", "power", "cooling", "failure", "maintenance"][self as usize]
     }
 }
 

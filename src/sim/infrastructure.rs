@@ -1,99 +1,222 @@
-//! Plays the calendar, and evicts the jobs that a supply can no longer carry.
+//! Carries out what happens to the infrastructure, and evicts the jobs that it strikes.
 
-use super::{Audience, Eviction, Observer, World};
-use crate::cluster::Facility;
-use crate::engine::Agenda;
+use std::collections::BTreeMap;
+
+use super::timetable::{Action, Timetable};
+use super::{Audience, Eviction, Happening, Observer, World};
+use crate::cluster::{Condition, Facility, NodeSet, Service};
 use crate::error::Result;
-use crate::limits;
-use crate::rules::Calendar;
+use crate::rules::{Effect, Harm, Place, Rules, Timing};
+use crate::scheduler::RunId;
 use crate::units::Time;
 
 #[derive(Clone)]
 pub(super) struct Infrastructure {
-    /// A series, and whether it begins.
-    agenda: Agenda<(usize, bool)>,
-    /// By series.
-    is_active: Vec<bool>,
-    events: u64,
-    /// The supplies that a derate has left too small for their jobs, even at the lowest cap.
+    pub timetable: Timetable,
+    service: Service,
+    /// The effects that derate each domain now, with their numbers.
+    derates: BTreeMap<Facility, Vec<(usize, Effect)>>,
+    /// The supplies that may be too small for their jobs, even at the lowest cap.
     strained: Vec<usize>,
+    /// Whether the scheduler has to think again, and whether the list of reservations and windows has changed.
+    pub has_changed: bool,
+    pub has_new_holds: bool,
 }
 
 impl Infrastructure {
-    pub fn new(calendar: &Calendar) -> Self {
-        let mut agenda = Agenda::new();
-        calendar
-            .series
-            .iter()
-            .enumerate()
-            .for_each(|(index, series)| agenda.schedule(series.at, (index, true)));
-        Self { agenda, is_active: vec![false; calendar.series.len()], events: 0, strained: Vec::new() }
-    }
-
-    #[inline]
-    pub fn next_time(&self) -> Option<Time> {
-        self.agenda.peek().map(|(time, _)| time)
-    }
-
-    /// The domains whose derates change now.
-    fn pop_due(&mut self, calendar: &Calendar, now: Time) -> Result<Vec<Facility>> {
-        let mut changed = Vec::new();
-        while let Some((index, begins)) =
-            self.next_time().filter(|&time| time <= now).and_then(|_| self.agenda.pop())
-        {
-            let series = &calendar.series[index];
-            self.is_active[index] = begins;
-            changed.extend(&series.targets);
-            if begins {
-                self.events += series.targets.len() as u64;
-                limits::EVENTS
-                    .check(self.events)
-                    .map_err(|error| error.help("repeat them less often, or set until"))?;
-                series
-                    .length
-                    .into_iter()
-                    .for_each(|length| self.agenda.schedule(now + length, (index, false)));
-                series.every.into_iter().for_each(|every| self.agenda.schedule(now + every, (index, true)));
-            }
+    pub fn new(Rules { calendar, seed, reservations, .. }: &Rules) -> Self {
+        Self {
+            timetable: Timetable::new(calendar, *seed),
+            service: Service::default(),
+            derates: BTreeMap::new(),
+            strained: Vec::new(),
+            has_changed: !reservations.shapes.is_empty(),
+            has_new_holds: false,
         }
-        changed.sort();
-        changed.dedup();
-        Ok(changed)
     }
 }
 
 impl World<'_> {
+    #[inline]
     pub(super) fn change_infrastructure(&mut self, audience: &mut Audience<'_, impl Observer>) -> Result<()> {
-        let (calendar, Some(physics)) = (&self.scene.rules.calendar, &mut self.physics) else {
+        if self.physics.is_none() {
             return Ok(());
-        };
-        let mut has_changed_supply = false;
-        for facility in self.infrastructure.pop_due(calendar, self.now)? {
-            let left = calendar.left(facility, |series| self.infrastructure.is_active[series]);
-            physics.derate(facility, left, self.now);
-            if let Facility::Supply(supply) = facility {
-                self.floor.derate(supply as usize, left);
-                self.infrastructure.strained.push(supply as usize);
-                has_changed_supply = true;
+        }
+        let calendar = &self.scene.rules.calendar;
+        while let Some((id, action)) = self.infrastructure.timetable.pop_due(calendar, self.now)? {
+            self.act(id, &calendar.effects[id], action, audience);
+        }
+        self.take_stock(audience);
+        Ok(())
+    }
+
+    /// Each of the derates of a domain now: the name of its table, and what it alone would leave.
+    pub fn derates(&self, facility: Facility) -> impl Iterator<Item = (&str, f64)> {
+        self.infrastructure.derates.get(&facility).into_iter().flatten().map(|(_, effect)| {
+            let left = match effect.harm {
+                Harm::Derate(_, to) => to,
+                Harm::Units(supply, lost) => self.scene.cluster.plant.supplies[supply].left(lost),
+                _ => 0.0,
+            };
+            (&*self.scene.rules.calendar.names[effect.source as usize], left)
+        })
+    }
+
+    /// What is left of a domain, were it to lose so many more units; and whether it would have none left.
+    pub fn left_of(&self, facility: Facility, more: u32) -> (f64, bool) {
+        let (mut left, mut lost) = (1.0, more);
+        for (_, effect) in self.infrastructure.derates.get(&facility).into_iter().flatten() {
+            match effect.harm {
+                Harm::Derate(_, to) => left *= to,
+                Harm::Units(_, units) => lost += units,
+                _ => left = 0.0,
             }
         }
-        if has_changed_supply && self.scene.is_gated {
-            self.scheduler.reconsider(&self.floor);
+        let Facility::Supply(supply) = facility else { return (left, false) };
+        let of_units = self.scene.cluster.plant.supplies[supply as usize].left(lost);
+        (left * of_units, of_units == 0.0)
+    }
+
+    pub(super) fn act(
+        &mut self,
+        id: usize,
+        effect: &Effect,
+        action: Action,
+        audience: &mut Audience<'_, impl Observer>,
+    ) {
+        let (place, begins) = (Place::Named(effect.place), action != Action::End);
+        match (&effect.harm, action) {
+            (Harm::Out(nodes, _), Action::Announce(start, end)) => self.announce(nodes, [start, end]),
+            (_, Action::Announce(..)) => {}
+            (Harm::Out(nodes, condition), Action::Begin(until)) => {
+                self.take_out(nodes, *condition, until, place, audience)
+            }
+            (Harm::Out(nodes, condition), Action::End) => {
+                self.infrastructure.service.change::<false>(nodes, *condition, Time::NEVER)
+            }
+            (&Harm::Derate(facility, _), _) => self.derate(facility, id, effect, begins),
+            (&Harm::Cut(store, condition), _) => {
+                let facility = Facility::Store(store as u32);
+                self.derate(facility, id, effect, begins);
+                let is_cut = self.infrastructure.derates[&facility]
+                    .iter()
+                    .any(|(_, effect)| matches!(effect.harm, Harm::Cut(..)));
+                self.floor.cut_off(store, is_cut);
+                self.physics.iter_mut().for_each(|physics| physics.cut_off(store, is_cut));
+                self.infrastructure.has_changed = true;
+                self.evict_all(
+                    self.floor.starved(),
+                    Eviction::of(condition),
+                    Place::Facility(facility),
+                    audience,
+                );
+            }
+            (&Harm::Units(supply, _), _) => {
+                let (facility, nodes) =
+                    (Facility::Supply(supply as u32), &self.scene.cluster.plant.supplies[supply].nodes);
+                let was_dark = self.left_of(facility, 0).1;
+                self.derate(facility, id, effect, begins);
+                match (was_dark, self.left_of(facility, 0).1) {
+                    (false, true) => self.take_out(
+                        nodes,
+                        Condition::Failed,
+                        Time::NEVER,
+                        Place::Facility(facility),
+                        audience,
+                    ),
+                    (true, false) => {
+                        self.infrastructure.service.change::<false>(nodes, Condition::Failed, Time::NEVER)
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn take_out(
+        &mut self,
+        nodes: &NodeSet,
+        condition: Condition,
+        until: Time,
+        place: Place,
+        audience: &mut Audience<'_, impl Observer>,
+    ) {
+        self.cancel_moves_to(nodes, audience.observer);
+        self.evict_all(self.floor.touching(nodes, 0), Eviction::of(condition), place, audience);
+        self.infrastructure.service.change::<true>(nodes, condition, until);
+    }
+
+    fn evict_all(
+        &mut self,
+        victims: Vec<RunId>,
+        cause: Eviction,
+        place: Place,
+        audience: &mut Audience<'_, impl Observer>,
+    ) {
+        for victim in victims {
+            let job = self.evict(victim, audience);
+            self.requeue(job, cause, Some(place), audience.observer);
+        }
+    }
+
+    fn derate(&mut self, facility: Facility, id: usize, effect: &Effect, begins: bool) {
+        let active = self.infrastructure.derates.entry(facility).or_default();
+        if begins {
+            active.push((id, effect.clone()))
+        } else {
+            active.retain(|other| other.0 != id)
+        }
+        let (left, _) = self.left_of(facility, 0);
+        self.physics.iter_mut().for_each(|physics| physics.derate(facility, left, self.now));
+        if let Facility::Supply(supply) = facility {
+            self.floor.derate(supply as usize, left);
+            self.infrastructure.strained.push(supply as usize);
+            self.infrastructure.has_changed |= self.scene.is_gated;
+        }
+    }
+
+    /// Follows up all the changes of an instant together.
+    pub(super) fn take_stock(&mut self, audience: &mut Audience<'_, impl Observer>) {
+        let cluster = &self.scene.cluster;
+        for transition in self.infrastructure.service.take_transitions(&cluster.topology) {
+            self.floor.change_condition(&transition);
+            if let (Some(physics), true) =
+                (&mut self.physics, transition.from.min(transition.to) == Condition::Up)
+            {
+                physics.switch(&transition.nodes.placement, transition.to == Condition::Up);
+            }
+            // Nodes that come back add their idle draw.
+            let strained = cluster.plant.draws(&transition.nodes).map(|(supply, _)| supply);
+            self.infrastructure.strained.extend(strained.filter(|_| transition.to == Condition::Up));
+            audience.observer.see(self.now, &Happening::Serviced(&transition));
+            self.infrastructure.has_changed = true;
+        }
+        if std::mem::take(&mut self.infrastructure.has_changed) {
+            self.floor.returns = self.infrastructure.service.returns(&cluster.topology);
+            if self.floor.move_reservations(self.now) {
+                audience.observer.see(
+                    self.now,
+                    &Happening::Reserved {
+                        reservations: &self.floor.reservations,
+                        occupancy: &self.floor.occupancy,
+                    },
+                );
+            }
+            self.scheduler
+                .reconsider(&mut self.floor, std::mem::take(&mut self.infrastructure.has_new_holds));
         }
         while let Some(supply) = self.overloaded_supply() {
-            let cause = match self.scene.cluster.plant.supplies[supply].cooling {
-                Some(_) => Eviction::Cooling,
-                None => Eviction::Power,
-            };
-            for victim in self.floor.drawing_on(supply) {
+            let (of_plant, place) =
+                (&cluster.plant.supplies[supply], Place::Facility(Facility::Supply(supply as u32)));
+            let cause = if of_plant.cooling.is_some() { Eviction::Cooling } else { Eviction::Power };
+            self.cancel_moves_to(&of_plant.nodes, audience.observer);
+            for victim in self.floor.touching(&of_plant.nodes, 1) {
                 if self.floor.is_overloaded(supply) {
-                    let job = self.evict(victim, audience);
-                    self.requeue(job, cause, Some(Facility::Supply(supply as u32)), audience.observer);
+                    self.evict_all(vec![victim], cause, place, audience);
                 }
             }
             self.infrastructure.strained.retain(|&other| other != supply);
         }
-        Ok(())
     }
 
     /// One that cannot carry its jobs at the lowest cap, and that has to now. A cooling domain has until it is hot.
@@ -103,5 +226,33 @@ impl World<'_> {
         strained.sort_unstable();
         strained.dedup();
         strained.iter().copied().find(|&supply| physics.is_enforced(supply, self.now))
+    }
+
+    /// Strikes a copy of the world with harms that last, and keeps all jobs off some nodes. No instant may lie
+    /// between its last and the first of these times.
+    pub fn strike(
+        &mut self,
+        harms: Vec<Harm>,
+        barred: &NodeSet,
+        [now, until]: [Time; 2],
+        policy: &mut dyn crate::Policy,
+        observer: &mut impl Observer,
+    ) -> Result<()> {
+        let audience = &mut Audience { policy, observer };
+        (self.now, self.until) = (now, until.max(now + Time::MILLISECOND));
+        self.scheduler.advance(&self.floor, now);
+        for (index, harm) in harms.into_iter().enumerate() {
+            let effect = Effect { harm, timing: Timing::once(self.now, None), source: 0, place: 0 };
+            self.act(usize::MAX - index, &effect, Action::Begin(Time::NEVER), audience);
+        }
+        self.floor.reservations.add_window(
+            std::sync::Arc::new(barred.clone()),
+            [Time::ZERO, Time::NEVER],
+            self.now,
+        );
+        (self.infrastructure.has_changed, self.infrastructure.has_new_holds) = (true, true);
+        self.take_stock(audience);
+        self.next_pass.0 = now;
+        self.advance_to_pass(audience)
     }
 }

@@ -1,25 +1,33 @@
 //! The world and its events: the only place where the state of a run changes.
 
+mod defragment;
 mod ends;
 mod futility;
 mod happening;
 mod infrastructure;
+mod moves;
+mod saves;
 mod slicing;
 #[cfg(test)]
 mod tests;
+mod throttled;
+mod timetable;
 
 use ends::Ends;
 use futility::Futility;
 pub(crate) use happening::{Eviction, Happening, Observer, Stop};
 use infrastructure::Infrastructure;
+use moves::Move;
+use saves::Saves;
 use slicing::Slicing;
+use throttled::Throttled;
 
-use crate::cluster::Facility;
 use crate::error::Result;
 use crate::limits;
-use crate::physics::{Physics, Work};
+use crate::physics::{Milestone, Physics, Work};
 use crate::placement::{Event, EventKind, Policy};
-use crate::scenario::CoolingRule;
+use crate::rules::Place;
+use crate::scenario::{CoolingRule, Relocation};
 use crate::scheduler::{Floor, Pass, Run, RunId, Scene, Scheduler, Start, Ticket};
 use crate::units::Time;
 use crate::workload::JobId;
@@ -38,8 +46,10 @@ pub(crate) struct World<'a> {
     ends: Ends,
     /// Absent if every job works at full speed.
     pub physics: Option<Box<Physics<'a>>>,
-    /// The runs that have done their work at this instant, of those that `physics` paces.
-    finished: Vec<usize>,
+    saves: Saves,
+    moves: Vec<Move>,
+    /// Kept if throttled jobs are moved.
+    throttled: Option<Throttled>,
     slicing: Slicing,
     infrastructure: Infrastructure,
     futility: Futility,
@@ -71,9 +81,11 @@ impl<'a> World<'a> {
             next_pass: (Time::ZERO, false),
             ends: Ends::new(scene.discipline.kills),
             physics: scene.has_physics.then(|| Box::new(Physics::new(&scene.cluster, minds_warmth, warmup))),
-            finished: Vec::new(),
+            saves: Saves::new(),
+            moves: Vec::new(),
+            throttled: scene.discipline.moves_throttled.then(Throttled::default),
             slicing: Slicing::default(),
-            infrastructure: Infrastructure::new(&scene.rules.calendar),
+            infrastructure: Infrastructure::new(&scene.rules),
             futility: Futility::default(),
             has_begun: false,
             arrived: 0,
@@ -104,7 +116,8 @@ impl<'a> World<'a> {
         match &self.physics {
             Some(_) if !self.has_begun => Time::ZERO,
             _ if self.now == self.until || is_over => Time::NEVER,
-            Some(physics) => physics.next_time().min(self.next_pass_time()),
+            Some(physics) if !physics.reached.is_empty() => self.now,
+            Some(physics) => physics.next_time().min(self.saves.next_time()).min(self.next_pass_time()),
             None => self.next_pass_time(),
         }
     }
@@ -117,8 +130,9 @@ impl<'a> World<'a> {
         let times = [
             arrival,
             self.ends.next_time(),
-            self.scheduler.next_timer(),
-            self.infrastructure.next_time(),
+            self.scheduler.next_timer(&self.floor),
+            self.infrastructure.timetable.next_time(),
+            self.throttled.as_ref().map(Throttled::next_time),
             put_off,
         ];
         times.into_iter().fold(Time::NEVER, |next, time| next.min(time.unwrap_or(Time::NEVER)))
@@ -131,7 +145,10 @@ impl<'a> World<'a> {
         let is_idle = self.until == Time::NEVER
             && self.arrived == self.scene.workload.jobs.len()
             && self.ends.is_empty()
-            && self.physics.as_ref().is_none_or(|physics| self.has_begun && !physics.is_working());
+            && self
+                .physics
+                .as_ref()
+                .is_none_or(|physics| self.has_begun && !physics.is_working() && physics.reached.is_empty());
         is_idle && !(self.next_pass.1 && self.scheduler.has_job_that_fits())
     }
 
@@ -148,47 +165,98 @@ impl<'a> World<'a> {
     fn advance(&mut self, now: Time, audience: &mut Audience<'_, impl Observer>) -> Result<()> {
         audience.observer.see(now, &Happening::Passed { physics: self.physics.as_deref() });
         (self.now, self.has_begun) = (now, true);
-        if self.physics.is_none() || self.advance_physics() {
+        if self.physics.is_none() || self.advance_physics(audience.observer) {
             self.scheduler.advance(&self.floor, now);
             self.finish_jobs(audience);
             if now < self.until {
                 self.change_infrastructure(audience)?;
                 self.admit_arrivals(audience);
-                self.schedule(audience)?;
-                self.settle(audience.observer);
+                return self.advance_to_pass(audience);
             }
         }
-        if let Some(physics) = self.physics.as_mut().filter(|_| now < self.until) {
-            physics.settle(now, |news| audience.observer.see(now, &Happening::Physical(news)));
+        self.settle_speeds(audience.observer);
+        Ok(())
+    }
+
+    /// The rest of an instant, from its pass on.
+    #[inline(always)]
+    fn advance_to_pass(&mut self, audience: &mut Audience<'_, impl Observer>) -> Result<()> {
+        self.schedule(audience)?;
+        self.settle(audience.observer);
+        if self.physics.is_some() {
+            self.settle_speeds(audience.observer);
+            if self.relocate(audience.observer) {
+                self.settle(audience.observer);
+                self.settle_speeds(audience.observer);
+            }
         }
         Ok(())
     }
 
-    /// Returns whether a pass is due. A change of phase or of temperature is no cause for one.
-    fn advance_physics(&mut self) -> bool {
-        let mut has_reopened = false;
-        if let Some(physics) = &mut self.physics {
-            physics.advance(self.now, &mut self.finished);
-            while let Some((supply, is_warm)) = physics.pop_turned() {
-                self.floor.set_warm(supply, is_warm);
-                has_reopened |= !is_warm;
-            }
+    fn settle_speeds(&mut self, observer: &mut impl Observer) {
+        let Some(physics) = self.physics.as_mut().filter(|_| self.now < self.until) else { return };
+        physics.settle(self.now, |news| {
+            self.throttled
+                .iter_mut()
+                .for_each(|throttled| throttled.hear(self.now, news, &self.scene.cluster.profiles));
+            observer.see(self.now, &Happening::Physical(news));
+        });
+    }
+
+    /// Returns whether a pass is due. A checkpoint, or a change of phase or of temperature, is no cause for one.
+    fn advance_physics(&mut self, observer: &mut impl Observer) -> bool {
+        let mut is_due = self.next_pass_time() <= self.now || self.infrastructure.has_changed;
+        self.physics.iter_mut().for_each(|physics| physics.advance(self.now));
+        self.begin_saves();
+        self.throttled.iter_mut().for_each(|throttled| throttled.advance(self.now));
+        let Some(physics) = &mut self.physics else { return true };
+        while let Some((supply, is_warm)) = physics.pop_turned() {
+            self.floor.set_warm(supply, is_warm);
+            is_due |= !is_warm;
         }
-        has_reopened
-            || !self.finished.is_empty()
-            || self.next_pass_time() <= self.now
-            || self.overloaded_supply().is_some()
+        let mut reached = std::mem::take(&mut physics.reached);
+        // Ends, and saves that end in a move, are left for their turn.
+        reached.retain(|&(run, milestone)| {
+            let id = RunId::new(run);
+            match milestone {
+                Milestone::Finished => return true,
+                Milestone::Resumed => {
+                    observer.see(self.now, &Happening::Resumed { id, run: self.floor.run(id) })
+                }
+                Milestone::Saved => {
+                    observer.see(self.now, &Happening::Saved { id });
+                    self.futility.note_gain(self.now);
+                }
+            }
+            milestone == Milestone::Saved && self.is_moving(id)
+        });
+        is_due |= !reached.is_empty();
+        self.physics.iter_mut().for_each(|physics| physics.reached = std::mem::take(&mut reached));
+        is_due || self.overloaded_supply().is_some()
     }
 
     fn finish_jobs(&mut self, audience: &mut Audience<'_, impl Observer>) {
-        loop {
-            let finished = self.finished.pop().map(|run| (RunId::new(run), Stop::Finished));
-            finished.iter().for_each(|&(id, _)| self.ends.cancel(id));
-            let Some((id, stop)) = finished.or_else(|| self.ends.pop_due(self.now)) else { return };
-            self.stop(id, stop, audience);
-            self.done += 1;
-            self.futility.note_gain(self.now);
+        while let Some((run, milestone)) = self.physics.as_mut().and_then(|physics| physics.reached.pop()) {
+            match (RunId::new(run), milestone) {
+                (id, Milestone::Finished) => {
+                    self.ends.cancel(id);
+                    self.finish(id, Stop::Finished, audience);
+                }
+                (id, _) if self.now < self.until => self.complete_move(id, audience),
+                _ => {}
+            }
         }
+        while let Some((id, stop)) = self.ends.pop_due(self.now) {
+            self.finish(id, stop, audience);
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self, id: RunId, stop: Stop, audience: &mut Audience<'_, impl Observer>) {
+        self.stop(id, stop, audience);
+        self.forget_work(self.floor.run(id).job);
+        self.done += 1;
+        self.futility.note_gain(self.now);
     }
 
     fn admit_arrivals(&mut self, audience: &mut Audience<'_, impl Observer>) {
@@ -223,7 +291,7 @@ impl<'a> World<'a> {
             let mut evicted = Vec::new();
             victims.into_iter().for_each(|victim| evicted.push(self.evict(victim, audience)));
             let id = self.floor.start(run);
-            self.start(id, ticket, audience);
+            self.start(id, Ok(ticket), audience);
             evicted
                 .into_iter()
                 .for_each(|job| self.requeue(job, Eviction::Preemption, None, audience.observer));
@@ -231,27 +299,35 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    fn start(&mut self, id: RunId, ticket: Ticket, audience: &mut Audience<'_, impl Observer>) {
-        let (run, occupancy) = (self.floor.run(id), &self.floor.occupancy);
-        audience.observer.see(
-            self.now,
-            &Happening::Started { ticket, id, run, occupancy, physics: self.physics.as_deref() },
-        );
+    fn start(
+        &mut self,
+        id: RunId,
+        origin: Result<Ticket, Relocation>,
+        audience: &mut Audience<'_, impl Observer>,
+    ) {
+        let (run, occupancy, physics) = (self.floor.run(id), &self.floor.occupancy, self.physics.as_deref());
+        audience.observer.see(self.now, &Happening::Started { origin, id, run, occupancy, physics });
         self.scheduler.started(&self.floor, id);
         self.tell(audience.policy, EventKind::Started, run.job, Some(run));
         let job = self.scene.workload.job(run.job);
+        let (from, restart) = if physics.is_some() { self.restart_of(run) } else { Default::default() };
+        if restart == Time::ZERO {
+            audience.observer.see(self.now, &Happening::Resumed { id, run });
+        }
         let Some(physics) = &mut self.physics else { return self.ends.set(id, run, self.now + job.duration) };
         self.ends.set(id, run, Time::NEVER);
         let (profile, holders) = (self.scene.profile(job), self.scene.holders(job));
         physics.start(
             id.index(),
-            Work { profile, duration: job.duration, allocation: &run.allocation, holders },
+            Work { profile, duration: job.duration, from, restart, allocation: &run.allocation, holders },
         );
         self.slicing.change::<true>(&self.floor, id, physics);
+        self.plan_saves(id);
     }
 
-    /// It loses all its work.
+    /// It falls back to its last checkpoint.
     fn evict(&mut self, id: RunId, audience: &mut Audience<'_, impl Observer>) -> JobId {
+        self.keep_work(id);
         self.ends.cancel(id);
         self.stop(id, Stop::Evicted, audience);
         let jobs = self.scene.workload.jobs.len();
@@ -261,19 +337,16 @@ impl<'a> World<'a> {
         self.floor.run(id).job
     }
 
-    fn requeue(
-        &mut self,
-        job: JobId,
-        cause: Eviction,
-        place: Option<Facility>,
-        observer: &mut impl Observer,
-    ) {
+    fn requeue(&mut self, job: JobId, cause: Eviction, place: Option<Place>, observer: &mut impl Observer) {
         self.report_moves(observer);
         let (class, ticket) = self.scheduler.submit(&self.floor, job);
         observer.see(self.now, &Happening::Requeued { job, class, ticket, cause, place });
     }
 
     fn stop(&mut self, id: RunId, stop: Stop, audience: &mut Audience<'_, impl Observer>) {
+        if !self.moves.is_empty() {
+            self.release_destination(id, audience.observer);
+        }
         self.floor.end(id);
         self.scheduler.ended(&self.floor, id);
         let run = self.floor.run(id);
@@ -281,6 +354,7 @@ impl<'a> World<'a> {
         self.tell(audience.policy, EventKind::Stopped, run.job, Some(run));
         if let Some(physics) = &mut self.physics {
             physics.stop(id.index(), self.now);
+            self.throttled.iter_mut().for_each(|throttled| throttled.stop(id.index(), self.now));
             self.slicing.change::<false>(&self.floor, id, physics);
         }
     }

@@ -85,7 +85,7 @@ fn with_exact_limits_no_promise_of_conservative_is_missed() {
         let placement = ["pack", "spread", "random"][seed as usize % 3];
         let simulation =
             simulation(seed, &[("scheduler.backfill", "conservative"), ("scheduler.placement", placement)]);
-        let (mut policy, scene, _) = simulation.prepare(false).unwrap();
+        let (mut policy, scene, _) = simulation.prepare(Default::default()).unwrap();
         let (mut world, mut auditor, mut promises) =
             (World::new(&scene, None, Time::ZERO), Auditor::new(&scene), BTreeMap::new());
         while world.step(Time::NEVER, &mut *policy, &mut auditor).unwrap() {
@@ -110,7 +110,7 @@ fn every_policy_gives_only_what_is_there_under_every_discipline() {
             ("nodes.sliced", "{ count = 1, gpu = \"T4\", gpus = 1, sharing = \"time-slice\", replicas = 3 }"),
             ("generate.share.on", "split,sliced"),
         ];
-        let (mut policy, scene, _) = simulation(seed as u64, &overrides).prepare(false).unwrap();
+        let (mut policy, scene, _) = simulation(seed as u64, &overrides).prepare(Default::default()).unwrap();
         let (mut world, mut auditor) = (World::new(&scene, None, Time::ZERO), Auditor::new(&scene));
         while world.step(Time::NEVER, &mut *policy, &mut auditor).unwrap() {}
         assert_eq!(world.done, scene.workload.jobs.len(), "{overrides:?}");
@@ -120,7 +120,7 @@ fn every_policy_gives_only_what_is_there_under_every_discipline() {
 
 #[test]
 fn a_copy_of_the_world_plays_on_as_the_original_does() {
-    let (mut policy, scene, _) = simulation(1, &[]).prepare(false).unwrap();
+    let (mut policy, scene, _) = simulation(1, &[]).prepare(Default::default()).unwrap();
     let mut world = World::new(&scene, None, Time::ZERO);
     while world.step(Time::from_millis(4 * Time::HOUR.millis()), &mut *policy, &mut ()).unwrap() {}
     let [copied, original] = [world.clone(), world].map(|mut world| {

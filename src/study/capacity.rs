@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Need, Reason, Stages, copies_in};
 use crate::placement::Offer;
 use crate::scenario::{JobKey, JobKeys};
-use crate::scheduler::Floor;
+use crate::scheduler::{Extras, Floor};
 use crate::units::{Gpus, Time};
 use crate::wording::quoted;
 use crate::workload::TenantId;
@@ -46,7 +46,7 @@ pub struct Funnel {
     pub matching: f64,
     /// In as many copies of the request as fit side by side.
     pub shaped: f64,
-    /// The same, without what is held for other tenants.
+    /// The same, without what is held for other tenants, or draining.
     pub unreserved: f64,
     /// The same, where its draw is admitted.
     pub powered: f64,
@@ -66,12 +66,13 @@ impl Simulation {
         let mut compiler = Compiler::new(cluster);
         compiler.sound_need(&keys.request)?;
         let at = moment(at, *until).map_err(|error| error.under(&["at"]))?;
-        let (mut policy, scene, mut warnings) = self.prepare(keys.request.exclusive.is_some())?;
+        let (mut policy, scene, mut warnings) =
+            self.prepare(Extras { is_exclusive: keys.request.exclusive.is_some(), ..Extras::default() })?;
         let is_relaxed = keys.request.relax_after == Some(Time::ZERO);
         let asked = if is_relaxed { compiler.relaxed(&keys.request)? } else { keys.request.clone() };
         let request = compiler.tightened(&asked, |need| policy.tighten(need))?;
         let need = compiler.need(&request)?;
-        let mut floor = self.play(&scene, at, &mut *policy, &mut ())?.floor;
+        let mut floor = self.play_to(&scene, at, &mut *policy)?.floor;
 
         let (name, time_limit) =
             (keys.tenant.as_deref().unwrap_or(""), keys.time_limit.or(keys.duration).unwrap_or_default());
@@ -80,7 +81,7 @@ impl Simulation {
                 .push(format!("the scenario has no tenant {}, so the request has no quota", quoted(name)));
             TenantId::NONE
         });
-        let (stand, serial) = (Stand::new(&floor, tenant, at, time_limit), floor.next_serial());
+        let (stand, serial) = (Stand::new(&floor, &need, tenant, at, time_limit), floor.next_serial());
         let funnel = stand.funnel(&mut floor.occupancy, &need);
         let fit = Fit::new(&floor.occupancy, &need).fenced(stand.fence.as_ref());
         let offer = Offer {
@@ -93,7 +94,7 @@ impl Simulation {
             waited: Time::ZERO,
         };
         let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
-        let answer = match fit.refusal(stand.headroom) {
+        let answer = match stand.refusal(fit) {
             Some(reason) => Err(reason),
             None => offer.put_to(&mut *policy, serial).map_err(invalid)?.ok_or(Reason::Policy),
         };
@@ -113,11 +114,24 @@ impl Simulation {
 pub(super) struct Stand {
     pub fence: Option<Fence>,
     pub headroom: Gpus,
+    outage: Option<Reason>,
+    installed: f64,
+    in_service: f64,
 }
 
 impl Stand {
-    pub fn new(floor: &Floor<'_>, tenant: TenantId, at: Time, time_limit: Time) -> Self {
-        Self { fence: floor.scene.rules.fence(tenant, at, time_limit), headroom: floor.headroom(tenant) }
+    pub fn new(floor: &Floor<'_>, need: &Need, tenant: TenantId, at: Time, time_limit: Time) -> Self {
+        Self {
+            fence: floor.fence(need, tenant, at, time_limit),
+            headroom: floor.headroom(tenant),
+            outage: floor.outage_for(need),
+            installed: floor.installed.number(),
+            in_service: floor.in_service(),
+        }
+    }
+
+    pub fn refusal(&self, fit: Fit<'_>) -> Option<Reason> {
+        fit.refusal(self.headroom).map(|reason| self.outage.map_or(reason, |outage| outage.min(reason)))
     }
 
     pub fn funnel(&self, occupancy: &mut Occupancy, need: &Need) -> Funnel {
@@ -130,7 +144,7 @@ impl Stand {
             Some(true) => copies_in(occupancy, need, fence, DomainId::CLUSTER, stages).max(need.least()),
             None => copies_in(occupancy, need, fence, DomainId::CLUSTER, None),
         };
-        let shaped = copies(None, None);
+        let shaped = copies(fence.and_then(|fence| fence.starved.as_deref()), None);
         let mut unreserved = fence.map_or(shaped, |_| copies(fence, None).min(shaped));
         let [mut powered, mut cooled] = [unreserved; 2];
         if is_gated {
@@ -149,10 +163,10 @@ impl Stand {
         } else {
             cooled
         };
-        let (fit, installed) = (Fit::new(occupancy, need), occupancy.topology.installed().into());
+        let fit = Fit::new(occupancy, need).fenced(fence);
         Funnel {
-            installed,
-            in_service: installed,
+            installed: self.installed,
+            in_service: self.in_service,
             free: fit.free(Gpus::UNLIMITED).number(),
             matching: fit.matching(Gpus::UNLIMITED).number(),
             shaped: shaped.number(),
@@ -164,7 +178,7 @@ impl Stand {
     }
 }
 
-fn moment(at: Duration, until: Option<Time>) -> Result<Time> {
+pub(super) fn moment(at: Duration, until: Option<Time>) -> Result<Time> {
     let at = Time::rounded_up(at.as_nanos().div_ceil(1_000_000) as f64)?;
     match until.filter(|&until| at > until) {
         Some(until) => Err(Error::new(format!("the run ends at {until}, before this"))

@@ -5,7 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cluster::Gate;
 use crate::cluster::plant::MARGIN;
-use crate::fit::Fit;
+use crate::fit::{Fit, Stages};
 use crate::rules::Rules;
 use crate::scenario::{CoolingRule, Document};
 use crate::scheduler::Scene;
@@ -103,7 +103,7 @@ pub(super) fn rejections(scene: &Scene) -> Vec<String> {
 pub(super) fn never_admitted(scene: &Scene, job: &Job) -> Option<String> {
     scene.rejection(job).is_none().then_some(())?;
     let need = &scene.needs[scene.needs.at(job, Time::LIMIT + Time::LIMIT)];
-    let (reason, supply) = Fit::new(&scene.empty, need).admission_refusal()?;
+    let (reason, supply) = Fit::new(&scene.empty, need).admission_refusal(Stages::ALL)?;
     let told = supply.zip(scene.empty.budget.as_ref()).map(|(index, budget)| {
         let (supply, account) = (&budget.plant.supplies[index], &budget.accounts[index]);
         let spare = Power(supply.counted(account.headroom()[0].max(0) as f64 / 1e6));

@@ -1,8 +1,9 @@
-//! Questions put to a scenario: what happens, how much could this request use, and why did this job fare so.
+//! Questions put to a scenario: what happens, how much could this request use, what restarts, and why did this job fare so.
 
 mod assumptions;
 mod capacity;
 mod cautions;
+pub(crate) mod failover;
 mod jobs;
 mod plausibility;
 mod recording;

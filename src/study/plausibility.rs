@@ -4,9 +4,9 @@ use indexmap::IndexSet;
 
 use crate::cluster::plant::microwatts;
 use crate::cluster::{Cluster, Facility, GpuModel};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits;
-use crate::profile::Profile;
+use crate::profile::{Profile, Save};
 use crate::rules::Calendar;
 use crate::scenario::{Document, Request};
 use crate::units::Power;
@@ -44,8 +44,9 @@ pub(super) fn check(
     let used = used(cluster, workload);
     warnings.extend(idle_links(cluster, &used));
     for (profile, requests) in &used {
-        count_phases(profile, workload)
-            .map_err(|error| error.under(&["profiles", &profile.name, "phases"]))?;
+        count_milestones(profile, workload)
+            .and_then(|()| check_stores(profile, requests, cluster))
+            .map_err(|error| error.under(&["profiles", &profile.name]))?;
         let name = quoted(&profile.name);
         let is_known = |model: &str| {
             let mut declared =
@@ -70,18 +71,49 @@ pub(super) fn check(
     Ok(warnings)
 }
 
-fn count_phases(profile: &Profile, workload: &Workload) -> Result<()> {
-    let own = workload.jobs.iter().take_while(|_| profile.phases.len() > 1);
-    let own = own.filter(|job| workload.request(job.request).profile.as_deref() == Some(&profile.name));
-    let cycles = own.map(|job| job.duration.millis() / profile.cycle().millis()).fold(0, u64::saturating_add);
-    limits::PHASES.check(cycles.saturating_mul(profile.phases.len() as u64))
+fn count_milestones(profile: &Profile, workload: &Workload) -> Result<()> {
+    let phases = (profile.phases.len() > 1).then(|| ("phases", profile.cycle(), profile.phases.len() as u64));
+    for (key, cycle, each) in
+        phases.into_iter().chain(profile.checkpoint.map(|(every, _)| ("checkpoint", every, 1)))
+    {
+        let own = workload
+            .jobs
+            .iter()
+            .filter(|job| workload.request(job.request).profile.as_deref() == Some(&profile.name));
+        let cycles = own.map(|job| job.duration.millis() / cycle.millis()).fold(0, u64::saturating_add);
+        limits::PHASES.check(cycles.saturating_mul(each)).map_err(|error| error.under(&[key]))?;
+    }
+    Ok(())
+}
+
+/// A checkpoint of some size would otherwise take no time.
+fn check_stores(profile: &Profile, requests: &[&Request], cluster: &Cluster) -> Result<()> {
+    let (Some((_, Save::Size(_))), stores) = (profile.checkpoint, &cluster.fabric.stores) else {
+        return Ok(());
+    };
+    let is_reached = |node| stores.iter().any(|store| store.nodes.contains(node));
+    let stranded = cluster
+        .nodes
+        .all()
+        .filter(|_| requests.iter().any(|request| request.dataset.is_none()))
+        .find(|&node| !is_reached(node));
+    let message = match stranded {
+        _ if stores.iter().all(|store| store.bandwidth.is_infinite()) => {
+            "no store has a bandwidth to write it at".to_owned()
+        }
+        Some(node) => format!("{} reaches no store to write it to", cluster.nodes.name(node)),
+        None => return Ok(()),
+    };
+    Err(Error::new(message)
+        .help("declare a [storage] table with a bandwidth, or give takes in place of size")
+        .under(&["checkpoint", "size"]))
 }
 
 fn overdrawn(cluster: &Cluster, calendar: &Calendar) -> Option<String> {
     let plant = &cluster.plant;
     let over = plant.in_file_order.iter().filter_map(|&index| {
         let supply = &plant.supplies[index];
-        let mut lefts = std::iter::once(1.0).chain(calendar.deepest(Facility::Supply(index as u32)));
+        let mut lefts = [1.0, calendar.lefts(Facility::Supply(index as u32))[0]].into_iter();
         Some((supply, lefts.find(|left| supply.idle > microwatts(supply.limit * left))?))
     });
     let over: Vec<_> = over.collect();
@@ -128,7 +160,9 @@ fn idle_links(cluster: &Cluster, used: &[(&Profile, Vec<&Request>)]) -> Vec<Stri
                 .to_owned(),
         );
     }
-    let reads = used.iter().any(|(profile, _)| profile.storage.share > 0.0);
+    let reads = used.iter().any(|(profile, _)| {
+        profile.storage.share > 0.0 || matches!(profile.checkpoint, Some((_, Save::Size(_))))
+    });
     if !reads && cluster.fabric.stores.iter().any(|store| store.bandwidth.is_finite()) {
         warnings.insert("no job has a profile with storage traffic, so the stores slow nobody".to_owned());
     }

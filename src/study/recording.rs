@@ -81,7 +81,9 @@ impl<'a> EpisodeRecord<'a> {
 
     /// The domain or partition, if one is to blame.
     pub fn place(&self) -> Option<&'a str> {
-        self.kind().place.map(|place| place.name(&self.recording.setup.cluster))
+        self.kind()
+            .place
+            .map(|place| place.name(&self.recording.setup.cluster, &self.recording.setup.rules.calendar))
     }
 
     /// In seconds.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::assumptions::Assumptions;
+use super::failover::Sampling;
 use super::{cautions, jobs, plausibility, sizing};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -10,7 +11,7 @@ use crate::fit::{Compiler, Need};
 use crate::measure::Scope;
 use crate::placement;
 use crate::rules::Rules;
-use crate::scenario::{Count, Document, JobKey, JobKeys, Scenario, ShapeTable, Until};
+use crate::scenario::{Count, Document, FailoverTable, JobKey, JobKeys, Scenario, ShapeTable, Until};
 use crate::scheduler::Discipline;
 use crate::units::{Gpus, Time};
 use crate::wording::{counted, grouped, quoted};
@@ -32,6 +33,7 @@ pub(crate) struct Setup {
     pub policies: Vec<String>,
     pub warnings: Vec<String>,
     pub assumptions: Assumptions,
+    pub failover: Option<(FailoverTable, Sampling)>,
     /// For errors that only the policy finds.
     pub scenario: Scenario,
 }
@@ -90,10 +92,15 @@ impl Setup {
             );
         }
         warnings.extend(cautions::of_workload(&workload));
-        let rules = Rules::new(&document, &cluster, &mut workload, until)?;
+        let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), &mut warnings)?;
         warnings.extend(cautions::of_tenants(&document, &workload, &rules));
         warnings.extend(plausibility::check(&document, &cluster, &workload, &rules.calendar)?);
+        let failover = document
+            .failover
+            .take()
+            .map(|table| Sampling::new(&table, &cluster).map(|sampling| (table, sampling)));
         Ok(Self {
+            failover: failover.transpose().map_err(|error| error.under(&["failover"]))?,
             assumptions: Assumptions::new(&document, &cluster, &workload),
             cluster: Arc::new(cluster),
             workload: Arc::new(workload),

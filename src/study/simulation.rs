@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::measure::{Detail, Log, Measures, Summary};
 use crate::placement::{self, Factory, Policy, PolicyContext};
 use crate::scenario::Scenario;
-use crate::scheduler::Scene;
+use crate::scheduler::{Extras, Scene};
 use crate::sim::{Observer, World};
 use crate::units::Time;
 use crate::wording::counted;
@@ -63,24 +63,19 @@ impl Simulation {
         self.measure(detail).map(|(summary, log)| Recording::new(self.setup.clone(), summary, log))
     }
 
-    fn policy(&self) -> Result<Box<dyn Policy>> {
+    pub(super) fn policy(&self) -> Result<Box<dyn Policy>> {
         let Setup { cluster, workload, seed, options, scenario, .. } = &*self.setup;
         PolicyContext::build(&self.placement.clone()?, *seed, cluster, workload, options)
             .map_err(|error| scenario.locate(error))
     }
 
     /// A fresh policy, the scene as it has tightened it, and all warnings that are known before a run.
-    pub(crate) fn prepare(&self, is_asked_exclusive: bool) -> Result<(Box<dyn Policy>, Scene, Vec<String>)> {
+    pub(crate) fn prepare(&self, extras: Extras) -> Result<(Box<dyn Policy>, Scene, Vec<String>)> {
         let (Setup { cluster, workload, rules, discipline, warnings, .. }, policy) =
             (&*self.setup, self.policy()?);
-        let scene = Scene::new(
-            cluster.clone(),
-            workload.clone(),
-            rules.clone(),
-            *discipline,
-            &*policy,
-            is_asked_exclusive,
-        )?;
+        let scene =
+            Scene::new(cluster.clone(), workload.clone(), rules.clone(), *discipline, &*policy, extras)
+                .map_err(|error| self.setup.scenario.locate(error))?;
         let warnings = cautions::rejections(&scene)
             .into_iter()
             .chain(cautions::of_admission(&scene))
@@ -91,9 +86,9 @@ impl Simulation {
 
     fn measure(&self, detail: Detail) -> Result<(Summary, Log)> {
         let Setup { scope, seed, until, .. } = &*self.setup;
-        let (mut policy, scene, mut warnings) = self.prepare(false)?;
+        let (mut policy, scene, mut warnings) = self.prepare(Default::default())?;
         let mut measures = Measures::new(&scene, scope, detail);
-        let world = self.play(&scene, Time::NEVER, &mut *policy, &mut measures)?;
+        let world = self.play(&scene, &mut *policy, &mut measures)?;
         let parked = "so many different requests waited at once that the CPUs and memory of those far back were not \
             looked at; their starts are exact, but some of their wait for queue may belong to topology";
         warnings.extend(world.has_parked().then(|| parked.to_owned()));
@@ -111,16 +106,18 @@ impl Simulation {
                 counted(summary.jobs.unfinished, "job")
             ));
         }
+        let sampling = self.setup.failover.as_ref().filter(|_| !matches!(detail, Detail::Job(_)));
+        summary.failover =
+            sampling.map(|(_, sampling)| self.sample_failover(sampling, log.lives.end)).transpose()?;
         let slowed = summary.gpu_hours.slowed;
         summary.assumptions = self.setup.assumptions.all(slowed.power + slowed.cooling > 0.0);
         Ok((summary, log))
     }
 
-    /// The world after every instant up to `last`.
-    pub(super) fn play<'a>(
+    /// The world at the end of the run.
+    fn play<'a>(
         &self,
         scene: &'a Scene,
-        last: Time,
         policy: &mut dyn Policy,
         observer: &mut impl Observer,
     ) -> Result<World<'a>> {
@@ -128,7 +125,32 @@ impl Simulation {
         let mut was_stalled = false;
         for instant in 1_u64.. {
             let has_just_stalled = !std::mem::replace(&mut was_stalled, world.is_stalled()) && was_stalled;
-            if (has_just_stalled && !self.would_resume(&mut world)?) || !world.step(last, policy, observer)? {
+            if (has_just_stalled && !self.would_resume(&mut world)?)
+                || !world.step(Time::NEVER, policy, observer)?
+            {
+                break;
+            }
+            if instant.is_multiple_of(STRIDE) {
+                self.progress.iter().for_each(|report| report(world.done as u64));
+            }
+        }
+        Ok(world)
+    }
+
+    /// The world at a moment, which may lie beyond the last job.
+    pub(super) fn play_to<'a>(
+        &self,
+        scene: &'a Scene,
+        at: Time,
+        policy: &mut dyn Policy,
+    ) -> Result<World<'a>> {
+        let mut world = World::new(
+            scene,
+            self.setup.until.or(Some(Time::LIMIT + Time::MILLISECOND)),
+            self.setup.scope.warmup,
+        );
+        for instant in 1_u64.. {
+            if !world.step(at, policy, &mut ())? {
                 break;
             }
             if instant.is_multiple_of(STRIDE) {

@@ -11,9 +11,10 @@ use super::{Recording, Simulation, cautions};
 use crate::cluster::Facility;
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Reason};
-use crate::measure::{Detail, Place, Reading, Readings, State};
+use crate::measure::{Cause, Detail, Reading, Readings, State};
 use crate::physics::{Route, readers};
 use crate::placement::Policy;
+use crate::rules::Place;
 use crate::scenario::Request;
 use crate::scheduler::{Floor, Run, Scene};
 use crate::sim::World;
@@ -76,6 +77,10 @@ pub(crate) struct Landing {
     pub time: f64,
     pub hosts: String,
     pub policy: String,
+    /// Of a start after its first.
+    #[serde(rename = "move")]
+    pub kind: Option<&'static str>,
+    pub cause: Option<&'static str>,
     /// How many domains of each network level it touches, with the name if that is one.
     #[serde(skip)]
     pub spread: Vec<(String, usize, Option<String>)>,
@@ -87,6 +92,8 @@ pub(crate) struct Landing {
 
 #[derive(Serialize)]
 pub(crate) struct Ousting {
+    /// The time since it had last started or saved.
+    pub unsaved: f64,
     pub time: f64,
     pub cause: &'static str,
     #[serde(flatten)]
@@ -103,13 +110,14 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    fn new(scene: &Scene, place: Option<Place>, at: Time) -> Self {
+    fn new(scene: &Scene, place: Option<Place>) -> Self {
         let facility = if let Some(Place::Facility(facility)) = place { Some(facility) } else { None };
-        let derates = facility.into_iter().flat_map(|facility| scene.rules.calendar.derating(facility, at));
-        Self {
-            place: place.map(|place| place.name(&scene.cluster).to_owned()),
-            derates: derates.map(|series| (series.name.clone(), series.to)).collect(),
-            facility,
+        Self { place: place.map(|place| scene.name(place).to_owned()), derates: IndexMap::new(), facility }
+    }
+
+    fn look(&mut self, world: &World<'_>) {
+        for (name, left) in self.facility.into_iter().flat_map(|facility| world.derates(facility)) {
+            *self.derates.entry(name.to_owned()).or_insert(1.0) *= left;
         }
     }
 }
@@ -158,23 +166,34 @@ pub(crate) struct Spell {
 enum Visit {
     Holdup(Reason, Option<Place>),
     Slowing(usize),
+    Eviction(f64),
 }
 
 impl Simulation {
     pub(crate) fn explain(&self, id: &str) -> Result<Story> {
         let job = self.find_job(id)?;
         let recording = self.recording(Detail::Job(job))?;
-        let (mut policy, scene, _) = self.prepare(false)?;
+        let (mut policy, scene, _) = self.prepare(Default::default())?;
         let mut story = Story::new(&recording, &scene, job);
         let mut world = World::new(&scene, self.setup.until, self.setup.scope.warmup);
         for (at, visit) in visits(&recording) {
             while world.step(at, &mut *policy, &mut ())? {}
             match visit {
-                Visit::Slowing(index) => story.slowdowns[index].name_sharers(&world.floor, job),
+                Visit::Slowing(index) => {
+                    story.slowdowns[index].site.look(&world);
+                    story.slowdowns[index].name_sharers(&world.floor, job);
+                }
+                Visit::Eviction(time) => story
+                    .placements
+                    .iter_mut()
+                    .flat_map(|landing| &mut landing.eviction)
+                    .filter(|it| it.time == time)
+                    .for_each(|it| it.site.look(&world)),
                 Visit::Holdup(reason, place) => {
                     let (funnel, would_fit) = look_around(&mut world.floor, &*policy, job, at)?;
                     let seconds = recording.job(job).wait_for(reason);
-                    let site = Site::new(&scene, place, at);
+                    let mut site = Site::new(&scene, place);
+                    site.look(&world);
                     let temperature = match (site.facility, &world.physics) {
                         (Some(Facility::Supply(supply)), Some(physics)) => {
                             physics.temperature(supply as usize, at)
@@ -230,6 +249,15 @@ fn visits(recording: &Recording) -> Vec<(Time, Visit)> {
     let mut visits: Vec<_> = holdups
         .chain(slowdowns.map(|(index, (_, slowdown))| (slowdown.worst.0, Visit::Slowing(index))))
         .collect();
+    visits.extend(
+        recording
+            .log
+            .starts
+            .evictions
+            .iter()
+            .take(LOOKED_INTO)
+            .map(|it| (it.time, Visit::Eviction(it.time.seconds()))),
+    );
     visits.sort_by_key(|visit| visit.0);
     visits
 }
@@ -237,7 +265,7 @@ fn visits(recording: &Recording) -> Vec<(Time, Visit)> {
 /// The job's funnel, and how many GPUs it could have had.
 fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) -> Result<(Funnel, f64)> {
     let (scene, job) = (floor.scene, floor.scene.workload.job(id));
-    let stand = Stand::new(floor, job.tenant, at, job.time_limit());
+    let stand = Stand::new(floor, &scene.needs[scene.needs.at(job, at)], job.tenant, at, job.time_limit());
     let funnel = stand.funnel(&mut floor.occupancy, &scene.needs[scene.needs.at(job, at)]);
     let mut compiler = Compiler::new(&scene.cluster);
     let asked = scene.workload.request(job.request);
@@ -274,9 +302,12 @@ impl Story {
     fn new(recording: &Recording, scene: &Scene, id: JobId) -> Self {
         let (cluster, job, record) = (&scene.cluster, scene.workload.job(id), recording.job(id));
         let (profile, log) = (&cluster.profiles[scene.profile(job)], &recording.log);
-        let placements = log.starts.all.iter().map(|start| {
+        let placements = log.starts.all.iter().enumerate().map(|(index, start)| {
             let evictions = &log.starts.evictions;
-            let eviction = evictions.get(evictions.partition_point(|eviction| eviction.0 <= start.time));
+            let eviction = evictions.get(evictions.partition_point(|eviction| eviction.time <= start.time));
+            let eviction = eviction.filter(|eviction| {
+                log.starts.all.get(index + 1).is_none_or(|next| eviction.time <= next.time)
+            });
             let placement = log.starts.placement(start);
             let measured = |reading: Option<Reading>| {
                 reading.map(|Reading { supply, value }| Measured {
@@ -307,16 +338,19 @@ impl Story {
                 power_headroom: measured(power_headroom),
                 temperature: measured(temperature),
                 cooling_headroom: measured(cooling_headroom),
-                eviction: eviction.map(|&(time, cause, place)| Ousting {
-                    time: time.seconds(),
-                    cause: cause.name(),
-                    site: Site::new(scene, place.map(Place::Facility), time),
+                eviction: eviction.map(|it| Ousting {
+                    time: it.time.seconds(),
+                    cause: it.cause.name(),
+                    unsaved: (it.time - it.since).seconds(),
+                    site: Site::new(scene, it.place),
                 }),
+                kind: start.cause.map(Cause::kind),
+                cause: start.cause.map(Cause::name),
             }
         });
         let slowdowns = log.slowdowns.iter().map(|&((drag, facility), ref slowdown)| Slowing {
             cause: drag.name(),
-            site: Site::new(scene, facility.map(Place::Facility), slowdown.worst.0),
+            site: Site::new(scene, facility.map(Place::Facility)),
             lost: slowdown.lost / 1000.0,
             seconds: slowdown.length.seconds(),
             at: slowdown.worst.0.seconds(),
@@ -332,11 +366,6 @@ impl Story {
             end: episode.end(),
             gpu_hours: episode.gpu_hours(),
         });
-        let model = record
-            .placement()
-            .nodes()
-            .find(|node| node.1 > 0)
-            .and_then(|(node, _)| cluster.plant.cell_of(node).model);
         Self {
             id: record.id().to_owned(),
             tenant: record.tenant().map(str::to_owned),
@@ -355,9 +384,9 @@ impl Story {
             episodes: episodes.collect(),
             warnings: recording.summary.warnings.clone(),
             is_killed: log.lives.killed.contains(&id),
-            speed: model
-                .map(|model| &cluster.nodes.models[model].name)
-                .map(|name| (name.clone(), profile.speed_on(name))),
+            speed: cluster
+                .model_of(&record.placement())
+                .map(|model| (model.name.clone(), profile.speed_on(&model.name))),
         }
     }
 }
@@ -365,12 +394,19 @@ impl Story {
 impl Slowing {
     fn name_sharers(&mut self, floor: &Floor<'_>, job: JobId) {
         let (scene, workload) = (floor.scene, &floor.scene.workload);
-        let own = floor.running().find(|(_, run)| run.job == job).map(|(_, run)| run);
+        let own = floor
+            .running()
+            .filter(|(_, run)| !run.is_held)
+            .find(|(_, run)| run.job == job)
+            .map(|(_, run)| run);
         let Some(own) = own.filter(|_| !matches!(self.site.facility, Some(Facility::Level(_)))) else {
             return;
         };
-        let mut wants: Vec<_> =
-            floor.running().map(|(_, run)| (want(scene, run, own, self.site.facility), run.job)).collect();
+        let mut wants: Vec<_> = floor
+            .running()
+            .filter(|(_, run)| !run.is_held)
+            .map(|(_, run)| (want(scene, run, own, self.site.facility), run.job))
+            .collect();
         let total: f64 = wants.iter().map(|want| want.0).sum();
         wants.retain(|&(want, other)| want > 0.0 && other != job);
         wants.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
@@ -400,7 +436,7 @@ fn want(scene: &Scene, run: &Run, own: &Run, facility: Option<Facility>) -> f64 
             uplinks.filter(|uplink| uplink.0 == domain).map(|uplink| uplink.1 * profile.network.rate).sum()
         }
         Some(Facility::Store(store)) => {
-            let stores = readers(cluster, scene.holders(job), placement).into_iter();
+            let stores = readers(cluster, scene.holders(job).iter().copied(), placement).into_iter();
             stores
                 .filter(|reader| reader.0 == store as usize)
                 .map(|reader| f64::from(reader.1) * profile.storage.rate)

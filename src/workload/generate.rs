@@ -115,7 +115,7 @@ impl Generator {
     }
 }
 
-fn draw(length: Length, stream: &mut Stream) -> Result<Time> {
+pub(crate) fn draw(length: Length, stream: &mut Stream) -> Result<Time> {
     match length {
         Length::Fixed(time) => Ok(time),
         Length::Exponential { mean } => Time::rounded_up(mean.millis() as f64 * stream.exponential()),

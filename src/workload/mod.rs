@@ -9,7 +9,7 @@ pub(crate) mod trace;
 use std::sync::Arc;
 
 pub(crate) use amend::Amendment;
-pub(crate) use generate::Generator;
+pub(crate) use generate::{Generator, draw};
 use ids::Ids;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;

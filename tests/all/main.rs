@@ -2,13 +2,17 @@
 
 mod commands;
 mod errors;
+mod failover;
+mod faults;
 mod harness;
 mod imitations;
+mod interruptions;
 mod manual;
 mod measures;
 mod model;
 mod physics;
 mod policies;
+mod relocation;
 mod rules;
 mod scenarios;
 mod scheduling;

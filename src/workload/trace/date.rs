@@ -36,7 +36,7 @@ pub(super) fn parse_submit(text: &str, before: Option<Clock>) -> Result<(Clock, 
                 Clock::Zoned => "a date with an offset",
             });
             Err(Error::new(format!("{} is {this}, but the first row has {others}", quoted(text)))
-                .help("write every submit time in the same way"))
+                .help("write every time in the same way"))
         }
         _ => Ok((clock, time)),
     }

@@ -2,6 +2,7 @@
 
 mod columns;
 mod date;
+pub(crate) mod faults;
 mod header;
 mod input;
 mod openb;
@@ -34,16 +35,20 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
-    pub fn read(path: &Path, settings: &WorkloadTable) -> Result<Self> {
-        let input = Input::open(path).map_err(|error| error.under(&["workload", "trace"]))?;
-        let mut trace = Self {
+    fn new(path: &Path) -> Self {
+        Self {
             path: path.to_owned(),
             workload: Workload::new(),
             processors: None,
             warnings: Vec::new(),
             first_lines: Vec::new(),
             skipped: IndexMap::new(),
-        };
+        }
+    }
+
+    pub fn read(path: &Path, settings: &WorkloadTable) -> Result<Self> {
+        let input = Input::open(path).map_err(|error| error.under(&["workload", "trace"]))?;
+        let mut trace = Self::new(path);
         let layout = [
             ("columns", settings.columns.is_some()),
             ("header", settings.header.is_some()),
@@ -93,26 +98,34 @@ impl Trace {
         jobs.iter_mut().for_each(|job| job.submit = job.submit - first);
     }
 
-    fn report_skipped(&mut self) -> Result<()> {
-        let skipped: u64 = self.skipped.values().map(|(count, _)| count).sum();
-        let causes = self.skipped.iter().map(|(cause, &(count, line))| {
+    fn causes(&self) -> String {
+        listed(self.skipped.iter().map(|(cause, &(count, line))| {
             format!("{} {cause} ({}line {line})", grouped(count), if count > 1 { "first on " } else { "" })
-        });
-        let causes = listed(causes);
-        let used = self.workload.jobs.len() as u64;
-        if used == 0 {
-            let help = if skipped > 0 {
-                format!("every row was skipped: {causes}")
-            } else {
+        }))
+    }
+
+    fn skipped_rows(&self, used: u64) -> Option<String> {
+        let skipped: u64 = self.skipped.values().map(|(count, _)| count).sum();
+        (skipped > 0).then(|| {
+            format!(
+                "{} of the trace's {} could not be used: {}",
+                grouped(skipped),
+                counted(skipped + used, "row"),
+                self.causes()
+            )
+        })
+    }
+
+    fn report_skipped(&mut self) -> Result<()> {
+        if self.workload.jobs.is_empty() {
+            let help = if self.skipped.is_empty() {
                 "it has no rows".into()
+            } else {
+                format!("every row was skipped: {}", self.causes())
             };
             return Err(Error::new("the trace holds no jobs").help(help).at(self.path.display().to_string()));
         }
-        if skipped > 0 {
-            let rows = counted(skipped + used, "row");
-            self.warnings
-                .push(format!("{} of the trace's {rows} could not be used: {causes}", grouped(skipped)));
-        }
+        self.warnings.extend(self.skipped_rows(self.workload.jobs.len() as u64));
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 pub(super) struct Row<'a> {
     record: &'a ByteRecord,
     header: &'a Header,
-    line: u64,
+    pub line: u64,
     /// By column. Empty unless semicolons part the cells.
     points: &'a [std::cell::RefCell<Points>],
 }

@@ -7,6 +7,23 @@ use rackwise::State;
 use super::case::Case;
 use crate::harness::*;
 
+/// Every other one has these too, with checkpoints and restarts.
+const TROUBLES: &str = r#"
+    nodes.m = { count = 2, gpu = "G", gpus = 4, installed = 100, qualified = 250, retired = 900 }
+    power.feed = { nodes = "n[1-4]", limit = "9kW", units = 3, spare = 1 }
+    failures.wear = { mtbf = 3000, repair = { median = 30, p95 = 300 } }
+    failures.feed = { each = "feed", mtbf = 1500, repair = 100 }
+    failures.disk = { each = "fs", mtbf = 4000, repair = 40 }
+    events.patch = { kind = "maintenance", target = "n", at = 200, for = 25, batch = 3, notice = 60, every = 700 }
+    scheduler.relocate = ["throttled", "defragment"]
+    tenants.top = {}
+    reservations.r = { tenant = "top", gpus = 6, within = "rack", at = 150, for = 300 }
+"#;
+
+fn is_troubled(seed: u64) -> bool {
+    seed / 10 % 2 == 1
+}
+
 /// Harsh clusters, under every kind of rule that makes a job wait or stop.
 fn scenario(seed: u64) -> String {
     let rules = [
@@ -16,24 +33,33 @@ fn scenario(seed: u64) -> String {
         "scheduler.backfill = \"conservative\"",
         "amend.a = { where = \"gpus > 8\", within = \"leaf\", relax_after = 50 }\nscheduler.overrun = \"kill\"",
     ];
+    let mut toml = Case::new(seed, true).toml;
+    if is_troubled(seed) {
+        let save = ["takes = 4", "size = \"30GB\"", "takes = 0"][seed as usize % 3];
+        toml = toml.replace(
+            "efficiency",
+            &format!("checkpoint = {{ every = 45, {save} }}, restart = 6, efficiency"),
+        ) + TROUBLES;
+    }
     // Some jobs are evicted for ever.
     format!(
-        "until = {}\n{}\n{}",
+        "seed = {seed}\nuntil = {}\n{}\n{toml}",
         [4000, 500][seed as usize / 5 % 2],
-        rules[seed as usize % rules.len()],
-        Case::new(seed, true).toml
+        rules[seed as usize % rules.len()]
     )
 }
 
 #[test]
 fn the_ledger_adds_up_to_the_work_that_was_done() {
     let mut complete = 0;
-    for seed in (0..300).filter(|seed| seed % 5 < 2) {
+    for seed in (0..600).filter(|seed| seed % 5 < 2) {
         let (case, run) = (Case::new(seed, true), record(&scenario(seed)));
         let hours = &run.summary().gpu_hours;
         let idle = hours.idle.no_demand + hours.idle.by_reason.values().sum::<f64>();
         let allocated = hours.productive + hours.application + hours.slowed.total() + hours.overhead.total();
-        assert_near(allocated + idle, 32.0 * run.summary().end / 3600.0, 1e-12);
+        let end = run.summary().end;
+        let installed = 32.0 * end + if is_troubled(seed) { 8.0 * (end.min(900.0) - 100.0) } else { 0.0 };
+        assert_near(allocated + idle + hours.down.total(), installed / 3600.0, 1e-12);
         if run.summary().jobs.finished == 24 {
             let work = run
                 .jobs()
@@ -51,7 +77,7 @@ fn the_ledger_adds_up_to_the_work_that_was_done() {
 #[test]
 fn episodes_add_up_to_the_waits_the_states_and_what_recurs() {
     let mut seen = BTreeMap::new();
-    for seed in 0..300 {
+    for seed in 0..600 {
         let run = record(&scenario(seed));
         let summary = run.summary();
         let (mut kinds, mut times, mut last) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
@@ -105,7 +131,7 @@ fn episodes_add_up_to_the_waits_the_states_and_what_recurs() {
 
 #[test]
 fn the_timeline_adds_up_to_the_summary() {
-    for seed in 0..40 {
+    for seed in 0..60 {
         let folder = Folder::new().with("s.toml", scenario(seed));
         let (summary, rows) = (folder.json("run s.toml --out out"), folder.rows("out/timeline.csv"));
         let number = |row: &BTreeMap<String, String>, column: &str| row[column].parse::<f64>().unwrap();

@@ -1,0 +1,62 @@
+//! `rackwise failover`.
+
+use super::console;
+use super::source::Source;
+use crate::error::Result;
+use crate::report;
+use crate::study::failover::Question;
+use crate::units::Time;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    source: Source,
+    /// The moment of the run, as in 90s or 3d12h
+    #[arg(long, value_name = "TIME", default_value = "0")]
+    at: String,
+    /// Lose these nodes, domains or stores, all at once
+    #[arg(long, value_name = "PLACE", conflicts_with_all = ["each", "depth"])]
+    lose: Option<String>,
+    /// Lose each domain of this table in turn, or each "node". Default: as in `[failover]`
+    #[arg(long, value_name = "TABLE", value_delimiter = ',')]
+    each: Vec<String>,
+    /// Lose so many domains at once, or so many units of a domain that has them
+    #[arg(long, value_name = "K", default_value_t = 1)]
+    depth: u64,
+    /// These nodes take no job in
+    #[arg(long, value_name = "PLACE")]
+    without: Option<String>,
+    /// Count only jobs of at least this priority
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    min_priority: Option<i32>,
+    /// Let those evict the jobs below it
+    #[arg(long)]
+    preempt: bool,
+    /// The most steps that a search may take; default 20000
+    #[arg(long, value_name = "STEPS")]
+    effort: Option<u64>,
+    /// Also play each case on for so long, under the scenario's scheduler
+    #[arg(long, value_name = "TIME")]
+    hold: Option<String>,
+}
+
+pub(super) fn execute(arguments: &Arguments) -> Result<String> {
+    let Arguments { source, at, lose, each, without, hold, .. } = arguments;
+    let Arguments { depth, min_priority, preempt, effort, .. } = *arguments;
+    let time = |key, text: &String| text.parse::<Time>().map_err(|error| error.under(&[key]));
+    let (at, hold) = (time("at", at)?, hold.as_ref().map(|hold| time("hold", hold)).transpose()?);
+    let question = Question {
+        at,
+        lose: lose.as_deref(),
+        each,
+        depth,
+        without: without.as_deref(),
+        min_priority,
+        preempt,
+        effort,
+        hold,
+    };
+    let failover = source.simulation()?.failover(&question, console::counter("cases"))?;
+    console::warn(&failover.warnings);
+    Ok(if source.json { report::json(&failover) } else { report::failover::text(&failover) })
+}

@@ -1,0 +1,119 @@
+//! What can fail or be lost: nodes, stores, and the units of a supply.
+
+use super::{Cluster, Facility, NodeId, NodeSet};
+use crate::error::{Error, Result};
+use crate::hostlist;
+use crate::wording::{listed, quoted, suggestion};
+
+/// The names of one table's domains.
+pub(crate) struct Table {
+    pub kind: &'static str,
+    pub name: String,
+    pub domains: Vec<String>,
+}
+
+/// What an outage of some place takes away. That of a store takes no nodes.
+#[derive(Clone, Default)]
+pub(crate) struct Target {
+    pub name: String,
+    pub nodes: NodeSet,
+    pub stores: Vec<usize>,
+    /// If it is one power or cooling domain that has units.
+    pub redundant: Option<usize>,
+}
+
+impl Cluster {
+    pub fn target(&self, text: &str) -> Result<Target> {
+        let (mut nodes, mut stores) = (Vec::new(), Vec::new());
+        for name in hostlist::expand(text)? {
+            let kinds = self.places.kinds(&name, &self.nodes);
+            if !kinds.contains(&"storage") {
+                nodes.extend(self.place(&name)?);
+            } else if let Some(other) = kinds.iter().find(|&&kind| kind != "storage") {
+                return Err(Error::new(format!("{} names both a store and some nodes", quoted(&name)))
+                    .help(format!("say which: \"storage:{name}\" or \"{other}:{name}\"")));
+            } else {
+                let bare = name.strip_prefix("storage:").unwrap_or(&name);
+                let all = self.fabric.stores.iter().enumerate();
+                stores.extend(
+                    all.filter(|(_, store)| store.name == bare || store.table == bare)
+                        .map(|(index, _)| index),
+                );
+            }
+            if nodes.len() > 2 * self.nodes.len() {
+                nodes.sort_unstable();
+                nodes.dedup();
+            }
+        }
+        nodes.sort_unstable();
+        nodes.dedup();
+        stores.sort_unstable();
+        stores.dedup();
+        Ok(Target { name: text.to_owned(), nodes: nodes.into_iter().collect(), stores, redundant: None })
+    }
+
+    /// Each domain of a table, or each node of a group or of the cluster. It comes with the table's kind.
+    pub fn each(&self, text: &str) -> Result<(&'static str, Vec<Target>)> {
+        let (kind, bare) = text.split_once(':').map_or((None, text), |(kind, bare)| (Some(kind), bare));
+        let tables: Vec<_> = self
+            .tables
+            .iter()
+            .filter(|table| table.name == bare && kind.is_none_or(|kind| kind == table.kind))
+            .collect();
+        let group = self
+            .nodes
+            .groups
+            .iter()
+            .find(|group| group.name == bare && kind.is_none_or(|kind| kind == "nodes"));
+        let nodes = match (&tables[..], group) {
+            ([table], _) => return self.each_domain(table).map(|targets| (table.kind, targets)),
+            ([], _) if text == "node" => 0..self.nodes.len(),
+            ([], Some(group)) => group.nodes.clone(),
+            ([], None) => {
+                let known: Vec<_> =
+                    std::iter::once("node").chain(self.tables.iter().map(|table| &*table.name)).collect();
+                return Err(Error::new(format!("no table of domains is called {}", quoted(text)))
+                    .help(suggestion(bare, "choices", &known)));
+            }
+            (several, _) => {
+                let choices = listed(several.iter().map(|table| format!("\"{}:{bare}\"", table.kind)));
+                return Err(Error::new(format!("{} names more than one table", quoted(text)))
+                    .help(format!("say which: the choices are {choices}")));
+            }
+        };
+        let target = |node| Target {
+            name: self.nodes.name(node).to_owned(),
+            nodes: NodeSet::from_iter([node]),
+            ..Target::default()
+        };
+        Ok(("node", nodes.map(NodeId::new).map(target).collect()))
+    }
+
+    fn each_domain(&self, table: &Table) -> Result<Vec<Target>> {
+        let supplies = self.plant.in_file_order.iter().copied();
+        let mut supplies = supplies.filter(|&supply| {
+            (self.plant.supplies[supply].kind(), &self.plant.supplies[supply].table)
+                == (table.kind, &table.name)
+        });
+        let mut stores = (0..self.fabric.stores.len())
+            .filter(|&store| table.kind == "storage" && self.fabric.stores[store].table == table.name);
+        let targets = table.domains.iter().map(|name| {
+            let stores = Vec::from_iter(stores.next());
+            let nodes = if stores.is_empty() { self.places.members(table.kind, name) } else { &[] };
+            let redundant = supplies.next().filter(|&supply| self.plant.supplies[supply].units.is_some());
+            Ok(Target { name: name.clone(), nodes: nodes.iter().copied().collect(), stores, redundant })
+        });
+        targets.collect()
+    }
+
+    /// The named network, power and cooling domains that a node is in.
+    pub fn facilities_of(&self, node: NodeId) -> impl Iterator<Item = Facility> {
+        let networks = self.topology.chain(node).filter(|&domain| !self.topology.domain(domain).is_filler);
+        self.plant
+            .cell_of(node)
+            .supplies
+            .iter()
+            .map(|&supply| Facility::Supply(supply))
+            .chain(networks.map(Facility::Network))
+    }
+}

@@ -1,0 +1,365 @@
+//! Each running job's way through its work: its phases, its checkpoints and its restart.
+
+use smallvec::SmallVec;
+
+use super::bottlenecks::Channel;
+use super::pace::{Gait, Pace, Pause};
+use super::route::{Route, readers};
+use super::solver::UserId;
+use super::wiring::weight_of_nodes;
+use super::{Physics, note_doubt};
+use crate::cluster::{Allocation, Placement};
+use crate::profile::{Profile, ProfileId, Save};
+use crate::slab::grown;
+use crate::units::Time;
+
+/// A job as it starts.
+pub(crate) struct Work<'a, 's> {
+    pub profile: ProfileId,
+    pub duration: Time,
+    /// The work that it has saved before, and its pause before it goes on from there.
+    pub from: Time,
+    pub restart: Time,
+    pub allocation: &'a Allocation,
+    /// The stores that hold its dataset.
+    pub holders: &'s [usize],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Milestone {
+    /// Its restart is over.
+    Resumed,
+    Saved,
+    Finished,
+}
+
+#[derive(Clone)]
+pub(super) struct Runner<'s> {
+    /// As it is while it works.
+    pub gait: Gait,
+    pub pause: Option<Pause>,
+    duration: Time,
+    saved: Time,
+    /// The work at which it next changes phase, saves or ends. In a pause, the work that it has done.
+    milestone: Time,
+    /// What it has to do until then, while it is in no cohort.
+    pub left: f64,
+    /// Its cells, each with the microwatts from idle to TDP of its GPUs there.
+    cells: SmallVec<[(u32, i64); 2]>,
+    /// Of its uplinks, and of its stores.
+    users: [Option<UserId>; 2],
+    /// Kept if it uses the network or a store.
+    pub placement: Option<Box<Placement>>,
+    pub holders: &'s [usize],
+    pub is_doubted: bool,
+}
+
+impl Runner<'_> {
+    /// In a pause, only a store that it writes to can hold it back.
+    pub fn present_gait(&self) -> Gait {
+        let bottlenecks = [None, None, self.gait.bottlenecks[2]];
+        self.pause.map_or(self.gait, |pause| Gait {
+            pause: Some(pause),
+            bottlenecks,
+            ..Gait::of(self.gait.profile, None)
+        })
+    }
+}
+
+impl<'s> Physics<'s> {
+    pub fn start(
+        &mut self,
+        run: usize,
+        Work { profile, duration, from, restart, allocation, holders }: Work<'_, 's>,
+    ) {
+        let (plant, placement) = (&self.cluster.plant, &allocation.placement);
+        let (mut cells, mut model) = (SmallVec::new(), None);
+        for &part in placement.parts.iter().filter(|part| part.gpus > 0) {
+            for (cell, nodes) in plant.split(part) {
+                cells.push((cell, plant.cells[cell as usize].at_tdp(allocation.charge_on(part) * nodes)));
+                model = plant.cells[cell as usize].model.map(|model| model as u32);
+            }
+        }
+        let entries = cells.iter().flat_map(|&(cell, _)| &self.wiring.entries[cell as usize]);
+        let mut entries: SmallVec<[usize; 8]> =
+            entries.copied().filter(|&entry| entry != self.wiring.meter).collect();
+        entries.sort_unstable();
+        entries.dedup();
+        self.bottlenecks.add(run, Channel::Power, entries.into_iter(), &self.solver);
+
+        let of = &self.cluster.profiles[profile];
+        let talks = of.network.share + of.group.share > 0.0 && placement.nodes().nth(1).is_some();
+        let stores = (of.storage.share > 0.0 && !holders.is_empty())
+            || matches!(of.checkpoint, Some((_, Save::Size(_))));
+        *grown(&mut self.runners, run) = Some(Runner {
+            gait: Gait { load: of.phase_at(from).0.to_bits(), ..Gait::of(profile, model) },
+            pause: None,
+            duration,
+            saved: from,
+            milestone: from,
+            left: 0.0,
+            cells,
+            users: [None; 2],
+            placement: (talks || stores).then(|| Box::new(placement.clone())),
+            holders,
+            is_doubted: false,
+        });
+        self.load(run, 1);
+        match restart {
+            Time::ZERO => self.go_on(run),
+            _ => self.pause(run, Pause::Restart, restart.millis() as f64),
+        }
+    }
+
+    pub fn stop(&mut self, run: usize, now: Time) {
+        self.cohorts.leave(run, now);
+        self.load(run, -1);
+        self.bottlenecks.remove(run, Channel::Power);
+        self.disconnect(run);
+        self.runners[run] = None;
+        self.reached.retain(|reached| reached.0 != run);
+    }
+
+    /// Time-slicing makes it take so many times as long from now on.
+    pub fn slice(&mut self, run: usize, times: f64) {
+        self.runner_mut(run).gait.slicing = times.to_bits();
+        self.doubt(run);
+    }
+
+    /// The work that it would keep, were it evicted now.
+    pub fn saved(&self, run: usize) -> Time {
+        self.runner(run).saved
+    }
+
+    pub fn is_paused(&self, run: usize) -> bool {
+        self.runner(run).pause.is_some()
+    }
+
+    /// Its pace while it works, as things stood when they last settled.
+    pub fn pace(&self, run: usize) -> Pace {
+        self.runner(run).gait.pace(self.cluster, &self.wiring, &self.solver)
+    }
+
+    /// In milliseconds at full speed.
+    pub fn work_left(&self, run: usize, now: Time) -> f64 {
+        let runner = self.runner(run);
+        (runner.duration - runner.milestone).millis() as f64
+            + if runner.pause.is_some() { 0.0 } else { self.left(run, now) }
+    }
+
+    /// If its pace holds, and each checkpoint takes as long as one alone would.
+    pub fn expected_end(&self, run: usize, now: Time) -> Time {
+        let runner = self.runner(run);
+        let last = if runner.pause == Some(Pause::Checkpoint) { runner.milestone } else { runner.saved };
+        let saves = self
+            .profile(run)
+            .checkpoint
+            .map_or(0, |(every, _)| (runner.duration - last).millis().saturating_sub(1) / every.millis());
+        let paused = runner.pause.map_or(0.0, |_| self.left(run, now))
+            + saves as f64 * self.save_takes(run).map_or(0.0, |takes| takes.millis() as f64);
+        Time::rounded_up((paused + self.work_left(run, now) * self.pace(run).step - 1e-6).max(0.0))
+            .map_or(Time::NEVER, |left| now + left)
+    }
+
+    /// How long a checkpoint would take with the stores to itself, if the job makes any.
+    pub fn save_takes(&self, run: usize) -> Option<Time> {
+        Some(match self.profile(run).checkpoint?.1 {
+            Save::Takes(takes) => takes,
+            Save::Size(bytes) => {
+                let (stores, nodes) = self.stores_to_write(run);
+                let slowest = stores.iter().map(|&(store, own)| {
+                    f64::from(own) / nodes * bytes / self.cluster.fabric.stores[store].bandwidth
+                });
+                Time::from_seconds(slowest.fold(0.0, f64::max)).unwrap_or(Time::LIMIT)
+            }
+        })
+    }
+
+    /// Begins a checkpoint now. One that is under way begins again, if its length is fixed.
+    pub fn save(&mut self, run: usize, now: Time) {
+        let is_timed = matches!(self.profile(run).checkpoint, Some((_, Save::Takes(_))));
+        let left = self.left(run, now);
+        match self.runner_mut(run) {
+            runner @ Runner { pause: None, .. } => {
+                runner.milestone = runner
+                    .milestone
+                    .saturating_sub(Time::from_millis((left - 1e-6).ceil() as u64))
+                    .max(runner.saved)
+            }
+            Runner { pause: Some(Pause::Checkpoint), .. } if is_timed => {}
+            _ => return,
+        }
+        self.cohorts.leave(run, now);
+        self.begin_checkpoint(run);
+    }
+
+    /// Takes a run that is due past its milestone.
+    pub(super) fn pass_milestone(&mut self, run: usize, now: Time) {
+        let beyond = self.cohorts.leave(run, now).unwrap_or(0.0).min(0.0);
+        let Runner { pause, milestone, duration, saved, .. } = *self.runner(run);
+        match pause {
+            Some(pause) => self.end_pause(run, pause),
+            None if milestone == duration => self.reached.push((run, Milestone::Finished)),
+            None if self.profile(run).checkpoint.is_some_and(|(every, _)| milestone == saved + every) => {
+                self.begin_checkpoint(run)
+            }
+            None => self.begin_phase(run, beyond),
+        }
+    }
+
+    fn begin_checkpoint(&mut self, run: usize) {
+        let left = match self.profile(run).checkpoint {
+            Some((_, Save::Size(bytes))) if self.save_takes(run) > Some(Time::ZERO) => {
+                bytes / self.stores_to_write(run).1 / self.wiring.top_rate * 1000.0
+            }
+            _ => self.save_takes(run).unwrap_or_default().millis() as f64,
+        };
+        if left > 0.0 {
+            self.pause(run, Pause::Checkpoint, left)
+        } else {
+            self.end_pause(run, Pause::Checkpoint)
+        }
+    }
+
+    /// It keeps its draw, but sends and reads nothing.
+    fn pause(&mut self, run: usize, pause: Pause, left: f64) {
+        let runner = self.runner_mut(run);
+        (runner.pause, runner.left) = (Some(pause), left);
+        self.connect(run);
+    }
+
+    fn end_pause(&mut self, run: usize, pause: Pause) {
+        let runner = self.runner_mut(run);
+        runner.saved = runner.milestone;
+        self.reached.push((run, if pause == Pause::Restart { Milestone::Resumed } else { Milestone::Saved }));
+        self.go_on(run);
+    }
+
+    fn go_on(&mut self, run: usize) {
+        self.runner_mut(run).pause = None;
+        self.begin_phase(run, 0.0);
+        self.connect(run);
+    }
+
+    /// `beyond` is 0 or less: the work of this phase that it has done already.
+    fn begin_phase(&mut self, run: usize, beyond: f64) {
+        let (profile, work) = (self.profile(run), self.runner(run).milestone);
+        let (load, end) = profile.phase_at(work);
+        if load.to_bits() != self.runner(run).gait.load {
+            self.load(run, -1);
+            self.runner_mut(run).gait.load = load.to_bits();
+            self.load(run, 1);
+        }
+        let runner = self.runner_mut(run);
+        runner.milestone = end
+            .min(runner.duration)
+            .min(profile.checkpoint.map_or(Time::NEVER, |(every, _)| runner.saved + every));
+        runner.left = (runner.milestone - work).millis() as f64 + beyond;
+        self.doubt(run);
+    }
+
+    /// Puts its draw on the supplies, or with a sign of −1 takes it off.
+    fn load(&mut self, run: usize, sign: i64) {
+        let Runner { gait, cells, .. } = self.runners[run].as_ref().expect("the run has started");
+        for &(cell, weight) in cells {
+            self.supplies.load(
+                cell,
+                f64::from_bits(gait.load),
+                sign * weight,
+                &self.wiring,
+                &mut self.solver,
+            );
+        }
+    }
+
+    /// Puts the traffic that it has now on the network and the stores, in place of any before.
+    pub(super) fn connect(&mut self, run: usize) {
+        self.doubt(run);
+        if self.runner(run).placement.is_none() {
+            return;
+        }
+        self.disconnect(run);
+        let (profile, runner) = (self.profile(run), self.runner(run));
+        let (rate, stores) = match (runner.pause, profile.checkpoint) {
+            (None, _) if profile.storage.share > 0.0 => (profile.storage.rate, self.stores_to_read(run)),
+            (Some(Pause::Checkpoint), Some((_, Save::Size(_)))) => {
+                (self.wiring.top_rate, self.stores_to_write(run).0)
+            }
+            _ => Default::default(),
+        };
+        let route = runner.placement.as_ref().filter(|_| runner.pause.is_none());
+        let route = route.map(|placement| Route::new(self.cluster, profile, placement, &self.narrowed));
+        let stores = stores
+            .into_iter()
+            .map(|(store, nodes)| (self.wiring.store(store), weight_of_nodes(nodes.into())));
+        self.add_user(run, Channel::Storage, rate, stores.collect());
+        let Some(route) = route else { return };
+        let gait = &mut self.runner_mut(run).gait;
+        (gait.network, gait.group) = (route.network, route.group);
+        let uplinks =
+            route.uplinks.iter().map(|&(domain, load)| (self.wiring.uplink(domain), weight_of_nodes(load)));
+        self.add_user(
+            run,
+            Channel::Network,
+            route.network.map_or(profile.network.rate, |narrows| narrows.rate()),
+            uplinks.collect(),
+        );
+    }
+
+    fn stores_to_read(&self, run: usize) -> SmallVec<[(usize, u32); 2]> {
+        let Runner { holders, placement: Some(placement), .. } = self.runner(run) else {
+            return SmallVec::new();
+        };
+        readers(self.cluster, holders.iter().copied().filter(|&store| !self.is_cut[store]), placement)
+    }
+
+    /// With its number of nodes. A job without a dataset writes to the first store that each node reaches.
+    fn stores_to_write(&self, run: usize) -> (SmallVec<[(usize, u32); 2]>, f64) {
+        let Runner { holders, placement: Some(placement), .. } = self.runner(run) else {
+            return Default::default();
+        };
+        let stores = if holders.is_empty() {
+            readers(self.cluster, 0..self.is_cut.len(), placement)
+        } else {
+            self.stores_to_read(run)
+        };
+        (stores, placement.nodes().count() as f64)
+    }
+
+    fn add_user(&mut self, run: usize, channel: Channel, rate: f64, entries: SmallVec<[(usize, i64); 4]>) {
+        if !entries.is_empty() {
+            let user = self.solver.add_user(0, self.wiring.level_of_rate(rate), &entries);
+            self.runner_mut(run).users[channel as usize - 1] = Some(user);
+            self.bottlenecks.add(run, channel, entries.iter().map(|entry| entry.0), &self.solver);
+        }
+    }
+
+    fn disconnect(&mut self, run: usize) {
+        for channel in [Channel::Network, Channel::Storage] {
+            if let Some(user) = self.runner_mut(run).users[channel as usize - 1].take() {
+                self.solver.remove_user(user);
+                self.bottlenecks.remove(run, channel);
+            }
+        }
+    }
+
+    fn left(&self, run: usize, now: Time) -> f64 {
+        self.cohorts.left(run, now).unwrap_or(self.runner(run).left).max(0.0)
+    }
+
+    fn profile(&self, run: usize) -> &'s Profile {
+        &self.cluster.profiles[self.runner(run).gait.profile]
+    }
+
+    fn runner(&self, run: usize) -> &Runner<'s> {
+        self.runners[run].as_ref().expect("the run has started")
+    }
+
+    fn runner_mut(&mut self, run: usize) -> &mut Runner<'s> {
+        self.runners[run].as_mut().expect("the run has started")
+    }
+
+    fn doubt(&mut self, run: usize) {
+        note_doubt(&mut self.runners, &mut self.doubted, run);
+    }
+}

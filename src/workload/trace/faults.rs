@@ -1,0 +1,151 @@
+//! Recorded faults: a CSV file with a row for each, or the JSON events of the InfiniteHBD trace.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::date::{Clock, parse_submit};
+use super::header::{Header, folded};
+use super::input::Input;
+use super::{Trace, rows};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::units::Time;
+use crate::wording::{listed, quoted};
+
+const COLUMNS: [&[&str]; 4] = [&["target", "node"], &["start", "at"], &["end"], &["duration", "for"]];
+
+pub(crate) struct Fault {
+    pub target: String,
+    pub start: Time,
+    /// `None` for one that was never mended.
+    pub end: Option<Time>,
+    /// Of a CSV file. The other format's targets are not names.
+    pub line: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    node_id: String,
+    /// In days.
+    event_time: f64,
+    event_type: EventType,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum EventType {
+    FaultStart,
+    FaultEnd,
+}
+
+pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Fault>> {
+    let input = Input::open(path)?;
+    let faults = match input.head().trim_ascii_start().starts_with(b"[") {
+        true => read_events(input, path),
+        false => read_rows(input, path, warnings),
+    }?;
+    warnings.extend(faults.is_empty().then(|| format!("{} holds no faults", path.display())));
+    Ok(faults)
+}
+
+/// Each end closes the node's earliest open fault. Which one it closes makes no difference to when the node is down.
+fn read_events(input: Input, path: &Path) -> Result<Vec<Fault>> {
+    let mut events: Vec<Event> = serde_json::from_reader(std::io::BufReader::new(input.into_reader()))
+        .map_err(|cause| {
+            Error::new(format!("this is not a list of fault events: {cause}"))
+            .help("each has a node_id, an event_time in days, and an event_type of fault_start or fault_end")
+            .at_line(path, cause.line() as u64)
+        })?;
+    events.sort_by(|a, b| {
+        a.event_time
+            .total_cmp(&b.event_time)
+            .then((a.event_type == EventType::FaultEnd).cmp(&(b.event_type == EventType::FaultEnd)))
+    });
+    let (mut faults, mut open) =
+        (Vec::<Fault>::new(), IndexMap::<String, Vec<usize>, rustc_hash::FxBuildHasher>::default());
+    for Event { node_id, event_time, event_type } in events {
+        let fault = |message: String| Error::new(message).at(path.display().to_string());
+        let time = Time::rounded_up((event_time * Time::DAY.millis() as f64).round()).map_err(|_| {
+            fault(format!("{} has an event at day {event_time}, outside any run", quoted(&node_id)))
+        })?;
+        let open = open.entry(node_id.clone()).or_default();
+        match event_type {
+            EventType::FaultStart => {
+                open.push(faults.len());
+                faults.push(Fault { target: node_id, start: time, end: None, line: None });
+            }
+            _ if open.is_empty() => {
+                return Err(fault(format!(
+                    "a fault of {} ends at day {event_time}, and none has begun",
+                    quoted(&node_id)
+                )));
+            }
+            _ => faults[open.remove(0)].end = Some(time),
+        }
+    }
+    Ok(faults)
+}
+
+fn read_rows(input: Input, path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Fault>> {
+    let file = path.display().to_string();
+    let header = Header::find(input.head(), &COLUMNS.concat())
+        .ok_or_else(|| Error::new("the file is empty").at(&file))?;
+    let found = COLUMNS.map(|names| {
+        Vec::from_iter(
+            (0..header.names.len()).filter(|&column| names.contains(&&*folded(&header.names[column]))),
+        )
+    });
+    let ([target], [start], end @ ([] | [_]), length @ ([] | [_])) =
+        (&found[0][..], &found[1][..], &found[2][..], &found[3][..])
+    else {
+        return Err(wrong_columns(&header).at(file));
+    };
+    if end.len() + length.len() == 0 {
+        return Err(wrong_columns(&header).at(file));
+    }
+    let (mut faults, mut clock, mut tally) = (Vec::new(), None, Trace::new(path));
+    rows::read(input, &header, &mut tally, |row, _| {
+        let mut moment = |column: usize| {
+            row.parse(column, |text| parse_submit(text, clock).map(|(own, time)| (clock = Some(own), time).1))
+        };
+        let (Some(begins), target) = (moment(*start)?, row.text(*target)?) else {
+            return Ok(Some("with no start"));
+        };
+        let ends = end.first().map(|&end| moment(end)).transpose()?.flatten();
+        let length =
+            length.first().map(|&length| row.parse(length, str::parse::<Time>)).transpose()?.flatten();
+        if target.is_empty() {
+            return Ok(Some("with no target"));
+        } else if ends.is_some_and(|ends| ends < begins) {
+            return Err(Error::new("this fault ends before it starts"));
+        }
+        limits::EVENTS.check(faults.len() as u64)?;
+        faults.push(Fault {
+            target: target.to_owned(),
+            start: begins,
+            end: ends.or(length.map(|length| begins + length)),
+            line: Some(row.line),
+        });
+        Ok(None)
+    })?;
+    warnings.extend(tally.skipped_rows(faults.len() as u64).map(|skipped| format!("in {file}, {skipped}")));
+    if let Some(first) =
+        faults.iter().map(|fault| fault.start).min().filter(|_| clock != Some(Clock::Relative))
+    {
+        faults.iter_mut().for_each(|fault| {
+            (fault.start, fault.end) = (fault.start - first, fault.end.map(|end| end - first))
+        });
+        warnings.push(format!("the faults of {file} have dates, so the first is put at 0; to line them up with jobs, give times from the start"));
+    }
+    Ok(faults)
+}
+
+fn wrong_columns(header: &Header) -> Error {
+    let found = listed(header.names.iter().filter(|name| !name.is_empty()).map(|name| quoted(name)));
+    Error::new(format!(
+        "a file of faults needs one column each for target, start, and end or duration; this has {found}"
+    ))
+    .help("begin it with a line such as target,start,end")
+}
