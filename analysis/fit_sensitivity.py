@@ -9,6 +9,7 @@ highest cap of each workload is taken as unthrottled.
 
 import argparse
 import csv
+import itertools
 import math
 import statistics
 import sys
@@ -41,7 +42,7 @@ def exponent_of(points: list[Point]) -> float:
 def between(points: list[Point], share: float) -> float:
     """The speed that rackwise reads from points."""
     line = [(0.0, 0.0), *points, (1.0, 1.0)]
-    (x0, y0), (x1, y1) = next(pair for pair in zip(line, line[1:], strict=False) if pair[1][0] >= share)
+    (x0, y0), (x1, y1) = next(pair for pair in itertools.pairwise(line) if pair[1][0] >= share)
     return y0 + (y1 - y0) * (share - x0) / (x1 - x0)
 
 
@@ -75,9 +76,13 @@ def read(arguments: argparse.Namespace) -> dict[str, list[tuple[float, float, fl
                 cap, draw, time = (float(row[key]) for key in (arguments.cap, arguments.draw, arguments.time))
                 name = " ".join(row[key] for key in arguments.by.split(",") if key)
             except KeyError as error:
-                sys.exit(f"{arguments.file} has no column {error}; it has {', '.join(reader.fieldnames or [])}")
+                sys.exit(
+                    f"{arguments.file} has no column {error}; it has {', '.join(reader.fieldnames or [])}"
+                )
             except (TypeError, ValueError):
-                sys.exit(f"{arguments.file}:{reader.line_num}: the cap, the draw and the time must be numbers")
+                sys.exit(
+                    f"{arguments.file}:{reader.line_num}: the cap, the draw and the time must be numbers"
+                )
             if not time > 0:
                 sys.exit(f"{arguments.file}:{reader.line_num}: the time must be above 0")
             workloads[name].append((cap, draw, time))
@@ -85,7 +90,9 @@ def read(arguments: argparse.Namespace) -> dict[str, list[tuple[float, float, fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("file")
     parser.add_argument("--idle", type=float, required=True, help="the GPU's idle draw, in watts")
     parser.add_argument("--by", default="", help="the columns that tell workloads apart")
@@ -105,7 +112,9 @@ def main() -> None:
             errors[method] += own
     exponents = sorted(map(exponent_of, fitted.values()))
     print(f"\n# {len(fitted)} of {len(workloads)} workloads have three throttled runs or more.")
-    print(f"# Exponents: {exponents[0]:.2f} to {exponents[-1]:.2f}, median {statistics.median(exponents):.2f}.")
+    print(
+        f"# Exponents: {exponents[0]:.2f} to {exponents[-1]:.2f}, median {statistics.median(exponents):.2f}."
+    )
     for method, own in errors.items():
         p90 = sorted(own)[math.ceil(0.9 * len(own)) - 1]
         print(f"# Error in speed with {method}: median {statistics.median(own):.1%}, p90 {p90:.1%}")

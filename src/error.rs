@@ -22,6 +22,8 @@ struct Details {
     /// A file, a file and line, or a command-line argument.
     origin: Option<String>,
     excerpt: Option<(usize, String)>,
+    /// The last that another program wrote to its standard error.
+    output: String,
 }
 
 impl Error {
@@ -68,6 +70,35 @@ impl Error {
         self.at(format!("{file}:{line}:{column}"))
     }
 
+    pub(crate) fn with_output(mut self, output: String) -> Self {
+        self.0.output = output;
+        self
+    }
+
+    /// Says which of several runs it belongs to.
+    pub(crate) fn during(mut self, run: &str) -> Self {
+        self.0.message += &format!(" (in {run})");
+        self
+    }
+
+    /// On one line, and the same wherever the scenario's file lies.
+    pub(crate) fn unplaced(&self) -> String {
+        let Details { message, help, key, origin, excerpt, output } = &*self.0;
+        let origin = origin.as_deref().filter(|origin| excerpt.is_none() && !origin.starts_with("--"));
+        let cause = origin
+            .into_iter()
+            .chain([&*key.join("."), message])
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(": ");
+        [&*cause]
+            .into_iter()
+            .chain(help.as_deref())
+            .chain(output.lines().last())
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }
@@ -95,7 +126,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { message, help, key, origin, excerpt } = &*self.0;
+        let Details { message, help, key, origin, excerpt, output } = &*self.0;
         if !key.is_empty() {
             write!(f, "{}: ", printable(&key.join(".")))?;
         }
@@ -107,6 +138,7 @@ impl fmt::Display for Error {
         if let Some((line, text)) = excerpt {
             write!(f, "\n{line:margin$}│ {}", printable(text))?;
         }
+        output.lines().try_for_each(|line| write!(f, "\n{:margin$}│ {}", "", printable(line)))?;
         if let Some(help) = help {
             write!(f, "\n{:margin$}= {}", "", printable(help))?;
         }

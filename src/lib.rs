@@ -26,6 +26,7 @@ pub mod cli;
 mod cluster;
 mod engine;
 mod error;
+mod experiment;
 mod fit;
 mod hostlist;
 mod index;

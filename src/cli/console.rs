@@ -35,7 +35,7 @@ pub(super) fn warn(warnings: &[String]) {
 }
 
 /// It is drawn only on a terminal, and goes with the last copy of what is returned.
-fn bar(noun: &str) -> impl Fn(u64, u64) + Send + Sync + use<> {
+pub(super) fn bar(noun: &str) -> impl Fn(u64, u64) + Send + Sync + use<> {
     let template = format!("{{wide_bar}} {{human_pos}} of {{human_len}} {noun}, {{eta}} left");
     let style = ProgressStyle::with_template(&template).expect("the template is valid");
     let (bar, began) =

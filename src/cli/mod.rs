@@ -1,13 +1,19 @@
 //! The command line. Each command parses its flags, calls a study and prints the result.
 
+mod bundle;
 mod capacity;
+mod check;
+mod compare;
 mod console;
 mod explain;
 mod failover;
 mod init;
+mod plan;
 mod policies;
+mod remedies;
 mod run;
 mod source;
+mod sweep;
 mod validate;
 
 use std::process::ExitCode;
@@ -19,6 +25,14 @@ use crate::{report, scenario};
 
 /// The exit status for bad input, which is also clap's for bad usage.
 const BAD_INPUT: u8 = 2;
+const NOT_MET: u8 = 1;
+
+struct Answer {
+    /// For standard output.
+    output: String,
+    /// Of a check or a plan.
+    is_met: bool,
+}
 
 /// Simulates a GPU cluster: of the GPUs installed, how many can this workload really use, and what takes the rest?
 #[derive(Parser)]
@@ -42,6 +56,18 @@ enum Command {
     Explain(explain::Arguments),
     /// Show what would really restart if a place were lost at one moment
     Failover(failover::Arguments),
+    /// Compare policies or scenarios on the same seeds: which is better, and is the difference real?
+    Compare(compare::Arguments),
+    /// Run every combination of some settings, into results.csv
+    Sweep(sweep::Arguments),
+    /// Find the least, or the most, that meets the scenario's checks
+    Plan(plan::Arguments),
+    /// Ease one thing at a time, and rank the changes by what they win back
+    Remedies(remedies::Arguments),
+    /// Hold a scenario to its checks and to a baseline; the exit status is the verdict
+    Check(check::Arguments),
+    /// Copy a scenario, with all that it extends and reads, into one folder
+    Bundle(bundle::Arguments),
     /// Check a scenario and its trace without running it
     Validate(validate::Arguments),
     /// Write a scenario to start from
@@ -63,8 +89,11 @@ enum Command {
 
 /// The whole of the `rackwise` program.
 pub fn main() -> ExitCode {
-    match execute(Arguments::parse().command).and_then(|output| console::print(&output)) {
-        Ok(()) => ExitCode::SUCCESS,
+    match execute(Arguments::parse().command)
+        .and_then(|answer| console::print(&answer.output).map(|()| answer.is_met))
+    {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(NOT_MET),
         Err(error) => {
             console::tell(format_args!("error: {error}"));
             ExitCode::from(BAD_INPUT)
@@ -72,9 +101,14 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Returns what goes to standard output.
-fn execute(command: Command) -> Result<String> {
-    match command {
+fn execute(command: Command) -> Result<Answer> {
+    let output = match command {
+        Command::Plan(arguments) => return plan::execute(&arguments),
+        Command::Check(arguments) => return check::execute(&arguments),
+        Command::Compare(arguments) => compare::execute(&arguments),
+        Command::Sweep(arguments) => sweep::execute(&arguments),
+        Command::Remedies(arguments) => remedies::execute(&arguments),
+        Command::Bundle(arguments) => bundle::execute(&arguments),
         Command::Run(arguments) => run::execute(&arguments),
         Command::Capacity(arguments) => capacity::execute(&arguments),
         Command::Explain(arguments) => explain::execute(&arguments),
@@ -88,5 +122,6 @@ fn execute(command: Command) -> Result<String> {
             clap_complete::generate(shell, &mut Arguments::command(), "rackwise", &mut script);
             Ok(String::from_utf8_lossy(&script).into_owned())
         }
-    }
+    };
+    output.map(|output| Answer { output, is_met: true })
 }

@@ -1,42 +1,76 @@
 //! The arguments of every command that reads a scenario.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::console;
 use crate::error::{Error, Result};
-use crate::scenario::Scenario;
+use crate::experiment::Lab;
+use crate::placement::Program;
+use crate::scenario::{Scenario, split_assignment};
 use crate::study::Simulation;
+use crate::units::Time;
 use crate::wording::quoted;
+use crate::workload::trace::Trace;
 
 #[derive(clap::Args)]
 pub(super) struct Source {
     /// A TOML file. Default: eight NVL72 racks, or a cluster sized to suit --trace
     #[arg(value_hint = clap::ValueHint::FilePath)]
-    scenario: Option<PathBuf>,
+    pub scenario: Option<PathBuf>,
+    /// Use a `[policies]` table of the scenario, or a placement policy; `rackwise policies` lists those
+    #[arg(long, value_name = "NAME", overrides_with = "policy")]
+    policy: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Overrides {
     /// Override a key, as in scheduler.backfill=none. May repeat
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Override the seed
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Use a `[policies]` table of the scenario, or a placement policy; `rackwise policies` lists those
-    #[arg(long, value_name = "NAME")]
-    policy: Option<String>,
     /// Read jobs from this CSV or SWF file, plain or gzipped, in place of the scenario's trace
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     trace: Option<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
+    /// Make a program the placement policy NAME, as in 'mine=python3 mine.py'. May repeat
+    #[arg(long, value_name = "NAME=COMMAND")]
+    exec: Vec<String>,
+    /// How long such a program may take over one answer
+    #[arg(long, value_name = "TIME", default_value = "60s")]
+    exec_timeout: String,
 }
 
 impl Source {
+    pub fn scenario(&self) -> Result<Scenario> {
+        self.overrides.scenario(self.scenario.as_deref(), self.policy.as_deref())
+    }
+
     pub fn simulation(&self) -> Result<Simulation> {
-        let mut scenario = match (&self.scenario, &self.trace) {
-            (Some(path), _)
-                if path
-                    .extension()
-                    .is_some_and(|end| ["csv", "tsv", "swf", "gz"].iter().any(|trace| end == *trace)) =>
-            {
+        let programs = self.overrides.programs()?;
+        let simulation = Simulation::build(&self.scenario()?, &Trace::read, &programs)?;
+        let unused = programs.iter().filter(|program| program.name != simulation.setup.placement);
+        console::warn(&Vec::from_iter(unused.map(|program| program.unused())));
+        Ok(simulation)
+    }
+
+    pub fn lab(&self) -> Result<Lab> {
+        self.overrides.lab()
+    }
+}
+
+impl Overrides {
+    pub fn scenario(&self, path: Option<&Path>, policy: Option<&str>) -> Result<Scenario> {
+        let is_trace = |path: &Path| {
+            path.extension().is_some_and(|end| ["csv", "tsv", "swf", "gz"].iter().any(|trace| end == *trace))
+        };
+        let mut scenario = match (path, &self.trace) {
+            (Some(path), _) if is_trace(path) => {
                 return Err(Error::new(format!("{} is a trace, not a scenario", path.display()))
                     .help("put --trace in front of it"));
             }
@@ -51,24 +85,33 @@ impl Source {
             })?;
             scenario = scenario.set(key, value)?;
         }
-        let flags: [(_, &[_], _); 2] = [
-            ("--seed", &["seed"], &self.seed.map(|seed| seed.to_string())),
-            ("--trace", &["workload", "trace"], &self.trace),
-        ];
-        for (flag, key, text) in flags {
-            if let Some(text) = text {
-                scenario = scenario.set_text(flag, key, text);
+        scenario = self.seed.into_iter().fold(scenario, |scenario, seed| scenario.seeded(seed));
+        scenario = self
+            .trace
+            .iter()
+            .fold(scenario, |scenario, path| scenario.set_text("--trace", &["workload", "trace"], path));
+        Ok(policy.into_iter().fold(scenario, Scenario::policy))
+    }
+
+    fn programs(&self) -> Result<Vec<Program>> {
+        let patience = self.exec_timeout.parse::<Time>().map_err(|error| error.under(&["exec-timeout"]))?;
+        let mut programs = Vec::<Program>::new();
+        for text in &self.exec {
+            let program = Program::parse(text, patience.into())?;
+            if programs.iter().any(|other| other.name == program.name) {
+                return Err(Error::new(format!("two programs are called {}", quoted(&program.name))));
             }
+            programs.push(program);
         }
-        Simulation::new(&self.policy.iter().fold(scenario, |scenario, name| scenario.policy(name)))
+        Ok(programs)
+    }
+
+    pub fn lab(&self) -> Result<Lab> {
+        Ok(Lab::new(self.programs()?, console::bar("runs")))
     }
 }
 
-/// At the first `=` that is not inside a quoted name.
-fn split_assignment(assignment: &str) -> Option<(&str, &str)> {
-    let mut is_quoted = false;
-    assignment.split_once(|character| {
-        is_quoted ^= character == '"';
-        character == '=' && !is_quoted
-    })
+/// For `--seeds`.
+pub(super) fn at_least_one() -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(1..)
 }

@@ -36,6 +36,7 @@ pub(crate) use facility::Facility;
 pub(crate) use fence::Fence;
 pub use hardware::Hardware;
 pub(crate) use host::Host;
+use indexmap::IndexMap;
 pub use node_set::NodeId;
 pub(crate) use node_set::{NodeSet, nodes_in};
 pub(crate) use nodes::{Group, Nodes};
@@ -146,6 +147,15 @@ impl Cluster {
     /// The declared levels, lowest first.
     pub fn level_names(&self) -> impl Iterator<Item = &str> {
         self.level_names.iter().map(String::as_str)
+    }
+
+    /// By table. Tables of different kinds that share a name count together.
+    pub fn domain_counts(&self) -> IndexMap<String, usize> {
+        let mut counts = IndexMap::new();
+        self.tables
+            .iter()
+            .for_each(|table| *counts.entry(table.name.clone()).or_default() += table.domains.len());
+        counts
     }
 
     pub fn has_sites(&self) -> bool {

@@ -128,6 +128,11 @@ impl Need {
         self.shape.charge[1]
     }
 
+    /// The same for needs that differ only in CPUs and memory.
+    pub(crate) fn shape_number(&self) -> usize {
+        self.shape.serial
+    }
+
     /// How many nodes match it.
     pub(crate) fn choices(&self) -> usize {
         self.shape.matching.len()

@@ -1,6 +1,7 @@
 //! Observers that turn what happened into a `Summary`.
 
 mod absences;
+mod checks;
 mod digest;
 mod episodes;
 mod figures;
@@ -10,6 +11,7 @@ mod idleness;
 mod ledger;
 mod lives;
 mod meters;
+mod metrics;
 mod paces;
 mod shapes;
 mod slowdowns;
@@ -21,6 +23,7 @@ mod timeline;
 mod waits;
 mod warnings;
 
+pub(crate) use checks::{Checks, Requirement, Tolerance};
 use digest::Digest;
 pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED};
 pub use episodes::{Recurrence, State, States};
@@ -31,11 +34,12 @@ pub(crate) use lives::Lives;
 pub use lives::Status;
 pub use meters::DomainFigures;
 use meters::Meters;
+pub(crate) use metrics::{Metric, Metrics, Sense, Unit};
 use paces::Paces;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
-pub(crate) use slowdowns::Slowdown;
 use slowdowns::Slowdowns;
+pub(crate) use slowdowns::{Bottleneck, Slowdown};
 pub(crate) use starts::{Cause, Ousting, Reading, Readings, Starts};
 use states::Classifier;
 pub use summary::{FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
@@ -43,9 +47,9 @@ pub(crate) use timeline::{Gauge, Timeline};
 use waits::Waits;
 pub(crate) use waits::{ByReason, ReasonLog};
 
-use crate::cluster::{Condition, Facility};
+use crate::cluster::Condition;
 use crate::fit::Need;
-use crate::physics::{Drag, News, Physics};
+use crate::physics::{News, Physics};
 use crate::scheduler::Scene;
 use crate::sim::{Happening, Observer, Stop};
 use crate::units::{Gpus, Time};
@@ -95,7 +99,9 @@ pub(crate) struct Log {
     pub reasons: ReasonLog,
     pub episodes: EpisodeLog,
     pub starts: Starts,
-    pub slowdowns: Vec<((Drag, Option<Facility>), Slowdown)>,
+    pub slowdowns: Vec<(Bottleneck, Slowdown)>,
+    /// By `Pause`.
+    pub pauses: [Time; 2],
     pub timeline: Option<Timeline>,
 }
 
@@ -174,8 +180,8 @@ impl<'a> Measures<'a> {
             domains,
             failover: None,
         };
-        let slowdowns = self.slowdowns.map_or_else(Vec::new, |slowdowns| slowdowns.finish(end));
-        (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, timeline })
+        let (slowdowns, pauses) = self.slowdowns.map(|slowdowns| slowdowns.finish(end)).unwrap_or_default();
+        (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, pauses, timeline })
     }
 
     /// It comes before the ledger, whose books it reads as they were.

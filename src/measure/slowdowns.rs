@@ -9,6 +9,8 @@ use crate::sim::Happening;
 use crate::units::Time;
 use crate::workload::JobId;
 
+pub(crate) type Bottleneck = (Drag, Option<Facility>);
+
 pub(crate) struct Slowdown {
     /// Milliseconds: what it cost the job, and for how long it went on.
     pub lost: f64,
@@ -24,7 +26,9 @@ pub(super) struct Slowdowns {
     cohort: Option<usize>,
     pace: Pace,
     since: Time,
-    all: IndexMap<(Drag, Option<Facility>), Slowdown, rustc_hash::FxBuildHasher>,
+    /// By `Pause`.
+    pauses: [Time; 2],
+    all: IndexMap<Bottleneck, Slowdown, rustc_hash::FxBuildHasher>,
 }
 
 impl Slowdowns {
@@ -35,6 +39,7 @@ impl Slowdowns {
             cohort: None,
             pace: Pace::default(),
             since: Time::ZERO,
+            pauses: [Time::ZERO; 2],
             all: IndexMap::default(),
         }
     }
@@ -57,14 +62,15 @@ impl Slowdowns {
         }
     }
 
-    /// The costliest first.
-    pub fn finish(mut self, end: Time) -> Vec<((Drag, Option<Facility>), Slowdown)> {
+    /// The costliest first, and then its time in each kind of pause.
+    pub fn finish(mut self, end: Time) -> (Vec<(Bottleneck, Slowdown)>, [Time; 2]) {
         self.turn(Pace::default(), end);
-        self.all.sorted_by(|_, a, _, b| b.lost.total_cmp(&a.lost)).collect()
+        (self.all.sorted_by(|_, a, _, b| b.lost.total_cmp(&a.lost)).collect(), self.pauses)
     }
 
     fn turn(&mut self, pace: Pace, now: Time) {
         let (old, since) = (std::mem::replace(&mut self.pace, pace), std::mem::replace(&mut self.since, now));
+        old.pause.into_iter().for_each(|pause| self.pauses[pause as usize] += now - since);
         for drag in Drag::ALL.into_iter().filter(|&drag| now > since && old.losses[drag as usize] > 0.0) {
             let (share, worst) = (old.losses[drag as usize], (since, old.speed()));
             let slowdown = self.all.entry((drag, old.places[drag as usize]));

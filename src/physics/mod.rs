@@ -153,7 +153,7 @@ impl<'a> Physics<'a> {
     /// Nodes read from the first store that is not cut off.
     pub fn cut_off(&mut self, store: usize, is_cut: bool) {
         self.is_cut[store] = is_cut;
-        self.reconnect(|runner| runner.holders.contains(&store));
+        self.reconnect(|runner| runner.holders.contains(&store) || runner.pause == Some(Pause::Checkpoint));
     }
 
     /// `to` is the share of its rated limit that it has from now on.

@@ -135,6 +135,10 @@ impl<'s> Physics<'s> {
         self.runner(run).pause.is_some()
     }
 
+    pub fn is_restarting(&self, run: usize) -> bool {
+        self.runner(run).pause == Some(Pause::Restart)
+    }
+
     /// Its pace while it works, as things stood when they last settled.
     pub fn pace(&self, run: usize) -> Pace {
         self.runner(run).gait.pace(self.cluster, &self.wiring, &self.solver)
@@ -313,13 +317,15 @@ impl<'s> Physics<'s> {
         readers(self.cluster, holders.iter().copied().filter(|&store| !self.is_cut[store]), placement)
     }
 
-    /// With its number of nodes. A job without a dataset writes to the first store that each node reaches.
+    /// With its number of nodes. A job without a dataset writes to the first live store that each node reaches, or
+    /// else waits for one that is cut off.
     fn stores_to_write(&self, run: usize) -> (SmallVec<[(usize, u32); 2]>, f64) {
         let Runner { holders, placement: Some(placement), .. } = self.runner(run) else {
             return Default::default();
         };
         let stores = if holders.is_empty() {
-            readers(self.cluster, 0..self.is_cut.len(), placement)
+            let with = |is_cut| (0..self.is_cut.len()).filter(move |&store| self.is_cut[store] == is_cut);
+            readers(self.cluster, with(false).chain(with(true)), placement)
         } else {
             self.stores_to_read(run)
         };

@@ -21,21 +21,30 @@ pub struct PolicyContext<'a> {
     workload: &'a Workload,
     options: &'a toml::Table,
     has_read_options: Cell<bool>,
+    has_read_seed: Cell<bool>,
 }
 
 impl<'a> PolicyContext<'a> {
     /// Options that the policy does not read are an error, like any other key that would have no effect.
+    /// It comes with whether it has read the seed.
     pub(crate) fn build(
         factory: &Factory,
         seed: u64,
         cluster: &'a Cluster,
         workload: &'a Workload,
         options: &'a toml::Table,
-    ) -> Result<Box<dyn Policy>> {
-        let context = Self { seed, cluster, workload, options, has_read_options: Cell::new(false) };
+    ) -> Result<(Box<dyn Policy>, bool)> {
+        let context = Self {
+            seed,
+            cluster,
+            workload,
+            options,
+            has_read_options: Cell::new(false),
+            has_read_seed: Cell::new(false),
+        };
         let outcome =
             factory(&context).and_then(|policy| match options.is_empty() || context.has_read_options.get() {
-                true => Ok(policy),
+                true => Ok((policy, context.has_read_seed.get())),
                 false => Err(Error::new("this placement policy has no options")
                     .help(format!("remove {}", listed(options.keys())))),
             });
@@ -46,6 +55,7 @@ impl<'a> PolicyContext<'a> {
 
     /// The scenario's seed. A policy that draws only from this gives the same run every time.
     pub fn seed(&self) -> u64 {
+        self.has_read_seed.set(true);
         self.seed
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::cluster::{Cluster, Hardware, Placement};
 use crate::fit::Need;
 use crate::units::Time;
-use crate::workload::JobId;
+use crate::workload::{JobId, Workload};
 
 /// Something that has just happened to one job.
 pub struct Event<'a> {
@@ -14,7 +14,7 @@ pub struct Event<'a> {
     pub(crate) now: Time,
     pub(crate) job: JobId,
     pub(crate) need: &'a Need,
-    pub(crate) time_limit: Time,
+    pub(crate) workload: &'a Workload,
     pub(crate) placement: Option<&'a Placement>,
 }
 
@@ -28,6 +28,8 @@ pub enum EventKind {
     Started,
     /// It has given them up, because it ended or was evicted.
     Stopped,
+    /// It has joined the queue again, after an eviction.
+    Requeued,
 }
 
 impl<'a> Event<'a> {
@@ -53,7 +55,27 @@ impl<'a> Event<'a> {
 
     /// The run time that the scheduler was told.
     pub fn time_limit(&self) -> Duration {
-        self.time_limit.into()
+        self.workload.job(self.job).time_limit().into()
+    }
+
+    /// The job's id in the trace or the scenario.
+    pub fn id(&self) -> &'a str {
+        self.workload.id(self.workload.job(self.job))
+    }
+
+    /// When the job arrived.
+    pub fn submit(&self) -> Duration {
+        self.workload.job(self.job).submit.into()
+    }
+
+    /// The job's tenant, if it has one.
+    pub fn tenant(&self) -> Option<&'a str> {
+        Some(self.workload.tenant(self.workload.job(self.job).tenant)).filter(|name| !name.is_empty())
+    }
+
+    /// The job's priority; higher goes first.
+    pub fn priority(&self) -> i32 {
+        self.workload.job(self.job).priority
     }
 
     /// The nodes that it has taken or given up.

@@ -13,18 +13,23 @@ mod kueue;
 mod leftover;
 mod offer;
 mod pack;
+mod program;
 mod random;
 mod registry;
 mod slurm_block;
 mod slurm_tree;
 mod spread;
 
+use std::time::Duration;
+
 pub use context::PolicyContext;
 pub use event::{Event, EventKind};
 pub use offer::{Headroom, Offer};
+pub(crate) use program::Program;
 pub(crate) use registry::{BUILT_IN, DEFAULT, Factory, built_in};
 
 use crate::cluster::Placement;
+use crate::error::Error;
 use crate::fit::{Need, Tightening};
 
 /// Chooses the nodes of jobs.
@@ -53,5 +58,24 @@ pub trait Policy {
     /// That changes no result if the answer depends only on the need and on what is free.
     fn treats_equals_alike(&self) -> bool {
         false
+    }
+
+    /// Whether it orders the queue with [`rank`](Self::rank), in place of the scenario's `order`.
+    fn ranks(&self) -> bool {
+        false
+    }
+
+    /// Is asked before each pass at which two or more jobs wait. Returns new ranks, each with its job's
+    /// [number](Event::job).
+    ///
+    /// Among jobs of one priority the lowest rank goes first, and then the earliest. A rank is 0 until it is given,
+    /// and stays until it is given again.
+    fn rank(&mut self, _now: Duration) -> Result<Vec<(usize, f64)>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Is asked after it has declined a job. An error ends the run.
+    fn failure(&mut self) -> Option<Error> {
+        None
     }
 }

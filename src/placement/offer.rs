@@ -6,6 +6,7 @@ use super::Policy;
 use crate::cluster::{Allocation, Cluster, DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 use crate::fit::{Fit, Need, Pick, Room, Stages};
 use crate::units::Time;
+use crate::workload::{JobId, Workload};
 
 /// A job that fits, and a read-only view of the cluster.
 ///
@@ -18,6 +19,7 @@ pub struct Offer<'a> {
     pub(crate) tenant: &'a str,
     pub(crate) priority: i32,
     pub(crate) waited: Time,
+    pub(crate) job: Option<(JobId, &'a Workload)>,
 }
 
 /// What one power or cooling domain has left, with every running job at its highest load.
@@ -58,6 +60,11 @@ impl<'a> Offer<'a> {
             fit.check(placement, serial).map_err(|found| fault = Some(found)).ok()
         });
         fault.map_or_else(|| Ok(answer.unwrap_or_else(|_| self.fit.packed(Stages::ALL, serial))), Err)
+    }
+
+    /// The job's [number](crate::Event::job). The request of `capacity` has none.
+    pub fn job(&self) -> Option<usize> {
+        self.job.map(|(job, _)| job.index())
     }
 
     /// What the job asks for, with what [`Policy::tighten`] has added.

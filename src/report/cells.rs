@@ -62,6 +62,11 @@ impl<'a> Cells<'a> {
         self.writer.write_field(&self.buffer)
     }
 
+    /// A number stays one, even with a sign in front.
+    pub fn value(&mut self, text: &str) -> csv::Result<()> {
+        if text.parse().is_ok_and(f64::is_finite) { self.writer.write_field(text) } else { self.text(text) }
+    }
+
     pub fn whole(&mut self, number: u32) -> csv::Result<()> {
         self.writer.write_field(itoa::Buffer::new().format(number))
     }

@@ -1,6 +1,6 @@
 //! From the spreadsheet's answer down to the true one.
 
-use super::phrases::{amount, length, obstacle, percent, wrapped};
+use super::phrases::{amount, gpus, length, obstacle, percent, wrapped};
 use crate::study::failover::{Case, Displaced, Failover};
 use crate::wording::{counted, listed, printable};
 
@@ -8,10 +8,13 @@ use crate::wording::{counted, listed, printable};
 const CASES: usize = 8;
 const JOBS: usize = 10;
 
-pub(crate) fn text(Failover { at, cases, .. }: &Failover) -> String {
+pub(crate) fn text(Failover { at, cases, min_priority, preempt, .. }: &Failover) -> String {
     let Some(worst) = cases.first() else { return "There is nothing to lose.\n".to_owned() };
     let short = cases.iter().filter(|case| case.sustained < case.displaced).count();
-    let mut lines = Vec::new();
+    let evicting = if *preempt { ", and they may evict the others" } else { "" };
+    let mut lines = Vec::from_iter(
+        min_priority.map(|least| format!("Only jobs of priority {least} or more count{evicting}.")),
+    );
     if cases.len() > 1 {
         let tried = counted(cases.len(), "case");
         lines.push(match short {
@@ -24,11 +27,12 @@ pub(crate) fn text(Failover { at, cases, .. }: &Failover) -> String {
                 amount(short as f64)
             ),
         });
-        lines.push("  capacity  displaced       free  sustained  lost".to_owned());
+        lines.push("  capacity  displaced       free  sustained    evicted  lost".to_owned());
         lines.extend(cases.iter().take(CASES).map(|case| {
-            let [displaced, free, sustained] = [case.displaced, case.free, case.sustained].map(amount);
+            let [displaced, free, sustained, evicted] =
+                [case.displaced, case.free, case.sustained, case.evicted].map(amount);
             format!(
-                "{:>10} {displaced:>10} {free:>10} {sustained:>10}  {}",
+                "{:>10} {displaced:>10} {free:>10} {sustained:>10} {evicted:>10}  {}",
                 percent(case.capacity),
                 lost(case)
             )
@@ -57,9 +61,9 @@ fn figures(case: &Case, at: f64) -> Vec<String> {
     if case.jobs.is_empty() {
         return vec![format!("{losing} displaces no job.")];
     }
-    let (displaced, sustained) = (amount(case.displaced), amount(case.sustained));
+    let (displaced, sustained) = (gpus(case.displaced), amount(case.sustained));
     let opening = format!(
-        "{losing} displaces {displaced} GPUs in {}, of which {sustained} ({}) could restart and keep going.",
+        "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart and keep going.",
         counted(case.jobs.len(), "job"),
         percent(case.capacity)
     );
@@ -89,7 +93,7 @@ fn figures(case: &Case, at: f64) -> Vec<String> {
     lines.extend(case.hold.as_ref().map(|hold| {
         let last = hold.all_resumed_after.map(|after| format!(", the last after {}", length(after))).unwrap_or_default();
         let (resumed, throttled) = (amount(hold.resumed), amount(hold.throttled));
-        format!("\n{}", wrapped(&format!("Played on for {} under the scenario's scheduler, {resumed} of those GPUs resume work{last}, and {throttled} are throttled.", length(hold.seconds))))
+        format!("\n{}", wrapped(&format!("Played on for {} under the scenario's scheduler, work resumes on {resumed} of those GPUs{last}, and is throttled on {throttled}.", length(hold.seconds))))
     }));
     lines
 }
@@ -108,8 +112,11 @@ fn jobs(case: &Case) -> Vec<String> {
         .collect()
 }
 
-fn job(Displaced { id, gpus, from, hosts, reason, shares, hold, .. }: &Displaced) -> String {
+fn job(Displaced { id, gpus, from, hosts, reason, shares, hold, is_drained, .. }: &Displaced) -> String {
     let fate = match (reason, hosts) {
+        _ if *is_drained => {
+            "is left out: the nodes that it fits on are draining for maintenance (reserved)".to_owned()
+        }
         (Some(reason), _) => format!("is left out: {} ({})", obstacle(*reason), reason.name()),
         (_, hosts) if shares.is_empty() => format!("goes to {}", hosts.as_deref().unwrap_or("")),
         (_, hosts) => format!("goes to {}, still in {}", hosts.as_deref().unwrap_or(""), listed(shares)),

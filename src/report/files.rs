@@ -50,6 +50,15 @@ pub(crate) fn write_new(path: &Path, text: &str) -> Result<()> {
     }
 }
 
+/// Writes a file, and its folder if need be.
+pub(crate) fn write_over(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let draft = std::fs::create_dir_all(folder).and_then(|()| draft(folder, fill));
+    draft
+        .and_then(|draft| draft.persist(path).map(drop).map_err(|error| error.error))
+        .map_err(|cause| Error::file("write", path, cause))
+}
+
 fn draft(folder: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<NamedTempFile> {
     // Made by `File::create_new`, it has the permissions of any new file, and not a temporary file's private ones.
     let file = tempfile::Builder::new()

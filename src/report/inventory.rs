@@ -11,7 +11,7 @@ use crate::wording::{counted, listed, printable};
 pub(crate) struct Inventory<'a> {
     nodes: usize,
     gpus: u32,
-    domains: IndexMap<&'a str, usize>,
+    domains: IndexMap<String, usize>,
     jobs: usize,
     warnings: &'a [String],
 }
@@ -19,11 +19,7 @@ pub(crate) struct Inventory<'a> {
 impl<'a> Inventory<'a> {
     pub fn new(setup: &'a Setup, warnings: &'a [String]) -> Self {
         let cluster = &setup.cluster;
-        let mut domains = IndexMap::new();
-        cluster
-            .tables
-            .iter()
-            .for_each(|table| *domains.entry(table.name.as_str()).or_default() += table.domains.len());
+        let domains = cluster.domain_counts();
         let (nodes, gpus) = (cluster.nodes.len(), cluster.topology.installed());
         Self { nodes, gpus, domains, jobs: setup.workload.jobs.len(), warnings }
     }

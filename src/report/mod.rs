@@ -2,15 +2,22 @@
 
 pub(crate) mod capacity;
 mod cells;
+pub(crate) mod check;
+mod columns;
+pub(crate) mod compare;
 pub(crate) mod failover;
 mod files;
 pub(crate) mod inventory;
+mod metrics;
 mod phrases;
+pub(crate) mod plan;
+pub(crate) mod remedies;
 pub(crate) mod run;
 pub(crate) mod story;
+pub(crate) mod sweep;
 mod tables;
 
-pub(crate) use files::{OutputFolder, write_new};
+pub(crate) use files::{OutputFolder, write_new, write_over};
 use serde::Serialize;
 
 pub(crate) fn json(value: &impl Serialize) -> String {

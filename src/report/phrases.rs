@@ -24,6 +24,10 @@ pub(super) fn amount(gpus: f64) -> String {
     grouped(thousandths / 1000) + fraction.trim_end_matches('0').trim_end_matches('.')
 }
 
+pub(super) fn gpus(gpus: f64) -> String {
+    format!("{} GPU{}", amount(gpus), if gpus == 1.0 { "" } else { "s" })
+}
+
 /// What a waiting job was up against.
 pub(super) fn obstacle(reason: Reason) -> &'static str {
     match reason {

@@ -1,6 +1,6 @@
 //! One job's story, in plain sentences.
 
-use super::phrases::{amount, hindrance, length, obstacle, percent, wrapped};
+use super::phrases::{amount, gpus, hindrance, length, obstacle, percent, wrapped};
 use crate::cluster::Facility;
 use crate::fit::Reason;
 use crate::measure::State;
@@ -17,10 +17,6 @@ pub(crate) fn text(story: &Story) -> String {
     let sections =
         sections.map(|lines| lines.iter().map(|line| wrapped(&printable(line)) + "\n").collect::<String>());
     sections.collect::<Vec<_>>().join("\n")
-}
-
-fn gpus(gpus: f64) -> String {
-    format!("{} GPU{}", amount(gpus), if gpus == 1.0 { "" } else { "s" })
 }
 
 fn opening(story: &Story) -> String {
@@ -58,8 +54,10 @@ fn waiting(story: &Story) -> Vec<String> {
 
 /// As in ` in cdu1, which "pump" had derated to 50.0%`.
 fn at_site(Site { place, derates, facility }: &Site) -> String {
-    let events =
-        derates.iter().map(|(event, &to)| format!("{} had derated to {}", quoted(event), percent(to)));
+    let events = derates.iter().map(|(event, &to)| match to {
+        0.0 => format!("{} had taken out", quoted(event)),
+        _ => format!("{} had derated to {}", quoted(event), percent(to)),
+    });
     let events = if derates.is_empty() { String::new() } else { format!(", which {}", listed(events)) };
     match (facility, place) {
         (Some(Facility::Level(_)), Some(level)) => format!(", at the bandwidth of the level {level}"),
@@ -115,6 +113,12 @@ fn running(story: &Story) -> Vec<String> {
     let more = story.placements.len().saturating_sub(TOLD);
     lines
         .extend((more > 0).then(|| format!("It started {} more; --json lists them.", counted(more, "time"))));
+    let pauses = [(story.saving, "save checkpoints"), (story.restarting, "start again")]
+        .into_iter()
+        .filter(|pause| pause.0 > 0.0);
+    let pauses: Vec<_> =
+        pauses.map(|(seconds, purpose)| format!("{} to {purpose}", length(seconds))).collect();
+    lines.extend((!pauses.is_empty()).then(|| format!("In all it paused for {}.", listed(pauses))));
     if let Some((model, speed)) = story.speed.as_ref().filter(|speed| speed.1 != 1.0) {
         lines.push(format!("On {model} its profile works at {speed} times the full speed."));
     }
@@ -162,7 +166,7 @@ fn started(landing: &Landing) -> String {
 
 fn slowing(story: &Story) -> Vec<String> {
     if story.slowdowns.is_empty() {
-        return Vec::from_iter(story.start.map(|_| "Nothing slowed it.".to_owned()));
+        return Vec::from_iter(story.start.map(|_| "Nothing slowed its work.".to_owned()));
     }
     let lost = |slowdowns: &[Slowing]| length(slowdowns.iter().map(|slowdown| slowdown.lost).sum());
     let mut lines = vec![format!("Running slowly cost it {}:", lost(&story.slowdowns))];

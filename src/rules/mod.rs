@@ -15,7 +15,7 @@ pub(crate) use usage::Usage;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::scenario::Document;
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 use crate::workload::Workload;
 
 pub(crate) struct Rules {
@@ -35,7 +35,9 @@ impl Rules {
         (until, seed): (Option<Time>, u64),
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let tenants = Tenants::new(&document.tenants, cluster, workload)?;
+        let installed =
+            if document.is_varied { Gpus::UNLIMITED } else { Gpus::whole(cluster.topology.installed()) };
+        let tenants = Tenants::new(&document.tenants, installed, workload)?;
         let horizon = until.or_else(|| workload.jobs.iter().map(|job| job.submit + job.duration).max());
         Ok(Self {
             reservations: Reservations::new(document, cluster, workload, &tenants)?,

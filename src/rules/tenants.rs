@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 
-use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{Amount, TenantTable};
@@ -28,7 +27,7 @@ pub(crate) struct Tenants {
 impl Tenants {
     pub(super) fn new(
         tables: &IndexMap<String, TenantTable>,
-        cluster: &Cluster,
+        installed: Gpus,
         workload: &mut Workload,
     ) -> Result<Self> {
         if tables.contains_key("") {
@@ -43,12 +42,12 @@ impl Tenants {
                 read(table, tables, &ids).map_err(|error| error.under(&["tenants", name]))?;
         }
         for (name, &id) in tables.keys().zip(&ids) {
-            tenants.check(id, cluster, workload).map_err(|error| error.under(&["tenants", name]))?;
+            tenants.check(id, installed, workload).map_err(|error| error.under(&["tenants", name]))?;
         }
         Ok(tenants)
     }
 
-    fn check(&self, id: TenantId, cluster: &Cluster, workload: &Workload) -> Result<()> {
+    fn check(&self, id: TenantId, installed: Gpus, workload: &Workload) -> Result<()> {
         let mut chain = Vec::new();
         for tenant in self.chain(id) {
             chain.push(tenant);
@@ -64,8 +63,7 @@ impl Tenants {
         let above = chain[1..].iter().filter_map(|&tenant| {
             Some((self[tenant].cap?, format!("{} may hold", quoted(workload.tenant(tenant)))))
         });
-        let mut bounds =
-            above.chain([(Gpus::whole(cluster.topology.installed()), "the cluster has".to_owned())]);
+        let mut bounds = above.chain([(installed, "the cluster has".to_owned())]);
         match self[id].quota.and_then(|quota| Some((quota, bounds.find(|bound| quota > bound.0)?))) {
             Some((quota, (most, owner))) => {
                 Err(Error::new(format!("a quota of {quota} can never be met, since {owner} {most}"))

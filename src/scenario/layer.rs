@@ -9,6 +9,7 @@ use toml::de::DeTable;
 use toml::{Table, Value};
 
 use super::FORMAT;
+use super::flat::paths;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::wording::quoted;
@@ -34,17 +35,8 @@ impl Layer {
         limits::SCENARIO_BYTES.check(text.len() as u64).map_err(|error| error.at(&origin))?;
         let mut layer = Self { path: Some(path.to_owned()), ..Self::from_text(&origin, &text)? };
         let folder = layer.folder().to_owned();
-        for (name, table) in &mut layer.table {
-            let tables = match (name.as_str(), table) {
-                ("workload", table) => vec![table],
-                ("failures", Value::Table(tables)) => tables.iter_mut().map(|(_, table)| table).collect(),
-                _ => Vec::new(),
-            };
-            for table in tables {
-                if let Some(Value::String(trace)) = table.get_mut("trace") {
-                    *trace = folder.join(&trace).to_string_lossy().into_owned();
-                }
-            }
+        for path in paths(&mut layer.table) {
+            *path = folder.join(&path).to_string_lossy().into_owned();
         }
         Ok(layer)
     }
@@ -59,8 +51,8 @@ impl Layer {
             .of_known_format()
     }
 
-    pub fn from_assignment(key: &str, value: &str) -> Result<Self> {
-        let origin = format!("--set {key}={value}");
+    pub fn from_assignment(flag: &str, key: &str, value: &str) -> Result<Self> {
+        let origin = format!("{flag} {key}={value}");
         let names = toml_key(key).ok_or_else(|| {
             Error::new(format!("{} is not a dotted key", quoted(key)))
                 .help("write it as in scheduler.backfill=none")
@@ -91,6 +83,11 @@ impl Layer {
                     .under(&["format"]),
             )),
         }
+    }
+
+    /// Whether `Scenario::policy` made it.
+    pub fn is_policy(&self) -> bool {
+        !self.key.is_empty() && ["--policy ", "[policies."].iter().any(|start| self.origin.starts_with(start))
     }
 
     fn folder(&self) -> &Path {

@@ -2,6 +2,7 @@
 
 mod domains;
 mod events;
+mod flat;
 mod job_keys;
 mod layer;
 mod merge;
@@ -16,6 +17,7 @@ use std::path::Path;
 
 pub(crate) use domains::*;
 pub(crate) use events::*;
+pub(crate) use flat::Flat;
 pub(crate) use job_keys::{JobKey, JobKeys};
 use layer::Layer;
 pub(crate) use merge::merge_tables;
@@ -42,41 +44,53 @@ pub struct Scenario {
     /// Later layers win.
     layers: Vec<Layer>,
     sized_to_trace: bool,
+    /// Whether a study tries it at other sizes, which its quotas were not written for.
+    pub(crate) is_varied: bool,
 }
 
 impl Scenario {
+    fn of(layers: Vec<Layer>) -> Self {
+        Self { layers, sized_to_trace: false, is_varied: false }
+    }
+
     /// Reads a file, and those that it `extends`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { layers: Layer::from_file(path.as_ref())?.with_ancestors()?, sized_to_trace: false })
+        Layer::from_file(path.as_ref())?.with_ancestors().map(Self::of)
     }
 
     /// Reads TOML text. Its paths are relative to the working directory.
     pub fn from_toml(text: &str) -> Result<Self> {
-        Ok(Self { layers: Layer::from_text("scenario", text)?.with_ancestors()?, sized_to_trace: false })
+        Layer::from_text("scenario", text)?.with_ancestors().map(Self::of)
     }
 
     /// Eight NVL72 racks under a mixed training workload: what `rackwise run` simulates when given nothing.
     pub fn built_in() -> Self {
         let layer =
             Layer::from_text("built-in scenario", BUILT_IN).expect("the built-in scenario is valid TOML");
-        Self { layers: vec![layer], sized_to_trace: false }
+        Self::of(vec![layer])
     }
 
     /// A scenario that takes its nodes from the trace that it is about to be given.
     pub(crate) fn sized_to_trace() -> Self {
-        Self { layers: Vec::new(), sized_to_trace: true }
+        Self { sized_to_trace: true, ..Self::of(Vec::new()) }
     }
 
     /// Overrides one dotted key, as `--set` does. The value is read as TOML, or else as plain text.
-    pub fn set(mut self, key: &str, value: &str) -> Result<Self> {
-        self.layers.push(Layer::from_assignment(key, value)?);
+    pub fn set(self, key: &str, value: &str) -> Result<Self> {
+        self.assign("--set", key, value)
+    }
+
+    pub(crate) fn assign(mut self, flag: &str, key: &str, value: &str) -> Result<Self> {
+        self.layers.push(Layer::from_assignment(flag, key, value)?);
         Ok(self)
     }
 
     /// Chooses a `[policies]` table, or else a placement policy, as `--policy` does.
     ///
-    /// A table's keys win over those of `[scheduler]` in the files, and lose to overrides.
+    /// A table's keys win over those of `[scheduler]` in the files, and lose to overrides. A later choice
+    /// replaces an earlier one.
     pub fn policy(mut self, name: &str) -> Self {
+        self.layers.retain(|layer| !layer.is_policy());
         let merged = merge::merged(&self.layers);
         let Some(table) = merged.get("policies").and_then(|policies| policies.get(name)) else {
             return self.set_text("--policy", &["scheduler", "placement"], name);
@@ -98,6 +112,32 @@ impl Scenario {
         self
     }
 
+    /// It is read alone, since a study may yet complete the other keys.
+    pub(crate) fn seed(&self) -> Result<Count> {
+        self.part("seed").map(|seed| seed.unwrap_or(Count(1)))
+    }
+
+    pub(crate) fn checks(&self) -> Result<ChecksTable> {
+        self.part("checks").map(Option::unwrap_or_default)
+    }
+
+    fn part<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let part = merge::merged(&self.layers).remove(key).map(serde_path_to_error::deserialize).transpose();
+        part.map_err(|error| self.locate(unknown::explain(&error).under(&[key])))
+    }
+
+    pub(crate) fn seeded(&self, seed: u64) -> Self {
+        self.clone().set_text("--seed", &["seed"], &seed.to_string())
+    }
+
+    pub(crate) fn flat(&self) -> Flat {
+        Flat::new(merge::merged(&self.layers))
+    }
+
+    pub(crate) fn has_placement_flag(&self) -> bool {
+        self.layers.iter().any(|layer| layer.is_policy() && layer.key.len() > 1)
+    }
+
     pub(crate) fn is_sized_to_trace(&self) -> bool {
         self.sized_to_trace
     }
@@ -109,8 +149,9 @@ impl Scenario {
 
     /// Merges the layers and reads the result.
     pub(crate) fn document(&self) -> Result<Document> {
-        serde_path_to_error::deserialize(merge::merged(&self.layers))
-            .map_err(|error| self.locate(unknown::explain(&error)))
+        let document: Document = serde_path_to_error::deserialize(merge::merged(&self.layers))
+            .map_err(|error| self.locate(unknown::explain(&error)))?;
+        Ok(Document { is_varied: self.is_varied, ..document })
     }
 
     /// Points an error that names a key at the place where that key was written.
@@ -127,4 +168,13 @@ impl Scenario {
 /// The JSON Schema of a scenario file, in the draft that editors support best.
 pub(crate) fn schema() -> schemars::Schema {
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>()
+}
+
+/// At the first `=` that is not inside a quoted name.
+pub(crate) fn split_assignment(assignment: &str) -> Option<(&str, &str)> {
+    let mut is_quoted = false;
+    assignment.split_once(|character| {
+        is_quoted ^= character == '"';
+        character == '=' && !is_quoted
+    })
 }

@@ -22,10 +22,10 @@ use crate::units::{Bytes, Cpus, Frequency, Power, Time};
 pub(crate) struct Document {
     /// The version of the file format: 1.
     #[serde(rename = "format")]
-    _format: Option<Count>,
+    pub _format: Option<Count>,
     /// A scenario to start from. This file wins, key by key.
     #[serde(rename = "extends")]
-    _extends: Option<PathBuf>,
+    pub _extends: Option<PathBuf>,
     /// Fixes everything that is random; default 1.
     pub seed: Option<Count>,
     /// When the run ends: a time or "last-submit". Default: when the last job ends.
@@ -95,6 +95,23 @@ pub(crate) struct Document {
     /// Requests whose fragmentation is tracked. Default: a whole node, and a whole domain of each level.
     #[serde(default)]
     pub shapes: IndexMap<String, ShapeTable>,
+    /// What `check` and `plan` hold a run to.
+    #[serde(default)]
+    pub checks: ChecksTable,
+    #[serde(skip)]
+    pub is_varied: bool,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct ChecksTable {
+    /// Conditions on numbers of the summary, as in "wait.p95 <= 2h".
+    #[serde(default)]
+    pub require: Texts,
+    /// How much worse than a baseline a number may be: a share, as in { "wait.mean" = 0.05 }, or a time or a power.
+    #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    pub tolerance: toml::Table,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -173,6 +190,8 @@ pub(crate) struct WorkloadTable {
     pub load: Option<Factor>,
     /// Makes every time limit this many times the job's duration.
     pub estimate: Option<Factor>,
+    /// Each seed draws blocks of this length from the trace, with replacement.
+    pub resample: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

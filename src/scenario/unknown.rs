@@ -8,10 +8,9 @@ const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by recorded_wait";
 /// Names that the format reserves, by the top-level table that they appear in.
 fn unsupported(table: &str) -> &'static str {
     match table {
-        "" => "services contracts checks",
+        "" => "services contracts",
         "nodes" => "price",
         "profiles" => "on_failure",
-        "workload" => "resample",
         _ => "",
     }
 }

@@ -26,7 +26,13 @@ impl Scheduler<'_> {
     /// An evicted job comes back to the place that it had.
     pub fn submit(&mut self, floor: &Floor<'_>, id: JobId) -> (ClassId, Ticket) {
         let job = self.scene.workload.job(id);
+        if self.scene.is_ranked {
+            self.make_room_for_rank(id);
+        }
         let Waiter { class, ticket, .. } = self.enter(floor, id, true);
+        if self.scene.is_ranked {
+            self.note_ticket(id, ticket);
+        }
         if self.scene.has_timers {
             let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
             self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
@@ -85,14 +91,8 @@ impl Scheduler<'_> {
     /// Follows a change of the cluster itself. With new holds, each waiting job may reach into more or fewer.
     pub(super) fn review_classes(&mut self, floor: &Floor<'_>, has_new_holds: bool) {
         if has_new_holds {
-            let queue = &self.queue;
-            let waiters = queue.active().iter().flat_map(|&class| {
-                std::iter::successors(queue[class].first(), move |last| {
-                    queue.next(class, Some(last.place), Time::NEVER)
-                })
-            });
             self.reaching.clear();
-            for waiter in waiters.collect::<Vec<_>>() {
+            for waiter in self.queue.waiters().collect::<Vec<_>>() {
                 if self.kind(floor, self.scene.workload.job(waiter.job())).reach
                     != self.queue[waiter.class].kind.reach
                 {
@@ -137,7 +137,7 @@ impl Scheduler<'_> {
     }
 
     /// Returns whether the job still waits.
-    fn reclassify(&mut self, floor: &Floor<'_>, job: JobId, ticket: Ticket) -> bool {
+    pub(super) fn reclassify(&mut self, floor: &Floor<'_>, job: JobId, ticket: Ticket) -> bool {
         self.queue.holder(ticket, job).map(|waiter| self.reenter(floor, waiter, true)).is_some()
     }
 

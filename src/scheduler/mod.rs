@@ -17,6 +17,7 @@ mod pass;
 mod plan;
 mod preempt;
 mod queue;
+mod ranks;
 mod scene;
 mod trial;
 mod verdicts;
@@ -138,13 +139,22 @@ impl<'a> Scheduler<'a> {
         self.review_classes(floor, has_new_holds);
     }
 
+    pub fn queue_length(&self) -> u64 {
+        self.queue.len()
+    }
+
+    /// In no set order.
+    pub fn waiting(&self) -> impl Iterator<Item = JobId> {
+        self.queue.waiters().map(Waiter::job)
+    }
+
     pub fn forget_promises(&mut self) {
         self.outlooks.clear();
         self.plan.discard();
     }
 
     /// The first waiting job of each queue as of the last review, with its need and its reason.
-    pub fn heads(&self) -> impl Iterator<Item = (JobId, NeedId, Reason)> {
+    pub fn heads(&self) -> impl Iterator<Item = (JobId, NeedId, Reason)> + Clone {
         self.firsts
             .iter()
             .map(|&(waiter, _, reason)| (waiter.job(), self.queue[waiter.class].kind.need, reason))

@@ -6,7 +6,7 @@
 use super::history::History;
 use super::line::Key;
 use super::queue::Kind;
-use super::{Run, Scene, fair_tree};
+use super::{Run, Scene, Ticket, fair_tree};
 use crate::scenario::Order;
 use crate::units::{Gpus, Time};
 use crate::workload::{Job, JobId};
@@ -53,6 +53,8 @@ pub(super) struct Ranking {
     factors_at: Option<Time>,
     /// The lowest and the highest priority, with 0 between them.
     priorities: [f64; 2],
+    /// By job, where the policy ranks: its rank, and its ticket when it last waited.
+    pub given: Vec<(u64, Option<Ticket>)>,
 }
 
 impl Ranking {
@@ -71,6 +73,7 @@ impl Ranking {
             factors: Vec::new(),
             factors_at: None,
             priorities: priorities.map(f64::from),
+            given: Vec::new(),
         }
     }
 
@@ -90,7 +93,9 @@ impl Ranking {
 
     pub fn key(&self, id: JobId, job: &Job) -> Key {
         match self.order {
-            Order::Fifo | Order::FairShare => Key::new(job.priority, 0, id),
+            Order::Fifo | Order::FairShare => {
+                Key::new(job.priority, self.given.get(id.index()).map_or(0, |given| given.0), id)
+            }
             Order::Sjf => Key::new(job.priority, job.time_limit().millis(), id),
             Order::Multifactor => Key::new(0, job.submit.millis(), id),
         }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Floor, RunId};
-use crate::cluster::{Condition, Fence, NodeId, NodeSet, Transition};
+use super::{Floor, Run, RunId};
+use crate::cluster::{Allocation, Condition, Fence, NodeId, NodeSet, Occupancy, Transition};
 use crate::fit::{Fit, Need, Reason};
 use crate::physics::readers;
 use crate::units::Time;
@@ -39,18 +39,22 @@ impl Floor<'_> {
 
     /// The runs with a node that reaches no live store of their dataset, in eviction order.
     pub fn starved(&self) -> Vec<RunId> {
-        self.in_order_of_eviction(|run| {
-            let (holders, placement) =
-                (self.scene.holders(self.scene.workload.job(run.job)), &run.allocation.placement);
-            holders.iter().any(|store| self.cut_stores.contains(store)) && {
-                let live = readers(
-                    &self.scene.cluster,
-                    holders.iter().copied().filter(|store| !self.cut_stores.contains(store)),
-                    placement,
-                );
-                live.iter().map(|reader| reader.1 as usize).sum::<usize>() < placement.nodes().count()
-            }
-        })
+        self.in_order_of_eviction(|run| self.is_starved(run, &[]))
+    }
+
+    /// Whether it would be, were these stores cut off too.
+    pub fn is_starved(&self, run: &Run, more: &[usize]) -> bool {
+        let (holders, placement) =
+            (self.scene.holders(self.scene.workload.job(run.job)), &run.allocation.placement);
+        let is_cut = |store: &usize| self.cut_stores.contains(store) || more.contains(store);
+        holders.iter().any(is_cut) && {
+            let live = readers(
+                &self.scene.cluster,
+                holders.iter().copied().filter(|store| !is_cut(store)),
+                placement,
+            );
+            live.iter().map(|reader| reader.1 as usize).sum::<usize>() < placement.nodes().count()
+        }
     }
 
     pub fn in_service(&self) -> f64 {
@@ -100,6 +104,13 @@ impl Floor<'_> {
             )
         });
         self.reservations.fence(&self.scene.rules.tenants, tenant, reach, start, starved)
+    }
+
+    /// For a copy in which these nodes are lost, and that is left with this occupancy. Only its fences stay of use.
+    pub fn move_reservations_off(&mut self, lost: &Allocation, occupancy: &Occupancy, now: Time) {
+        self.vacant.to_mut().take(lost);
+        self.occupancy.clone_from(occupancy);
+        self.move_reservations(now);
     }
 
     /// Gives each reservation of a shape healthy nodes, if it lacks them. Returns whether any has moved.

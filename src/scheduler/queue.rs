@@ -201,6 +201,19 @@ impl Queue {
         &self.active
     }
 
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Class by class.
+    pub fn waiters(&self) -> impl Iterator<Item = Waiter> {
+        self.active.iter().flat_map(move |&class| {
+            std::iter::successors(self[class].first, move |last| {
+                self.next(class, Some(last.place), Time::NEVER)
+            })
+        })
+    }
+
     /// The job, if it still waits on this ticket.
     pub fn holder(&self, ticket: Ticket, job: JobId) -> Option<Waiter> {
         self.class_of[ticket.index()]

@@ -10,6 +10,7 @@ use crate::fit::{Compiler, Need, Needs};
 use crate::placement::Policy;
 use crate::profile::ProfileId;
 use crate::rules::{Place, Rules};
+use crate::scenario::Order;
 use crate::wording::quoted;
 use crate::workload::{Job, Workload};
 
@@ -37,6 +38,8 @@ pub(crate) struct Scene {
     pub has_physics: bool,
     /// Whether admission could refuse a job.
     pub is_gated: bool,
+    /// Whether the policy orders the queue.
+    pub is_ranked: bool,
     pub(super) has_quotas: bool,
     /// Whether a job can wait for a reason that comes before `busy`.
     pub(super) has_early_reasons: bool,
@@ -58,6 +61,8 @@ impl Scene {
         policy: &dyn Policy,
         extras: Extras,
     ) -> Result<Self> {
+        let discipline =
+            if policy.ranks() { Discipline { order: Order::Fifo, ..discipline } } else { discipline };
         let needs = Needs::new(&workload, &mut Compiler::new(&cluster), &|need| policy.tighten(need))?;
         let Rules { tenants, reservations, calendar, .. } = &*rules;
         let mut empty = Occupancy::new(
@@ -100,6 +105,7 @@ impl Scene {
             empty,
             habits,
             is_gated,
+            is_ranked: policy.ranks(),
             reserved_shapes: reserved_shapes.collect::<Result<_>>()?,
             has_early_reasons: tenants.has_quotas || has_outages,
             is_fungible: !is_gated

@@ -161,13 +161,15 @@ fn ask(
         tenant,
         priority: job.priority,
         waited: now - job.submit,
+        job: Some((waiter.job(), &scene.workload)),
     };
     let answer = offer.put_to(policy, serial).map_err(|fault| {
         let id = quoted(scene.workload.id(job));
         Error::new(format!("the policy's placement of job {id} at {} s is not valid: {fault}", now.seconds()))
             .help("a placement from Room::fill or Room::fill_by_key is always valid")
     })?;
-    Ok(answer.map(|allocation| Run {
+    let Some(allocation) = answer else { return policy.failure().map_or(Ok(None), Err) };
+    Ok(Some(Run {
         job: waiter.job(),
         tenant: job.tenant,
         allocation,

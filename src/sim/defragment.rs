@@ -16,6 +16,13 @@ const ROUNDS: usize = 8;
 
 type Moves = Vec<(RunId, Allocation)>;
 
+/// A run, with how long it would take to save.
+#[derive(Clone, Copy)]
+pub(super) struct Movable {
+    pub id: RunId,
+    pub save: Time,
+}
+
 struct Head<'a> {
     need: &'a Need,
     fence: Option<Fence>,
@@ -24,7 +31,7 @@ struct Head<'a> {
 pub(super) fn plan(
     floor: &mut Floor<'_>,
     (job, need): (JobId, NeedId),
-    mut movable: Vec<RunId>,
+    mut movable: Vec<Movable>,
     now: Time,
 ) -> Option<Moves> {
     let (job, need) = (floor.scene.workload.job(job), &floor.scene.needs[need]);
@@ -44,16 +51,16 @@ pub(super) fn plan(
         if !plans.is_empty() || stuck.is_empty() {
             return plans.into_iter().min_by_key(|moves| moves.iter().map(|(_, to)| to.charge).sum::<Gpus>());
         }
-        movable.retain(|id| !stuck.contains(id));
+        movable.retain(|it| !stuck.contains(&it.id));
     }
     None
 }
 
 impl Head<'_> {
     /// Where it could go if the movable jobs were gone, cheapest first.
-    fn places(&self, floor: &Floor<'_>, movable: &[RunId]) -> Vec<Placement> {
+    fn places(&self, floor: &Floor<'_>, movable: &[Movable]) -> Vec<Placement> {
         let (mut bare, mut costs) = (floor.occupancy.clone(), FxHashMap::<NodeId, Gpus>::default());
-        for allocation in movable.iter().map(|&id| &floor.run(id).allocation) {
+        for allocation in movable.iter().map(|it| &floor.run(it.id).allocation) {
             bare.release(allocation);
             allocation
                 .placement
@@ -80,18 +87,22 @@ impl Head<'_> {
     }
 
     /// The jobs that must leave for it to start there, largest first.
-    fn victims(&self, floor: &Floor<'_>, movable: &[RunId], placement: &Placement) -> Option<Vec<RunId>> {
+    fn victims(&self, floor: &Floor<'_>, movable: &[Movable], placement: &Placement) -> Option<Vec<Movable>> {
         let (nodes, mut trial) = (placement.node_set(), floor.occupancy.clone());
-        let mut victims: Vec<_> =
-            movable.iter().copied().filter(|&id| floor.run(id).allocation.placement.meets(&nodes)).collect();
-        victims.sort_by_key(|&id| (Reverse(floor.run(id).allocation.charge), floor.run(id).job));
-        victims.iter().for_each(|&id| trial.release(&floor.run(id).allocation));
+        let mut victims: Vec<_> = movable
+            .iter()
+            .copied()
+            .filter(|it| floor.run(it.id).allocation.placement.meets(&nodes))
+            .collect();
+        victims
+            .sort_by_key(|&Movable { id, .. }| (Reverse(floor.run(id).allocation.charge), floor.run(id).job));
+        victims.iter().for_each(|it| trial.release(&floor.run(it.id).allocation));
         let starts = |occupancy: &_| {
             let fit = Fit::new(occupancy, self.need).fenced(self.fence.as_ref());
             fit.check(placement.clone(), 0).is_ok_and(|allocation| fit.admits(Stages::ALL, &allocation))
         };
         starts(&trial).then_some(())?;
-        victims.retain(|&id| {
+        victims.retain(|&Movable { id, .. }| {
             trial.take(&floor.run(id).allocation);
             let is_needed = !starts(&trial);
             if is_needed {
@@ -106,15 +117,15 @@ impl Head<'_> {
 /// A destination for each, off the nodes that they make room on; or else the first that has none.
 fn rehouse(
     floor: &mut Floor<'_>,
-    victims: Vec<RunId>,
+    victims: Vec<Movable>,
     cleared: &Placement,
     now: Time,
 ) -> Result<Moves, RunId> {
     let mut trial = floor.occupancy.clone();
-    let moves = victims.into_iter().map(|id| {
+    let moves = victims.into_iter().map(|Movable { id, save }| {
         let job = floor.scene.workload.job(floor.run(id).job);
         let need = &floor.scene.needs[floor.scene.needs.at(job, now)];
-        let mut fence = floor.fence(need, job.tenant, now, job.time_limit()).unwrap_or_default();
+        let mut fence = floor.fence(need, job.tenant, now, save + job.time_limit()).unwrap_or_default();
         cleared.parts.iter().for_each(|part| fence.bar(part.word as usize, part.mask));
         let destination = Fit::new(&trial, need)
             .fenced(Some(&fence))

@@ -87,6 +87,7 @@ impl World<'_> {
         let (place, begins) = (Place::Named(effect.place), action != Action::End);
         match (&effect.harm, action) {
             (Harm::Out(nodes, _), Action::Announce(start, end)) => self.announce(nodes, [start, end]),
+            (&Harm::Cut(store, _), Action::Announce(start, end)) => self.announce_cut(store, [start, end]),
             (_, Action::Announce(..)) => {}
             (Harm::Out(nodes, condition), Action::Begin(until)) => {
                 self.take_out(nodes, *condition, until, place, audience)
@@ -155,7 +156,7 @@ impl World<'_> {
     ) {
         for victim in victims {
             let job = self.evict(victim, audience);
-            self.requeue(job, cause, Some(place), audience.observer);
+            self.requeue(job, cause, Some(place), audience);
         }
     }
 

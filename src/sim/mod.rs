@@ -6,11 +6,13 @@ mod futility;
 mod happening;
 mod infrastructure;
 mod moves;
+mod relocate;
 mod saves;
 mod slicing;
 #[cfg(test)]
 mod tests;
 mod throttled;
+mod tidings;
 mod timetable;
 
 use ends::Ends;
@@ -23,12 +25,13 @@ use slicing::Slicing;
 use throttled::Throttled;
 
 use crate::error::Result;
+use crate::fit::Reason;
 use crate::limits;
 use crate::physics::{Milestone, Physics, Work};
-use crate::placement::{Event, EventKind, Policy};
+use crate::placement::{EventKind, Policy};
 use crate::rules::Place;
 use crate::scenario::{CoolingRule, Relocation};
-use crate::scheduler::{Floor, Pass, Run, RunId, Scene, Scheduler, Start, Ticket};
+use crate::scheduler::{Floor, Pass, RunId, Scene, Scheduler, Start, Ticket};
 use crate::units::Time;
 use crate::workload::JobId;
 
@@ -48,6 +51,8 @@ pub(crate) struct World<'a> {
     pub physics: Option<Box<Physics<'a>>>,
     saves: Saves,
     moves: Vec<Move>,
+    /// As `next_pass`, for the search for moves.
+    next_search: (Time, bool),
     /// Kept if throttled jobs are moved.
     throttled: Option<Throttled>,
     slicing: Slicing,
@@ -83,6 +88,7 @@ impl<'a> World<'a> {
             physics: scene.has_physics.then(|| Box::new(Physics::new(&scene.cluster, minds_warmth, warmup))),
             saves: Saves::new(),
             moves: Vec::new(),
+            next_search: (Time::ZERO, false),
             throttled: scene.discipline.moves_throttled.then(Throttled::default),
             slicing: Slicing::default(),
             infrastructure: Infrastructure::new(&scene.rules),
@@ -134,6 +140,7 @@ impl<'a> World<'a> {
             self.infrastructure.timetable.next_time(),
             self.throttled.as_ref().map(Throttled::next_time),
             put_off,
+            self.next_search.1.then_some(self.next_search.0),
         ];
         times.into_iter().fold(Time::NEVER, |next, time| next.min(time.unwrap_or(Time::NEVER)))
     }
@@ -155,6 +162,12 @@ impl<'a> World<'a> {
     /// Whether it was ended because its jobs were evicted for ever.
     pub fn has_given_up(&self) -> bool {
         self.futility.is_plain
+    }
+
+    /// A job that is left, with why it waits if it does.
+    pub fn straggler(&self) -> Option<(JobId, Option<Reason>)> {
+        let waiting = self.scheduler.heads().next().map(|(job, _, reason)| (job, Some(reason)));
+        self.floor.running().next().map(|(_, run)| (run.job, None)).or(waiting)
     }
 
     pub fn has_parked(&self) -> bool {
@@ -283,6 +296,10 @@ impl<'a> World<'a> {
             return Ok(());
         }
         self.next_pass = (self.now + self.scene.discipline.interval, false);
+        if self.scene.is_ranked && self.scheduler.queue_length() > 1 {
+            self.scheduler.rerank(&self.floor, audience.policy.rank(self.now.into())?)?;
+            self.report_moves(audience.observer);
+        }
         self.pass.begin(&mut self.scheduler);
         while let Some(Start { ticket, run, victims }) =
             self.pass.next_start(&mut self.scheduler, &mut self.floor, audience.policy)?
@@ -292,9 +309,7 @@ impl<'a> World<'a> {
             victims.into_iter().for_each(|victim| evicted.push(self.evict(victim, audience)));
             let id = self.floor.start(run);
             self.start(id, Ok(ticket), audience);
-            evicted
-                .into_iter()
-                .for_each(|job| self.requeue(job, Eviction::Preemption, None, audience.observer));
+            evicted.into_iter().for_each(|job| self.requeue(job, Eviction::Preemption, None, audience));
         }
         Ok(())
     }
@@ -337,10 +352,17 @@ impl<'a> World<'a> {
         self.floor.run(id).job
     }
 
-    fn requeue(&mut self, job: JobId, cause: Eviction, place: Option<Place>, observer: &mut impl Observer) {
-        self.report_moves(observer);
+    fn requeue(
+        &mut self,
+        job: JobId,
+        cause: Eviction,
+        place: Option<Place>,
+        audience: &mut Audience<'_, impl Observer>,
+    ) {
+        self.report_moves(audience.observer);
         let (class, ticket) = self.scheduler.submit(&self.floor, job);
-        observer.see(self.now, &Happening::Requeued { job, class, ticket, cause, place });
+        audience.observer.see(self.now, &Happening::Requeued { job, class, ticket, cause, place });
+        self.tell(audience.policy, EventKind::Requeued, job, None);
     }
 
     fn stop(&mut self, id: RunId, stop: Stop, audience: &mut Audience<'_, impl Observer>) {
@@ -357,21 +379,6 @@ impl<'a> World<'a> {
             self.throttled.iter_mut().for_each(|throttled| throttled.stop(id.index(), self.now));
             self.slicing.change::<false>(&self.floor, id, physics);
         }
-    }
-
-    #[inline(always)]
-    fn tell(&self, policy: &mut dyn Policy, kind: EventKind, id: JobId, run: Option<&Run>) {
-        let (scene, job) = (self.scene, self.scene.workload.job(id));
-        let (need, placement) = (&scene.needs[scene.needs.of(job)], run.map(|run| &run.allocation.placement));
-        policy.observe(&Event {
-            kind,
-            cluster: &scene.cluster,
-            now: self.now,
-            job: id,
-            need,
-            time_limit: job.time_limit(),
-            placement,
-        });
     }
 
     #[inline]

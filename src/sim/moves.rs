@@ -1,9 +1,7 @@
 //! Planned moves: a job saves while its destination is held, and then starts again there.
 
-use super::{Audience, Happening, Observer, Stop, World, defragment};
+use super::{Audience, Happening, Observer, Stop, World};
 use crate::cluster::{Allocation, NodeSet};
-use crate::fit::{Fit, Reason, Stages};
-use crate::physics::Drag;
 use crate::scenario::Relocation;
 use crate::scheduler::{Run, RunId};
 use crate::units::Time;
@@ -13,95 +11,13 @@ use crate::workload::TenantId;
 pub(super) struct Move {
     source: RunId,
     held: RunId,
-    cause: Relocation,
+    pub cause: Relocation,
     /// The source's, should the move be called off.
     expected_end: Time,
 }
 
 impl World<'_> {
-    /// Comes after a pass. Returns whether any move has begun.
-    pub(super) fn relocate(&mut self, observer: &mut impl Observer) -> bool {
-        let before = self.moves.len();
-        let mut hopeless = Vec::new();
-        for id in self
-            .throttled
-            .iter()
-            .flat_map(|throttled| &throttled.degraded)
-            .map(|&run| RunId::new(run))
-            .collect::<Vec<_>>()
-        {
-            let job = self.scene.workload.job(self.floor.run(id).job);
-            // What reservations keep from a job depends on its time limit.
-            let key = (
-                self.scene.needs.at(job, self.now),
-                job.tenant,
-                self.floor.reservations.reach(self.now, job.time_limit()),
-            );
-            if self.is_movable(id)
-                && !hopeless.contains(&key)
-                && self.gains(id, &self.floor.run(id).allocation)
-            {
-                let (need, serial) = (&self.scene.needs[key.0], self.floor.next_serial());
-                let fence = self.floor.fence(need, job.tenant, self.now, job.time_limit());
-                match Fit::new(&self.floor.occupancy, need)
-                    .fenced(fence.as_ref())
-                    .packed(Stages::SUSTAINED, serial)
-                {
-                    Some(destination)
-                        if self.floor.keeps_quota(id, &destination) && self.gains(id, &destination) =>
-                    {
-                        self.begin_move(id, destination, Relocation::Throttled, observer)
-                    }
-                    Some(_) => {}
-                    None => hopeless.push(key),
-                }
-            }
-        }
-        if self.scene.discipline.defragments && self.moves.iter().all(|it| it.cause != Relocation::Defragment)
-        {
-            let heads: Vec<_> = self.scheduler.heads().filter(|head| head.2 == Reason::Topology).collect();
-            let plan = heads.into_iter().find_map(|(job, need, _)| {
-                let movable =
-                    self.floor.running().map(|(id, _)| id).filter(|&id| self.is_movable(id)).collect();
-                defragment::plan(&mut self.floor, (job, need), movable, self.now)
-            });
-            plan.into_iter().flatten().for_each(|(id, destination)| {
-                self.begin_move(id, destination, Relocation::Defragment, observer)
-            });
-        }
-        let has_begun = self.moves.len() > before;
-        if has_begun {
-            self.scheduler.reconsider(&mut self.floor, false);
-        }
-        has_begun
-    }
-
-    /// One that has started at this instant is left where the policy has just put it.
-    fn is_movable(&self, id: RunId) -> bool {
-        let physics = self.physics.as_ref().filter(|_| {
-            self.floor.is_running(id) && self.floor.run(id).start < self.now && !self.is_moving(id)
-        });
-        physics
-            .is_some_and(|physics| !physics.is_paused(id.index()) && physics.save_takes(id.index()).is_some())
-    }
-
-    /// Whether it would end sooner there, unthrottled but otherwise slowed as it is now.
-    fn gains(&self, id: RunId, destination: &Allocation) -> bool {
-        let (cluster, run, Some(physics)) = (&self.scene.cluster, self.floor.run(id), &self.physics) else {
-            return false;
-        };
-        let (pace, work) = (physics.pace(id.index()), physics.work_left(id.index(), self.now));
-        let profile = &cluster.profiles[self.scene.profile(self.scene.workload.job(run.job))];
-        let [here, there] = [&run.allocation, destination]
-            .map(|at| cluster.model_of(&at.placement).map_or(1.0, |model| profile.speed_on(&model.name)));
-        let throttled = pace.losses[Drag::Power as usize] + pace.losses[Drag::Cooling as usize];
-        let step = if pace.step.is_finite() { pace.step * (1.0 - throttled) * here } else { 1.0 } / there;
-        let pauses = physics.save_takes(id.index()).unwrap_or_default()
-            + self.pause_to(run.job, destination, self.site_of(&run.allocation));
-        pauses.millis() as f64 + work * step < work * pace.step
-    }
-
-    fn begin_move(
+    pub(super) fn begin_move(
         &mut self,
         source: RunId,
         allocation: Allocation,

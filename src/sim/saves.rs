@@ -17,11 +17,13 @@ pub(super) struct Saves {
     kept: FxHashMap<JobId, (Time, u32)>,
     /// A run, with its job and its start in case its id has been used again; and when the window opens.
     agenda: Agenda<(RunId, JobId, Time, Time)>,
+    /// Stores whose maintenance has been announced, with its window.
+    cuts: Vec<(usize, [Time; 2])>,
 }
 
 impl Saves {
     pub fn new() -> Self {
-        Self { kept: FxHashMap::default(), agenda: Agenda::new() }
+        Self { kept: FxHashMap::default(), agenda: Agenda::new(), cuts: Vec::new() }
     }
 
     #[inline]
@@ -69,6 +71,21 @@ impl World<'_> {
         self.floor.touching(nodes, 0).into_iter().for_each(|id| self.plan_save(id, window[0]));
     }
 
+    /// Nothing drains for a store.
+    pub(super) fn announce_cut(&mut self, store: usize, window: [Time; 2]) {
+        self.saves.cuts.retain(|cut| cut.1[1] > self.now);
+        self.saves.cuts.push((store, window));
+        self.floor
+            .in_order_of_eviction(|run| self.is_starved_at(run, window[0]))
+            .into_iter()
+            .for_each(|id| self.plan_save(id, window[0]));
+    }
+
+    fn is_starved_at(&self, run: &Run, time: Time) -> bool {
+        let cuts = self.saves.cuts.iter().filter(|(_, [start, end])| (*start..*end).contains(&time));
+        self.floor.is_starved(run, &cuts.map(|cut| cut.0).collect::<Vec<_>>())
+    }
+
     /// A job that starts on draining nodes may yet overrun its limit.
     pub(super) fn plan_saves(&mut self, id: RunId) {
         let placement = &self.floor.run(id).allocation.placement;
@@ -78,7 +95,13 @@ impl World<'_> {
             .all
             .iter()
             .filter(|it| it.is_window() && it.start > self.now && placement.meets(&it.nodes));
-        let opens: Vec<_> = windows.map(|window| window.start).collect();
+        let cuts = self
+            .saves
+            .cuts
+            .iter()
+            .map(|cut| cut.1[0])
+            .filter(|&opens| opens > self.now && self.is_starved_at(self.floor.run(id), opens));
+        let opens: Vec<_> = windows.map(|window| window.start).chain(cuts).collect();
         opens.into_iter().for_each(|opens| self.plan_save(id, opens));
     }
 

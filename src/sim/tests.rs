@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::placement::BUILT_IN;
+use crate::scheduler::Run;
 use crate::units::Gpus;
 use crate::{Scenario, Simulation};
 

@@ -92,12 +92,14 @@ impl Simulation {
             tenant: name,
             priority: keys.priority.unwrap_or(0),
             waited: Time::ZERO,
+            job: None,
         };
         let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
         let answer = match stand.refusal(fit) {
             Some(reason) => Err(reason),
             None => offer.put_to(&mut *policy, serial).map_err(invalid)?.ok_or(Reason::Policy),
         };
+        policy.failure().map_or(Ok(()), Err)?;
         let never =
             compiler.rejection(&request, &need).map(|why| format!("the request can never fit: {why}"));
         Ok(Capacity {

@@ -5,10 +5,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cluster::Gate;
 use crate::cluster::plant::MARGIN;
+use crate::fit::Reason;
 use crate::fit::{Fit, Stages};
 use crate::rules::Rules;
 use crate::scenario::{CoolingRule, Document};
 use crate::scheduler::Scene;
+use crate::sim::World;
 use crate::units::{Power, Time};
 use crate::wording::{counted, listed, quoted};
 use crate::workload::{Job, TenantId, Workload};
@@ -148,4 +150,30 @@ pub(super) fn of_admission(scene: &Scene) -> Vec<String> {
         })
     });
     refused.into_iter().chain(warm).collect()
+}
+
+/// Of a run that had no set end, and has left jobs behind.
+pub(super) fn of_early_end(world: &World<'_>) -> Option<String> {
+    let (workload, (job, reason)) = (&world.floor.scene.workload, world.straggler()?);
+    let id = quoted(workload.id(workload.job(job)));
+    let why = match reason {
+        _ if world.has_given_up() => format!(
+            "evictions went on without end: {id}, for one, never ran for long enough to finish or save"
+        ),
+        Some(Reason::Maintenance) => format!(
+            "no more progress could be made: the time limit of {id} fits no gap in the maintenance of its nodes"
+        ),
+        Some(reason) => format!(
+            "no more progress could be made: {id} waits for the reason {}, and nothing is to come that lets it start",
+            reason.name()
+        ),
+        None => format!(
+            "no more progress could be made: {id} has its GPUs, but a limit or a store that it needs is at 0 for good"
+        ),
+    };
+    Some(format!(
+        "the run was ended at {}, with {} unfinished, because {why}",
+        world.now,
+        counted(workload.jobs.len() - world.done, "job")
+    ))
 }

@@ -22,6 +22,10 @@ pub(super) fn gather(
         Some(trace) => of_trace(trace, compiler, warnings)?,
         None => check_unused(&document.workload).map(|()| Workload::new())?,
     };
+    if let Some(length) = document.workload.resample {
+        warnings
+            .extend(workload.resample(length, seed).map_err(|error| error.under(&["workload", "resample"]))?);
+    }
     for (id, table) in &document.jobs {
         let mut add = || {
             let keys = JobKeys::read(&table.keys, &[])?;
@@ -70,6 +74,7 @@ fn check_unused(table: &WorkloadTable) -> Result<()> {
         ("header", table.header.is_some()),
         ("units", table.units.is_some()),
         ("trace_format", table.trace_format.is_some()),
+        ("resample", table.resample.is_some()),
     ];
     match keys.into_iter().find(|(_, is_set)| *is_set) {
         Some((key, _)) => Err(Error::new("this describes a trace, and none is given")

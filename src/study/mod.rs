@@ -14,5 +14,5 @@ pub(crate) mod story;
 
 pub use capacity::{Capacity, Funnel};
 pub use recording::{EpisodeRecord, JobRecord, Recording};
-pub(crate) use setup::Setup;
+pub(crate) use setup::{Reader, Setup};
 pub use simulation::Simulation;

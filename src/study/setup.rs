@@ -1,5 +1,6 @@
 //! From a scenario's text to all that a run needs. Every mistake in a scenario is found on this way.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::assumptions::Assumptions;
@@ -8,15 +9,20 @@ use super::{cautions, jobs, plausibility, sizing};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Need};
-use crate::measure::Scope;
+use crate::measure::{Checks, Scope};
 use crate::placement;
 use crate::rules::Rules;
-use crate::scenario::{Count, Document, FailoverTable, JobKey, JobKeys, Scenario, ShapeTable, Until};
+use crate::scenario::{
+    Count, Document, FailoverTable, JobKey, JobKeys, Scenario, ShapeTable, Until, WorkloadTable,
+};
 use crate::scheduler::Discipline;
 use crate::units::{Gpus, Time};
 use crate::wording::{counted, grouped, quoted};
 use crate::workload::Workload;
 use crate::workload::trace::Trace;
+
+/// Reads a trace, or has it at hand.
+pub(crate) type Reader<'a> = dyn Fn(&Path, &WorkloadTable) -> Result<Trace> + 'a;
 
 pub(crate) struct Setup {
     pub cluster: Arc<Cluster>,
@@ -25,6 +31,8 @@ pub(crate) struct Setup {
     pub discipline: Discipline,
     pub scope: Scope,
     pub seed: u64,
+    /// Whether its jobs or its failures depend on that.
+    pub is_seeded: bool,
     pub until: Option<Time>,
     /// The name of the placement policy. It is looked up later, since a program may bring its own.
     pub placement: String,
@@ -39,11 +47,12 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    pub fn new(scenario: &Scenario) -> Result<Self> {
-        Self::build(scenario.document()?, scenario).map_err(|error| scenario.locate(error))
+    pub fn new(scenario: &Scenario, read: &Reader<'_>) -> Result<Self> {
+        Self::build(scenario.document()?, scenario, read).map_err(|error| scenario.locate(error))
     }
 
-    fn build(mut document: Document, scenario: &Scenario) -> Result<Self> {
+    fn build(mut document: Document, scenario: &Scenario, read: &Reader<'_>) -> Result<Self> {
+        Checks::new(&document.checks)?;
         let is_sized_to_trace = scenario.is_sized_to_trace();
         for (name, table) in &document.policies {
             Discipline::new(table).map_err(|error| error.under(&["policies", name]))?;
@@ -53,12 +62,8 @@ impl Setup {
         let mut warnings = Vec::new();
         // A mistake in the cluster is reported before a long trace is read, unless the cluster depends on it.
         let declared = (!is_sized_to_trace).then(|| Cluster::new(&document)).transpose()?;
-        let trace = document
-            .workload
-            .trace
-            .as_deref()
-            .map(|path| Trace::read(path, &document.workload))
-            .transpose()?;
+        let trace =
+            document.workload.trace.as_deref().map(|path| read(path, &document.workload)).transpose()?;
         if let (Some(trace), true) = (&trace, is_sized_to_trace) {
             warnings.extend(sizing::add_nodes(&mut document, trace));
         }
@@ -108,6 +113,8 @@ impl Setup {
             discipline,
             scope: Scope { warmup, shapes },
             seed,
+            is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
+                || document.workload.resample.is_some(),
             until,
             placement: document
                 .scheduler

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Recording, Setup, cautions};
+use super::{Reader, Recording, Setup, cautions};
 use crate::error::Result;
 use crate::measure::{Detail, Log, Measures, Summary};
-use crate::placement::{self, Factory, Policy, PolicyContext};
+use crate::placement::{self, Factory, Policy, PolicyContext, Program};
 use crate::scenario::Scenario;
 use crate::scheduler::{Extras, Scene};
 use crate::sim::{Observer, World};
 use crate::units::Time;
-use crate::wording::counted;
+use crate::workload::trace::Trace;
 
 /// How many instants pass between two reports of progress.
 const STRIDE: u64 = 1024;
@@ -29,9 +29,20 @@ pub struct Simulation {
 impl Simulation {
     /// Checks the scenario and builds its cluster and its jobs.
     pub fn new(scenario: &Scenario) -> Result<Self> {
-        let setup = Arc::new(Setup::new(scenario)?);
-        let placement = placement::built_in(&setup.placement, &setup.policies)
-            .map_err(|error| scenario.locate(error.under(&["scheduler", "placement"])));
+        Self::build(scenario, &Trace::read, &[])
+    }
+
+    /// The programs are further placement policies.
+    pub(crate) fn build(scenario: &Scenario, read: &Reader<'_>, programs: &[Program]) -> Result<Self> {
+        let setup = Arc::new(Setup::new(scenario, read)?);
+        let placement = match programs.iter().find(|program| program.name == setup.placement) {
+            Some(program) => Ok(program.factory()),
+            None => {
+                let others = setup.policies.iter().chain(programs.iter().map(|program| &program.name));
+                placement::built_in(&setup.placement, &others.cloned().collect::<Vec<_>>())
+                    .map_err(|error| scenario.locate(error.under(&["scheduler", "placement"])))
+            }
+        };
         Ok(Self { setup, placement, progress: None })
     }
 
@@ -63,7 +74,20 @@ impl Simulation {
         self.measure(detail).map(|(summary, log)| Recording::new(self.setup.clone(), summary, log))
     }
 
+    pub(crate) fn check_policy(&self) -> Result<()> {
+        self.placement.clone().map(drop)
+    }
+
+    /// Whether another seed could give another result.
+    pub(crate) fn is_seeded(&self) -> Result<bool> {
+        Ok(self.setup.is_seeded || self.build_policy()?.1)
+    }
+
     pub(super) fn policy(&self) -> Result<Box<dyn Policy>> {
+        self.build_policy().map(|(policy, _)| policy)
+    }
+
+    fn build_policy(&self) -> Result<(Box<dyn Policy>, bool)> {
         let Setup { cluster, workload, seed, options, scenario, .. } = &*self.setup;
         PolicyContext::build(&self.placement.clone()?, *seed, cluster, workload, options)
             .map_err(|error| scenario.locate(error))
@@ -79,6 +103,10 @@ impl Simulation {
         let warnings = cautions::rejections(&scene)
             .into_iter()
             .chain(cautions::of_admission(&scene))
+            .chain(
+                (scene.discipline.order != discipline.order)
+                    .then(|| "the policy ranks the queue, so scheduler.order has no effect".to_owned()),
+            )
             .chain(warnings.iter().cloned())
             .collect();
         Ok((policy, scene, warnings))
@@ -94,18 +122,7 @@ impl Simulation {
         warnings.extend(world.has_parked().then(|| parked.to_owned()));
         let (mut summary, log) =
             measures.finish(until.unwrap_or(world.now), world.physics.as_deref(), *seed, warnings);
-        if until.is_none() && summary.jobs.unfinished > 0 {
-            let why = if world.has_given_up() {
-                "evictions went on without end"
-            } else {
-                "no more progress could be made"
-            };
-            summary.warnings.push(format!(
-                "the run was ended at {}, with {} unfinished, because {why}",
-                world.now,
-                counted(summary.jobs.unfinished, "job")
-            ));
-        }
+        summary.warnings.extend(until.is_none().then(|| cautions::of_early_end(&world)).flatten());
         let sampling = self.setup.failover.as_ref().filter(|_| !matches!(detail, Detail::Job(_)));
         summary.failover =
             sampling.map(|(_, sampling)| self.sample_failover(sampling, log.lives.end)).transpose()?;
@@ -166,6 +183,7 @@ impl Simulation {
             return Ok(false);
         }
         let (mut copy, mut policy) = (world.clone(), self.policy()?);
+        copy.brief(&mut *policy);
         let rules = &self.setup.rules;
         let horizon = rules
             .calendar

@@ -12,7 +12,7 @@ use crate::cluster::Facility;
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Reason};
 use crate::measure::{Cause, Detail, Reading, Readings, State};
-use crate::physics::{Route, readers};
+use crate::physics::{Pause, Route, readers};
 use crate::placement::Policy;
 use crate::rules::Place;
 use crate::scenario::Request;
@@ -46,6 +46,9 @@ pub(crate) struct Story {
     /// The longest first.
     pub waits: Vec<Holdup>,
     pub placements: Vec<Landing>,
+    /// Its pauses, in all.
+    pub saving: f64,
+    pub restarting: f64,
     /// The costliest first.
     pub slowdowns: Vec<Slowing>,
     pub episodes: Vec<Spell>,
@@ -380,6 +383,8 @@ impl Story {
             wait: record.wait(),
             waits: Vec::new(),
             placements: placements.collect(),
+            saving: log.pauses[Pause::Checkpoint as usize].seconds(),
+            restarting: log.pauses[Pause::Restart as usize].seconds(),
             slowdowns: slowdowns.collect(),
             episodes: episodes.collect(),
             warnings: recording.summary.warnings.clone(),

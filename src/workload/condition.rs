@@ -20,6 +20,13 @@ const OPERATORS: [(&str, Test); 7] = [
     ("=", Ordering::is_eq),
 ];
 
+/// The name, the sign with its test, and the value.
+pub(crate) fn split_comparison(text: &str) -> Option<(&str, &str, Test, &str)> {
+    let (name, rest) = text.split_at(text.find(['<', '>', '=', '!'])?);
+    let (sign, holds) = OPERATORS.into_iter().find(|(sign, _)| rest.starts_with(sign))?;
+    Some((name.trim(), sign, holds, rest[sign.len()..].trim().trim_matches(['"', '\''])))
+}
+
 pub(super) struct Condition {
     /// `None` stands for the id.
     key: Option<JobKey>,
@@ -39,11 +46,8 @@ impl Condition {
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = |help| Error::new(format!("{} is not a condition", quoted(text))).help(help);
         let form = "write a key, one of == != < <= > >=, and a value, as in \"gpus >= 64\"";
-        let (name, rest) = text.split_at(text.find(['<', '>', '=', '!']).ok_or_else(|| malformed(form))?);
-        let (sign, holds) =
-            OPERATORS.into_iter().find(|(sign, _)| rest.starts_with(sign)).ok_or_else(|| malformed(form))?;
-        let value = rest[sign.len()..].trim().trim_matches(['"', '\'']);
-        let key = (name.trim() != "id").then(|| JobKey::find(name.trim(), &["id"])).transpose()?;
+        let (name, sign, holds, value) = split_comparison(text).ok_or_else(|| malformed(form))?;
+        let key = (name != "id").then(|| JobKey::find(name, &["id"])).transpose()?;
         if value.contains(['<', '>']) || value.contains("==") || value.contains("!=") {
             return Err(malformed(
                 "for several conditions write a list, as in [\"gpus >= 8\", \"tenant == lab\"]",

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Ids {
     text: String,
     ends: Vec<usize>,

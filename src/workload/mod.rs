@@ -4,11 +4,13 @@ mod amend;
 mod condition;
 mod generate;
 mod ids;
+mod resample;
 pub(crate) mod trace;
 
 use std::sync::Arc;
 
 pub(crate) use amend::Amendment;
+pub(crate) use condition::split_comparison;
 pub(crate) use generate::{Generator, draw};
 use ids::Ids;
 use indexmap::IndexSet;
@@ -60,6 +62,7 @@ impl Job {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Workload {
     /// In input order while the workload is being built, and in order of arrival after `sort_by_arrival`.
     pub jobs: Vec<Job>,

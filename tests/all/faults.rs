@@ -29,6 +29,10 @@ fn a_table_gives_the_same_however_it_is_saved() {
 #[test]
 fn a_fault_with_no_end_lasts() {
     assert_eq!(hours_down("f.csv", "node,start,end\nn1,9d,\n"), 24.0);
+    assert_has(
+        &folder("f.csv", "node,start,end\nn1,9d,\n").run("run s.toml").stderr,
+        &["1 fault with no end"],
+    );
 }
 
 #[test]

@@ -12,11 +12,14 @@ mod measures;
 mod model;
 mod physics;
 mod policies;
+#[cfg(unix)]
+mod programs;
 mod relocation;
 mod rules;
 mod scenarios;
 mod scheduling;
 mod sharing;
 mod stepper;
+mod studies;
 mod traces;
 mod workloads;

@@ -74,3 +74,37 @@ fn planned_moves_are_told_from_emergencies() {
         &["planned move to n2", "evicted for failure in n2", "again (emergency)"],
     );
 }
+
+#[test]
+fn a_job_does_not_move_to_where_the_network_would_slow_it_more() {
+    let scenario = |uplink: &str| {
+        rig(6, &format!(
+            "scheduler.relocate = [\"throttled\"]\nnetwork.rack = {{ size = 2, uplink = \"{uplink}\" }}
+            power.pdu = {{ nodes = \"rack1\", limit = \"2400W\" }}\nprofiles.p.checkpoint = {{ every = \"9d\", takes = 1 }}
+            profiles.p.network = {{ share = 0.5, rate = \"10GB/s\" }}\njobs.a = {{ gpus = 8, duration = \"1h\" }}
+            jobs.x = {{ gpus = 4, duration = \"1d\", on = \"n3\" }}\njobs.y = {{ gpus = 4, duration = \"1d\", on = \"n5\" }}"
+        ))
+    };
+    // Its step is 1.5 where it is, and 1.75 or 1.125 across the racks.
+    assert_eq!([fate(&scenario("4GB/s")).1, fate(&scenario("8GB/s")).1], [0, 1]);
+}
+
+#[test]
+fn a_move_keeps_clear_of_a_window_that_it_would_meet_after_its_save() {
+    let with = |at: u32| {
+        fate(&throttled(
+            1000,
+            &format!("events.x = {{ kind = \"maintenance\", target = \"n2\", at = {at} }}"),
+        ))
+        .1
+    };
+    assert_eq!([with(1169), with(1170)], [0, 1]);
+}
+
+#[test]
+fn a_job_that_is_about_to_end_is_not_moved_to_defragment() {
+    let run = record(&rig(2, "scheduler = { relocate = [\"defragment\"], placement = \"spread\" }
+        profiles.p.checkpoint = { every = \"1d\", takes = 30 }\njobs.a = { gpus = 1, duration = 110 }
+        jobs.b = { gpus = 2, duration = 900, on = \"n2\" }\njobs.whole = { gpus = 4, duration = 50, submit = 100 }"));
+    assert_eq!(job(&run, "whole").start(), Some(110.0));
+}

@@ -47,6 +47,9 @@ pub(crate) struct Displaced {
     pub hold: Option<Sequel>,
     #[serde(skip)]
     pub job: JobId,
+    /// Whether it is maintenance that the nodes are reserved for.
+    #[serde(skip)]
+    pub is_drained: bool,
 }
 
 /// All that is taken away.
@@ -77,15 +80,18 @@ impl Loss {
 pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> Case {
     let mut floor = Cow::Borrowed(&world.floor);
     loss.stores.iter().for_each(|&store| floor.to_mut().cut_off(store, true));
-    let (floor, scene) = (&*floor, floor.scene);
-    let (cluster, job_of) = (&*scene.cluster, |id| scene.workload.job(floor.run(id).job));
+    let (scene, cluster) = (floor.scene, &*floor.scene.cluster);
     let mut ground = Ground {
         cluster,
         tenants: &scene.rules.tenants,
         occupancy: floor.occupancy.clone(),
         usage: floor.usage().clone(),
     };
-    let struck = strike(world, floor, loss, &mut ground);
+    let (struck, outage) = strike(world, &floor, loss, &mut ground);
+    if floor.reservations.all.iter().any(|it| it.shape.is_some() && outage.placement.meets(&it.nodes)) {
+        floor.to_mut().move_reservations_off(&outage, &ground.occupancy, now);
+    }
+    let (floor, job_of) = (&*floor, |id| scene.workload.job(floor.run(id).job));
     let counts = |id| terms.min_priority.is_none_or(|least| job_of(id).priority >= least);
     let mut displaced: Vec<_> = struck.iter().copied().filter(|&id| counts(id)).collect();
     displaced.sort_by_key(|&id| job_of(id).position);
@@ -144,7 +150,10 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
                 |_| Vec::new(),
                 |place| shared(cluster, [&run.allocation.placement, &place.placement]),
             ),
-            reason: place.err(),
+            is_drained: matches!(place, Err(Reason::Maintenance)),
+            reason: place
+                .err()
+                .map(|reason| if reason == Reason::Maintenance { Reason::Reserved } else { reason }),
             hold: None,
             job: run.job,
         }
@@ -165,8 +174,13 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
     }
 }
 
-/// Takes the loss, and the jobs that it displaces, off the ground. Returns those jobs.
-fn strike(world: &World<'_>, floor: &Floor<'_>, loss: &Loss, ground: &mut Ground<'_>) -> Vec<RunId> {
+/// Takes the loss, and the jobs that it displaces, off the ground. Returns those jobs, and the nodes that go down.
+fn strike(
+    world: &World<'_>,
+    floor: &Floor<'_>,
+    loss: &Loss,
+    ground: &mut Ground<'_>,
+) -> (Vec<RunId>, Allocation) {
     let cluster = ground.cluster;
     let derated =
         loss.units.map(|(supply, units)| (supply, world.left_of(Facility::Supply(supply as u32), units)));
@@ -202,7 +216,7 @@ fn strike(world: &World<'_>, floor: &Floor<'_>, loss: &Loss, ground: &mut Ground
             }
         }
     }
-    struck
+    (struck, outage)
 }
 
 /// Takes the free GPUs of some nodes, so that they do not count as free in a job's reason.

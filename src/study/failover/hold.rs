@@ -47,12 +47,16 @@ impl Observer for Watch {
         let (Happening::Stopped { run, .. } | Happening::Resumed { run, .. }) = *happening else { return };
         let Some((running, sequel)) = self.jobs.get_mut(&run.job) else { return };
         *running = None;
+        let after = (now - self.from).seconds();
         match *happening {
             Happening::Resumed { id, .. } => {
                 *running = Some(id);
-                sequel.resumed_after.get_or_insert((now - self.from).seconds());
+                sequel.resumed_after.get_or_insert(after);
             }
-            Happening::Stopped { stop: Stop::Evicted, .. } if now == self.from => *sequel = Sequel::default(),
+            // Work that is cut off in the instant of its beginning was none.
+            Happening::Stopped { stop: Stop::Evicted, .. } if sequel.resumed_after == Some(after) => {
+                *sequel = Sequel::default()
+            }
             _ => {}
         }
     }
@@ -66,18 +70,17 @@ pub(super) fn play(
     case: &mut Case,
 ) -> Result<()> {
     let mut world = world.clone();
+    world.brief(policy);
     // One whose domain has only lost units is not evicted, unless it has to be.
     let runs: BTreeMap<_, _> =
         world.floor.running().filter(|(_, run)| !run.is_held).map(|(id, run)| (run.job, id)).collect();
-    let undisturbed = Sequel { resumed_after: Some(0.0), ..Sequel::default() };
-    let mut watch = Watch {
-        from,
-        jobs: case
-            .jobs
-            .iter()
-            .map(|it| (it.job, (runs.get(&it.job).copied(), undisturbed.clone())))
-            .collect(),
+    let standing = |job| {
+        let run = runs.get(&job).copied().filter(|run: &RunId| {
+            world.physics.as_ref().is_none_or(|physics| !physics.is_restarting(run.index()))
+        });
+        (job, (run, Sequel { resumed_after: run.map(|_| 0.0), ..Sequel::default() }))
     };
+    let mut watch = Watch { from, jobs: case.jobs.iter().map(|it| standing(it.job)).collect() };
     let cuts = loss.stores.iter().map(|&store| Harm::Cut(store, Condition::Failed));
     let units = loss.units.map(|(supply, units)| Harm::Units(supply, units));
     let harms = cuts.chain(units).chain([Harm::Out(Arc::new(loss.nodes.clone()), Condition::Failed)]);

@@ -41,6 +41,8 @@ pub(crate) struct Question<'a> {
 #[derive(Serialize)]
 pub(crate) struct Failover {
     pub at: f64,
+    pub min_priority: Option<i32>,
+    pub preempt: bool,
     /// The worst first.
     pub cases: Vec<Case>,
     pub warnings: Vec<String>,
@@ -71,7 +73,7 @@ struct Cases {
 impl Cases {
     fn each(tables: &[String], depth: u64, cluster: &Cluster) -> Result<Self> {
         let mut cases = Self::default();
-        for table in tables {
+        for table in indexmap::IndexSet::<_>::from_iter(tables) {
             let (first, (_, targets)) =
                 (cases.targets.len(), cluster.each(table).map_err(|error| error.under(&["each"]))?);
             let units = targets.iter().find_map(|target| cluster.plant.supplies[target.redundant?].units);
@@ -201,6 +203,12 @@ impl Simulation {
         warnings.extend(world.floor.running().next().is_none().then(|| {
             format!("no job runs at {at}, so nothing can be displaced; choose another moment with --at")
         }));
+        let overrun = self.setup.until.filter(|&until| question.hold.is_some_and(|hold| at + hold > until));
+        warnings.extend(overrun.map(|until| {
+            format!(
+                "the hold goes on past {until}, when the run ends and no more jobs arrive; set a later until"
+            )
+        }));
         let tested = cases.losses().map(|loss| {
             let mut case = case::test(&world, at, &loss, &terms);
             if let Some(length) = question.hold {
@@ -211,7 +219,13 @@ impl Simulation {
         });
         let mut cases = tested.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
         cases.sort_by(severity);
-        Ok(Failover { at: at.seconds(), cases, warnings })
+        Ok(Failover {
+            at: at.seconds(),
+            min_priority: terms.min_priority,
+            preempt: terms.preempt,
+            cases,
+            warnings,
+        })
     }
 
     /// Plays the run again, to the middles of equal parts of it.

@@ -71,10 +71,9 @@ impl Ground<'_> {
         let refusal = fit.refusal_given(Gpus::UNLIMITED, || fit.fenced(None).has_room(), || fit.has_room());
         let Some(place) = refusal.is_none().then(|| fit.packed(Stages::SUSTAINED, item.serial)).flatten()
         else {
-            return Err(match refusal.or_else(|| Some(fit.admission_refusal(Stages::SUSTAINED)?.0)) {
-                Some(Reason::Maintenance) | None => Reason::Reserved,
-                Some(reason) => reason,
-            });
+            return Err(refusal
+                .or_else(|| Some(fit.admission_refusal(Stages::SUSTAINED)?.0))
+                .unwrap_or(Reason::Reserved));
         };
         self.change::<true>(item.tenant, &place);
         Ok(place)

@@ -5,14 +5,14 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::date::{Clock, parse_submit};
+use super::date::{Clock, doubt_of_days, parse_submit};
 use super::header::{Header, folded};
 use super::input::Input;
 use super::{Trace, rows};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::units::Time;
-use crate::wording::{listed, quoted};
+use crate::wording::{counted, listed, quoted};
 
 const COLUMNS: [&[&str]; 4] = [&["target", "node"], &["start", "at"], &["end"], &["duration", "for"]];
 
@@ -47,6 +47,14 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Fault>
         false => read_rows(input, path, warnings),
     }?;
     warnings.extend(faults.is_empty().then(|| format!("{} holds no faults", path.display())));
+    let mut unmended = faults.iter().filter(|fault| fault.end.is_none());
+    warnings.extend(unmended.next().map(|Fault { target, .. }| {
+        let (count, file) = (counted(1 + unmended.count(), "fault"), path.display());
+        format!(
+            "{file} has {count} with no end, which will never be mended; the first is of {}",
+            quoted(target)
+        )
+    }));
     Ok(faults)
 }
 
@@ -131,6 +139,7 @@ fn read_rows(input: Input, path: &Path, warnings: &mut Vec<String>) -> Result<Ve
         Ok(None)
     })?;
     warnings.extend(tally.skipped_rows(faults.len() as u64).map(|skipped| format!("in {file}, {skipped}")));
+    warnings.extend(doubt_of_days(&format!("the starts in {file}"), faults.iter().map(|fault| fault.start)));
     if let Some(first) =
         faults.iter().map(|fault| fault.start).min().filter(|_| clock != Some(Clock::Relative))
     {

@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::scenario::{Request, TraceFormat, WorkloadTable};
 use crate::wording::{counted, grouped, listed};
 
+#[derive(Clone)]
 pub(crate) struct Trace {
     pub path: PathBuf,
     pub workload: Workload,

@@ -5,7 +5,7 @@
 
 use super::Trace;
 use super::columns::{Columns, check_mapping, native_names};
-use super::date::{Clock, parse_submit};
+use super::date::{Clock, doubt_of_days, parse_submit};
 use super::header::Header;
 use super::input::Input;
 use super::rows::{self, Row, is_marker};
@@ -15,8 +15,6 @@ use crate::scenario::{JobKey, JobKeys, WorkloadTable};
 use crate::units::Time;
 use crate::wording::{counted, listed, quoted};
 
-/// The years 2000 to 2049, as a spreadsheet saves dates that have lost their format.
-const SPREADSHEET_DAYS: std::ops::Range<f64> = 36_526.0..54_789.0;
 const UNLIMITED: [&str; 2] = ["unlimited", "infinite"];
 
 pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) -> Result<()> {
@@ -115,10 +113,9 @@ impl Jobs {
     }
 
     fn finish(self, trace: &mut Trace) -> Result<()> {
-        if trace.workload.jobs.iter().all(|job| SPREADSHEET_DAYS.contains(&job.submit.seconds())) {
-            let doubt = "the submit times were read as seconds, but look like a spreadsheet's day numbers; if they are, save them as dates";
-            trace.warnings.push(doubt.to_owned());
-        }
+        trace
+            .warnings
+            .extend(doubt_of_days("the submit times", trace.workload.jobs.iter().map(|job| job.submit)));
         if !self.is_native || self.clock != Some(Clock::Relative) {
             trace.shift_to_zero();
         }

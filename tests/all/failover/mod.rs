@@ -135,3 +135,20 @@ fn samples_leave_the_run_as_it_was_and_agree_with_single_tests() {
     );
     assert!(failover["worst"] != failover["mean"]);
 }
+
+#[test]
+fn a_reserved_shape_takes_its_new_nodes_before_any_job_does() {
+    let scenario = rig(
+        3,
+        "tenants.top = {}\nreservations.r = { tenant = \"top\", gpus = 4 }\njobs.a = { gpus = 4, duration = 99 }",
+    );
+    assert_eq!(worst(&scenario, "--lose n2")["sustained"], 4.0);
+    assert_eq!(worst(&scenario, "--lose n[1-2]")["jobs"][0]["reason"], "reserved");
+}
+
+#[test]
+fn a_job_that_is_still_restarting_has_not_resumed() {
+    let scenario = rig(1, "power.p = { limit = \"2kW\", units = 4 }\nprofiles.p.restart = 100
+        events.x = { kind = \"outage\", target = \"n\", at = 1, for = 1 }\njobs.a = { gpus = 4, duration = 999 }");
+    assert_eq!(worst(&scenario, "--each p --hold 200")["jobs"][0]["hold"]["resumed_after"], 92.0);
+}

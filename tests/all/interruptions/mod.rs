@@ -2,7 +2,7 @@
 
 mod clockwork;
 
-use rackwise::{Reason, Recording, State};
+use rackwise::{Reason, Recording};
 
 use crate::harness::*;
 use crate::physics::rig;
@@ -130,6 +130,31 @@ fn a_store_that_is_out_evicts_only_those_who_have_no_other() {
 }
 
 #[test]
+fn a_checkpoint_goes_to_a_live_store_or_waits_for_one() {
+    let folder = Folder::new().with(
+        "s.toml",
+        rig(
+            1,
+            "storage.fs1.bandwidth = \"1GB/s\"\nstorage.fs2.bandwidth = \"1GB/s\"
+        events.x = { kind = \"outage\", target = \"fs1\", at = 50, for = 500 }
+        profiles.p.checkpoint = { every = 100, size = \"10GB\" }\njobs.a.duration = 150",
+        ),
+    );
+    assert_eq!(folder.json("explain s.toml --job a")["saving"], 10.0);
+    assert_has(
+        &folder.output("explain s.toml --job a --set events.x.target=fs[1-2]"),
+        &["paused for 7m40s to save"],
+    );
+}
+
+#[test]
+fn a_job_saves_before_its_store_is_maintained() {
+    let run = record(&rig(1, "storage.fs.datasets = \"text\"\nevents.x = { kind = \"maintenance\", target = \"fs\", at = 60, for = 40 }
+        profiles.p.checkpoint = { every = 999, takes = 10 }\njobs.a = { duration = 150, dataset = \"text\" }"));
+    assert_eq!((run.summary().end, overhead(&run)), (200.0, [10.0, 0.0, 0.0]));
+}
+
+#[test]
 fn lost_units_cost_nothing_until_the_spares_are_gone() {
     let end = |lost: u32| {
         let scenario = format!(
@@ -198,11 +223,18 @@ fn a_reserved_shape_moves_when_one_of_its_nodes_fails() {
 fn a_run_that_could_never_end_stops_and_says_why() {
     let warnings = |events: &str| {
         let run = record(&rig(1, &format!("{events}\njobs.a = {{ duration = \"10h\" }}")));
-        assert_eq!(run.episodes().last().map(|it| it.state()), Some(State::Unavailable));
         run.summary().warnings.join("\n")
     };
     let hourly = "events.x = { kind = \"outage\", target = \"n\", at = 5, for = 1, every = \"1h\" }";
     assert_has(&warnings(hourly), &["1 job unfinished", "evictions went on without end"]);
+    assert_has(
+        &warnings(&hourly.replace("outage", "maintenance")),
+        &["\"a\" fits no gap in the maintenance"],
+    );
+    assert_has(
+        &warnings("events.x = { kind = \"outage\", target = \"n\", at = 5 }"),
+        &["\"a\" waits for the reason down"],
+    );
 }
 
 #[test]

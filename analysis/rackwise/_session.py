@@ -1,0 +1,154 @@
+"""Speaks the protocol of docs/programs.md on behalf of a policy."""
+
+import bisect
+import dataclasses
+import json
+import math
+import operator
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from .cluster import Domain, Fill, Job, Node, Room, Supply
+from .policy import Event, Offer, Policy
+
+Message: TypeAlias = dict[str, Any]
+PROTOCOL = 1
+JOB_FIELDS = operator.itemgetter(*(field.name for field in dataclasses.fields(Job)))
+INDEX = operator.attrgetter("index")
+
+
+def _amount(value: float | None) -> float:
+    return math.inf if value is None else value
+
+
+class Session:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.supplies: list[Supply] = []
+        self.lists: defaultdict[int, dict[int, Room]] = defaultdict(dict)
+        # All by number. A job that has stopped is told of afresh if it is requeued.
+        self.jobs: dict[int, tuple[Job, dict[Node, int]]] = {}
+        self.unranked: dict[int, Job] = {}
+        self.stopped: tuple[Job, dict[Node, int]] | None = None
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self.policy), method) is not getattr(Policy, method)
+
+    def start(self, message: Message) -> Message:
+        policy = self.policy
+        policy.seed, policy.options = message["seed"], message["options"]
+        policy.domains = [
+            Domain(index, told["name"], told["level"]) for index, told in enumerate(message["domains"])
+        ]
+        for domain, told in zip(policy.domains, message["domains"], strict=True):
+            domain.parent = None if told["parent"] is None else policy.domains[told["parent"]]
+        self.supplies = [Supply(told["name"], told["kind"]) for told in message["supplies"]]
+        policy.nodes = [
+            Node(
+                index,
+                told["name"],
+                told["gpu"],
+                told["gpus"],
+                _amount(told["cpus"]),
+                _amount(told["memory"]),
+                told["labels"],
+                policy.domains[told["domain"]],
+                [self.supplies[supply] for supply in told["supplies"]],
+            )
+            for index, told in enumerate(message["nodes"])
+        ]
+        policy.start()
+        return {
+            "protocol": PROTOCOL,
+            "observes": self.overrides("observe"),
+            "ranks": self.overrides("rank"),
+            "treats_equals_alike": policy.treats_equals_alike,
+        }
+
+    def hear(self, told: Message) -> None:
+        number, kind = told["number"], told["kind"]
+        if kind == "stopped":
+            # One that moves starts again at once, with no word of it in between.
+            job, nodes = self.stopped = self.jobs.pop(number)
+        elif kind == "started":
+            job, _ = self.jobs.get(number) or self.stopped or self.jobs[number]
+            nodes = {self.policy.nodes[index]: gpus for index, gpus in told["nodes"]}
+            self.jobs[number] = job, nodes
+            self.unranked.pop(number, None)
+        else:
+            job, nodes = self.jobs[number] = Job(*JOB_FIELDS(told["job"])), {}
+            self.unranked[number] = job
+        self.policy.observe(Event(kind, told["time"], job, nodes))
+
+    def rank(self, message: Message) -> Message:
+        ranks = [
+            (number, float(self.policy.rank(job, message["now"]))) for number, job in self.unranked.items()
+        ]
+        if not self.policy.reranks:
+            self.unranked.clear()
+        if not all(math.isfinite(rank) for _, rank in ranks):
+            raise ValueError("rank must return a finite number")
+        return {"ranks": ranks}
+
+    def place(self, message: Message) -> Message:
+        self.update(message["free"])
+        offer = Offer(message["now"], Job(*JOB_FIELDS(message["job"])), self.rooms(message["rooms"]))
+        match self.policy.place(offer):
+            case None:
+                return {"decline": True}
+            case Fill(room, prefer):
+                return {"room": room, "prefer": prefer}
+            case Mapping() as nodes:
+                return {"nodes": [(node.index, operator.index(gpus)) for node, gpus in nodes.items()]}
+            case other:
+                raise TypeError(f"place must return room.fill(), the GPUs by node, or None; not {other!r}")
+
+    def update(self, free: Message) -> None:
+        for index, gpus, cpus, memory in free["nodes"]:
+            node = self.policy.nodes[index]
+            node.free, node.free_cpus, node.free_memory = gpus, _amount(cpus), _amount(memory)
+        for index, gpus in free["domains"]:
+            self.policy.domains[index].free = gpus
+        for index, watts in free["supplies"]:
+            self.supplies[index].headroom = watts
+
+    def rooms(self, changes: Message) -> list[Room]:
+        """The policy gets copies, which it is free to sort."""
+        rooms = self.lists[changes["list"]]
+        for id in changes["gone"]:
+            del rooms[id]
+        for told in changes["changed"]:
+            room = rooms.setdefault(told["id"], Room(told["id"], self.policy.domains[told["domain"]]))
+            room.free, room.pods = told["free"], told["pods"]
+            for index in told["remove"]:
+                del room.nodes[bisect.bisect_left(room.nodes, index, key=INDEX)]
+            for index in told["add"]:
+                bisect.insort(room.nodes, self.policy.nodes[index], key=INDEX)
+        copies = [
+            Room(room.id, room.domain, room.free, room.pods, room.nodes.copy()) for room in rooms.values()
+        ]
+        return sorted(copies, key=lambda room: (room.domain.index, room.id))
+
+
+def serve(policy: Policy) -> None:
+    # From here on, even what a library prints goes to standard error.
+    output = os.dup(1)
+    os.dup2(2, 1)
+    sys.stdout.flush()
+    sys.stdout = sys.stderr
+    session = Session(policy)
+    handlers = {"start": session.start, "place": session.place, "rank": session.rank}
+    with open(output, "wb") as answers:
+        for line in sys.stdin.buffer:
+            message = json.loads(line)
+            for told in message["events"]:
+                session.hear(told)
+            if message["type"] == "end":
+                return policy.end()
+            answers.write(
+                json.dumps({"id": message["id"], **handlers[message["type"]](message)}).encode() + b"\n"
+            )
+            answers.flush()

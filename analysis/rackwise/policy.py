@@ -1,0 +1,78 @@
+"""The base class of placement policies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from .cluster import Domain, Fill, Job, Node, Room
+
+Placement: TypeAlias = Fill | Mapping[Node, int] | None
+"""A filled room; or the GPUs to take on each node; or None, to decline for now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A job that fits, and each room that holds it, in the scenario's order. There is at least one."""
+
+    now: float
+    job: Job
+    rooms: list[Room]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Its kind is "arrived", "started", "stopped" or "requeued". The two in the middle have the job's nodes."""
+
+    kind: str
+    time: float
+    job: Job
+    nodes: Mapping[Node, int]
+
+
+class Policy:
+    """Override `place`, and if you like `rank`, `observe`, `start` and `end`.
+
+    Each run has a process of its own, with a fresh copy of the policy. What it prints goes to standard error.
+    """
+
+    name: str = ""
+    """In results. Default: that of the class."""
+    treats_equals_alike: bool = False
+    """Whether the answer for one job may stand for all that ask for the same, which is faster on a long queue."""
+    reranks: bool = False
+    """Whether `rank` is asked about every waiting job before each pass, and not only once as it joins the queue."""
+
+    # These are set before `start`. What they show as free is as of the latest offer.
+    nodes: list[Node]
+    domains: list[Domain]
+    seed: int
+    options: dict[str, Any]
+
+    def start(self) -> None:
+        """Comes before all else. Draw any randomness from `self.seed`, so that runs repeat."""
+
+    def place(self, offer: Offer) -> Placement:
+        """By default, the tightest nodes of the tightest room.
+
+        The answer is a proposal: backfill or admission may drop it, and ask again with less on offer.
+        """
+        room = min(offer.rooms, key=lambda room: (room.domain.free, room.domain.index, room.free))
+        return room.fill(key=lambda node: node.free)
+
+    def rank(self, job: Job, now: float) -> float:
+        """If overridden, it orders the queue: among jobs of one priority, the lowest goes first."""
+        return 0
+
+    def observe(self, event: Event) -> None:
+        """Is told what has happened, before the next question."""
+
+    def end(self) -> None:
+        """Comes last, in the policy's own process."""
+
+    def serve(self) -> None:
+        """Answers rackwise on standard input and output. Call it last in a script for `--exec`."""
+        from ._session import serve
+
+        serve(self)

@@ -1,0 +1,33 @@
+//! `rackwise plan`.
+
+use super::source::{Source, at_least_one};
+use super::{Answer, console};
+use crate::error::Result;
+use crate::experiment::plan::plan;
+use crate::report;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    source: Source,
+    /// The key and its range, as in nodes.gb.count=72..288:18 or power.pdu.limit=200kW..260kW:5kW
+    #[arg(long, value_name = "KEY=LO..HI[:STEP]")]
+    vary: String,
+    /// Find the highest value that meets the checks, and not the lowest
+    #[arg(long)]
+    most: bool,
+    /// Judge each value by its mean over so many seeds
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = at_least_one())]
+    seeds: u64,
+}
+
+pub(super) fn execute(Arguments { source, vary, most, seeds }: &Arguments) -> Result<Answer> {
+    let lab = source.lab()?;
+    let mut plan = plan(&lab, &source.scenario()?, vary, *most, *seeds)?;
+    plan.warnings.extend(lab.close());
+    console::warn(&plan.warnings);
+    Ok(Answer {
+        is_met: plan.value.is_some(),
+        output: if source.json { report::json(&plan) } else { report::plan::text(&plan) },
+    })
+}

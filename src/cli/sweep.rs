@@ -1,0 +1,57 @@
+//! `rackwise sweep`.
+
+use std::path::PathBuf;
+
+use super::console;
+use super::source::{Source, at_least_one};
+use crate::error::Result;
+use crate::experiment::sweep::Sweep;
+use crate::report::sweep::Progress;
+use crate::report::{self, OutputFolder};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    source: Source,
+    /// A key and its values, as in workload.load=1,1.2 or nodes.gb.count=72..144:18 or policy=pack,spread. May repeat
+    #[arg(long, value_name = "KEY=VALUES")]
+    vary: Vec<String>,
+    /// Run each combination on so many seeds, counting up from the scenario's
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = at_least_one())]
+    seeds: u64,
+    /// Do only every Nth run, beginning with the Ith
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    shard: String,
+    /// Write results.csv to this folder. A sweep that was begun there is resumed
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    out: PathBuf,
+    /// Do again the runs that failed
+    #[arg(long)]
+    retry: bool,
+    /// Only say what is left to do
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(super) fn execute(
+    Arguments { source, vary, seeds, shard, out, retry, dry_run }: &Arguments,
+) -> Result<String> {
+    let (lab, shard) = (source.lab()?, shard.parse()?);
+    let sweep = Sweep::new(&lab, source.scenario()?, vary, *seeds, out)?;
+    let mut progress = if *dry_run {
+        let results = sweep.results()?;
+        Progress::new(
+            &sweep,
+            &results,
+            0,
+            Some(sweep.missing(&results, shard, *retry).into_iter().map(|run| run + 1).collect()),
+        )?
+    } else {
+        let ran = OutputFolder::create(out).and_then(|_| sweep.complete(shard, *retry))?;
+        Progress::new(&sweep, &report::sweep::write(&sweep, out)?, ran, None)?
+    };
+    // Another shard may use a program that this one does not.
+    progress.warnings.extend(lab.close().into_iter().filter(|_| progress.ran == progress.runs));
+    console::warn(&progress.warnings);
+    Ok(if source.json { report::json(&progress) } else { progress.text(out) })
+}

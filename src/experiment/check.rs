@@ -1,0 +1,121 @@
+//! Did a change make things worse?
+
+use serde::Serialize;
+
+use super::baseline::{Baseline, Divergence};
+use super::lab::{self, Lab};
+use super::sample::Sample;
+use super::{Interval, Reading};
+use crate::error::{Error, Result};
+use crate::measure::{Checks, Metric, Sense, Tolerance};
+use crate::scenario::Scenario;
+use crate::wording::{counted, listed};
+
+/// For a scenario that gives none.
+const TOLERANCES: [(&str, f64); 4] =
+    [("goodput", 0.01), ("wait.mean", 0.05), ("wait.p95", 0.05), ("jobs.rejected", 0.0)];
+
+#[derive(Serialize)]
+pub(crate) struct Findings {
+    pub passed: bool,
+    pub seeds: Vec<u64>,
+    pub checks: Vec<Reading>,
+    pub baseline: Option<Drift>,
+    pub warnings: Vec<String>,
+}
+
+/// From the baseline.
+#[derive(Serialize)]
+pub(crate) struct Drift {
+    /// The top-level keys in which it is of another scenario.
+    pub mismatches: Vec<String>,
+    /// Whether every job was treated as it was then.
+    pub identical: bool,
+    pub changes: Vec<Change>,
+    pub first_difference: Option<Divergence>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Change {
+    pub metric: String,
+    pub met: bool,
+    pub baseline: Option<f64>,
+    pub value: Option<f64>,
+    pub difference: Option<Interval>,
+    /// How much worse it may be, in its own unit.
+    pub allowed: Option<f64>,
+}
+
+/// With `saves`, or with a baseline, it comes with a new one. `seeds` are by default those of the baseline, or one.
+pub(crate) fn check(
+    lab: &Lab,
+    scenario: &Scenario,
+    old: Option<&Baseline>,
+    seeds: Option<u64>,
+    saves: bool,
+) -> Result<(Findings, Option<Baseline>)> {
+    let Checks { requirements, mut tolerances } =
+        Checks::new(&scenario.checks()?).map_err(|error| scenario.locate(error))?;
+    if requirements.is_empty() && old.is_none() && !saves {
+        return Err(Error::new("there is nothing to check")
+            .help("add require = [\"wait.p95 <= 2h\"] under [checks], or give --baseline"));
+    }
+    let asked = lab::seeds(scenario, seeds.or(old.map(|old| old.seeds().len() as u64)).unwrap_or(1))?;
+    let seeds = match old.map(Baseline::seeds) {
+        Some(old) if old != asked && (seeds.is_some() || scenario.is_overridden(&["seed"])) => {
+            let help =
+                "a comparison needs the same ones; leave out --seed and --seeds, or save a new baseline";
+            return Err(Error::new(format!(
+                "the baseline has {}: {}",
+                counted(old.len(), "seed"),
+                listed(old.iter().map(u64::to_string))
+            ))
+            .help(help));
+        }
+        old => old.unwrap_or(asked),
+    };
+    let new = (saves || old.is_some()).then(|| Baseline::measure(lab, scenario, &seeds)).transpose()?;
+    let sample = new.as_ref().map_or_else(
+        || lab.samples(std::slice::from_ref(scenario), &seeds)?.remove(0),
+        |new| Ok(new.sample()),
+    )?;
+    let unused = (new.is_none() && !tolerances.is_empty())
+        .then(|| "checks.tolerance has no effect without --baseline".to_owned());
+    if tolerances.is_empty() {
+        tolerances.extend(TOLERANCES.map(|(path, share)| (path.to_owned(), Tolerance::Share(share))));
+    }
+    let drift = old.zip(new.as_ref()).map(|(old, new)| {
+        let before = old.sample();
+        Drift {
+            mismatches: old.mismatches(new),
+            identical: before.0.iter().zip(&sample.0).all(|(before, after)| before.digest == after.digest),
+            changes: tolerances
+                .into_iter()
+                .map(|(path, tolerance)| Change::new(path, tolerance, &before, &sample))
+                .collect(),
+            first_difference: old.divergence(new),
+        }
+    });
+    let checks: Vec<_> = requirements.iter().map(|requirement| sample.read(requirement)).collect();
+    let holds = |drift: &Drift| drift.mismatches.is_empty() && drift.changes.iter().all(|change| change.met);
+    let passed = checks.iter().all(|reading| reading.met) && drift.iter().all(holds);
+    let warnings = unused.into_iter().chain(sample.warnings()).collect();
+    Ok((Findings { passed, seeds, checks, baseline: drift, warnings }, new))
+}
+
+impl Change {
+    /// The mean decides, and not the interval: with few seeds that is so wide that no gate would ever close.
+    fn new(metric: String, tolerance: Tolerance, before: &Sample, after: &Sample) -> Self {
+        let (baseline, difference) =
+            (before.mean(&metric), after.less(before, &metric, before.varies() || after.varies()));
+        let allowed = baseline.map(|baseline| tolerance.allowance(baseline));
+        let harm =
+            difference.map(|Interval { mean, .. }| match Metric::at(&metric).map(|metric| metric.sense) {
+                Ok(Sense::Lower) => mean,
+                Ok(Sense::Higher) => -mean,
+                _ => mean.abs(),
+            });
+        let met = harm.zip(allowed).is_some_and(|(harm, allowed)| harm <= allowed * (1.0 + 1e-12));
+        Self { met, baseline, value: after.mean(&metric), difference, allowed, metric }
+    }
+}

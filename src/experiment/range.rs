@@ -1,0 +1,125 @@
+//! `LO..HI[:STEP]`, with or without units.
+
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::units::{Bytes, Frequency, Power, Rate, Time};
+use crate::wording::quoted;
+
+pub(super) struct Range {
+    /// In its unit.
+    low: f64,
+    step: f64,
+    pub count: usize,
+    unit: String,
+    /// Of that, in seconds, watts or bytes, or so many a second.
+    scale: f64,
+}
+
+/// Which kind of quantity it is, and its amount.
+fn quantity(text: &str) -> Option<(usize, f64)> {
+    let readings = [
+        text.parse().ok().filter(|number: &f64| number.is_finite()),
+        text.parse().ok().map(Time::seconds),
+        text.parse().ok().map(|Power(watts)| watts),
+        text.parse().ok().map(|Rate(rate)| rate),
+        text.parse().ok().map(|Bytes(bytes)| bytes as f64),
+        text.parse().ok().map(|Frequency(rate)| rate * 1000.0),
+    ];
+    readings.into_iter().enumerate().find_map(|(kind, amount)| Some((kind, amount?)))
+}
+
+/// Sums of tenths are not exact.
+fn tidy(number: f64) -> f64 {
+    format!("{number:.12e}").parse().unwrap_or(number) + 0.0
+}
+
+impl Range {
+    /// `None` if the text is no range at all, as a path with `..` is not.
+    pub fn parse(text: &str) -> Option<Result<Self>> {
+        let (low, rest) = text.split_once("..").filter(|(low, _)| quantity(low.trim()).is_some())?;
+        Some(
+            Self::read(&Vec::from_iter([low].into_iter().chain(rest.splitn(2, ':')).map(str::trim))).map_err(
+                |error| error.help("write it as in 4..20, 4..20:4 or 100kW..400kW:25kW").at(quoted(text)),
+            ),
+        )
+    }
+
+    /// The step is by default the last digit that was written, in the finest unit.
+    fn read(parts: &[&str]) -> Result<Self> {
+        let read = |part: &&str| {
+            quantity(part).ok_or_else(|| Error::new(format!("{} is not an amount", quoted(part))))
+        };
+        let amounts: Vec<_> = parts.iter().map(read).collect::<Result<_>>()?;
+        if amounts.iter().any(|&(kind, amount)| kind != amounts[1].0 && (kind, amount) != (0, 0.0)) {
+            return Err(Error::new("the parts of a range must all have units of one kind, or none"));
+        }
+        let units = parts.iter().map(|part| {
+            if amounts[1].0 == 0 {
+                ""
+            } else {
+                part.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or("").trim()
+            }
+        });
+        let units = units.filter_map(|unit| {
+            Some((unit, quantity(&format!("1{unit}")).filter(|it| it.0 == amounts[1].0)?.1))
+        });
+        let (unit, scale) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or(("", 1.0));
+        let [low, high] = [0, 1].map(|end| tidy(amounts[end].1 / scale));
+        let decimals = [low, high].map(|end| end.to_string().split('.').nth(1).map_or(0, str::len));
+        let step = tidy(
+            amounts.get(2).map_or(libm::pow(0.1, decimals[0].max(decimals[1]) as f64), |step| step.1 / scale),
+        );
+        if low > high || step <= 0.0 {
+            return Err(Error::new("a range goes from low to high, in steps above 0"));
+        }
+        let steps = ((high - low) / step + 1e-6).floor();
+        limits::VALUES.check(steps as u64)?;
+        Ok(Self { low, step, count: steps as usize + 1, unit: unit.to_owned(), scale })
+    }
+
+    fn number(&self, index: usize) -> f64 {
+        let number = tidy(self.low + index as f64 * self.step);
+        if number.abs() < self.step * 1e-9 { 0.0 } else { number }
+    }
+
+    /// As a scenario has it.
+    pub fn text(&self, index: usize) -> String {
+        format!("{}{}", self.number(index), self.unit)
+    }
+
+    /// As results have it.
+    pub fn amount(&self, index: usize) -> f64 {
+        tidy(self.number(index) * self.scale)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(text: &str) -> String {
+        let range = Range::parse(text).unwrap().unwrap();
+        Vec::from_iter((0..range.count).map(|index| range.text(index))).join(" ")
+    }
+
+    #[test]
+    fn a_range_keeps_its_finest_unit_and_no_rounding_errors() {
+        assert_eq!(values("4..14:4"), "4 8 12");
+        assert_eq!(values("-0.3..0.1"), "-0.3 -0.2 -0.1 0 0.1");
+        assert_eq!(values("0..1MW:500kW"), "0kW 500kW 1000kW");
+        assert_eq!(values("1h..1h30m:15m"), "60m 75m 90m");
+        assert_eq!(values("10/h..11/h"), "10/h 11/h");
+    }
+
+    #[test]
+    fn a_muddled_range_is_refused_and_a_path_is_none() {
+        assert!(
+            ["5..1", "1..5:0", "1kW..5kW:1", "1h..2kW", "1..x", "1..1e12"].iter().all(|text| Range::parse(
+                text
+            )
+            .unwrap()
+            .is_err())
+        );
+        assert!(Range::parse("../jobs.csv").is_none());
+    }
+}

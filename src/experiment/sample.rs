@@ -1,0 +1,109 @@
+//! What one scenario gave on several seeds.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::{Deserialize, Serialize};
+
+use super::Interval;
+use crate::error::Result;
+use crate::measure::{Metrics, Requirement, Summary};
+use crate::study::Simulation;
+
+/// Sweeps and baselines store it.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(crate) struct Outcome {
+    pub digest: String,
+    pub metrics: Metrics,
+    pub warnings: Vec<String>,
+}
+
+/// By seed.
+pub(super) struct Sample(pub Vec<Outcome>);
+
+/// How a requirement fared.
+#[derive(Serialize)]
+pub(crate) struct Reading {
+    pub check: String,
+    pub metric: String,
+    pub met: bool,
+    /// The mean over the seeds that have the figure.
+    pub value: Option<f64>,
+    /// On how many it would fail, were each taken alone.
+    pub failing_seeds: usize,
+}
+
+impl Outcome {
+    pub fn of(simulation: &Simulation) -> Result<Self> {
+        simulation.run().map(|summary| Self::from(&summary))
+    }
+}
+
+impl From<&Summary> for Outcome {
+    fn from(summary: &Summary) -> Self {
+        Self {
+            digest: summary.digest.clone(),
+            metrics: summary.metrics(),
+            warnings: summary.warnings.clone(),
+        }
+    }
+}
+
+impl Sample {
+    /// Whether the seeds made any difference.
+    pub fn varies(&self) -> bool {
+        self.0.iter().any(|it| (&it.digest, &it.metrics) != (&self.0[0].digest, &self.0[0].metrics))
+    }
+
+    pub fn paths(&self) -> IndexSet<&str> {
+        self.0.iter().flat_map(|outcome| outcome.metrics.keys().map(String::as_str)).collect()
+    }
+
+    fn values(&self, path: &str) -> impl Iterator<Item = Option<f64>> {
+        self.0.iter().map(move |outcome| outcome.metrics.get(path).copied())
+    }
+
+    pub fn mean(&self, path: &str) -> Option<f64> {
+        self.interval(path, false).map(|interval| interval.mean)
+    }
+
+    pub fn interval(&self, path: &str, is_random: bool) -> Option<Interval> {
+        Interval::of(&Vec::from_iter(self.values(path).flatten()), is_random)
+    }
+
+    /// Seed by seed, on those for which both have the figure.
+    pub fn less(&self, other: &Self, path: &str, is_random: bool) -> Option<Interval> {
+        let differences =
+            self.values(path).zip(other.values(path)).filter_map(|(own, other)| Some(own? - other?));
+        Interval::of(&Vec::from_iter(differences), is_random)
+    }
+
+    pub fn read(&self, requirement: &Requirement) -> Reading {
+        let value = self.mean(&requirement.path);
+        Reading {
+            check: requirement.text.clone(),
+            metric: requirement.path.clone(),
+            met: value.is_some_and(|value| requirement.is_met_by(value)),
+            value,
+            failing_seeds: self
+                .values(&requirement.path)
+                .flatten()
+                .filter(|&value| !requirement.is_met_by(value))
+                .count(),
+        }
+    }
+
+    /// Of those that differ only in their numbers, the first.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let mut kinds = IndexMap::new();
+        for warning in self.0.iter().flat_map(|outcome| &outcome.warnings) {
+            let words = warning.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+            kinds
+                .entry(Vec::from_iter(words.map(|word| word.trim_end_matches('s'))))
+                .or_insert((warning, 0))
+                .1 += 1;
+        }
+        kinds.into_values().map(|(warning, count)| match self.0.len() {
+            seeds if count < seeds => format!("{warning} (on {count} of {seeds} seeds)"),
+            _ => warning.clone(),
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! The numbers of a summary by their dotted paths, and what each one means.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::Summary;
+use crate::error::{Error, Result};
+use crate::fit::Reason;
+use crate::units::{Power, Time};
+use crate::wording::{nearest, quoted};
+
+/// In the summary's order. A figure that is null is left out.
+pub(crate) type Metrics = IndexMap<String, f64>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    Seconds,
+    Watts,
+    Share,
+    Plain,
+}
+
+/// Which way is better.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sense {
+    Lower,
+    Higher,
+    Neither,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Metric {
+    pub unit: Unit,
+    pub sense: Sense,
+}
+
+const FIVE: &str = "mean p50 p95 p99 max";
+/// Stands for each wait reason.
+const REASONS: &str = "REASON";
+
+/// How paths begin, and how they end. A `*` stands for any name.
+const FAMILIES: &[(&str, &str, Unit, Sense)] = {
+    use Sense::*;
+    use Unit::*;
+    &[
+        ("", "end", Seconds, Lower),
+        ("jobs.", "submitted", Plain, Neither),
+        ("jobs.", "finished", Plain, Higher),
+        ("jobs.", "rejected unfinished never_started", Plain, Lower),
+        ("wait.", FIVE, Seconds, Lower),
+        ("wait.by_reason.", REASONS, Seconds, Lower),
+        ("wait.by_tenant.*.", FIVE, Seconds, Lower),
+        ("wait.by_size.*.", FIVE, Seconds, Lower),
+        ("completion.", FIVE, Seconds, Lower),
+        ("slowdown.", FIVE, Plain, Lower),
+        ("", "uptime utilization goodput", Share, Higher),
+        ("gpu_hours.", "installed application", Plain, Neither),
+        ("gpu_hours.", "productive", Plain, Higher),
+        ("gpu_hours.slowed.", "power cooling network storage sharing", Plain, Lower),
+        ("gpu_hours.overhead.", "checkpoint restart lost", Plain, Lower),
+        ("gpu_hours.down.", "failure maintenance unqualified", Plain, Lower),
+        ("gpu_hours.idle.", "no_demand", Plain, Neither),
+        ("gpu_hours.idle.", REASONS, Plain, Lower),
+        ("shapes.*.", "fragmentation", Share, Lower),
+        ("shapes.*.", "placeable", Share, Higher),
+        ("states.", "usable", Share, Higher),
+        ("states.", "degraded constrained unavailable", Share, Lower),
+        ("", "energy_kwh", Plain, Lower),
+        ("", "peak_power", Watts, Lower),
+        ("domains.*.", "energy_kwh peak_temperature", Plain, Lower),
+        ("domains.*.", "peak_power", Watts, Lower),
+        ("domains.*.", "throttled", Seconds, Lower),
+        ("failover.", "worst mean", Share, Higher),
+        ("failover.", "at", Seconds, Neither),
+    ]
+};
+
+fn leaves(text: &'static str) -> impl Iterator<Item = &'static str> {
+    let reasons = Reason::ALL.into_iter().map(Reason::name).filter(move |_| text == REASONS);
+    text.split(' ').filter(|&leaf| leaf != REASONS).chain(reasons)
+}
+
+impl Metric {
+    /// An error if no summary could have this path.
+    pub fn at(path: &str) -> Result<Self> {
+        let (stem, leaf) = path.split_at(path.rfind('.').map_or(0, |dot| dot + 1));
+        let is_of = |family: &str| {
+            family
+                .strip_suffix("*.")
+                .map_or(family == stem, |before| stem.len() > before.len() && stem.starts_with(before))
+        };
+        if let Some(&(.., unit, sense)) =
+            FAMILIES.iter().find(|it| is_of(it.0) && leaves(it.1).any(|known| known == leaf))
+        {
+            return Ok(Self { unit, sense });
+        }
+        let known = FAMILIES.iter().flat_map(|&(family, ends, ..)| {
+            leaves(ends).map(move |leaf| format!("{}{leaf}", if is_of(family) { stem } else { family }))
+        });
+        let known: Vec<_> = known.collect();
+        let likely = nearest(path, known.iter().map(String::as_str)).or_else(|| {
+            known.iter().map(String::as_str).find(|known| known.starts_with(&format!("{path}.")))
+        });
+        let help = likely.map_or(
+            "write its path in the output of `rackwise run --json`, as in wait.p95".to_owned(),
+            |likely| format!("did you mean {}?", quoted(likely)),
+        );
+        Err(Error::new(format!("the summary has no number called {}", quoted(path))).help(help))
+    }
+
+    /// An amount of it, as a user writes one.
+    pub fn parse(self, text: &str) -> Result<f64> {
+        match (self.unit, text.strip_suffix('%')) {
+            (Unit::Seconds, _) => text.parse().map(Time::seconds),
+            (Unit::Watts, _) => text.parse().map(|Power(watts)| watts),
+            (Unit::Share, percent) => {
+                // Moving the point in the text keeps 70.7% equal to 0.707.
+                let share = crate::units::parse_number(
+                    &percent.map_or(text.to_owned(), |percent| format!("{}e-2", percent.trim())),
+                )?;
+                let fault = || {
+                    Error::new(format!("{} is not a share", quoted(text)))
+                        .help("write it from 0 to 1, or as in 70%")
+                };
+                Some(share).filter(|&share| share <= 1.0).ok_or_else(fault)
+            }
+            (Unit::Plain, _) => crate::units::parse_number(text),
+        }
+    }
+}
+
+impl Summary {
+    pub(crate) fn metrics(&self) -> Metrics {
+        let mut metrics = Metrics::new();
+        gather(&serde_json::json!(self), &mut String::new(), &mut metrics);
+        metrics.retain(|path, _| path != "format" && path != "seed");
+        metrics
+    }
+}
+
+fn gather(value: &Value, path: &mut String, metrics: &mut Metrics) {
+    metrics.extend(value.as_f64().map(|number| (path.clone(), number)));
+    for (key, value) in value.as_object().into_iter().flatten() {
+        let length = path.len();
+        path.extend([if length > 0 { "." } else { "" }, key]);
+        gather(value, path, metrics);
+        path.truncate(length);
+    }
+}

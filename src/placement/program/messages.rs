@@ -1,0 +1,154 @@
+//! What is said to a program, and what it may answer.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::PROTOCOL;
+use crate::cluster::{Cluster, Level};
+use crate::error::Result;
+use crate::fit::Need;
+use crate::placement::{Event, EventKind, Offer, PolicyContext};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Greeting {
+    pub protocol: u32,
+    #[serde(default)]
+    pub observes: bool,
+    #[serde(default)]
+    pub ranks: bool,
+    #[serde(default)]
+    pub treats_equals_alike: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Choice {
+    pub room: Option<usize>,
+    pub prefer: Option<Vec<usize>>,
+    pub nodes: Option<Vec<(usize, u32)>>,
+    #[serde(default)]
+    pub decline: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Ranks {
+    pub ranks: Vec<(usize, f64)>,
+}
+
+fn level_name(cluster: &Cluster, level: Level) -> Option<&str> {
+    cluster.level_names().nth(level.index())
+}
+
+/// JSON has no infinity, so CPUs and memory without a limit are null.
+pub(super) fn start(context: &PolicyContext<'_>) -> Result<Value> {
+    let (hardware, cluster) = (context.hardware(), context.hardware().0);
+    let nodes = hardware.nodes().map(|node| {
+        let group = &cluster.nodes.groups[hardware.group(node)];
+        json!({
+            "name": hardware.name(node),
+            "gpu": group.model.map(|model| &cluster.nodes.models[model].name),
+            "gpus": group.gpus,
+            "cpus": hardware.cpus(node),
+            "memory": hardware.memory(node),
+            "labels": Map::from_iter(group.labels.iter().map(|(key, value)| (key.clone(), value.0.clone().into()))),
+            "domain": cluster.topology.home(node).index(),
+            "supplies": *cluster.plant.cell_of(node).supplies,
+        })
+    });
+    let domains = hardware.all_domains().map(|domain| {
+        let parent = Some(hardware.parent(domain)).filter(|&parent| parent != domain);
+        json!({
+            "name": hardware.domain_name(domain),
+            "level": level_name(cluster, hardware.level(domain)),
+            "parent": parent.map(|parent| parent.index()),
+        })
+    });
+    let supplies =
+        cluster.plant.supplies.iter().map(|supply| json!({ "name": supply.name, "kind": supply.kind() }));
+    Ok(json!({
+        "type": "start",
+        "protocol": PROTOCOL,
+        "seed": context.seed(),
+        "options": context.options::<Value>()?,
+        "nodes": Value::from_iter(nodes),
+        "domains": Value::from_iter(domains),
+        "supplies": Value::from_iter(supplies),
+    }))
+}
+
+struct Job<'a> {
+    number: Option<usize>,
+    id: &'a str,
+    tenant: Option<&'a str>,
+    priority: i32,
+    submit: Duration,
+    time_limit: Duration,
+    need: &'a Need,
+}
+
+impl Job<'_> {
+    fn describe(self, cluster: &Cluster) -> Value {
+        let (need, name) = (self.need, |level| level_name(cluster, level));
+        json!({
+            "number": self.number,
+            "id": self.id,
+            "tenant": self.tenant,
+            "priority": self.priority,
+            "submit": self.submit.as_secs_f64(),
+            "time_limit": self.time_limit.as_secs_f64(),
+            "gpus": need.gpus(),
+            "nodes": need.nodes(),
+            "cpus": need.cpus(),
+            "memory": need.memory(),
+            "within": need.within().and_then(name),
+            "prefer": need.prefer().and_then(name),
+            "segment": need.segment().map(|(pods, _)| pods),
+        })
+    }
+}
+
+pub(super) fn offered(offer: &Offer<'_>) -> Value {
+    let job = Job {
+        number: offer.job(),
+        id: offer.job.map_or("", |(job, workload)| workload.id(workload.job(job))),
+        tenant: offer.tenant(),
+        priority: offer.priority(),
+        submit: offer.now() - offer.waited(),
+        time_limit: offer.time_limit(),
+        need: offer.need(),
+    };
+    job.describe(offer.cluster)
+}
+
+pub(super) fn event(event: &Event<'_>) -> Value {
+    let kind = match event.kind() {
+        EventKind::Arrived => "arrived",
+        EventKind::Started => "started",
+        EventKind::Stopped => "stopped",
+        EventKind::Requeued => "requeued",
+    };
+    let mut told = json!({ "kind": kind, "time": event.now().as_secs_f64(), "number": event.job() });
+    match event.placement() {
+        Some(placement) if event.kind() == EventKind::Started => {
+            told["nodes"] = placement.nodes().map(|(node, gpus)| json!([node.index(), gpus])).collect()
+        }
+        Some(_) => {}
+        None => {
+            let job = Job {
+                number: Some(event.job()),
+                id: event.id(),
+                tenant: event.tenant(),
+                priority: event.priority(),
+                submit: event.submit(),
+                time_limit: event.time_limit(),
+                need: event.need(),
+            };
+            told["job"] = job.describe(event.cluster);
+        }
+    }
+    told
+}

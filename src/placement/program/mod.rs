@@ -1,0 +1,201 @@
+//! A policy in another process, which speaks in lines of JSON. `docs/programs.md` has the protocol.
+
+mod group;
+mod messages;
+mod process;
+mod view;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use messages::{Choice, Greeting, Ranks};
+use process::Process;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use view::View;
+
+use super::{BUILT_IN, Event, Factory, Offer, Policy, PolicyContext};
+use crate::cluster::{NodeId, Placement};
+use crate::error::{Error, Result};
+use crate::fit::Room;
+use crate::wording::quoted;
+
+const PROTOCOL: u32 = 1;
+
+/// It comes only from the command line, so that no scenario can run one.
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub name: String,
+    pub words: Vec<String>,
+    /// How long it may take over one answer.
+    patience: Duration,
+}
+
+struct Session {
+    process: Process,
+    greeting: Greeting,
+    view: View,
+    /// They go with the next question.
+    events: Vec<Value>,
+    asked: u64,
+    failure: Option<Error>,
+}
+
+impl Program {
+    /// From `NAME=COMMAND`. The command is split as a shell would, but no shell runs it.
+    pub fn parse(text: &str, patience: Duration) -> Result<Self> {
+        let parts =
+            text.split_once('=').and_then(|(name, command)| Some((name.trim(), shlex::split(command)?)));
+        match parts {
+            Some((name, _)) if BUILT_IN.iter().any(|policy| policy.name == name) => {
+                Err(Error::new(format!("{} is a built-in policy", quoted(name)))
+                    .help("give the program another name"))
+            }
+            Some((name, words)) if !(name.is_empty() || words.is_empty()) => {
+                Ok(Self { name: name.to_owned(), words, patience })
+            }
+            _ => Err(Error::new(format!("--exec {} is not a name and a command", quoted(text)))
+                .help("write it as in --exec 'mine=python3 mine.py'")),
+        }
+    }
+
+    pub fn unused(&self) -> String {
+        format!("no run used the program {}; choose it with --policy", quoted(&self.name))
+    }
+
+    pub fn factory(&self) -> Factory {
+        let program = self.clone();
+        Arc::new(move |context| Ok(Box::new(Session::begin(&program, context)?)))
+    }
+}
+
+impl Session {
+    fn begin(program: &Program, context: &PolicyContext<'_>) -> Result<Self> {
+        let (process, view) = (Process::start(program)?, View::new(context.hardware().0));
+        let mut session = Self {
+            process,
+            greeting: Greeting::default(),
+            view,
+            events: Vec::new(),
+            asked: 0,
+            failure: None,
+        };
+        session.greeting = session.ask(messages::start(context)?)?;
+        match session.greeting.protocol {
+            PROTOCOL => Ok(session),
+            other => Err(session
+                .process
+                .fail(&format!("speaks protocol {other}, and this version of rackwise speaks {PROTOCOL}"))),
+        }
+    }
+
+    /// The id keeps a stray line from being taken for the answer to a later question.
+    fn ask<T: DeserializeOwned>(&mut self, mut question: Value) -> Result<T> {
+        self.asked += 1;
+        (question["id"], question["events"]) = (self.asked.into(), std::mem::take(&mut self.events).into());
+        let line = self.process.exchange(&question)?;
+        let read = serde_json::from_slice::<Value>(line)
+            .map_err(|_| "it is not JSON, and all else belongs on standard error".to_owned());
+        let read =
+            read.and_then(|mut reply| match reply.as_object_mut().and_then(|reply| reply.remove("id")) {
+                Some(id) if id == self.asked => {
+                    serde_path_to_error::deserialize(reply).map_err(|error| error.to_string())
+                }
+                _ => Err(format!("it must be an object with \"id\": {}", self.asked)),
+            });
+        let read = read.map_err(|why| {
+            format!(
+                "answered {} to {}: {why}",
+                quoted(String::from_utf8_lossy(line).trim()),
+                question["type"]
+            )
+        });
+        read.map_err(|what| self.process.fail(&what))
+    }
+
+    fn try_to_place(&mut self, offer: &Offer<'_>) -> Result<Option<Placement>> {
+        let rooms = view::rooms(offer);
+        let question = json!({
+            "type": "place",
+            "now": offer.now().as_secs_f64(),
+            "job": messages::offered(offer),
+            "free": self.view.free(offer),
+            "rooms": self.view.rooms(offer, &rooms),
+        });
+        let choice = self.ask(question)?;
+        placement(choice, offer, &rooms).map_err(|why| {
+            let id = offer.job.map_or("", |(job, workload)| workload.id(workload.job(job)));
+            self.process.fail(&format!(
+                "gave job {} at {} s a placement that is not valid: {why}",
+                quoted(id),
+                offer.now.seconds()
+            ))
+        })
+    }
+}
+
+fn placement(
+    choice: Choice,
+    offer: &Offer<'_>,
+    rooms: &[(usize, Room<'_>)],
+) -> Result<Option<Placement>, &'static str> {
+    let count = offer.hardware().nodes().len();
+    let node = |index: usize| {
+        (index < count).then(|| NodeId::new(index)).ok_or("it names a node that does not exist")
+    };
+    match choice {
+        Choice { decline: true, room: None, prefer: None, nodes: None } => Ok(None),
+        Choice { decline: false, room: Some(id), prefer, nodes: None } => {
+            let (_, room) = rooms.iter().find(|room| room.0 == id).ok_or("its room is not on offer")?;
+            let mut places = rustc_hash::FxHashMap::default();
+            for (place, index) in prefer.into_iter().flatten().enumerate() {
+                places.entry(node(index)?).or_insert(place);
+            }
+            let placement = room.fill_by_key(|node| places.get(&node).copied().unwrap_or(usize::MAX));
+            room.nodes().for_each(|node| _ = places.remove(&node));
+            places.is_empty().then_some(Some(placement)).ok_or("it prefers a node that is not in its room")
+        }
+        Choice { decline: false, room: None, prefer: None, nodes: Some(nodes) } => {
+            let placement = nodes
+                .into_iter()
+                .map(|(index, gpus)| Ok((node(index)?, gpus)))
+                .collect::<Result<Placement, &str>>()?;
+            offer.fit.check(placement.clone(), 0).map(|_| Some(placement))
+        }
+        _ => Err("an answer has one of room, nodes and decline"),
+    }
+}
+
+impl Policy for Session {
+    fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
+        self.try_to_place(offer).map_err(|error| self.failure = Some(error)).ok().flatten()
+    }
+
+    fn observe(&mut self, event: &Event<'_>) {
+        if self.greeting.observes || self.greeting.ranks {
+            self.events.push(messages::event(event));
+        }
+    }
+
+    fn treats_equals_alike(&self) -> bool {
+        self.greeting.treats_equals_alike
+    }
+
+    fn ranks(&self) -> bool {
+        self.greeting.ranks
+    }
+
+    fn rank(&mut self, now: Duration) -> Result<Vec<(usize, f64)>> {
+        self.ask(json!({ "type": "rank", "now": now.as_secs_f64() })).map(|Ranks { ranks }| ranks)
+    }
+
+    fn failure(&mut self) -> Option<Error> {
+        self.failure.take()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.process.finish(&json!({ "type": "end", "events": self.events }));
+    }
+}

@@ -1,0 +1,50 @@
+//! A plan's answer, and each value that was tried.
+
+use super::columns::aligned;
+use super::metrics::reading;
+use super::phrases::wrapped;
+use crate::experiment::plan::{Plan, Trial};
+use crate::wording::{counted, grouped, printable};
+
+pub(crate) fn text(Plan { key, most, setting, seeds, tried, .. }: &Plan) -> String {
+    let on = if seeds.len() > 1 {
+        format!("in the mean over {}", counted(seeds.len(), "seed"))
+    } else {
+        "on one seed".to_owned()
+    };
+    let answer = match setting {
+        Some(setting) => format!(
+            "The {} {key} that meets the checks {on} is {setting}.",
+            if *most { "most" } else { "least" }
+        ),
+        None => format!("No value of {key} that was tried meets the checks {on}."),
+    };
+    let tables: indexmap::IndexSet<_> = tried.iter().flat_map(|trial| trial.domains.keys()).collect();
+    let count = |count: Option<u64>| count.map(grouped).unwrap_or_default();
+    let header = ["value", "GPUs"]
+        .into_iter()
+        .chain(tables.iter().map(|table| table.as_str()))
+        .map(str::to_owned)
+        .collect();
+    let rows = tried.iter().map(|trial| {
+        let domains = tables.iter().map(|&table| count(trial.domains.get(table).map(|&count| count as u64)));
+        [trial.setting.clone(), count(trial.gpus.map(u64::from))]
+            .into_iter()
+            .chain(domains)
+            .chain([fate(trial, seeds.len())])
+            .collect()
+    });
+    let rows = Vec::from_iter([header].into_iter().chain(rows));
+    format!("{}\n{}", wrapped(&printable(&answer)), aligned(&rows, &(">".repeat(2 + tables.len()) + "<")))
+}
+
+fn fate(trial: &Trial, seeds: usize) -> String {
+    let notable = trial.checks.iter().filter(|it| if trial.met { it.failing_seeds > 0 } else { !it.met });
+    let notable =
+        Vec::from_iter(notable.map(|it| format!("{} ({})", it.check, reading(it, seeds)))).join("; ");
+    match &trial.error {
+        Some(error) => format!("cannot run: {error}"),
+        None if notable.is_empty() => "meets all".to_owned(),
+        None => format!("{} {notable}", if trial.met { "meets all, but narrowly" } else { "fails" }),
+    }
+}

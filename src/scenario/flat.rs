@@ -1,0 +1,67 @@
+//! A scenario with its layers merged, to be told from others or written as one file.
+
+use std::collections::BTreeMap;
+
+use toml::{Table, Value};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub(crate) struct Flat(Table);
+
+/// The values that name other files.
+pub(super) fn paths(table: &mut Table) -> impl Iterator<Item = &mut String> {
+    let tables = table.iter_mut().flat_map(|(name, table)| match (name.as_str(), table) {
+        ("workload", table) => vec![table],
+        ("failures", Value::Table(tables)) => tables.iter_mut().map(|(_, table)| table).collect(),
+        _ => Vec::new(),
+    });
+    tables
+        .filter_map(|table| if let Value::String(path) = table.get_mut("trace")? { Some(path) } else { None })
+}
+
+impl Flat {
+    pub(super) fn new(mut table: Table) -> Self {
+        table.retain(|name, _| name != "extends");
+        Self(table)
+    }
+
+    pub fn paths(&mut self) -> impl Iterator<Item = &mut String> {
+        paths(&mut self.0)
+    }
+
+    pub fn to_toml(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// A hash of each top-level key. Baselines and sweeps store these, so the same keys must always give the same.
+    pub fn fingerprints(&self) -> BTreeMap<String, String> {
+        let hashes = self.0.iter().map(|(name, value)| {
+            let mut text = String::new();
+            spell(value, true, &mut text);
+            (name.clone(), format!("{:016x}", xxh3_64(text.as_bytes())))
+        });
+        hashes.collect()
+    }
+}
+
+/// The order of keys matters only among named tables, and among listed domains.
+fn spell(value: &Value, is_top: bool, text: &mut String) {
+    let entries: Vec<_> = match value {
+        Value::Table(table) => {
+            let mut entries: Vec<_> = table.iter().map(|(key, value)| (key.as_str(), value)).collect();
+            if !text.ends_with("\"domains\"") {
+                entries.sort_by_key(
+                    |&(key, value)| if is_top && value.is_table() { (true, "") } else { (false, key) },
+                );
+            }
+            entries
+        }
+        Value::Array(values) => values.iter().map(|value| ("", value)).collect(),
+        scalar => return *text += &serde_json::json!(scalar).to_string(),
+    };
+    text.push('{');
+    for (key, value) in entries {
+        *text += &serde_json::json!(key).to_string();
+        spell(value, false, text);
+    }
+    text.push('}');
+}

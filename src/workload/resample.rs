@@ -1,0 +1,53 @@
+//! A block bootstrap of a trace.
+
+use super::{Job, Workload};
+use crate::engine::Stream;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::units::Time;
+use crate::wording::counted;
+
+/// With fewer blocks than this, the seeds show little of how such a trace varies.
+const FEW: u64 = 5;
+
+impl Workload {
+    /// Fills the trace's span with whole blocks, and cuts the last short. Blocks begin at multiples of their length
+    /// from the first submit, so that jobs keep their time of day and of week. May return a warning.
+    pub fn resample(&mut self, length: Time, seed: u64) -> Result<Option<String>> {
+        self.sort_by_arrival();
+        let (first, last) = (self.jobs[0].submit, self.jobs[self.jobs.len() - 1].submit);
+        let span = last - first + Time::MILLISECOND;
+        let whole =
+            span.millis().checked_div(length.millis()).ok_or_else(|| Error::new("this must be above 0"))?;
+        if whole < 2 {
+            return Err(Error::new(format!(
+                "the trace's arrivals span {span}, which is less than two blocks"
+            ))
+            .help("give a shorter time"));
+        }
+        limits::JOBS.check(whole).map_err(|_| {
+            Error::new("the blocks would outnumber the most jobs that a run may have")
+                .help("give a longer time")
+        })?;
+        let (jobs, ids) = (std::mem::take(&mut self.jobs), std::mem::take(&mut self.ids));
+        let (mut stream, start) =
+            (Stream::new(seed, &["resample"]), |block| first + Time::from_millis(block * length.millis()));
+        for slot in 0..=whole {
+            let wanted = length.min(first + span - start(slot));
+            // Only the last slot, which is as short, can take the short block.
+            let from = start((stream.uniform() * (whole + u64::from(slot == whole)) as f64) as u64);
+            let [begin, end] =
+                [from, from + wanted].map(|time| jobs.partition_point(|job| job.submit < time));
+            limits::JOBS.check((self.jobs.len() + end - begin) as u64)?;
+            for job in &jobs[begin..end] {
+                self.ids.push(&format!("{}@{}", ids.get(job.position as usize), slot + 1));
+                self.jobs.push(Job {
+                    submit: start(slot) + (job.submit - from),
+                    position: self.jobs.len() as u32,
+                    ..*job
+                });
+            }
+        }
+        Ok((whole < FEW).then(|| format!("workload.resample has only {} to draw from, so the seeds understate how much such a trace varies", counted(whole, "whole block"))))
+    }
+}

@@ -1,0 +1,89 @@
+use serde_json::json;
+
+use super::*;
+
+fn status(checks: &str) -> i32 {
+    let folder = Folder::new()
+        .with("s.toml", scattered() + "scheduler.placement = \"spread\"\nchecks.require = " + checks);
+    folder.run("check s.toml").status.unwrap()
+}
+
+#[test]
+fn thresholds_are_read_in_the_metric_s_own_units() {
+    let met = [
+        "wait.max <= 16m30s",
+        "wait.by_size.8.max == 990",
+        "uptime >= 100%",
+        "peak_power < 1MW",
+        "goodput=0.5",
+        "jobs.finished != 2",
+    ];
+    assert_eq!(status(&format!("{met:?}")), 0);
+    assert_eq!(
+        ["wait.max < 16m30s", "goodput > 50%", "wait.by_tenant.nobody.max < 1h"]
+            .map(|check| status(&format!("{check:?}"))),
+        [1; 3]
+    );
+    assert_eq!(
+        ["goodput >= 70", "wait.max <= 5kW", "wait <= 1", "wait.max", "peak_power < 5"]
+            .map(|check| status(&format!("{check:?}"))),
+        [2; 5]
+    );
+}
+
+#[test]
+fn a_regression_names_the_first_job_that_was_treated_differently() {
+    let folder = Folder::new().with("s.toml", scattered());
+    folder.output("check s.toml --save-baseline ci/b.json");
+    assert_eq!(folder.json("check s.toml --baseline ci/b.json")["baseline"]["identical"], true);
+    let (status, findings) = verdict(&folder, "check s.toml --baseline ci/b.json --policy spread");
+    let expected = json!({ "seed": 1, "job": "b", "before": { "time": 0.0, "hosts": "n1" }, "after": { "time": 0.0, "hosts": "n2" } });
+    assert_eq!((status, &findings["baseline"]["first_difference"]), (1, &expected));
+    let late = verdict(&folder, "check s.toml --baseline ci/b.json --set scheduler.interval=50").1;
+    assert_eq!(late["baseline"]["first_difference"]["after"]["time"], 50.0);
+}
+
+#[test]
+fn a_tolerance_is_a_share_or_an_amount_and_minds_only_what_is_worse() {
+    // The last job waits for 40 s, 45 s or 10 s.
+    let folder = Folder::new().with("s.toml", scattered());
+    folder.output("check s.toml --save-baseline b.json --set scheduler.interval=50");
+    let status = |interval: u32, tolerance: &str| {
+        verdict(&folder, &format!("check s.toml --baseline b.json --set scheduler.interval={interval} --set checks.tolerance.wait.max={tolerance}")).0
+    };
+    assert_eq!(
+        [status(55, "0.125"), status(55, "12%"), status(55, "5s"), status(55, "4s"), status(20, "0")],
+        [0, 1, 0, 1, 0]
+    );
+}
+
+#[test]
+fn a_baseline_keeps_its_seeds_and_knows_its_scenario_and_its_format() {
+    let folder = Folder::new().with("s.toml", busy());
+    folder.output("check s.toml --save-baseline b.json --seed 7 --seeds 3");
+    assert_eq!(folder.json("check s.toml --baseline b.json")["seeds"], json!([7, 8, 9]));
+    assert_has(&folder.refusal("check s.toml --baseline b.json --seeds 2"), &["3 seeds: 7, 8 and 9"]);
+    let (status, findings) = verdict(&folder, "check s.toml --baseline b.json --set nodes.n.count=9");
+    assert_eq!((status, &findings["baseline"]["mismatches"]), (1, &json!(["nodes"])));
+    let text = folder.read("b.json");
+    let folder = folder
+        .with("new.json", text.replace("\"format\": 1", "\"format\": 2"))
+        .with("cut.json", &text[..500]);
+    assert_has(&folder.refusal("check s.toml --baseline new.json"), &["format 1, not 2"]);
+    assert_has(&folder.refusal("check s.toml --baseline cut.json"), &["not a baseline", "cut.json:"]);
+}
+
+#[test]
+fn a_stored_baseline_of_the_first_format_still_passes() {
+    let folder = Folder::new().with("s.toml", scattered()).with("b.json", include_str!("baseline-1.json"));
+    assert_eq!(folder.json("check s.toml --baseline b.json")["baseline"]["identical"], true);
+}
+
+#[test]
+fn users_text_stays_text_in_junit_and_markdown() {
+    let more = "checks.require = [\"wait.by_tenant.a&|`b`.max <= 1\", \"end > 0\"]";
+    let folder = Folder::new().with("s.toml", scattered() + more);
+    assert_eq!(folder.run("check s.toml --junit j.xml --markdown m.md").status, Some(1));
+    assert_has(&folder.read("j.xml"), &["tests=\"2\"", "failures=\"1\"", "a&amp;|`b`.max &lt;= 1"]);
+    assert_has(&folder.read("m.md"), &["| **failed** | ``` wait.by_tenant.a&\\|`b`.max <= 1 ``` |"]);
+}

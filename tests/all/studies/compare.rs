@@ -1,0 +1,79 @@
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn intervals_cover_the_true_wait_of_an_m_m_2_queue_nineteen_times_in_twenty() {
+    // Erlang C: at a load of a half, the mean wait is a third of the mean run time.
+    let scenario =
+        "warmup = 2000\ngenerate.g = { rate = \"1/min\", count = 1500, duration = { exponential = 60 } }\n";
+    let folder = Folder::new().with("s.toml", scenario.to_owned() + &nodes(2, 1));
+    let covers = |trial: &u32| {
+        let result = folder.json(&format!("compare s.toml --seeds 6 --seed {}", trial * 6));
+        let wait = &result["variants"][0]["metrics"]["wait.mean"];
+        (number(&wait["low"])..number(&wait["high"])).contains(&20.0)
+    };
+    // Of 300, the binomial gives 285 with a deviation of 3.8.
+    let covered = (0..300).filter(covers).count();
+    println!("{covered} of 300");
+    assert!((275..=295).contains(&covered), "{covered}");
+}
+
+#[test]
+fn a_verdict_knows_which_way_is_better() {
+    let folder = Folder::new()
+        .with("small.toml", busy())
+        .with("large.toml", "extends = \"small.toml\"\nnodes.n.count = 12");
+    let result = folder.json("compare small.toml large.toml");
+    let verdicts = ["wait.mean", "goodput", "wait.by_size.8.p95", "jobs.rejected", "gpu_hours.installed"]
+        .map(|path| &result["variants"][1]["differences"][path]["verdict"]);
+    assert_eq!(json!(verdicts), json!(["better", "worse", "better", "undecided", null]));
+    assert_has(
+        &folder.output("compare small.toml large.toml"),
+        &["against small, large is better", "wait.by_size.8.mean"],
+    );
+}
+
+#[test]
+fn every_number_of_a_summary_is_a_metric_that_can_be_compared() {
+    let scenario = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/failing-hall.toml");
+    let folder = Folder::new().with("s.toml", format!("extends = {scenario:?}\nuntil = \"4d\""));
+    let variant = folder.json("compare s.toml --policy pack,spread --seeds 1")["variants"][1].take();
+    let [metrics, differences] =
+        ["metrics", "differences"].map(|key| Vec::from_iter(variant[key].as_object().unwrap().keys()));
+    assert!(metrics.len() > 120 && metrics.iter().any(|path| *path == "failover.worst"));
+    assert_eq!(metrics, differences);
+}
+
+#[test]
+fn without_randomness_there_is_a_difference_but_no_interval() {
+    let result = Folder::new().with("s.toml", scattered()).json("compare s.toml --policy pack,spread");
+    let expected = json!({ "mean": 330.0, "low": null, "high": null, "seeds": 10, "verdict": "undecided" });
+    assert_eq!(result["variants"][1]["differences"]["wait.mean"], expected);
+    assert_has(&result["warnings"].to_string(), &["workload.resample"]);
+}
+
+#[test]
+fn resampling_draws_whole_blocks_and_keeps_the_span() {
+    // Three blocks of 100 s, and half of a fourth.
+    let rows = (0..4).flat_map(|block| [10, 60].map(|offset| (block, offset))).take(7);
+    let trace = rows.fold("id,submit,duration\n".to_owned(), |text, (block, offset)| {
+        text + &format!("b{block}+{offset},{},1\n", block * 100 + offset)
+    });
+    let folder = Folder::new()
+        .with("t.csv", trace)
+        .with("s.toml", nodes(1, 8) + "workload = { trace = \"t.csv\", resample = 100 }");
+    let mut drawn = std::collections::BTreeSet::new();
+    for seed in 0..30 {
+        folder.output(&format!("run s.toml --seed {seed} --out out"));
+        let jobs = folder.rows("out/jobs.csv");
+        assert_eq!(
+            Vec::from_iter(jobs.iter().map(|job| &job["submit"])),
+            ["10", "60", "110", "160", "210", "260", "310"]
+        );
+        assert!(jobs.chunks_exact(2).all(|pair| pair[0]["id"].replace("+10", "+60") == pair[1]["id"]));
+        drawn.extend(jobs.into_iter().map(|job| job["id"].clone()).filter(|id| id.ends_with("+10@1")));
+    }
+    assert_eq!(Vec::from_iter(drawn), ["b0+10@1", "b1+10@1", "b2+10@1"]);
+    assert_has(&folder.refusal("run s.toml --set workload.resample=200"), &["less than two blocks"]);
+}

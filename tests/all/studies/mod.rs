@@ -1,0 +1,33 @@
+//! The commands that take many runs.
+
+mod check;
+mod compare;
+mod plan;
+mod remedies;
+mod sweep;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// Under `spread`, the last job waits for 990 s.
+fn scattered() -> String {
+    nodes(2, 8)
+        + "jobs.a = { gpus = 4, duration = 1000 }\njobs.b = { gpus = 4, duration = 1000 }
+        jobs.whole = { gpus = 8, duration = 100, submit = 10 }\n"
+}
+
+fn busy() -> String {
+    nodes(8, 8)
+        + "generate.g = { rate = \"20/h\", count = 600, gpus = { 1 = 6, 2 = 2, 8 = 2 }, duration = { exponential = \"1h\" } }\n"
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+/// The exit status and the JSON of a command that may not be met.
+fn verdict(folder: &Folder, arguments: &str) -> (i32, Value) {
+    let outcome = folder.run(&format!("{arguments} --json"));
+    (outcome.status.unwrap(), serde_json::from_str(&outcome.stdout).expect(&outcome.stderr))
+}

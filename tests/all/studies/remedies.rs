@@ -1,0 +1,51 @@
+use super::*;
+use crate::physics::rig;
+
+fn best(scenario: &str, flags: &str) -> (Value, String) {
+    let folder = Folder::new().with("s.toml", scenario);
+    let mut result = folder.json(&format!("remedies s.toml {flags}"));
+    let (before, best) = (number(&result["wait"]), result["remedies"][0].take());
+    let arguments =
+        Vec::from_iter(best["arguments"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))
+            .join(" ");
+    // The flags that it prints give what it says that they do.
+    let after = number(&folder.json(&format!("run s.toml {flags} {arguments}"))["wait"]["mean"]);
+    assert_near(number(&best["wait"]["mean"]), before - after, 1e-9);
+    (best, arguments)
+}
+
+#[test]
+fn a_throttled_hall_gets_more_power_where_it_binds() {
+    let scenario = rig(
+        2,
+        "until = 1000\npower.hall.limit = \"2400W\"\npower.rack = { size = 1, limit = \"9kW\" }\njobs.a = { gpus = 8, duration = 9999 }",
+    );
+    let (remedy, arguments) = best(&scenario, "");
+    assert_eq!(arguments, "--set power.hall.limit=3kW");
+    assert_near(number(&remedy["goodput"]["mean"]), 600.0 / 3200.0, 1e-6);
+}
+
+#[test]
+fn scattered_jobs_get_another_policy_however_theirs_was_chosen() {
+    for (more, flags) in [("scheduler.placement = \"spread\"", ""), ("", "--policy spread")] {
+        let (remedy, arguments) = best(&(scattered() + "until = 2000\n" + more), flags);
+        assert_eq!((number(&remedy["wait"]["mean"]), arguments.ends_with("pack")), (330.0, true));
+    }
+}
+
+#[test]
+fn a_quota_is_raised_along_with_its_parent_s() {
+    let tenants = "tenants.all.quota = 4\ntenants.\"a.b\" = { quota = 4, parent = \"all\" }\namend.a.tenant = \"a.b\"\n";
+    let jobs = "jobs = { a = { gpus = 3, duration = 100 }, b = { gpus = 3, duration = 100 } }";
+    assert_eq!(
+        best(&(nodes(1, 8) + tenants + jobs), "").1,
+        "--set tenants.\"a.b\".quota=6 --set tenants.all.quota=6"
+    );
+}
+
+#[test]
+fn more_nodes_count_by_the_work_that_they_add() {
+    let flood = "until = 1000\nnetwork.rack.size = 2\njobs = { a = { gpus = 32, duration = 9999 }, b = { gpus = 8, duration = 9999 } }";
+    let (remedy, arguments) = best(&(nodes(4, 8) + flood), "");
+    assert_eq!((&*arguments, number(&remedy["goodput"]["mean"])), ("--set nodes.n.count=6", 0.25));
+}

@@ -1,0 +1,123 @@
+"""Policies that are written in Python."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import rackwise
+from rackwise import Policy
+
+
+class BestFit(Policy):
+    def place(self, offer):
+        room = min(offer.rooms, key=lambda room: (room.domain.free, room.domain.index, room.free))
+        return room.fill(key=lambda node: node.free)
+
+
+class ShortFirst(Policy):
+    def rank(self, job, now):
+        return job.time_limit
+
+
+def digest(scenario, policy, **settings):
+    return rackwise.run(
+        scenario, policy=policy, set={key.replace("__", "."): value for key, value in settings.items()}
+    ).summary["digest"]
+
+
+@pytest.mark.parametrize("name", ["nvl72", "mixed-fleet", "shared-lab", "hot-hall", "failing-hall"])
+@pytest.mark.parametrize("backfill", ["easy", "conservative"])
+def test_an_imitation_of_best_fit_gives_its_digest(scenarios, name, backfill):
+    path, settings = (
+        scenarios / f"{name}.toml",
+        {"until": "4d", "warmup": 0, "workload__load": 1.2, "scheduler__backfill": backfill},
+    )
+    assert (
+        digest(path, BestFit, **settings)
+        == digest(path, "best-fit", **settings)
+        != digest(path, "spread", **settings)
+    )
+
+
+@pytest.mark.parametrize("backfill", ["easy", "conservative", "none"])
+def test_ranking_by_time_limit_is_sjf(scenarios, backfill):
+    path = scenarios / "failing-hall.toml"
+    settings = {
+        "until": "5d",
+        "workload__load": 1.3,
+        "failover__samples": 1,
+        "failures__nodes__mtbf": "9d",
+        "scheduler__relocate": ["defragment"],
+        "scheduler__backfill": backfill,
+    }
+    ranked, built_in = (
+        rackwise.run(
+            path, policy=policy, set={key.replace("__", "."): value for key, value in settings.items()} | more
+        )
+        for policy, more in [(ShortFirst, {}), ("best-fit", {"scheduler.order": "sjf"})]
+    )
+    assert ranked.summary["digest"] == built_in.summary["digest"] != digest(path, "best-fit", **settings)
+    assert ranked.metrics.to_dict() == pytest.approx(built_in.metrics.to_dict())
+
+
+def test_ranks_may_change_while_jobs_wait():
+    class Fickle(Policy):
+        reranks = True
+
+        def rank(self, job, now):
+            return job.submit if now < 150 else -job.submit
+
+    Path("t.csv").write_text("submit,duration\n0,100\n1,100\n2,100\n3,100\n")
+    run = rackwise.run(trace="t.csv", set={"nodes.n.count": 1, "nodes.n.gpus": 1}, policy=Fickle)
+    assert list(run.jobs["start"]) == [0, 100, 300, 200]
+
+
+def test_a_policy_hears_all_that_happens_and_may_name_its_nodes(hall, capsys):
+    class Diarist(Policy):
+        def start(self):
+            self.heard = []
+
+        def place(self, offer):
+            print("asked about", offer.job.id)
+            return (
+                {offer.rooms[-1].nodes[-1]: int(offer.job.gpus)}
+                if offer.job.nodes == 1
+                else super().place(offer)
+            )
+
+        def observe(self, event):
+            self.heard.append(
+                [event.kind, event.job.id, event.time, sorted(node.name for node in event.nodes)]
+            )
+
+        def end(self):
+            Path(self.options["diary"]).write_text(json.dumps(self.heard))
+
+    jobs = rackwise.run(hall, policy=Diarist(), set={"scheduler.options.diary": "diary.json"}).jobs
+    heard = json.loads(Path("diary.json").read_text())
+    for kind, column in [("arrived", "submit"), ("started", "start"), ("stopped", "end")]:
+        assert {id: time for own, id, time, _ in heard if own == kind} == pytest.approx(
+            dict(zip(jobs["id"], jobs[column], strict=True))
+        )
+    assert next(nodes for kind, *_, nodes in heard if kind == "started") in (["n24"], ["n1", "n2"])
+    assert capsys.readouterr().err.count("asked about") >= len(jobs)
+
+
+def test_an_exception_comes_back_with_its_traceback(hall):
+    class Broken(Policy):
+        def place(self, offer):
+            return 1 / 0
+
+    with pytest.raises(rackwise.RackwiseError, match='(?s)"Broken" ended.*in place.*ZeroDivisionError'):
+        rackwise.run(hall, policy=Broken)
+
+
+def test_the_example_runs_as_a_script(hall, scenarios):
+    command = shlex.join([sys.executable, str(scenarios.parent / "examples/small_first.py")])
+    comparison = rackwise.compare(
+        hall, policies=["pack", "mine"], programs={"mine": command}, seeds=4, set={"workload.load": 2}
+    )
+    assert comparison.set_index(["variant", "metric"]).loc[("mine", "wait.by_size.1.mean"), "difference"] < 0
