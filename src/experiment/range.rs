@@ -15,17 +15,24 @@ pub(super) struct Range {
     scale: f64,
 }
 
-/// Which kind of quantity it is, and its amount.
-fn quantity(text: &str) -> Option<(usize, f64)> {
-    let readings = [
-        text.parse().ok().filter(|number: &f64| number.is_finite()),
-        text.parse().ok().map(Time::seconds),
-        text.parse().ok().map(|Power(watts)| watts),
-        text.parse().ok().map(|Rate(rate)| rate),
-        text.parse().ok().map(|Bytes(bytes)| bytes as f64),
-        text.parse().ok().map(|Frequency(rate)| rate * 1000.0),
-    ];
-    readings.into_iter().enumerate().find_map(|(kind, amount)| Some((kind, amount?)))
+/// The amount as each kind of quantity that the text can be. `1w` is a week or a watt, and `1W` a watt.
+fn readings(text: &str) -> [Option<f64>; 6] {
+    match text.parse().ok().filter(|number: &f64| number.is_finite()) {
+        Some(0.0) => [Some(0.0); 6],
+        Some(number) => [Some(number), None, None, None, None, None],
+        None => [
+            None,
+            text.parse().ok().filter(|_| !text.ends_with('W')).map(Time::seconds),
+            text.parse().ok().map(|Power(watts)| watts),
+            text.parse().ok().map(|Rate(rate)| rate),
+            text.parse().ok().map(|Bytes(bytes)| bytes as f64),
+            text.parse().ok().map(|Frequency(rate)| rate * 1000.0),
+        ],
+    }
+}
+
+fn is_amount(text: &str) -> bool {
+    readings(text).iter().any(Option::is_some)
 }
 
 /// Sums of tenths are not exact.
@@ -36,7 +43,7 @@ fn tidy(number: f64) -> f64 {
 impl Range {
     /// `None` if the text is no range at all, as a path with `..` is not.
     pub fn parse(text: &str) -> Option<Result<Self>> {
-        let (low, rest) = text.split_once("..").filter(|(low, _)| quantity(low.trim()).is_some())?;
+        let (low, rest) = text.split_once("..").filter(|(low, _)| is_amount(low.trim()))?;
         Some(
             Self::read(&Vec::from_iter([low].into_iter().chain(rest.splitn(2, ':')).map(str::trim))).map_err(
                 |error| error.help("write it as in 4..20, 4..20:4 or 100kW..400kW:25kW").at(quoted(text)),
@@ -46,28 +53,22 @@ impl Range {
 
     /// The step is by default the last digit that was written, in the finest unit.
     fn read(parts: &[&str]) -> Result<Self> {
-        let read = |part: &&str| {
-            quantity(part).ok_or_else(|| Error::new(format!("{} is not an amount", quoted(part))))
-        };
-        let amounts: Vec<_> = parts.iter().map(read).collect::<Result<_>>()?;
-        if amounts.iter().any(|&(kind, amount)| kind != amounts[1].0 && (kind, amount) != (0, 0.0)) {
-            return Err(Error::new("the parts of a range must all have units of one kind, or none"));
+        if let Some(part) = parts.iter().find(|part| !is_amount(part)) {
+            return Err(Error::new(format!("{} is not an amount", quoted(part))));
         }
-        let units = parts.iter().map(|part| {
-            if amounts[1].0 == 0 {
-                ""
-            } else {
-                part.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or("").trim()
-            }
-        });
-        let units = units.filter_map(|unit| {
-            Some((unit, quantity(&format!("1{unit}")).filter(|it| it.0 == amounts[1].0)?.1))
+        let all_as = |kind: usize| parts.iter().map(|part| readings(part)[kind]).collect::<Option<Vec<_>>>();
+        let (kind, amounts) = (0..6)
+            .find_map(|kind| Some((kind, all_as(kind)?)))
+            .ok_or_else(|| Error::new("the parts of a range must all have units of one kind, or none"))?;
+        let units = parts.iter().filter(|_| kind > 0).filter_map(|part| {
+            let unit = part.rsplit(|c: char| c.is_ascii_digit()).next()?.trim();
+            Some((unit, readings(&format!("1{unit}"))[kind]?))
         });
         let (unit, scale) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or(("", 1.0));
-        let [low, high] = [0, 1].map(|end| tidy(amounts[end].1 / scale));
+        let [low, high] = [0, 1].map(|end| tidy(amounts[end] / scale));
         let decimals = [low, high].map(|end| end.to_string().split('.').nth(1).map_or(0, str::len));
         let step = tidy(
-            amounts.get(2).map_or(libm::pow(0.1, decimals[0].max(decimals[1]) as f64), |step| step.1 / scale),
+            amounts.get(2).map_or(libm::pow(0.1, decimals[0].max(decimals[1]) as f64), |step| step / scale),
         );
         if low > high || step <= 0.0 {
             return Err(Error::new("a range goes from low to high, in steps above 0"));
@@ -109,6 +110,15 @@ mod tests {
         assert_eq!(values("0..1MW:500kW"), "0kW 500kW 1000kW");
         assert_eq!(values("1h..1h30m:15m"), "60m 75m 90m");
         assert_eq!(values("10/h..11/h"), "10/h 11/h");
+    }
+
+    #[test]
+    fn watts_are_not_weeks() {
+        let second = |text| Range::parse(text).unwrap().unwrap().amount(1);
+        assert_eq!(second("2kW..1MW:100W"), 2100.0);
+        assert_eq!(second("100W..300W"), 101.0);
+        assert_eq!(second("100w..2kw"), 101.0);
+        assert_eq!(second("1w..2w"), 14.0 * 86400.0);
     }
 
     #[test]

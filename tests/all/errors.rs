@@ -68,7 +68,7 @@ fn a_mistake_is_shown_on_its_line() {
 #[test]
 fn a_feature_that_is_not_simulated_is_refused() {
     let folder = Folder::new().with("s.toml", nodes(2, 8));
-    for key in ["services.chat.gpus=8", "nodes.n.price=2", "jobs.a.grow_by=8", "workload.resample=7d"] {
+    for key in ["services.chat.gpus=8", "nodes.n.price=2", "jobs.a.grow_by=8"] {
         assert_has(&folder.refusal(&format!("validate s.toml --set {key}")), &["not supported yet", key]);
     }
 }

@@ -47,5 +47,6 @@ fn a_quota_is_raised_along_with_its_parent_s() {
 fn more_nodes_count_by_the_work_that_they_add() {
     let flood = "until = 1000\nnetwork.rack.size = 2\njobs = { a = { gpus = 32, duration = 9999 }, b = { gpus = 8, duration = 9999 } }";
     let (remedy, arguments) = best(&(nodes(4, 8) + flood), "");
-    assert_eq!((&*arguments, number(&remedy["goodput"]["mean"])), ("--set nodes.n.count=6", 0.25));
+    assert_eq!(arguments, "--set nodes.n.count=6");
+    assert_near(number(&remedy["goodput"]["mean"]), 0.25, 1e-9);
 }
