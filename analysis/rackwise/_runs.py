@@ -37,13 +37,7 @@ def read_table(path: Path, texts: Collection[str] = TEXTS) -> pd.DataFrame:
     """An id such as 007 or NA stays what it is, and loses only the apostrophe that guards it in a spreadsheet."""
     import pandas as pd
 
-    table = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(texts, "str"),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-    )
+    table = pd.read_csv(path, dtype=dict.fromkeys(texts, "str"), keep_default_na=False, na_values=[""])
     for column in table.select_dtypes(exclude=["number", "bool"]):
         table[column] = table[column].str.removeprefix("'")
     return table

@@ -50,8 +50,12 @@ pub(crate) fn write_new(path: &Path, text: &str) -> Result<()> {
     }
 }
 
-/// Writes a file, and its folder if need be.
+/// Writes a file, and its folder if need be. A link or a device, such as `/dev/stdout`, is written to and not replaced.
 pub(crate) fn write_over(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        let written = std::fs::File::create(path).and_then(|mut file| fill(&mut file));
+        return written.map_err(|cause| Error::file("write", path, cause));
+    }
     let folder = path.parent().unwrap_or(Path::new(""));
     let draft = std::fs::create_dir_all(folder).and_then(|()| draft(folder, fill));
     draft

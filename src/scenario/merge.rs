@@ -23,7 +23,15 @@ const RIVALS: [(&str, [&str; 2]); 13] = [
 
 pub(super) fn merged(layers: &[Layer]) -> Table {
     let mut merged = Table::new();
-    for layer in layers {
+    // An override of a choice's own setting is meant for the choice that stands in the end.
+    let (settings, others): (Vec<_>, Vec<_>) = layers.iter().partition(|layer| {
+        let key = Vec::from_iter(layer.key.iter().map(String::as_str));
+        matches!(
+            key[..],
+            ["scheduler", "options", ..] | ["policies", _, "options", ..] | ["nodes", _, "replicas"]
+        )
+    });
+    for layer in others.into_iter().chain(settings) {
         merge(&mut merged, &layer.table, &mut Vec::new(), layer.key.len());
     }
     merged

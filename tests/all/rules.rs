@@ -218,6 +218,16 @@ fn a_policies_table_wins_over_the_files_and_loses_to_an_override() {
 }
 
 #[test]
+fn an_option_on_the_command_line_outlives_a_change_of_placement() {
+    let folder =
+        Folder::new().with("s.toml", nodes(2, 8) + "scheduler.placement = \"spread\"\njobs.a.duration = 9");
+    for choice in ["--policy fgd", "--set scheduler.placement=fgd"] {
+        let message = folder.refusal(&format!("run s.toml --set scheduler.options.coverge=1 {choice}"));
+        assert_has(&message, &["did you mean \"coverage\""]);
+    }
+}
+
+#[test]
 fn a_borrower_does_not_evict_a_job_that_would_reclaim_from_it() {
     let run = record(
         r#"

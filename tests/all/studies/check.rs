@@ -87,3 +87,12 @@ fn users_text_stays_text_in_junit_and_markdown() {
     assert_has(&folder.read("j.xml"), &["tests=\"2\"", "failures=\"1\"", "a&amp;|`b`.max &lt;= 1"]);
     assert_has(&folder.read("m.md"), &["| **failed** | ``` wait.by_tenant.a&\\|`b`.max <= 1 ``` |"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_is_written_through() {
+    let folder = Folder::new().with("s.toml", nodes(1, 8) + "jobs.a.duration = 9").with("real.json", "");
+    std::os::unix::fs::symlink("real.json", folder.path("link.json")).unwrap();
+    folder.output("check s.toml --save-baseline link.json");
+    assert_eq!(folder.json("check s.toml --baseline real.json")["passed"], true);
+}
