@@ -87,7 +87,8 @@ def main() -> int:
         Counted().serve()
         return 0
     with tempfile.TemporaryDirectory() as folder:
-        return 0 if all([part(arguments.binary, Path(folder)) for part in [scaling, decisions]]) else 1
+        met = [part(arguments.binary, Path(folder)) for part in [scaling, decisions]]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
