@@ -75,7 +75,7 @@ def decisions(binary: Path, folder: Path) -> bool:
     count, is_same = int(tally.read_text()), json.loads(ours)["digest"] == json.loads(theirs)["digest"]
     print(f"best-fit in Python on the built-in scenario: {count:,} decisions, {count / python:,.0f} a second")
     print(f"the run takes {python / own:.0f} times as long as in Rust; the same digest: {is_same}")
-    return is_same
+    return bool(is_same)
 
 
 def main() -> int:
