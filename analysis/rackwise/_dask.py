@@ -41,7 +41,8 @@ class Files(WorkerPlugin):
 
 def _pack(sweep: Sweep, pickled_in: Path) -> tuple[Sweep, dict[str, bytes], dict[str, str]]:
     """The sweep as it reads in one folder, that folder's files, and what each renamed value was."""
-    contents = {file: (pickled_in / file).read_bytes() for file in sweep.pickles.values()}
+    files = (stem + suffix for stem in sweep.pickles.values() for suffix in ["", ".pickle"])
+    contents = {file: (pickled_in / file).read_bytes() for file in files}
     if sweep.scenario is not None:
         with tempfile.TemporaryDirectory() as bundle:
             done = execute(["bundle", f"--out={bundle}", "--", sweep.scenario])

@@ -70,12 +70,16 @@ class Policies:
             return choice
         import cloudpickle
 
+        from ._identity import identity
+
         policy = choice() if isinstance(choice, type) else choice
         stem = policy.name or type(policy).__name__
         names = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(self.pickles) + 2))
         name = next(name for name in names if name not in self.pickles)
-        self.pickles[name] = f"policy-{len(self.pickles)}.pickle"
-        (self.folder / self.pickles[name]).write_bytes(cloudpickle.dumps(policy))
+        self.pickles[name] = f"policy-{len(self.pickles)}"
+        # A sweep goes by the contents of the file that the command names.
+        (self.folder / self.pickles[name]).write_text(identity(policy))
+        (self.folder / f"{self.pickles[name]}.pickle").write_bytes(cloudpickle.dumps(policy))
         return name
 
     def flags(self) -> list[str]:

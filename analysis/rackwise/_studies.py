@@ -72,7 +72,7 @@ def compare(
 def sweep(
     scenario: File | None = None,
     *,
-    vary: Mapping[str, Iterable[Any]],
+    vary: Mapping[str, Any],
     seeds: int = 1,
     policy: Choice | None = None,
     set: Mapping[str, Any] | None = None,
@@ -91,7 +91,7 @@ def sweep(
         own, folder = _flags.Policies(Path(scratch)), Path(out or Path(scratch, "out"))
         values = {}
         for key, given in vary.items():
-            listed = [given] if isinstance(given, str) else given
+            listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
             values[key] = [own.name(value) if key == "policy" else _flags.item(value) for value in listed]
         chosen = [] if policy is None else [f"--policy={own.name(policy)}"]
         settings = {key: _flags.text(value) for key, value in (set or {}).items()}

@@ -7,5 +7,5 @@ from pathlib import Path
 
 if __name__ == "__main__":
     with contextlib.redirect_stdout(sys.stderr):
-        policy = pickle.loads(Path(sys.argv[1]).read_bytes())
+        policy = pickle.loads(Path(f"{sys.argv[1]}.pickle").read_bytes())
     policy.serve()

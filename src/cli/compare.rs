@@ -61,6 +61,12 @@ pub(super) fn execute(
     }
     let lab = overrides.lab()?;
     let mut comparison = compare(&lab, variants, *seeds)?;
+    if let Some(path) =
+        metric.iter().find(|&path| comparison.variants.iter().all(|it| !it.metrics.contains_key(path)))
+    {
+        return Err(Error::new(format!("no run has a figure for {}", quoted(path)))
+            .help("check the name in it; --json lists those that there are"));
+    }
     comparison.warnings.extend(lab.close());
     console::warn(&comparison.warnings);
     Ok(if *json { report::json(&comparison) } else { report::compare::text(&comparison, metric) })

@@ -19,7 +19,7 @@ pub(super) struct Source {
     pub scenario: Option<PathBuf>,
     /// Use a `[policies]` table of the scenario, or a placement policy; `rackwise policies` lists those
     #[arg(long, value_name = "NAME", overrides_with = "policy")]
-    policy: Option<String>,
+    pub policy: Option<String>,
     #[command(flatten)]
     overrides: Overrides,
     /// Print the result as JSON

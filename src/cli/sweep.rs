@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::console;
 use super::source::{Source, at_least_one};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::experiment::sweep::Sweep;
 use crate::report::sweep::Progress;
 use crate::report::{self, OutputFolder};
@@ -38,6 +38,11 @@ pub(super) fn execute(
 ) -> Result<String> {
     let (lab, shard) = (source.lab()?, shard.parse()?);
     let sweep = Sweep::new(&lab, source.scenario()?, vary, *seeds, out)?;
+    if source.policy.is_some() && sweep.keys().any(|key| key == "policy") {
+        return Err(
+            Error::new("--vary policy would replace --policy").help("list all the policies in --vary")
+        );
+    }
     let mut progress = if *dry_run {
         let results = sweep.results()?;
         Progress::new(

@@ -99,7 +99,8 @@ pub(crate) fn check(
     let checks: Vec<_> = requirements.iter().map(|requirement| sample.read(requirement)).collect();
     let holds = |drift: &Drift| drift.mismatches.is_empty() && drift.changes.iter().all(|change| change.met);
     let passed = checks.iter().all(|reading| reading.met) && drift.iter().all(holds);
-    let warnings = unused.into_iter().chain(sample.warnings()).collect();
+    let warnings =
+        unused.into_iter().chain(sample.survivors(&requirements)).chain(sample.warnings()).collect();
     Ok((Findings { passed, seeds, checks, baseline: drift, warnings }, new))
 }
 

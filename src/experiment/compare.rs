@@ -79,13 +79,15 @@ fn warnings(names: &[String], samples: &[Sample]) -> Vec<String> {
         false => format!("under {}, {warning}", listed(owners)),
     });
     let differs = |path| samples.iter().any(|sample| sample.mean(path) != samples[0].mean(path));
-    let cure = "add --set workload.resample=7d to vary a trace";
+    let finished = Vec::from_iter(samples.iter().filter_map(|sample| sample.mean("jobs.finished")));
+    let cure = "to vary a trace, set workload.resample to a time such as 1d or 7d";
     let own = [
         match samples.iter().filter(|sample| sample.varies()).count() {
             _ if samples[0].0.len() == 1 => Some("one seed gives no interval, and so no verdict; raise --seeds".to_owned()),
             0 => Some(format!("the seeds changed nothing, so the differences hold for these very jobs, and have no interval; {cure}")),
             count => (count < samples.len()).then(|| format!("the seeds change only some of the variants, so the intervals say nothing of other jobs; {cure}")),
         },
+        finished.iter().any(|count| (count - finished[0]).abs() > 0.01 * finished[0]).then(|| "the variants finish different numbers of jobs, so their completion times and slowdowns are not of the same jobs".to_owned()),
         differs("jobs.rejected").then(|| "the variants reject different numbers of jobs, and a rejected job has no wait, so their waits are not of the same jobs".to_owned()),
     ];
     own.into_iter().flatten().chain(of_runs).collect()

@@ -178,7 +178,10 @@ impl Search<'_> {
             domains: cluster.map(|cluster| cluster.domain_counts()).unwrap_or_default(),
             checks,
             error: sample.as_ref().err().map(Error::unplaced),
-            warnings: sample.iter().flat_map(Sample::warnings).collect(),
+            warnings: sample
+                .iter()
+                .flat_map(|it| it.survivors(&self.requirements).into_iter().chain(it.warnings()))
+                .collect(),
         }
     }
 
@@ -198,8 +201,12 @@ impl Search<'_> {
             .next_back()
             .map(|(_, trial)| trial)
             .filter(|trial| trial.error.is_some());
+        let is_reversed =
+            best == 0 && relapse.is_some() && self.tried.values().is_sorted_by_key(|trial| !trial.met);
+        let flag = if self.most { "leave out --most" } else { "add --most" };
         let own = [
-            relapse.map(|Trial { setting, .. }| format!("the results are not monotonic: {} meets the checks and the {generous} {setting} does not, so a {beyond} value that was not tried may meet them too", answer.setting)),
+            is_reversed.then(|| format!("it is the {generous} values that fail; to find where they begin, {flag}")),
+            relapse.filter(|_| !is_reversed).map(|Trial { setting, .. }| format!("the results are not monotonic: {} meets the checks and the {generous} {setting} does not, so a {beyond} value that was not tried may meet them too", answer.setting)),
             (best == 0 && self.range.count > 1).then(|| format!("the answer is the end of the range, so a {beyond} value may do as well")),
             unrun.map(|Trial { setting, .. }| format!("{setting} could not be run, so it is that and not a check which bounds the answer")),
         ];

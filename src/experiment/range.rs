@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::units::{Bytes, Frequency, Power, Rate, Time};
+use crate::units::readings;
 use crate::wording::quoted;
 
 pub(super) struct Range {
@@ -13,22 +13,6 @@ pub(super) struct Range {
     unit: String,
     /// Of that, in seconds, watts or bytes, or so many a second.
     scale: f64,
-}
-
-/// The amount as each kind of quantity that the text can be. `1w` is a week or a watt, and `1W` a watt.
-fn readings(text: &str) -> [Option<f64>; 6] {
-    match text.parse().ok().filter(|number: &f64| number.is_finite()) {
-        Some(0.0) => [Some(0.0); 6],
-        Some(number) => [Some(number), None, None, None, None, None],
-        None => [
-            None,
-            text.parse().ok().filter(|_| !text.ends_with('W')).map(Time::seconds),
-            text.parse().ok().map(|Power(watts)| watts),
-            text.parse().ok().map(|Rate(rate)| rate),
-            text.parse().ok().map(|Bytes(bytes)| bytes as f64),
-            text.parse().ok().map(|Frequency(rate)| rate * 1000.0),
-        ],
-    }
 }
 
 fn is_amount(text: &str) -> bool {
@@ -66,10 +50,17 @@ impl Range {
         });
         let (unit, scale) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or(("", 1.0));
         let [low, high] = [0, 1].map(|end| tidy(amounts[end] / scale));
-        let decimals = [low, high].map(|end| end.to_string().split('.').nth(1).map_or(0, str::len));
-        let step = tidy(
-            amounts.get(2).map_or(libm::pow(0.1, decimals[0].max(decimals[1]) as f64), |step| step / scale),
-        );
+        let written =
+            parts.iter().filter_map(|part| part.strip_suffix(unit)).map(|part| part.trim().to_owned());
+        let numbers = written.chain([low, high].map(|end| end.to_string()));
+        let decimals = numbers.filter_map(|text| {
+            text.split_once('.')
+                .map(|it| it.1)
+                .filter(|it| it.bytes().all(|c| c.is_ascii_digit()))
+                .map(str::len)
+        });
+        let decimals = decimals.max().unwrap_or(0);
+        let step = tidy(amounts.get(2).map_or(libm::pow(0.1, decimals as f64), |step| step / scale));
         if low > high || step <= 0.0 {
             return Err(Error::new("a range goes from low to high, in steps above 0"));
         }
@@ -106,6 +97,8 @@ mod tests {
     #[test]
     fn a_range_keeps_its_finest_unit_and_no_rounding_errors() {
         assert_eq!(values("4..14:4"), "4 8 12");
+        assert_eq!(values("1.00..1.02"), "1 1.01 1.02");
+        assert_eq!(values("1.0kW..2kW").split(' ').count(), 11);
         assert_eq!(values("-0.3..0.1"), "-0.3 -0.2 -0.1 0 0.1");
         assert_eq!(values("0..1MW:500kW"), "0kW 500kW 1000kW");
         assert_eq!(values("1h..1h30m:15m"), "60m 75m 90m");

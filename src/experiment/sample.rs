@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Interval;
 use crate::error::Result;
-use crate::measure::{Metrics, Requirement, Summary};
+use crate::measure::{Metrics, Requirement, Summary, is_of_finished_jobs};
 use crate::study::Simulation;
+use crate::wording::counted;
 
 /// Sweeps and baselines store it.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -89,6 +90,18 @@ impl Sample {
                 .filter(|&value| !requirement.is_met_by(value))
                 .count(),
         }
+    }
+
+    /// A warning if one of these is of finished jobs alone, and others were cut short.
+    pub fn survivors(&self, requirements: &[Requirement]) -> Option<String> {
+        let path = requirements.iter().map(|it| &it.path).find(|path| is_of_finished_jobs(path))?;
+        let left = self.mean("jobs.unfinished")? + self.mean("jobs.never_started")?;
+        (left > 0.0).then(|| {
+            format!(
+                "{path} leaves out the {} that had not finished when the run ended",
+                counted(left.ceil() as u64, "job")
+            )
+        })
     }
 
     /// Of those that differ only in their numbers, the first.

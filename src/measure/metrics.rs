@@ -129,11 +129,17 @@ impl Metric {
     }
 }
 
+pub(crate) fn is_of_finished_jobs(path: &str) -> bool {
+    path.starts_with("completion.") || path.starts_with("slowdown.")
+}
+
 impl Summary {
     pub(crate) fn metrics(&self) -> Metrics {
         let mut metrics = Metrics::new();
         gather(&serde_json::json!(self), &mut String::new(), &mut metrics);
-        metrics.retain(|path, _| path != "format" && path != "seed");
+        // With no finished job these are 0, which would pass for excellent.
+        let is_void = |path: &str| self.jobs.finished == 0 && is_of_finished_jobs(path);
+        metrics.retain(|path, _| path != "format" && path != "seed" && !is_void(path));
         metrics
     }
 }

@@ -34,7 +34,7 @@ pub(crate) use lives::Lives;
 pub use lives::Status;
 pub use meters::DomainFigures;
 use meters::Meters;
-pub(crate) use metrics::{Metric, Metrics, Sense, Unit};
+pub(crate) use metrics::{Metric, Metrics, Sense, Unit, is_of_finished_jobs};
 use paces::Paces;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;

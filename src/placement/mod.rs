@@ -78,4 +78,9 @@ pub trait Policy {
     fn failure(&mut self) -> Option<Error> {
         None
     }
+
+    /// Comes last in a run that is played to its end. An error fails the run.
+    fn finish(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }

@@ -85,6 +85,11 @@ fn against(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> S
                 "{name} treated every job exactly as {other} did, on {seeds}."
             ))) + "\n";
         }
+        _ if paths.iter().all(|path| difference(path).is_none_or(|it| it.interval.high.is_none())) => {
+            format!(
+                "This is how {name} differs from {other} on these very jobs. With no interval, nothing is decided for others."
+            )
+        }
         judged if judged.is_empty() => {
             format!("On {seeds}, {name} is neither shown to be better than {other}, nor worse.")
         }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use toml::{Table, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::units::readings;
+
 pub(crate) struct Flat(Table);
 
 /// The values that name other files.
@@ -43,6 +45,20 @@ impl Flat {
     }
 }
 
+/// So that 2 is 2.0, and "10d" is "240h" and 864000. A number in quotes may be a label, and stays as it is.
+fn amount(value: &Value) -> Option<String> {
+    let (kind, amount) = match value {
+        Value::Integer(number) => (1, *number as f64),
+        Value::Float(number) => (1, *number),
+        other => readings(other.as_str()?)
+            .into_iter()
+            .enumerate()
+            .skip(1)
+            .find_map(|(kind, it)| Some((kind, it?)))?,
+    };
+    Some(format!("{kind}:{amount:.14e};"))
+}
+
 /// The order of keys matters only among named tables, and among listed domains.
 fn spell(value: &Value, is_top: bool, text: &mut String) {
     let entries: Vec<_> = match value {
@@ -56,7 +72,7 @@ fn spell(value: &Value, is_top: bool, text: &mut String) {
             entries
         }
         Value::Array(values) => values.iter().map(|value| ("", value)).collect(),
-        scalar => return *text += &serde_json::json!(scalar).to_string(),
+        scalar => return *text += &amount(scalar).unwrap_or_else(|| serde_json::json!(scalar).to_string()),
     };
     text.push('{');
     for (key, value) in entries {

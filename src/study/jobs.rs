@@ -8,14 +8,14 @@ use crate::wording::{counted, quoted};
 use crate::workload::trace::Trace;
 use crate::workload::{Amendment, Generator, Workload};
 
-/// The jobs come back in order of arrival.
+/// The jobs come back in order of arrival, with how many of them are from the trace.
 pub(super) fn gather(
     document: &Document,
     seed: u64,
     trace: Option<Trace>,
     compiler: &mut Compiler<'_>,
     warnings: &mut Vec<String>,
-) -> Result<Workload> {
+) -> Result<(Workload, usize)> {
     let [load, estimate] = [document.workload.load, document.workload.estimate]
         .map(|factor| factor.map(|Factor(factor)| factor));
     let mut workload = match trace {
@@ -26,6 +26,7 @@ pub(super) fn gather(
         warnings
             .extend(workload.resample(length, seed).map_err(|error| error.under(&["workload", "resample"]))?);
     }
+    let traced = workload.jobs.len();
     for (id, table) in &document.jobs {
         let mut add = || {
             let keys = JobKeys::read(&table.keys, &[])?;
@@ -56,7 +57,7 @@ pub(super) fn gather(
         warnings.extend(shortfall.map(|shortfall| format!("the amendment {} {shortfall}", quoted(name))));
     }
     workload.sort_by_arrival();
-    Ok(workload)
+    Ok((workload, traced))
 }
 
 fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String>) -> Result<Workload> {

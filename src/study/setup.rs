@@ -75,8 +75,7 @@ impl Setup {
             Ok((name.clone(), need))
         });
         let shapes = shapes.collect::<Result<_>>()?;
-        let traced = trace.as_ref().map_or(0, |trace| trace.workload.jobs.len());
-        let mut workload = jobs::gather(&document, seed, trace, &mut compiler, &mut warnings)?;
+        let (mut workload, traced) = jobs::gather(&document, seed, trace, &mut compiler, &mut warnings)?;
         if scenario.is_overridden(&["workload", "trace"]) && workload.jobs.len() > traced {
             let (traced, own) = (counted(traced, "job"), grouped((workload.jobs.len() - traced) as u64));
             warnings.push(format!(

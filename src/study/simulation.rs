@@ -117,6 +117,7 @@ impl Simulation {
         let (mut policy, scene, mut warnings) = self.prepare(Default::default())?;
         let mut measures = Measures::new(&scene, scope, detail);
         let world = self.play(&scene, &mut *policy, &mut measures)?;
+        policy.finish()?;
         let parked = "so many different requests waited at once that the CPUs and memory of those far back were not \
             looked at; their starts are exact, but some of their wait for queue may belong to topology";
         warnings.extend(world.has_parked().then(|| parked.to_owned()));

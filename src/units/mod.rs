@@ -9,3 +9,19 @@ pub(crate) use gpus::Gpus;
 pub(crate) use number::{parse_number, parse_whole};
 pub(crate) use quantity::{Bytes, Cpus, Frequency, Power, Rate};
 pub(crate) use time::Time;
+
+/// The amount as each kind of quantity that the text can be. `1w` is a week or a watt, and `1W` a watt.
+pub(crate) fn readings(text: &str) -> [Option<f64>; 6] {
+    match text.parse().ok().filter(|number: &f64| number.is_finite()) {
+        Some(0.0) => [Some(0.0); 6],
+        Some(number) => [Some(number), None, None, None, None, None],
+        None => [
+            None,
+            text.parse().ok().filter(|_| !text.ends_with('W')).map(Time::seconds),
+            text.parse().ok().map(|Power(watts)| watts),
+            text.parse().ok().map(|Rate(rate)| rate),
+            text.parse().ok().map(|Bytes(bytes)| bytes as f64),
+            text.parse().ok().map(|Frequency(rate)| rate * 1000.0),
+        ],
+    }
+}

@@ -63,6 +63,11 @@ fn a_program_that_fails_gets_a_clear_error_and_leaves_nothing_behind() {
     for (script, cause) in [
         ("exit 3".to_owned(), "ended (exit status: 3) before it answered \"place\""),
         ("kill -9 $$".to_owned(), "SIGKILL"),
+        (
+            r#"for id in 2 3; do read -r line; echo "{\"id\":$id,\"room\":0}"; done; read -r line; exit 4"#
+                .to_owned(),
+            "(exit status: 4) as the run did",
+        ),
         ("wait".to_owned(), "did not answer \"place\" within 3s"),
         ("cat /dev/zero".to_owned(), "bytes in a policy's reply"),
         (answer("hello"), "answered \"hello\" to \"place\": it is not JSON"),

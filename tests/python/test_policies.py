@@ -1,7 +1,9 @@
 """Policies that are written in Python."""
 
 import json
+import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -121,3 +123,40 @@ def test_the_example_runs_as_a_script(hall, scenarios):
         hall, policies=["pack", "mine"], programs={"mine": command}, seeds=4, set={"workload.load": 2}
     )
     assert comparison.set_index(["variant", "metric"]).loc[("mine", "wait.by_size.1.mean"), "difference"] < 0
+
+
+@pytest.mark.parametrize("home", ["script.py", "mine.py"])
+def test_a_sweep_resumes_with_the_same_policy_and_not_with_an_edited_one(hall, home):
+    policy = """
+import dataclasses, rackwise
+from weights import weigh
+SIZES = {"one", "two", "three"}
+@dataclasses.dataclass
+class Mine(rackwise.Policy):
+    sign: int = 1
+    def rank(self, job, now):
+        return self.sign * weigh(job) + len(SIZES) + 0 * super().rank(job, now)
+"""
+    sweep = f"rackwise.sweep({hall!r}, vary={{}}, policy=Mine(), out='out')\n"
+    files = {
+        "weights.py": "def weigh(job): return job.gpus",
+        "script.py": (policy if home == "script.py" else "from mine import *\n") + sweep,
+        "mine.py": policy,
+    }
+
+    def attempt(file="", old="", new=""):
+        for name, text in files.items():
+            Path(name).write_text(text.replace(old, new) if name == file else text)
+        path = os.pathsep.join([os.getcwd(), *sys.path])
+        environment = {**os.environ, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run(
+            [sys.executable, "script.py"], capture_output=True, text=True, env=environment, check=False
+        )
+        assert done.returncode == 0 or "has changed since" in done.stderr, done.stderr
+        return done.returncode == 0
+
+    assert attempt() and attempt()
+    assert not attempt(home, "self.sign *", "-self.sign *")
+    assert not attempt(home, '"one", ', "")
+    assert not attempt("weights.py", "job.gpus", "job.submit")
+    assert not attempt("script.py", "Mine(), out", "Mine(-1), out")

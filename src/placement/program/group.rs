@@ -4,13 +4,13 @@ pub(super) use platform::{end, start};
 
 #[cfg(unix)]
 mod platform {
-    use std::io;
+    use std::io::{self, IsTerminal};
     use std::os::unix::process::CommandExt;
     use std::process::{Child, Command};
     use std::sync::{Mutex, MutexGuard, PoisonError};
 
     use rustix::process::{Pid, Signal, kill_process_group};
-    use signal_hook::consts::{SIGINT, SIGTERM};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     use signal_hook::iterator::Signals;
 
     /// `None` until the first is started. A group of its own keeps the terminal's Ctrl-C from a program.
@@ -23,7 +23,9 @@ mod platform {
     pub fn start(command: &mut Command) -> io::Result<Child> {
         let mut all = groups();
         if all.is_none() {
-            let mut signals = Signals::new([SIGINT, SIGTERM])?;
+            // A handler would undo nohup, which leaves no output on a terminal.
+            let hangup = (io::stdout().is_terminal() || io::stderr().is_terminal()).then_some(SIGHUP);
+            let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
             std::thread::spawn(move || {
                 for signal in signals.forever() {
                     // The lock is kept, so that no run goes on to record its policy as having crashed.

@@ -192,10 +192,14 @@ impl Policy for Session {
     fn failure(&mut self) -> Option<Error> {
         self.failure.take()
     }
+
+    fn finish(&mut self) -> Result<()> {
+        self.process.finish(&json!({ "type": "end", "events": std::mem::take(&mut self.events) }))
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.process.finish(&json!({ "type": "end", "events": self.events }));
+        let _ = self.finish();
     }
 }

@@ -145,10 +145,19 @@ impl Process {
     }
 
     /// It may take its time, to write files of its own.
-    pub fn finish(&mut self, farewell: &Value) {
+    pub fn finish(&mut self, farewell: &Value) -> Result<()> {
+        if self.stdin.is_none() {
+            return Ok(());
+        }
         self.send(farewell);
-        self.await_end(self.patience);
-        let _ = io::stderr().write_all(&self.last_words.recv_timeout(GRACE).unwrap_or_default());
+        match self.await_end(self.patience) {
+            Some(status) if !status.success() => Err(self.fail(&format!("ended ({status}) as the run did"))),
+            None => Err(self.fail("did not exit after \"end\"").help("exit when the input is closed")),
+            Some(_) => {
+                let _ = io::stderr().write_all(&self.last_words.recv_timeout(GRACE).unwrap_or_default());
+                Ok(())
+            }
+        }
     }
 
     fn await_end(&mut self, time: Duration) -> Option<ExitStatus> {

@@ -96,3 +96,22 @@ fn a_link_is_written_through() {
     folder.output("check s.toml --save-baseline link.json");
     assert_eq!(folder.json("check s.toml --baseline real.json")["passed"], true);
 }
+
+#[test]
+fn a_run_in_which_nothing_finishes_has_no_slowdown_to_pass() {
+    let jobs =
+        "until = 50\njobs = { a.duration = 99, b.duration = 20 }\nchecks.require = \"slowdown.mean <= 5\"";
+    let folder = Folder::new().with("s.toml", nodes(1, 8) + jobs);
+    let (status, result) = verdict(&folder, "check s.toml --set until=10");
+    assert_eq!((status, &result["checks"][0]["value"]), (1, &Value::Null));
+    assert_has(&folder.run("check s.toml").stderr, &["slowdown.mean leaves out the 1 job"]);
+}
+
+#[test]
+fn another_spelling_is_the_same_scenario() {
+    let folder = Folder::new().with("s.toml", busy() + "until = \"1d\"\nworkload.estimate = 2");
+    folder.output("check s.toml --save-baseline b.json");
+    let status = |flags: &str| verdict(&folder, &format!("check s.toml --baseline b.json {flags}")).0;
+    let same = ["--set until=24h", "--set until=86400", "--set workload.estimate=2.0"];
+    assert_eq!((same.map(status), status("--set until=86401")), ([0; 3], 1));
+}

@@ -77,3 +77,22 @@ fn resampling_draws_whole_blocks_and_keeps_the_span() {
     assert_eq!(Vec::from_iter(drawn), ["b0+10@1", "b1+10@1", "b2+10@1"]);
     assert_has(&folder.refusal("run s.toml --set workload.resample=200"), &["less than two blocks"]);
 }
+
+#[test]
+fn a_slip_gets_no_conclusion() {
+    let folder = Folder::new().with("s.toml", busy());
+    let message = folder.refusal("compare s.toml --policy pack,spread --metric wait.by_tenant.nobody.mean");
+    assert_has(&message, &["no run has a figure"]);
+    assert_has(
+        &folder.refusal("sweep s.toml --policy pack --vary policy=spread --out o"),
+        &["would replace"],
+    );
+}
+
+#[test]
+fn resampled_jobs_count_as_those_of_the_trace() {
+    let rows: String = (0..60).map(|job| format!("{},5\n", job * job)).collect();
+    let folder = Folder::new().with("s.toml", nodes(1, 8)).with("t.csv", format!("submit,duration\n{rows}"));
+    let outcome = folder.run("compare s.toml --trace t.csv --set workload.resample=500");
+    assert!(outcome.status == Some(0) && !outcome.stderr.contains("beside"), "{}", outcome.stderr);
+}
