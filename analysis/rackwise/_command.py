@@ -61,13 +61,18 @@ def execute(
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
 
-def call(command: str, arguments: Sequence[str], quiet: bool = False) -> dict[str, Any]:
-    """A command's JSON. Its warnings become Python's, and what its policies print is passed on."""
-    done = execute([command, "--json", *arguments])
+def checked(arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    done = execute(arguments)
     if done.returncode != 0:
         raise RackwiseError(
             done.stderr.strip().removeprefix("error: ") or f"rackwise ended with status {done.returncode}"
         )
+    return done
+
+
+def call(command: str, arguments: Sequence[str], quiet: bool = False) -> dict[str, Any]:
+    """A command's JSON. Its warnings become Python's, and what its policies print is passed on."""
+    done = checked([command, "--json", *arguments])
     for line in [] if quiet else done.stderr.splitlines():
         if line.startswith("warning: "):
             warnings.warn(line.removeprefix("warning: "), RackwiseWarning, stacklevel=3)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from distributed import Client, Future, Worker, WorkerPlugin, as_completed, get_worker
 
-from ._command import RackwiseError, call, execute
+from ._command import RackwiseError, call, checked, execute
 from ._sweep import Sweep
 
 # So many tasks are with the scheduler at a time.
@@ -45,9 +45,7 @@ def _pack(sweep: Sweep, pickled_in: Path) -> tuple[Sweep, dict[str, bytes], dict
     contents = {file: (pickled_in / file).read_bytes() for file in files}
     if sweep.scenario is not None:
         with tempfile.TemporaryDirectory() as bundle:
-            done = execute(["bundle", f"--out={bundle}", "--", sweep.scenario])
-            if done.returncode != 0:
-                raise RackwiseError(done.stderr.strip().removeprefix("error: "))
+            checked(["bundle", f"--out={bundle}", "--", sweep.scenario])
             contents |= {path.name: path.read_bytes() for path in Path(bundle).iterdir()}
     originals: dict[str, str] = {}
 

@@ -61,8 +61,8 @@ def files(*scenarios: File | None) -> list[str]:
 class Policies:
     """Policies of your own, each pickled into a folder so that a process of its own can run it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, resumes: bool = False) -> None:
+        self.folder, self.resumes = folder, resumes
         self.pickles: dict[str, str] = {}
 
     def name(self, choice: Choice) -> str:
@@ -77,8 +77,9 @@ class Policies:
         names = (stem if count == 1 else f"{stem}-{count}" for count in range(1, len(self.pickles) + 2))
         name = next(name for name in names if name not in self.pickles)
         self.pickles[name] = f"policy-{len(self.pickles)}"
-        # A sweep goes by the contents of the file that the command names.
-        (self.folder / self.pickles[name]).write_text(identity(policy))
+        if self.resumes:
+            # A sweep goes by the contents of the file that the command names.
+            (self.folder / self.pickles[name]).write_text(identity(policy))
         (self.folder / f"{self.pickles[name]}.pickle").write_bytes(cloudpickle.dumps(policy))
         return name
 

@@ -16,21 +16,7 @@ from ._flags import Choice, File
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXTS = [
-    "id",
-    "job",
-    "tenant",
-    "status",
-    "hosts",
-    "state",
-    "cause",
-    "place",
-    "policy",
-    "move",
-    "digest",
-    "warnings",
-    "error",
-]
+TEXTS = ["id", "job", "tenant", "status", "hosts", "state", "cause", "place", "policy", "move"]
 
 
 def read_table(path: Path, texts: Collection[str] = TEXTS) -> pd.DataFrame:

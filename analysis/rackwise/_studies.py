@@ -88,7 +88,7 @@ def sweep(
     With `out`, a sweep that was begun there is resumed. With a Dask `client`, its workers do the runs.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        own, folder = _flags.Policies(Path(scratch)), Path(out or Path(scratch, "out"))
+        own, folder = _flags.Policies(Path(scratch), resumes=True), Path(out or Path(scratch, "out"))
         values = {}
         for key, given in vary.items():
             listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given

@@ -66,7 +66,7 @@ impl Cluster {
             .iter()
             .find(|group| group.name == bare && kind.is_none_or(|kind| kind == "nodes"));
         let nodes = match (&tables[..], group) {
-            ([table], _) => return self.each_domain(table).map(|targets| (table.kind, targets)),
+            ([table], _) => return Ok((table.kind, self.each_domain(table))),
             ([], _) if text == "node" => 0..self.nodes.len(),
             ([], Some(group)) => group.nodes.clone(),
             ([], None) => {
@@ -89,7 +89,7 @@ impl Cluster {
         Ok(("node", nodes.map(NodeId::new).map(target).collect()))
     }
 
-    fn each_domain(&self, table: &Table) -> Result<Vec<Target>> {
+    fn each_domain(&self, table: &Table) -> Vec<Target> {
         let supplies = self.plant.in_file_order.iter().copied();
         let mut supplies = supplies.filter(|&supply| {
             (self.plant.supplies[supply].kind(), &self.plant.supplies[supply].table)
@@ -101,7 +101,7 @@ impl Cluster {
             let stores = Vec::from_iter(stores.next());
             let nodes = if stores.is_empty() { self.places.members(table.kind, name) } else { &[] };
             let redundant = supplies.next().filter(|&supply| self.plant.supplies[supply].units.is_some());
-            Ok(Target { name: name.clone(), nodes: nodes.iter().copied().collect(), stores, redundant })
+            Target { name: name.clone(), nodes: nodes.iter().copied().collect(), stores, redundant }
         });
         targets.collect()
     }

@@ -54,8 +54,7 @@ pub(crate) fn check(
     seeds: Option<u64>,
     saves: bool,
 ) -> Result<(Findings, Option<Baseline>)> {
-    let Checks { requirements, mut tolerances } =
-        Checks::new(&scenario.checks()?).map_err(|error| scenario.locate(error))?;
+    let Checks { requirements, mut tolerances } = Checks::of(scenario)?;
     if requirements.is_empty() && old.is_none() && !saves {
         return Err(Error::new("there is nothing to check")
             .help("add require = [\"wait.p95 <= 2h\"] under [checks], or give --baseline"));

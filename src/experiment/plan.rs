@@ -67,8 +67,7 @@ pub(crate) fn plan(lab: &Lab, scenario: &Scenario, vary: &str, most: bool, seeds
         Error::new(format!("--vary {} has no range", quoted(vary)))
             .help("write it as in --vary nodes.gb.count=72..144:18; sweep takes lists")
     })??;
-    let mut requirements =
-        Checks::new(&scenario.checks()?).map_err(|error| scenario.locate(error))?.requirements;
+    let mut requirements = Checks::of(scenario)?.requirements;
     let unchecked = requirements.is_empty().then(|| {
         "the scenario has no [checks] require, so the plan asks only that no job is rejected".to_owned()
     });

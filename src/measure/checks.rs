@@ -6,7 +6,7 @@ use toml::{Table, Value};
 
 use super::{Metric, Unit};
 use crate::error::{Error, Result};
-use crate::scenario::ChecksTable;
+use crate::scenario::{ChecksTable, Scenario};
 use crate::units::parse_number;
 use crate::wording::quoted;
 use crate::workload::split_comparison;
@@ -32,6 +32,10 @@ pub(crate) enum Tolerance {
 }
 
 impl Checks {
+    pub fn of(scenario: &Scenario) -> Result<Self> {
+        Self::new(&scenario.checks()?).map_err(|error| scenario.locate(error))
+    }
+
     pub fn new(table: &ChecksTable) -> Result<Self> {
         let requirements = table.require.0.iter().map(|text| Requirement::parse(text));
         let requirements =

@@ -67,6 +67,11 @@ impl<'a> Offer<'a> {
         self.job.map(|(job, _)| job.index())
     }
 
+    /// Empty for the request of `capacity`.
+    pub(super) fn id(&self) -> &'a str {
+        self.job.map_or("", |(job, workload)| workload.id(workload.job(job)))
+    }
+
     /// What the job asks for, with what [`Policy::tighten`] has added.
     pub fn need(&self) -> &'a Need {
         self.fit.need

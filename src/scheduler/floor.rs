@@ -150,10 +150,14 @@ impl<'a> Floor<'a> {
         self.occupancy.budget.as_ref().is_some_and(|budget| budget.accounts[supply].headroom()[1] < 0)
     }
 
-    /// It leaves out what is only held for a move.
+    /// What is running, without what is only held for a move.
+    pub fn running_jobs(&self) -> impl Iterator<Item = (RunId, &Run)> {
+        self.running().filter(|(_, run)| !run.is_held)
+    }
+
     pub fn in_order_of_eviction(&self, is_wanted: impl Fn(&Run) -> bool) -> Vec<RunId> {
         let mut runs: Vec<_> =
-            self.running().filter(|(_, run)| !run.is_held && is_wanted(run)).map(|(id, _)| id).collect();
+            self.running_jobs().filter(|(_, run)| is_wanted(run)).map(|(id, _)| id).collect();
         runs.sort_by_key(|&id| self.eviction_key(id));
         runs
     }

@@ -136,10 +136,10 @@ impl Floor<'_> {
             }
             // It keeps what it can, and otherwise takes the nodes with the fewest GPUs in use.
             let topology = &self.occupancy.topology;
-            let cost = |node: NodeId| {
-                (topology.gpus(node) - self.occupancy.free_on(node), !own.nodes.contains(node))
+            let cost = |node: NodeId| match own.nodes.contains(node) {
+                true => (0, false),
+                false => (topology.gpus(node) - self.occupancy.free_on(node), true),
             };
-            let cost = |node| if own.nodes.contains(node) { (0, false) } else { cost(node) };
             let fit = Fit::new(&self.vacant, need).fenced(Some(&fence));
             let placements = fit.rooms(fit.level()).map(|room| room.fill_by_key(cost));
             let total = |placement: &crate::Placement| {

@@ -17,8 +17,7 @@ impl World<'_> {
 
     /// Tells a fresh policy of the jobs that run and wait, before it takes over a copy of the world.
     pub fn brief(&self, policy: &mut dyn Policy) {
-        let running =
-            self.floor.running().filter(|(_, run)| !run.is_held).map(|(_, run)| (run.job, Some(run)));
+        let running = self.floor.running_jobs().map(|(_, run)| (run.job, Some(run)));
         let mut jobs: Vec<_> = running.chain(self.scheduler.waiting().map(|job| (job, None))).collect();
         jobs.sort_by_key(|job| job.0);
         for (job, run) in jobs {

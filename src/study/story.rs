@@ -399,17 +399,12 @@ impl Story {
 impl Slowing {
     fn name_sharers(&mut self, floor: &Floor<'_>, job: JobId) {
         let (scene, workload) = (floor.scene, &floor.scene.workload);
-        let own = floor
-            .running()
-            .filter(|(_, run)| !run.is_held)
-            .find(|(_, run)| run.job == job)
-            .map(|(_, run)| run);
+        let own = floor.running_jobs().find(|(_, run)| run.job == job).map(|(_, run)| run);
         let Some(own) = own.filter(|_| !matches!(self.site.facility, Some(Facility::Level(_)))) else {
             return;
         };
         let mut wants: Vec<_> = floor
-            .running()
-            .filter(|(_, run)| !run.is_held)
+            .running_jobs()
             .map(|(_, run)| (want(scene, run, own, self.site.facility), run.job))
             .collect();
         let total: f64 = wants.iter().map(|want| want.0).sum();

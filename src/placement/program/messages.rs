@@ -114,7 +114,7 @@ impl Job<'_> {
 pub(super) fn offered(offer: &Offer<'_>) -> Value {
     let job = Job {
         number: offer.job(),
-        id: offer.job.map_or("", |(job, workload)| workload.id(workload.job(job))),
+        id: offer.id(),
         tenant: offer.tenant(),
         priority: offer.priority(),
         submit: offer.now() - offer.waited(),

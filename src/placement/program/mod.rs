@@ -124,10 +124,9 @@ impl Session {
         });
         let choice = self.ask(question)?;
         placement(choice, offer, &rooms).map_err(|why| {
-            let id = offer.job.map_or("", |(job, workload)| workload.id(workload.job(job)));
             self.process.fail(&format!(
                 "gave job {} at {} s a placement that is not valid: {why}",
-                quoted(id),
+                quoted(offer.id()),
                 offer.now.seconds()
             ))
         })

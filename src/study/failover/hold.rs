@@ -72,8 +72,7 @@ pub(super) fn play(
     let mut world = world.clone();
     world.brief(policy);
     // One whose domain has only lost units is not evicted, unless it has to be.
-    let runs: BTreeMap<_, _> =
-        world.floor.running().filter(|(_, run)| !run.is_held).map(|(id, run)| (run.job, id)).collect();
+    let runs: BTreeMap<_, _> = world.floor.running_jobs().map(|(id, run)| (run.job, id)).collect();
     let standing = |job| {
         let run = runs.get(&job).copied().filter(|run: &RunId| {
             world.physics.as_ref().is_none_or(|physics| !physics.is_restarting(run.index()))
