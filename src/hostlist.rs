@@ -144,18 +144,24 @@ pub(crate) fn compress<'a>(names: impl Iterator<Item = &'a str>, list: &mut Stri
     }
 }
 
+pub(crate) fn of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let (names, mut list) = (Vec::from_iter(names), String::new());
+    compress(names.iter().map(AsRef::as_ref), &mut list);
+    list
+}
+
+/// Sorts `n2` before `n10`.
+pub(crate) fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run.to_vec())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::testing::seeded;
-
-    fn compressed(names: &[impl AsRef<str>]) -> String {
-        let mut list = String::new();
-        compress(names.iter().map(AsRef::as_ref), &mut list);
-        list
-    }
 
     #[test]
     fn ranges_keep_their_padding_and_their_order() {
@@ -180,11 +186,8 @@ mod tests {
 
     #[test]
     fn neighbours_fold_into_ranges() {
-        assert_eq!(compressed(&["n1"]), "n1");
-        assert_eq!(
-            compressed(&["n8", "n9", "n10", "n12", "login", "m01", "m02"]),
-            "n[8-10,12],login,m[01-02]"
-        );
+        assert_eq!(of(["n1"]), "n1");
+        assert_eq!(of(["n8", "n9", "n10", "n12", "login", "m01", "m02"]), "n[8-10,12],login,m[01-02]");
     }
 
     proptest! {
@@ -192,7 +195,7 @@ mod tests {
 
         #[test]
         fn expanding_undoes_compressing(names in prop::collection::vec("[ab](0?[0-2]|0?9|1[01])?", 1..12)) {
-            prop_assert_eq!(expand(&compressed(&names)).unwrap(), names);
+            prop_assert_eq!(expand(&of(&names)).unwrap(), names);
         }
 
         #[test]

@@ -28,8 +28,13 @@ mod engine;
 mod error;
 mod experiment;
 mod fit;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod hostlist;
+mod import;
 mod index;
+mod input;
 mod limits;
 mod measure;
 mod physics;
@@ -42,6 +47,7 @@ mod scenario;
 mod scheduler;
 mod sim;
 mod slab;
+mod slurm;
 mod study;
 #[cfg(test)]
 mod testing;
@@ -54,7 +60,7 @@ pub use error::Error;
 pub use fit::{Need, Pick, Reason, Room, Tightening};
 pub use measure::{
     DomainFigures, Down, FailoverFigures, FailoverSample, Figures, GpuHours, Idle, JobCounts, Overhead,
-    Recurrence, ShapeFigures, Slowed, State, States, Status, Summary, Wait,
+    Recurrence, Replay, ReplayFigures, ShapeFigures, Slowed, State, States, Status, Summary, Wait,
 };
 pub use placement::{Event, EventKind, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;

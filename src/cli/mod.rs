@@ -7,6 +7,7 @@ mod compare;
 mod console;
 mod explain;
 mod failover;
+mod import;
 mod init;
 mod plan;
 mod policies;
@@ -14,6 +15,7 @@ mod remedies;
 mod run;
 mod source;
 mod sweep;
+mod trace;
 mod validate;
 
 use std::process::ExitCode;
@@ -66,6 +68,11 @@ enum Command {
     Remedies(remedies::Arguments),
     /// Hold a scenario to its checks and to a baseline; the exit status is the verdict
     Check(check::Arguments),
+    /// Print a scenario made from Slurm's or Kubernetes' own files
+    Import(import::Arguments),
+    /// Show what a trace holds, or convert it
+    #[command(subcommand)]
+    Trace(trace::Command),
     /// Copy a scenario, with all that it extends and reads, into one folder
     Bundle(bundle::Arguments),
     /// Check a scenario and its trace without running it
@@ -109,6 +116,8 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Sweep(arguments) => sweep::execute(&arguments),
         Command::Remedies(arguments) => remedies::execute(&arguments),
         Command::Bundle(arguments) => bundle::execute(&arguments),
+        Command::Import(arguments) => import::execute(&arguments),
+        Command::Trace(command) => trace::execute(&command),
         Command::Run(arguments) => run::execute(&arguments),
         Command::Capacity(arguments) => capacity::execute(&arguments),
         Command::Explain(arguments) => explain::execute(&arguments),

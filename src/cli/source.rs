@@ -35,7 +35,7 @@ pub(super) struct Overrides {
     /// Override the seed
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Read jobs from this CSV or SWF file, plain or gzipped, in place of the scenario's trace
+    /// Read jobs from this file, such as CSV, SWF or the output of sacct, in place of the scenario's trace
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     trace: Option<String>,
     /// Make a program the placement policy NAME, as in 'mine=python3 mine.py'. May repeat
@@ -67,7 +67,8 @@ impl Source {
 impl Overrides {
     pub fn scenario(&self, path: Option<&Path>, policy: Option<&str>) -> Result<Scenario> {
         let is_trace = |path: &Path| {
-            path.extension().is_some_and(|end| ["csv", "tsv", "swf", "gz"].iter().any(|trace| end == *trace))
+            path.extension()
+                .is_some_and(|end| ["csv", "tsv", "swf", "gz", "zst"].iter().any(|trace| end == *trace))
         };
         let mut scenario = match (path, &self.trace) {
             (Some(path), _) if is_trace(path) => {
@@ -78,13 +79,7 @@ impl Overrides {
             (None, Some(_)) => Scenario::sized_to_trace(),
             (None, None) => Scenario::built_in(),
         };
-        for assignment in &self.set {
-            let (key, value) = split_assignment(assignment).ok_or_else(|| {
-                Error::new(format!("--set {} has no value", quoted(assignment)))
-                    .help("write it as in --set scheduler.backfill=none")
-            })?;
-            scenario = scenario.set(key, value)?;
-        }
+        scenario = assigned(scenario, &self.set)?;
         scenario = self.seed.into_iter().fold(scenario, |scenario, seed| scenario.seeded(seed));
         scenario = self
             .trace
@@ -109,6 +104,17 @@ impl Overrides {
     pub fn lab(&self) -> Result<Lab> {
         Ok(Lab::new(self.programs()?, console::bar("runs")))
     }
+}
+
+/// With each `--set`.
+pub(super) fn assigned(scenario: Scenario, assignments: &[String]) -> Result<Scenario> {
+    assignments.iter().try_fold(scenario, |scenario, assignment| {
+        let (key, value) = split_assignment(assignment).ok_or_else(|| {
+            Error::new(format!("--set {} has no value", quoted(assignment)))
+                .help("write it as in --set scheduler.backfill=none")
+        })?;
+        scenario.set(key, value)
+    })
 }
 
 /// For `--seeds`.

@@ -45,6 +45,7 @@ pub(crate) use partitions::{PartitionId, Partitions};
 pub use placement::Placement;
 pub(crate) use placement::{GpuChoice, Part};
 use places::Places;
+pub(crate) use places::check_name;
 pub(crate) use plant::{Plant, Supply};
 pub(crate) use service::{Condition, Service, Transition};
 pub use shares::SharedGpu;

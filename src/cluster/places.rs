@@ -27,7 +27,7 @@ type Reading<'a> = (&'static str, std::borrow::Cow<'a, [NodeId]>);
 #[derive(Default)]
 pub(super) struct Places(IndexMap<String, SmallVec<[Meaning; 1]>, FxBuildHasher>);
 
-pub(super) fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     limits::NAME_BYTES.check(name.len() as u64)?;
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control() || ",[]:".contains(c)) {
         return Err(Error::new(format!("{} cannot be the name of a place", quoted(name)))

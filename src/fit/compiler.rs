@@ -8,7 +8,7 @@ use super::need::{Need, Shape, Tightening};
 use super::pools::{Filter, Pools};
 use super::way::{Layouts, Segment, Span, Way};
 use super::{Fit, flaws};
-use crate::cluster::{Cluster, Cut, DomainId, Extent, Host, Level, Occupancy};
+use crate::cluster::{Cluster, Cut, DomainId, Extent, Host, Level, Occupancy, PartitionId};
 use crate::error::{Error, Result};
 use crate::scenario::Request;
 use crate::wording::{listed, quoted};
@@ -49,7 +49,14 @@ impl<'a> Compiler<'a> {
             self.cluster.profiles[profile].highest_load
         };
         let key = (
-            Request { cpus: None, memory: None, relax_after: None, profile: None, ..request.clone() },
+            Request {
+                cpus: None,
+                memory: None,
+                relax_after: None,
+                profile: None,
+                running_on: None,
+                ..request.clone()
+            },
             load.to_bits(),
         );
         let shape = match self.shapes.get(&key) {
@@ -73,6 +80,7 @@ impl<'a> Compiler<'a> {
     /// Like `need`, for a request that the user wrote out, where a contradiction is a mistake to point at.
     pub fn sound_need(&mut self, request: &Request) -> Result<Need> {
         let need = self.need(request)?;
+        self.partition(request)?;
         need.shape.flaw.clone().map_or(Ok(need), Err)
     }
 
@@ -132,6 +140,17 @@ impl<'a> Compiler<'a> {
         })
     }
 
+    pub fn has_partitions(&self) -> bool {
+        self.cluster.partitions.len() > 1
+    }
+
+    pub fn partition(&self, request: &Request) -> Result<PartitionId> {
+        self.cluster
+            .partitions
+            .named(request.partition.as_deref())
+            .map_err(|error| error.under(&["partition"]))
+    }
+
     fn lowest_level(&self) -> Result<Extent> {
         self.cluster.level_names().next().map(|_| Extent::Domain(Level::new(0))).ok_or_else(|| {
             Error::new("a segment lies inside a network domain, and the scenario declares none")
@@ -142,11 +161,8 @@ impl<'a> Compiler<'a> {
 
     fn shape(&mut self, request: &Request, load: f64) -> Result<Shape> {
         let extents = self.extents(request)?;
-        let partition = self
-            .cluster
-            .partitions
-            .named(request.partition.as_deref())
-            .map_err(|error| error.under(&["partition"]))?;
+        // A log names its partitions, and must also run on a cluster that has none.
+        let partition = if self.has_partitions() { self.partition(request)? } else { PartitionId::NONE };
         let cuts = self.cuts(request)?;
         let levels =
             [extents.within, extents.span, extents.segment, extents.exclusive].map(|extent| extent?.level());

@@ -22,7 +22,7 @@ pub struct Figures {
 
 impl Figures {
     /// Divides by `unit` last, so that a sum of whole milliseconds stays exact.
-    pub(super) fn of(mut values: Vec<f64>, unit: f64) -> Self {
+    pub(crate) fn of(mut values: Vec<f64>, unit: f64) -> Self {
         let count = values.len();
         if count == 0 {
             return Self::default();

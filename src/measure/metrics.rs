@@ -72,6 +72,12 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("domains.*.", "throttled", Seconds, Lower),
         ("failover.", "worst mean", Share, Higher),
         ("failover.", "at", Seconds, Neither),
+        ("replay.", "error jobs", Plain, Neither),
+        ("replay.", "rejected", Plain, Lower),
+        ("replay.recorded.", FIVE, Seconds, Neither),
+        ("replay.simulated.", FIVE, Seconds, Lower),
+        ("replay.by_size.*.", "error jobs", Plain, Neither),
+        ("replay.by_size.*.", FIVE, Seconds, Neither),
     ]
 };
 
@@ -124,7 +130,10 @@ impl Metric {
                 };
                 Some(share).filter(|&share| share <= 1.0).ok_or_else(fault)
             }
-            (Unit::Plain, _) => crate::units::parse_number(text),
+            (Unit::Plain, _) => match text.strip_prefix('-') {
+                Some(text) => crate::units::parse_number(text).map(|number| -number),
+                None => crate::units::parse_number(text),
+            },
         }
     }
 }

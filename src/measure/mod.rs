@@ -13,6 +13,7 @@ mod lives;
 mod meters;
 mod metrics;
 mod paces;
+mod replay;
 mod shapes;
 mod slowdowns;
 mod starts;
@@ -36,12 +37,14 @@ pub use meters::DomainFigures;
 use meters::Meters;
 pub(crate) use metrics::{Metric, Metrics, Sense, Unit, is_of_finished_jobs};
 use paces::Paces;
+pub use replay::{Replay, ReplayFigures};
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
 use slowdowns::Slowdowns;
 pub(crate) use slowdowns::{Bottleneck, Slowdown};
 pub(crate) use starts::{Cause, Ousting, Reading, Readings, Starts};
 use states::Classifier;
+pub(crate) use summary::size_class;
 pub use summary::{FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
 pub(crate) use timeline::{Gauge, Timeline};
 use waits::Waits;
@@ -153,7 +156,8 @@ impl<'a> Measures<'a> {
             || summary::of_jobs(&scene.workload, &lives, warmup, by_reason),
             || (self.states.finish(&lives), warnings::of_run(scene, &lives, warmup)),
         );
-        warnings.extend(doubts);
+        let replay = Replay::new(&scene.workload, &lives, warmup);
+        warnings.extend(doubts.into_iter().chain(replay.iter().filter_map(Replay::warning)));
         let gpu_hours = self.ledger.finish(end, &paces);
         let (power, domains) = meters.finish(end, physics);
         let summary = Summary {
@@ -179,6 +183,7 @@ impl<'a> Measures<'a> {
             peak_power: power.map(|[_, peak]| peak),
             domains,
             failover: None,
+            replay,
         };
         let (slowdowns, pauses) = self.slowdowns.map(|slowdowns| slowdowns.finish(end)).unwrap_or_default();
         (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, pauses, timeline })

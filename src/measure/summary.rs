@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::{DomainFigures, Figures, GpuHours, Lives, Recurrence, ShapeFigures, States, Status};
+use super::{DomainFigures, Figures, GpuHours, Lives, Recurrence, Replay, ShapeFigures, States, Status};
 use crate::fit::Reason;
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 use crate::workload::{Job, TenantId, Workload};
 
 pub(super) const FORMAT: u32 = 1;
@@ -68,6 +68,9 @@ pub struct Summary {
     /// If the scenario has `[failover]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover: Option<FailoverFigures>,
+    /// If any job has a `recorded_wait`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
 }
 
 /// The share of displaced GPUs that could restart and keep going, in the worst case of each moment.
@@ -179,6 +182,11 @@ pub(super) fn of_jobs(
     (counts, wait, completion, slowdown)
 }
 
+/// GPUs rounded up to a power of two, or 0.
+pub(crate) fn size_class(gpus: Gpus) -> u64 {
+    if gpus == Gpus::ZERO { 0 } else { gpus.ceil().next_power_of_two().into() }
+}
+
 fn wait_figures<'a>(
     workload: &Workload,
     waits: impl Iterator<Item = (&'a Job, f64)>,
@@ -190,8 +198,7 @@ fn wait_figures<'a>(
     let mut by_size = vec![Vec::new(); u32::BITS as usize + 1];
     for (job, wait) in waits {
         all.push(wait);
-        let gpus = workload.gpus(job).ceil();
-        by_size[if gpus == 0 { 0 } else { gpus.next_power_of_two().ilog2() as usize + 1 }].push(wait);
+        by_size[(u64::BITS - size_class(workload.gpus(job)).leading_zeros()) as usize].push(wait);
         if job.tenant != TenantId::NONE {
             by_tenant[job.tenant.index()].push(wait);
         }

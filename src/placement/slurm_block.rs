@@ -40,6 +40,8 @@ impl SlurmBlock {
         let hardware = context.hardware();
         let nodes_of_first =
             |level| hardware.domains(level).next().map_or(1, |first| hardware.members(first).count() as u32);
+        let most =
+            |level, of: &dyn Fn(DomainId) -> usize| hardware.domains(level).map(of).max().unwrap_or(0) as u32;
         let Some(base) = hardware.levels().next() else {
             return Err(Error::new("slurm-block needs base blocks")
                 .help("declare them as a level, as in [network.rack] with size = 18"));
@@ -49,13 +51,13 @@ impl SlurmBlock {
             sizes.dedup_by(|later, kept| later.0 <= kept.0);
             return Ok(Self { sizes });
         };
+        let largest = most(base, &|block| hardware.members(block).count());
         let planned = *sizes
             .first()
-            .filter(|&&size| (1..=nodes_of_first(base)).contains(&size) && sizes.is_sorted_by(|a, b| a < b))
+            .filter(|&&size| (1..=largest).contains(&size) && sizes.is_sorted_by(|a, b| a < b))
             .ok_or_else(|| {
                 Error::new(format!(
-                    "block_sizes must rise, and begin with 1 to {}, the nodes of a base block",
-                    nodes_of_first(base)
+                    "block_sizes must rise, and begin with 1 to {largest}, the nodes of a base block"
                 ))
             })?;
         let level_of = |size: u32| {
@@ -64,14 +66,11 @@ impl SlurmBlock {
                     "the block size {size} is not {planned} times a power of two"
                 )));
             }
-            let blocks_of_first = |level| {
-                hardware.domains(level).next().map(|first| hardware.descendants(first, base).len() as u32)
-            };
+            let blocks_of = |level| most(level, &|domain| hardware.descendants(domain, base).len());
             let is_everything = size / planned >= hardware.domains(base).count() as u32;
-            let level = hardware.levels().find(|&level| blocks_of_first(level) == Some(size / planned));
+            let level = hardware.levels().find(|&level| blocks_of(level) == size / planned);
             level.or(is_everything.then_some(hardware.top())).map(|level| (size, level)).ok_or_else(|| {
-                let (blocks, nodes) =
-                    (size / planned, u64::from(size / planned) * u64::from(nodes_of_first(base)));
+                let (blocks, nodes) = (size / planned, u64::from(size / planned) * u64::from(largest));
                 Error::new(format!(
                     "no network level groups {blocks} base blocks, as the block size {size} does"
                 ))

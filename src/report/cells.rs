@@ -67,6 +67,10 @@ impl<'a> Cells<'a> {
         if text.parse().is_ok_and(f64::is_finite) { self.writer.write_field(text) } else { self.text(text) }
     }
 
+    pub fn value_as_written(&mut self, text: &str) -> csv::Result<()> {
+        self.writer.write_field(text)
+    }
+
     pub fn whole(&mut self, number: u32) -> csv::Result<()> {
         self.writer.write_field(itoa::Buffer::new().format(number))
     }

@@ -9,13 +9,16 @@ pub(crate) mod failover;
 mod files;
 pub(crate) mod inventory;
 mod metrics;
+pub(crate) mod native;
 mod phrases;
 pub(crate) mod plan;
 pub(crate) mod remedies;
+mod replay;
 pub(crate) mod run;
 pub(crate) mod story;
 pub(crate) mod sweep;
 mod tables;
+pub(crate) mod trace;
 
 pub(crate) use files::{OutputFolder, write_new, write_over};
 use serde::Serialize;

@@ -28,6 +28,11 @@ pub(super) fn gpus(gpus: f64) -> String {
     format!("{} GPU{}", amount(gpus), if gpus == 1.0 { "" } else { "s" })
 }
 
+/// The job sizes that round up to this power of two.
+pub(super) fn sizes_of(class: u64) -> String {
+    if class > 2 { format!("{}-{class}", class / 2 + 1) } else { class.to_string() }
+}
+
 /// What a waiting job was up against.
 pub(super) fn obstacle(reason: Reason) -> &'static str {
     match reason {

@@ -1,6 +1,6 @@
 //! The summary of a run on one screen, answer first.
 
-use super::phrases::{amount, hindrance, length, obstacle, percent, wrapped};
+use super::phrases::{amount, hindrance, length, obstacle, percent, sizes_of, wrapped};
 use crate::fit::Reason;
 use crate::measure::{Figures, State, Summary, ratio};
 use crate::physics::Drag;
@@ -21,6 +21,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         ledger(summary, setup),
         waits(summary),
         sizes(summary),
+        summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         shapes(summary, setup),
         troubles(summary),
         failover(summary),
@@ -122,8 +123,7 @@ fn sizes(summary: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
     if wait.all.max > 0.0 && wait.by_size.len() > 1 {
         let columns = wait.by_size.iter().map(|(&size, figures)| {
-            let sizes = if size > 2 { format!("{}-{size}", size / 2 + 1) } else { size.to_string() };
-            [sizes, length(figures.mean).to_string(), length(figures.p95).to_string()]
+            [sizes_of(size), length(figures.mean).to_string(), length(figures.p95).to_string()]
         });
         for columns in columns.collect::<Vec<_>>().chunks(SIZES) {
             for (row, title) in ["GPUs", "mean wait", "p95 wait"].into_iter().enumerate() {

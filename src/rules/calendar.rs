@@ -42,6 +42,8 @@ pub(crate) enum Timing {
         every: Option<Time>,
         /// For maintenance: how long before each beginning it is known.
         notice: Option<Time>,
+        /// Whether its nodes take no job at all from then on.
+        cordons: bool,
     },
     /// An index into the hazards.
     Random(usize),
@@ -75,7 +77,7 @@ pub(crate) struct Calendar {
 
 impl Timing {
     pub fn once(at: Time, length: Option<Time>) -> Self {
-        Self::Fixed { at, length, every: None, notice: None }
+        Self::Fixed { at, length, every: None, notice: None, cordons: false }
     }
 }
 

@@ -17,7 +17,13 @@ pub(super) fn add(calendar: &mut Calendar, name: &str, table: &EventTable, clust
     let (at, text) = (table.at.unwrap_or_default(), &table.target.0);
     let timing = |delay: Time| {
         let notice = (table.kind == EventKind::Maintenance).then(|| table.notice.unwrap_or(NOTICE) + delay);
-        Timing::Fixed { at: at + delay, length: table.length, every: table.every, notice }
+        Timing::Fixed {
+            at: at + delay,
+            length: table.length,
+            every: table.every,
+            notice,
+            cordons: table.cordon == Some(true),
+        }
     };
     if table.kind == EventKind::Derate {
         for facility in cluster.facilities(text).map_err(|error| error.under(&["target"]))? {
@@ -55,6 +61,7 @@ fn check(table: &EventTable) -> Result<()> {
         ("to", table.to.is_some(), EventKind::Derate, "a derate"),
         ("units", table.units.is_some(), EventKind::Derate, "a derate"),
         ("notice", table.notice.is_some(), EventKind::Maintenance, "maintenance"),
+        ("cordon", table.cordon.is_some(), EventKind::Maintenance, "maintenance"),
         ("batch", table.batch.is_some(), EventKind::Maintenance, "maintenance"),
     ];
     if let Some((key, .., owner)) = keys.into_iter().find(|key| key.1 && key.2 != table.kind) {

@@ -28,6 +28,8 @@ pub(crate) struct EventTable {
     pub units: Option<Count>,
     /// For maintenance: how long before it is announced; default "24h".
     pub notice: Option<Time>,
+    /// For maintenance: from its announcement on, no job starts on its nodes, however short; default false.
+    pub cordon: Option<bool>,
     /// For maintenance: it takes so many nodes at a time, one batch after the other.
     pub batch: Option<Count>,
 }

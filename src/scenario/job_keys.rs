@@ -57,6 +57,8 @@ job_keys! {
     Segment "segment" "Its nodes or tasks come in groups of this many, each inside one domain",
     SegmentWithin "segment_within" "The level of those domains; default: the lowest declared",
     Exclusive "exclusive" "A level, or \"node\": it shares no domain of it with another job",
+    RunningOn "running_on" "The nodes on which it is already running at time 0, as a hostlist",
+    RecordedWait "recorded_wait" "What the real scheduler made it wait; only used to measure the simulator's error",
 }
 
 impl JobKey {
@@ -78,7 +80,8 @@ impl JobKey {
 
     /// Whether it bears on which GPUs the job can use.
     pub fn is_request(self) -> bool {
-        !matches!(self, Self::Submit | Self::Duration | Self::TimeLimit | Self::Tenant | Self::Priority)
+        use JobKey::*;
+        !matches!(self, Submit | Duration | TimeLimit | Tenant | Priority | RunningOn | RecordedWait)
     }
 
     pub fn is_text(self) -> bool {
@@ -98,6 +101,7 @@ impl JobKey {
                 | Span
                 | SegmentWithin
                 | Exclusive
+                | RunningOn
         )
     }
 }
@@ -110,6 +114,7 @@ pub(crate) struct JobKeys {
     pub time_limit: Option<Time>,
     pub tenant: Option<Arc<str>>,
     pub priority: Option<i32>,
+    pub recorded_wait: Option<Time>,
     pub request: Request,
 }
 
@@ -139,6 +144,8 @@ impl JobKeys {
             JobKey::TimeLimit => self.time_limit = Some(text.parse()?),
             JobKey::Tenant => self.tenant = Some(text.into()),
             JobKey::Priority => self.priority = Some(parse_priority(text)?),
+            JobKey::RecordedWait => self.recorded_wait = Some(text.parse()?),
+            JobKey::RunningOn => request.running_on = Some(text.into()),
             JobKey::Gpus => request.gpus = Some(text.parse()?),
             JobKey::GpusPerTask => request.gpus_per_task = Some(parse_nodes(text)?),
             JobKey::GpuMemory => request.gpu_memory = Some(text.parse()?),

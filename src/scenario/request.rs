@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::units::{Bytes, Cpus, Gpus, Time, parse_whole};
 use crate::wording::quoted;
 
@@ -43,11 +44,21 @@ request! {
     segment: u32,
     segment_within: Arc<str>,
     exclusive: Arc<str>,
+    running_on: Arc<str>,
 }
 
 impl Request {
     pub fn of_gpus(gpus: Gpus) -> Self {
         Self { gpus: Some(gpus), ..Self::default() }
+    }
+
+    /// As a log gives a size. A job cannot be spread over more nodes than it has GPUs, and then has fewer.
+    pub fn spread(gpus: u64, nodes: Option<u64>) -> Result<Self> {
+        limits::GPUS.check(gpus)?;
+        let nodes =
+            nodes.filter(|&nodes| nodes > 0).map(|nodes| if gpus > 0 { nodes.min(gpus) } else { nodes });
+        limits::NODES.check(nodes.unwrap_or(0))?;
+        Ok(Self { nodes: nodes.map(|nodes| nodes as u32), ..Self::of_gpus(Gpus::whole(gpus as u32)) })
     }
 
     /// A MIG profile counts as its compute slices over 7.

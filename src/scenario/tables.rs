@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable};
@@ -176,7 +176,7 @@ pub(crate) enum SharingMode {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct WorkloadTable {
-    /// A trace file, plain or gzipped, relative to this file.
+    /// A trace file, plain or compressed, relative to this file.
     pub trace: Option<PathBuf>,
     /// Default: recognised from the file.
     pub trace_format: Option<TraceFormat>,
@@ -194,7 +194,7 @@ pub(crate) struct WorkloadTable {
     pub resample: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum TraceFormat {
     /// Columns named after the job keys, or mapped by columns.
@@ -204,6 +204,20 @@ pub(crate) enum TraceFormat {
     Swf,
     /// A pod list of Alibaba's openb trace.
     Openb,
+    /// The output of Slurm's sacct, parsable or in fixed widths.
+    Sacct,
+    /// A job log of SenseTime's Helios.
+    Helios,
+    /// A job log of Shanghai AI Lab's Acme.
+    Acme,
+    /// The job log of Microsoft's Philly.
+    Philly,
+    /// The serving instances of Alibaba's 2025 trace.
+    #[serde(rename = "alibaba-2025")]
+    Alibaba2025,
+    /// The jobs of Alibaba's 2026 spot trace.
+    #[serde(rename = "alibaba-2026")]
+    Alibaba2026,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

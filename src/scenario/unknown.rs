@@ -3,7 +3,7 @@
 use crate::error::Error;
 use crate::wording::{quoted, suggestion};
 
-const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by recorded_wait";
+const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by";
 
 /// Names that the format reserves, by the top-level table that they appear in.
 fn unsupported(table: &str) -> &'static str {

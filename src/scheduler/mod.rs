@@ -19,6 +19,7 @@ mod preempt;
 mod queue;
 mod ranks;
 mod scene;
+mod seats;
 mod trial;
 mod verdicts;
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::seats::Seats;
 use super::{Discipline, gates};
 use crate::cluster::{Cluster, Occupancy, Sharing};
 use crate::error::{Error, Result};
@@ -32,6 +33,7 @@ pub(crate) struct Scene {
     pub needs: Needs,
     /// The cluster with no job on it.
     pub empty: Occupancy,
+    pub seats: Seats,
     /// By request: its profile, and the stores that hold its dataset.
     habits: Vec<(ProfileId, Vec<usize>)>,
     /// Whether anything could change the speed or the draw of a job.
@@ -94,7 +96,8 @@ impl Scene {
                 || tenants.account(tenant).is_some()
                 || reservations.favour(tenants, tenant)
         };
-        Ok(Self {
+        let scene = Self {
+            seats: Seats::default(),
             has_physics: empty.budget.is_some()
                 || is_sliced
                 || has_outages
@@ -121,7 +124,8 @@ impl Scene {
             rules,
             discipline,
             needs,
-        })
+        };
+        Ok(Self { seats: Seats::new(&scene)?, ..scene })
     }
 
     pub fn name(&self, place: Place) -> &str {

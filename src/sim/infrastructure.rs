@@ -86,7 +86,11 @@ impl World<'_> {
     ) {
         let (place, begins) = (Place::Named(effect.place), action != Action::End);
         match (&effect.harm, action) {
-            (Harm::Out(nodes, _), Action::Announce(start, end)) => self.announce(nodes, [start, end]),
+            (Harm::Out(nodes, _), Action::Announce(start, end)) => self.announce(
+                nodes,
+                [start, end],
+                matches!(effect.timing, Timing::Fixed { cordons: true, .. }),
+            ),
             (&Harm::Cut(store, _), Action::Announce(start, end)) => self.announce_cut(store, [start, end]),
             (_, Action::Announce(..)) => {}
             (Harm::Out(nodes, condition), Action::Begin(until)) => {

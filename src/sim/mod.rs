@@ -286,6 +286,12 @@ impl<'a> World<'a> {
                 let (class, ticket) = self.scheduler.submit(&self.floor, job);
                 audience.observer.see(self.now, &Happening::Queued { job, class, ticket });
                 self.tell(audience.policy, EventKind::Arrived, job, None);
+                if self.now == Time::ZERO
+                    && let Some(run) = self.scheduler.seat(&mut self.floor, job, ticket)
+                {
+                    let id = self.floor.start(run);
+                    self.start(id, Ok(ticket), audience);
+                }
             }
         }
     }

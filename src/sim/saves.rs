@@ -65,8 +65,12 @@ impl World<'_> {
         }
     }
 
-    pub(super) fn announce(&mut self, nodes: &Arc<NodeSet>, window: [Time; 2]) {
-        self.floor.reservations.add_window(nodes.clone(), window, self.now);
+    pub(super) fn announce(&mut self, nodes: &Arc<NodeSet>, window: [Time; 2], cordons: bool) {
+        self.floor.reservations.add_window(
+            nodes.clone(),
+            [if cordons { self.now } else { window[0] }, window[1]],
+            self.now,
+        );
         (self.infrastructure.has_changed, self.infrastructure.has_new_holds) = (true, true);
         self.floor.touching(nodes, 0).into_iter().for_each(|id| self.plan_save(id, window[0]));
     }

@@ -3,10 +3,10 @@
 use crate::error::{Error, Result};
 use crate::fit::Compiler;
 use crate::limits;
-use crate::scenario::{Document, Factor, JobKeys, Request, Until, WorkloadTable};
+use crate::scenario::{Document, Factor, JobKeys, Request, TraceFormat, Until, WorkloadTable};
 use crate::wording::{counted, quoted};
 use crate::workload::trace::Trace;
-use crate::workload::{Amendment, Generator, Workload};
+use crate::workload::{Amendment, Generator, Job, Workload};
 
 /// The jobs come back in order of arrival, with how many of them are from the trace.
 pub(super) fn gather(
@@ -18,6 +18,9 @@ pub(super) fn gather(
 ) -> Result<(Workload, usize)> {
     let [load, estimate] = [document.workload.load, document.workload.estimate]
         .map(|factor| factor.map(|Factor(factor)| factor));
+    let is_log = trace
+        .as_ref()
+        .is_some_and(|trace| trace.format != TraceFormat::Csv || document.workload.columns.is_some());
     let mut workload = match trace {
         Some(trace) => of_trace(trace, compiler, warnings)?,
         None => check_unused(&document.workload).map(|()| Workload::new())?,
@@ -51,11 +54,17 @@ pub(super) fn gather(
             let amendment = Amendment::new(table)?;
             // Its names are checked even if it matches no job.
             compiler.need(&amendment.keys.request)?;
+            compiler.partition(&amendment.keys.request)?;
             amendment.apply(&mut workload, estimate, |request: &Request| compiler.divides(request))
         };
         let shortfall = amend().map_err(|error| error.under(&["amend", name]))?;
-        warnings.extend(shortfall.map(|shortfall| format!("the amendment {} {shortfall}", quoted(name))));
+        warnings.extend(
+            shortfall
+                .filter(|_| !workload.jobs.is_empty())
+                .map(|shortfall| format!("the amendment {} {shortfall}", quoted(name))),
+        );
     }
+    warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();
     Ok((workload, traced))
 }
@@ -64,8 +73,25 @@ fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String
     for (request, line) in trace.requests() {
         compiler.need(request).map_err(|error| error.at_line(&trace.path, line))?;
     }
+    if !compiler.has_partitions() && trace.requests().any(|(request, _)| request.partition.is_some()) {
+        warnings.push("the trace names partitions and the scenario declares none, so all jobs share one queue and every node".to_owned());
+    }
     warnings.extend(trace.warnings);
     Ok(trace.workload)
+}
+
+/// The first `logged` jobs come from a real machine's log, as does any job with a recorded wait.
+fn slowed_twice(workload: &Workload, logged: usize) -> Option<String> {
+    let is_recorded = |job: &&Job| (job.position as usize) < logged || workload.recorded_wait(job).is_some();
+    let count = workload
+        .jobs
+        .iter()
+        .filter(is_recorded)
+        .filter(|job| workload.request(job.request).profile.is_some())
+        .count();
+    (count > 0).then(|| {
+        format!("a profile is set on {} with a recorded run time, which already holds the real machine's slowdowns and checkpoints; what the profile adds is counted twice", counted(count, "job"))
+    })
 }
 
 /// A scenario may say how to read a trace that `--trace` is to supply, but then it must be supplied.

@@ -102,6 +102,7 @@ impl Simulation {
                 .map_err(|error| self.setup.scenario.locate(error))?;
         let warnings = cautions::rejections(&scene)
             .into_iter()
+            .chain(scene.seats.warnings.iter().cloned())
             .chain(cautions::of_admission(&scene))
             .chain(
                 (scene.discipline.order != discipline.order)

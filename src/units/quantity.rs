@@ -59,6 +59,26 @@ impl FromStr for Bytes {
     }
 }
 
+impl Cpus {
+    pub fn whole(cpus: u64) -> Result<Self> {
+        cpus.to_string().parse()
+    }
+
+    pub fn number(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl Bytes {
+    /// In the largest unit that loses nothing, so that it is read back the same.
+    pub fn exact(self) -> String {
+        let units = [(1 << 30, "GiB"), (1_000_000_000, "GB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| self.0.is_multiple_of(*size)).unwrap_or((1, "B"));
+        format!("{}{unit}", self.0 / size)
+    }
+}
+
 impl FromStr for Cpus {
     type Err = Error;
 

@@ -56,6 +56,16 @@ impl Time {
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
+
+    /// With every unit that it needs, as in `2d3h5s`, so that it is read back the same.
+    pub fn exact(self) -> String {
+        let (mut text, mut left) = (String::new(), self.0);
+        for (length, unit) in [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s"), (1, "ms")] {
+            text.extend((left >= length).then(|| format!("{}{unit}", left / length)));
+            left %= length;
+        }
+        if text.is_empty() { "0s".to_owned() } else { text }
+    }
 }
 
 /// The length of a unit of time, in milliseconds.

@@ -61,6 +61,7 @@ impl Amendment {
             job.stated_limit = keys.time_limit.unwrap_or(job.stated_limit);
             job.tenant = tenant.unwrap_or(job.tenant);
             job.priority = keys.priority.unwrap_or(job.priority);
+            workload.record_wait(job.position as usize, keys.recorded_wait);
             workload.jobs[index] = job;
         }
         Ok(if amended.is_empty() {

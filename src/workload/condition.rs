@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Job, Workload};
+use super::{Job, Value, Workload};
 use crate::error::{Error, Result};
 use crate::scenario::{JobKey, JobKeys};
 use crate::wording::quoted;
@@ -27,19 +27,13 @@ pub(crate) fn split_comparison(text: &str) -> Option<(&str, &str, Test, &str)> {
     Some((name.trim(), sign, holds, rest[sign.len()..].trim().trim_matches(['"', '\''])))
 }
 
-pub(super) struct Condition {
+pub(crate) struct Condition {
     /// `None` stands for the id.
     key: Option<JobKey>,
     holds: Test,
     is_negation: bool,
     /// A single job that has the value, so that both sides of the comparison are read in one way.
     sample: Workload,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Field<'a> {
-    Number(i128),
-    Text(&'a str),
 }
 
 impl Condition {
@@ -69,7 +63,7 @@ impl Condition {
     pub fn is_met(&self, workload: &Workload, job: &Job) -> bool {
         match (self.field(workload, job), self.field(&self.sample, &self.sample.jobs[0])) {
             (None, _) => self.is_negation,
-            (Some(Field::Text(text)), Some(Field::Text(choices))) => {
+            (Some(Value::Text(text)), Some(Value::Text(choices))) => {
                 let is_model = self.key == Some(JobKey::Gpu);
                 let is_equal =
                     |choice: &str| choice == text || (is_model && choice.eq_ignore_ascii_case(text));
@@ -79,36 +73,7 @@ impl Condition {
         }
     }
 
-    fn field<'a>(&self, workload: &'a Workload, job: &Job) -> Option<Field<'a>> {
-        let Some(key) = self.key else { return Some(Field::Text(workload.id(job))) };
-        let request = workload.request(job.request);
-        let number = |number: u64| Field::Number(number.into());
-        Some(match key {
-            JobKey::Submit => number(job.submit.millis()),
-            JobKey::Duration => number(job.duration.millis()),
-            JobKey::TimeLimit => number(job.time_limit().millis()),
-            JobKey::Tenant => Field::Text(workload.tenant(job.tenant)),
-            JobKey::Priority => Field::Number(job.priority.into()),
-            JobKey::Gpus => number(request.gpus().parts()),
-            JobKey::GpusPerTask => number(request.gpus_per_task?.into()),
-            JobKey::GpuMemory => number(request.gpu_memory?.0),
-            JobKey::RelaxAfter => number(request.relax_after?.millis()),
-            JobKey::Profile => Field::Text(request.profile.as_ref()?),
-            JobKey::Dataset => Field::Text(request.dataset.as_ref()?),
-            JobKey::Mig => Field::Text(request.mig.as_ref()?),
-            JobKey::Partition => Field::Text(request.partition.as_ref()?),
-            JobKey::Span => Field::Text(request.span.as_ref()?),
-            JobKey::Exclusive => Field::Text(request.exclusive.as_ref()?),
-            JobKey::Nodes => number(request.nodes?.into()),
-            JobKey::Cpus => number(request.cpus?.0),
-            JobKey::Memory => number(request.memory?.0),
-            JobKey::Segment => number(request.segment?.into()),
-            JobKey::Gpu => Field::Text(request.gpu.as_ref()?),
-            JobKey::Needs => Field::Text(request.needs.as_ref()?),
-            JobKey::On => Field::Text(request.on.as_ref()?),
-            JobKey::Within => Field::Text(request.within.as_ref()?),
-            JobKey::Prefer => Field::Text(request.prefer.as_ref()?),
-            JobKey::SegmentWithin => Field::Text(request.segment_within.as_ref()?),
-        })
+    fn field<'a>(&self, workload: &'a Workload, job: &Job) -> Option<Value<'a>> {
+        self.key.map_or_else(|| Some(Value::Text(workload.id(job))), |key| workload.value(job, key))
     }
 }

@@ -6,15 +6,19 @@ mod generate;
 mod ids;
 mod resample;
 pub(crate) mod trace;
+mod value;
 
 use std::sync::Arc;
 
 pub(crate) use amend::Amendment;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) use condition::Condition;
 pub(crate) use condition::split_comparison;
 pub(crate) use generate::{Generator, draw};
 use ids::Ids;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+pub(crate) use value::Value;
 
 use crate::error::{Error, Result};
 use crate::index::index_type;
@@ -67,6 +71,8 @@ pub(crate) struct Workload {
     /// In input order while the workload is being built, and in order of arrival after `sort_by_arrival`.
     pub jobs: Vec<Job>,
     ids: Ids,
+    /// By position, up to the last job that has one. `Time::NEVER` stands for none.
+    recorded_waits: Vec<Time>,
     requests: IndexSet<Request, FxBuildHasher>,
     tenants: IndexSet<Arc<str>, FxBuildHasher>,
 }
@@ -74,7 +80,13 @@ pub(crate) struct Workload {
 impl Workload {
     pub fn new() -> Self {
         let tenants = IndexSet::from_iter([Arc::from("")]);
-        Self { jobs: Vec::new(), ids: Ids::default(), requests: IndexSet::default(), tenants }
+        Self {
+            jobs: Vec::new(),
+            ids: Ids::default(),
+            recorded_waits: Vec::new(),
+            requests: IndexSet::default(),
+            tenants,
+        }
     }
 
     /// Adds a job. A source that has few requests and tenants can look them up once, and use `push`.
@@ -100,7 +112,35 @@ impl Workload {
             position: self.jobs.len() as u32,
         });
         self.ids.push(id);
+        self.record_wait(self.jobs.len() - 1, keys.recorded_wait);
         Ok(())
+    }
+
+    fn record_wait(&mut self, position: usize, wait: Option<Time>) {
+        if let Some(wait) = wait {
+            self.recorded_waits.resize(self.recorded_waits.len().max(position + 1), Time::NEVER);
+            self.recorded_waits[position] = wait;
+        }
+    }
+
+    pub fn recorded_wait(&self, job: &Job) -> Option<Time> {
+        self.recorded_waits.get(job.position as usize).copied().filter(|&wait| wait != Time::NEVER)
+    }
+
+    pub fn has_recorded_waits(&self) -> bool {
+        !self.recorded_waits.is_empty()
+    }
+
+    /// An empty workload that knows the same requests and tenants.
+    fn emptied(&self) -> Self {
+        Self { requests: self.requests.clone(), tenants: self.tenants.clone(), ..Self::new() }
+    }
+
+    /// Adds a job of the workload that this one was emptied from.
+    fn push_copy(&mut self, id: &str, job: Job, from: &Self) {
+        self.record_wait(self.jobs.len(), from.recorded_wait(&job));
+        self.jobs.push(Job { position: self.jobs.len() as u32, ..job });
+        self.ids.push(id);
     }
 
     fn request_id(&mut self, request: Request) -> RequestId {

@@ -29,7 +29,8 @@ impl Workload {
             Error::new("the blocks would outnumber the most jobs that a run may have")
                 .help("give a longer time")
         })?;
-        let (jobs, ids) = (std::mem::take(&mut self.jobs), std::mem::take(&mut self.ids));
+        let trace = std::mem::replace(self, self.emptied());
+        let jobs = &trace.jobs;
         let (mut stream, start) =
             (Stream::new(seed, &["resample"]), |block| first + Time::from_millis(block * length.millis()));
         for slot in 0..=whole {
@@ -40,12 +41,8 @@ impl Workload {
                 [from, from + wanted].map(|time| jobs.partition_point(|job| job.submit < time));
             limits::JOBS.check((self.jobs.len() + end - begin) as u64)?;
             for job in &jobs[begin..end] {
-                self.ids.push(&format!("{}@{}", ids.get(job.position as usize), slot + 1));
-                self.jobs.push(Job {
-                    submit: start(slot) + (job.submit - from),
-                    position: self.jobs.len() as u32,
-                    ..*job
-                });
+                let copy = Job { submit: start(slot) + (job.submit - from), ..*job };
+                self.push_copy(&format!("{}@{}", trace.id(job), slot + 1), copy, &trace);
             }
         }
         Ok((whole < FEW).then(|| format!("workload.resample has only {} to draw from, so the seeds understate how much such a trace varies", counted(whole, "whole block"))))

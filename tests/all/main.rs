@@ -6,7 +6,9 @@ mod failover;
 mod faults;
 mod harness;
 mod imitations;
+mod import;
 mod interruptions;
+mod logs;
 mod manual;
 mod measures;
 mod model;
@@ -15,6 +17,7 @@ mod policies;
 #[cfg(unix)]
 mod programs;
 mod relocation;
+mod replay;
 mod rules;
 mod scenarios;
 mod scheduling;

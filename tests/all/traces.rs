@@ -166,7 +166,7 @@ fn an_openb_pod_runs_from_its_scheduling_to_its_deletion() {
         p2,500,1024,1,250,,BE,Pending,120,900,\n";
     assert_eq!(jobs(trace, ""), ["p0,,2,0,0,70", "p1,,0.25,10,10,15"]);
     assert_eq!(jobs(trace.replace(',', ";").to_uppercase(), ""), ["P0,,2,0,0,70", "P1,,0.25,10,10,15"]);
-    assert_has(&folder(trace, "").run("validate s.toml").stderr, &["1 never scheduled (line 4)"]);
+    assert_has(&folder(trace, "").run("validate s.toml").stderr, &["1 that never started (line 4)"]);
     assert_has(
         &folder("name,cpu_milli,memory_mib,num_gpu,gpu_milli\np,1,1,1,1\n", "").refusal("run s.toml"),
         &["without times"],

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::header::folded;
+use super::header::position;
 use crate::error::{Error, Result};
 use crate::scenario::{JobKey, JobKeys, Text, is_unsupported_job_key};
 use crate::wording::{listed, nearest, quoted, suggestion};
@@ -10,9 +10,13 @@ use crate::wording::{listed, nearest, quoted, suggestion};
 const HOW_TO_MAP: &str = "for any other CSV, say which column holds each job key, with \
     --set 'workload.columns={ submit = \"COLUMN\", duration = \"COLUMN\", gpus = \"COLUMN\" }'";
 
+/// The column in which a converted trace keeps the number of GPUs that its source gave for the machine.
+pub(crate) const MACHINE_SIZE: &str = "machine_size";
+
 #[derive(Default)]
 pub(super) struct Columns {
     pub id: Option<usize>,
+    pub machine_size: Option<usize>,
     pub keys: Vec<(JobKey, usize)>,
     /// Columns of a native trace that are not job keys.
     pub ignored: Vec<String>,
@@ -49,7 +53,7 @@ impl Columns {
     }
 
     pub fn native(header: &[String]) -> Result<Self> {
-        let mut columns = Self::default();
+        let mut columns = Self { machine_size: position(header, MACHINE_SIZE)?, ..Self::default() };
         let mut absent = Vec::new();
         for name in native_names() {
             match position(header, name)? {
@@ -57,7 +61,10 @@ impl Columns {
                 None => absent.push(name),
             }
         }
-        let is_read = |column| columns.id == Some(column) || columns.keys.iter().any(|key| key.1 == column);
+        let is_read = |column| {
+            [columns.id, columns.machine_size].contains(&Some(column))
+                || columns.keys.iter().any(|key| key.1 == column)
+        };
         let others = header.iter().enumerate().filter(|&(column, name)| !is_read(column) && !name.is_empty());
         let others: Vec<String> = others.map(|(_, name)| name.clone()).collect();
         // A default is no safe stand-in for a column that may be there under another name.
@@ -66,7 +73,7 @@ impl Columns {
         if let Some(key) = required.iter().find(|key| absent.contains(key)) {
             if !header.is_empty() && header.iter().any(|name| name.parse::<f64>().is_ok()) {
                 return Err(Error::new("the trace has no header")
-                    .help("add one, or name its columns in order, as in --set workload.header=id,submit,duration,gpus"));
+                    .help("add one, or name its columns in order, as in --set workload.header=id,submit,duration,gpus; for sacct, give its --format"));
             }
             let found = listed(header.iter().filter(|name| !name.is_empty()).map(|name| quoted(name)));
             return Err(
@@ -101,6 +108,7 @@ impl Columns {
                 | JobKey::Duration
                 | JobKey::TimeLimit
                 | JobKey::RelaxAfter
+                | JobKey::RecordedWait
                 | JobKey::Memory
                 | JobKey::GpuMemory)
                     if unit.starts_with(char::is_alphabetic) =>
@@ -116,15 +124,5 @@ impl Columns {
 
     pub fn has(&self, key: JobKey) -> bool {
         self.keys.iter().any(|column| column.0 == key)
-    }
-}
-
-pub(super) fn position(header: &[String], name: &str) -> Result<Option<usize>> {
-    let wanted = folded(name);
-    let mut found = (0..header.len()).filter(|&column| folded(&header[column]) == wanted);
-    match (found.next(), found.next()) {
-        (Some(_), Some(_)) => Err(Error::new(format!("two columns are called {}", quoted(name)))
-            .help("rename or remove one of them")),
-        (column, _) => Ok(column),
     }
 }

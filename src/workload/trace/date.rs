@@ -1,6 +1,7 @@
 //! Submit times, which a trace may give as times from its start or as dates.
 
 use jiff::civil::DateTime;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::error::{Error, Result};
@@ -8,7 +9,7 @@ use crate::units::Time;
 use crate::wording::quoted;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Clock {
+enum Clock {
     Relative,
     /// Dates with no offset, taken as they stand.
     Local,
@@ -20,9 +21,40 @@ const DATES: [&str; 7] =
     ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"];
 const TIMES: [&str; 4] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", ""];
 
+/// Reads the moments of one file, which must all be written in one way.
+#[derive(Default)]
+pub(super) struct Moments(Option<Clock>);
+
+impl Moments {
+    pub fn read(&mut self, text: &str) -> Result<Time> {
+        if let Some(time) = self.read_plain(text.as_bytes()) {
+            return Ok(time);
+        }
+        let (clock, time) = parse_submit(text, self.0)?;
+        self.0 = Some(clock);
+        Ok(time)
+    }
+
+    /// Nearly every log has dates such as `2020-06-09 18:41:01`, which need no look at any other spelling.
+    #[inline]
+    pub fn read_plain(&self, text: &[u8]) -> Option<Time> {
+        let is_plain = self.0 == Some(Clock::Local)
+            && text.len() == 19
+            && text[13] == b':'
+            && text[16] == b':'
+            && text[4] == b'-';
+        let date = DateTimeParser::new().parse_datetime(is_plain.then_some(text)?).ok()?;
+        Some(Time::from_millis(1000 * date.duration_since(DateTime::MIN).as_secs() as u64))
+    }
+
+    pub fn is_relative(&self) -> bool {
+        self.0 == Some(Clock::Relative)
+    }
+}
+
 /// A date comes back as the time since the earliest date that there is, ready to be shifted.
 /// `before` is how the rows so far were written, which this one has to match.
-pub(super) fn parse_submit(text: &str, before: Option<Clock>) -> Result<(Clock, Time)> {
+fn parse_submit(text: &str, before: Option<Clock>) -> Result<(Clock, Time)> {
     let date = if before.is_some_and(|clock| clock != Clock::Relative) { parse_date(text) } else { None };
     let (clock, time) = match date.ok_or(()).or_else(|()| text.parse().map(|time| (Clock::Relative, time))) {
         Ok(read) => read,

@@ -5,11 +5,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::date::{Clock, doubt_of_days, parse_submit};
+use super::date::{Moments, doubt_of_days};
 use super::header::{Header, folded};
-use super::input::Input;
+
 use super::{Trace, rows};
 use crate::error::{Error, Result};
+use crate::input::Input;
 use crate::limits;
 use crate::units::Time;
 use crate::wording::{counted, listed, quoted};
@@ -113,11 +114,9 @@ fn read_rows(input: Input, path: &Path, warnings: &mut Vec<String>) -> Result<Ve
     if end.len() + length.len() == 0 {
         return Err(wrong_columns(&header).at(file));
     }
-    let (mut faults, mut clock, mut tally) = (Vec::new(), None, Trace::new(path));
+    let (mut faults, mut moments, mut tally) = (Vec::new(), Moments::default(), Trace::new(path));
     rows::read(input, &header, &mut tally, |row, _| {
-        let mut moment = |column: usize| {
-            row.parse(column, |text| parse_submit(text, clock).map(|(own, time)| (clock = Some(own), time).1))
-        };
+        let mut moment = |column: usize| row.parse(column, |text| moments.read(text));
         let (Some(begins), target) = (moment(*start)?, row.text(*target)?) else {
             return Ok(Some("with no start"));
         };
@@ -140,9 +139,7 @@ fn read_rows(input: Input, path: &Path, warnings: &mut Vec<String>) -> Result<Ve
     })?;
     warnings.extend(tally.skipped_rows(faults.len() as u64).map(|skipped| format!("in {file}, {skipped}")));
     warnings.extend(doubt_of_days(&format!("the starts in {file}"), faults.iter().map(|fault| fault.start)));
-    if let Some(first) =
-        faults.iter().map(|fault| fault.start).min().filter(|_| clock != Some(Clock::Relative))
-    {
+    if let Some(first) = faults.iter().map(|fault| fault.start).min().filter(|_| !moments.is_relative()) {
         faults.iter_mut().for_each(|fault| {
             (fault.start, fault.end) = (fault.start - first, fault.end.map(|end| end - first))
         });

@@ -2,11 +2,14 @@
 
 use csv::{ReaderBuilder, Terminator};
 
+use crate::error::{Error, Result};
+use crate::wording::{listed, quoted};
+
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down a header is looked for.
 const MOST_ROWS: usize = 50;
 
-pub(super) struct Header {
+pub(crate) struct Header {
     pub separator: u8,
     pub terminator: u8,
     pub names: Vec<String>,
@@ -40,6 +43,35 @@ impl Header {
         Some(Self { separator, terminator: rows.first()?.terminator, names, row: None })
     }
 
+    /// The header of a format that has all these columns, if the file is of it.
+    pub fn having(head: &[u8], wanted: &[&str]) -> Option<Self> {
+        Self::find(head, wanted).filter(|header| wanted.iter().all(|name| header.has(name)))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|other| folded(other) == folded(name))
+    }
+
+    pub fn optional<const N: usize>(&self, names: [&str; N]) -> Result<[Option<usize>; N]> {
+        let mut columns = [None; N];
+        for (column, name) in columns.iter_mut().zip(names) {
+            *column = position(&self.names, name)?;
+        }
+        Ok(columns)
+    }
+
+    pub fn required<const N: usize>(&self, names: [&str; N]) -> Result<[usize; N]> {
+        let columns = self.optional(names)?;
+        match names.iter().zip(columns).find(|(_, column)| column.is_none()) {
+            Some((name, _)) => {
+                let found =
+                    listed(self.names.iter().filter(|name| !name.is_empty()).map(|name| quoted(name)));
+                Err(Error::new(format!("the file has no column \"{name}\"; it has {found}")))
+            }
+            None => Ok(columns.map(Option::unwrap_or_default)),
+        }
+    }
+
     pub fn reader(&self) -> ReaderBuilder {
         reader(self.separator, self.terminator)
     }
@@ -47,7 +79,7 @@ impl Header {
 
 /// The first rows as each separator would cut them.
 fn rows(head: &[u8]) -> Vec<Header> {
-    let terminator = if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' };
+    let terminator = crate::input::terminator(head);
     let mut rows = Vec::new();
     for separator in SEPARATORS {
         let records =
@@ -62,16 +94,35 @@ fn rows(head: &[u8]) -> Vec<Header> {
 
 /// The `\r` of a CRLF is left to be trimmed with its cell, because the crate's own handling of it makes line
 /// numbers lag by one.
-fn reader(separator: u8, terminator: u8) -> ReaderBuilder {
+pub(super) fn reader(separator: u8, terminator: u8) -> ReaderBuilder {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(separator).terminator(Terminator::Any(terminator)).has_headers(false).flexible(true);
     builder
 }
 
 /// `Time Limit`, `time-limit` and `TimeLimit` all name the same column.
-pub(super) fn folded(name: &str) -> String {
+pub(crate) fn folded(name: &str) -> String {
     name.chars()
         .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
         .flat_map(char::to_lowercase)
         .collect()
+}
+
+pub(super) fn position(header: &[String], name: &str) -> Result<Option<usize>> {
+    let wanted = folded(name);
+    let mut found = (0..header.len()).filter(|&column| folded(&header[column]) == wanted);
+    match (found.next(), found.next()) {
+        (Some(_), Some(_)) => Err(Error::new(format!("two columns are called {}", quoted(name)))
+            .help("rename or remove one of them")),
+        (column, _) => Ok(column),
+    }
+}
+
+/// The runs of bytes between spaces.
+pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let mut end = 0;
+    line.chunk_by(|a, b| a.is_ascii_whitespace() == b.is_ascii_whitespace()).filter_map(move |run| {
+        end += run.len();
+        (!run[0].is_ascii_whitespace()).then(|| end - run.len()..end)
+    })
 }

@@ -1,29 +1,43 @@
 //! Readers of recorded workloads, a file for each format.
 
+mod alibaba;
 mod columns;
 mod date;
 pub(crate) mod faults;
-mod header;
-mod input;
+pub(crate) mod header;
+mod helios;
 mod openb;
+mod philly;
 mod points;
-mod rows;
+pub(crate) mod rows;
+mod sacct;
 mod swf;
 mod table;
+mod tally;
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-use input::Input;
+pub(crate) use columns::MACHINE_SIZE;
+use header::Header;
+use tally::Tally;
 
 use super::{RequestId, Workload};
 use crate::error::{Error, Result};
-use crate::scenario::{Request, TraceFormat, WorkloadTable};
+use crate::input::Input;
+use crate::limits;
+use crate::scenario::{JobKeys, Request, TraceFormat, WorkloadTable};
+use crate::units::Time;
 use crate::wording::{counted, grouped, listed};
+
+const FEWER_NODES: &str = "the job has more nodes than GPUs, and is given a node for each GPU";
+
+/// What a reader made of a row: a job, or else the cause that it is counted under.
+type Outcome = Result<Option<&'static str>>;
 
 #[derive(Clone)]
 pub(crate) struct Trace {
     pub path: PathBuf,
+    pub format: TraceFormat,
     pub workload: Workload,
     /// The size of the machine, where the file states it.
     pub processors: Option<u64>,
@@ -31,48 +45,64 @@ pub(crate) struct Trace {
     pub warnings: Vec<String>,
     /// For each request, the line on which it first appears.
     first_lines: Vec<u64>,
-    /// By cause: how many rows, and the line of the first.
-    skipped: IndexMap<&'static str, (u64, u64)>,
+    pub skipped: Tally,
+    /// Rows that gave a job, but not as most do.
+    remarks: Tally,
+}
+
+/// `None` for any other table, which may still be a native trace.
+pub(crate) fn recognise(path: &Path, head: &[u8]) -> Option<TraceFormat> {
+    let has = |columns| Header::having(head, columns).is_some();
+    Some(match () {
+        () if swf::recognises(path, head) => TraceFormat::Swf,
+        () if philly::recognises(head) => TraceFormat::Philly,
+        () if has(&openb::SIZES) => TraceFormat::Openb,
+        () if has(&alibaba::INSTANCES) => TraceFormat::Alibaba2025,
+        () if has(&alibaba::JOBS) => TraceFormat::Alibaba2026,
+        () if sacct::recognises(head) => TraceFormat::Sacct,
+        () => helios::recognise(head)?,
+    })
 }
 
 impl Trace {
-    fn new(path: &Path) -> Self {
+    pub fn new(path: &Path) -> Self {
         Self {
             path: path.to_owned(),
+            format: TraceFormat::Csv,
             workload: Workload::new(),
             processors: None,
             warnings: Vec::new(),
             first_lines: Vec::new(),
-            skipped: IndexMap::new(),
+            skipped: Tally::default(),
+            remarks: Tally::default(),
         }
     }
 
     pub fn read(path: &Path, settings: &WorkloadTable) -> Result<Self> {
-        let input = Input::open(path).map_err(|error| error.under(&["workload", "trace"]))?;
-        let mut trace = Self::new(path);
-        let layout = [
-            ("columns", settings.columns.is_some()),
-            ("header", settings.header.is_some()),
-            ("units", settings.units.is_some()),
-        ];
-        let layout = layout.into_iter().find(|(_, is_set)| *is_set);
-        let format = match settings.trace_format {
-            Some(format) => format,
-            None if swf::recognises(path, input.head()) => TraceFormat::Swf,
-            None if layout.is_none() && openb::recognises(input.head()) => TraceFormat::Openb,
-            None => TraceFormat::Csv,
+        Self::from_input(
+            Input::open(path).map_err(|error| error.under(&["workload", "trace"]))?,
+            path,
+            settings,
+        )
+    }
+
+    pub fn from_input(input: Input, path: &Path, settings: &WorkloadTable) -> Result<Self> {
+        let mut trace = Self { format: format_of(&input, path, settings)?, ..Self::new(path) };
+        let read = match trace.format {
+            TraceFormat::Csv => table::read(input, settings, &mut trace),
+            TraceFormat::Sacct => sacct::read(input, settings, &mut trace),
+            TraceFormat::Swf => swf::read(input, &mut trace),
+            TraceFormat::Openb => openb::read(input, &mut trace),
+            TraceFormat::Helios | TraceFormat::Acme => helios::read(input, &mut trace),
+            TraceFormat::Philly => philly::read(input, &mut trace),
+            TraceFormat::Alibaba2025 => alibaba::read_instances(input, &mut trace),
+            TraceFormat::Alibaba2026 => alibaba::read_jobs(input, &mut trace),
         };
-        match (format, layout) {
-            (TraceFormat::Csv, _) => table::read(input, settings, &mut trace)?,
-            (TraceFormat::Swf, None) => swf::read(input, &mut trace)?,
-            (TraceFormat::Openb, None) => openb::read(input, &mut trace)?,
-            (_, Some((key, _))) => {
-                return Err(Error::new(format!("{} is in a format whose fields are fixed", path.display()))
-                    .help(format!("remove {key}, or set trace_format = \"csv\""))
-                    .under(&["workload", key]));
-            }
-        }
-        trace.report_skipped()?;
+        // An error that has a key and no place belongs to the scenario.
+        let in_file = |error: Error| {
+            if error.unlocated_key().is_some() { error } else { error.at(path.display().to_string()) }
+        };
+        read.and_then(|()| trace.finish()).map_err(in_file)?;
         Ok(trace)
     }
 
@@ -84,13 +114,28 @@ impl Trace {
             .map(|(id, &line)| (self.workload.request(RequestId::new(id)), line))
     }
 
-    /// To be called after each job is added.
-    fn note_line(&mut self, line: u64) {
-        self.first_lines.resize(self.workload.request_count(), line);
+    /// A job without an id gets its number.
+    fn add(&mut self, id: Option<&str>, keys: JobKeys) -> Outcome {
+        let mut number = itoa::Buffer::new();
+        self.workload
+            .add(id.unwrap_or_else(|| number.format(self.workload.jobs.len() + 1)), keys)
+            .map(|()| None)
     }
 
-    fn skip(&mut self, cause: &'static str, line: u64) {
-        self.skipped.entry(cause).or_insert((0, line)).0 += 1;
+    fn spread(&mut self, gpus: u64, nodes: Option<u64>, line: u64) -> Result<Request> {
+        if gpus > 0 && nodes > Some(gpus) {
+            self.remarks.add(FEWER_NODES, line);
+        }
+        Request::spread(gpus, nodes)
+    }
+
+    /// To be called after each row.
+    fn count(&mut self, outcome: Outcome, line: u64) -> Result<()> {
+        match outcome.map_err(|error| error.at_line(&self.path, line))? {
+            Some(cause) => self.skipped.add(cause, line),
+            None => self.first_lines.resize(self.workload.request_count(), line),
+        }
+        Ok(())
     }
 
     fn shift_to_zero(&mut self) {
@@ -99,34 +144,77 @@ impl Trace {
         jobs.iter_mut().for_each(|job| job.submit = job.submit - first);
     }
 
-    fn causes(&self) -> String {
-        listed(self.skipped.iter().map(|(cause, &(count, line))| {
-            format!("{} {cause} ({}line {line})", grouped(count), if count > 1 { "first on " } else { "" })
-        }))
-    }
-
     fn skipped_rows(&self, used: u64) -> Option<String> {
-        let skipped: u64 = self.skipped.values().map(|(count, _)| count).sum();
+        let skipped = self.skipped.total();
         (skipped > 0).then(|| {
+            let rows = counted(skipped + used, "row");
             format!(
-                "{} of the trace's {} could not be used: {}",
+                "{} of the trace's {rows} gave no job: {}",
                 grouped(skipped),
-                counted(skipped + used, "row"),
-                self.causes()
+                listed(self.skipped.phrases())
             )
         })
     }
 
-    fn report_skipped(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
         if self.workload.jobs.is_empty() {
-            let help = if self.skipped.is_empty() {
-                "it has no rows".into()
-            } else {
-                format!("every row was skipped: {}", self.causes())
-            };
-            return Err(Error::new("the trace holds no jobs").help(help).at(self.path.display().to_string()));
+            return Err(Error::new("the trace holds no jobs").help(match self.skipped.total() {
+                0 => "it has no rows".into(),
+                _ => format!("every row was skipped: {}", listed(self.skipped.phrases())),
+            }));
+        }
+        if self.format != TraceFormat::Csv {
+            self.shift_to_zero();
+        }
+        let workload = &self.workload;
+        if workload.jobs.iter().any(|job| {
+            job.submit.max(job.duration).max(workload.recorded_wait(job).unwrap_or_default()) > Time::LIMIT
+        }) {
+            return Err(limits::YEARS.passed().help("check its earliest and its latest date"));
         }
         self.warnings.extend(self.skipped_rows(self.workload.jobs.len() as u64));
+        let remarks = self.remarks.entries();
+        self.warnings.extend(remarks.map(|(remark, count, place)| {
+            format!("in {} of the trace ({place}), {remark}", counted(count, "row"))
+        }));
         Ok(())
     }
+}
+
+fn format_of(input: &Input, path: &Path, settings: &WorkloadTable) -> Result<TraceFormat> {
+    let format = match (settings.trace_format, recognise(path, input.head()), &settings.header) {
+        (Some(format), ..) | (None, Some(format @ TraceFormat::Swf), _) => format,
+        _ if settings.columns.is_some() || settings.units.is_some() => TraceFormat::Csv,
+        (.., Some(names)) if sacct::recognises(names.0.join("|").as_bytes()) => TraceFormat::Sacct,
+        (_, Some(format), None) => format,
+        _ => TraceFormat::Csv,
+    };
+    let layout = [
+        ("columns", settings.columns.is_some()),
+        ("header", settings.header.is_some() && format != TraceFormat::Sacct),
+        ("units", settings.units.is_some()),
+    ];
+    match layout.into_iter().find(|(_, is_set)| *is_set && format != TraceFormat::Csv) {
+        Some((key, _)) => {
+            Err(Error::new(format!("{} is in a format whose fields are fixed", path.display()))
+                .help(format!("remove {key}, or set trace_format = \"csv\""))
+                .under(&["workload", key]))
+        }
+        None => Ok(format),
+    }
+}
+
+/// The header of a table that is known to be of a format with these columns.
+fn header_of(input: &Input, columns: &[&str]) -> Result<Header> {
+    Header::find(input.head(), columns).ok_or_else(|| Error::new("the trace is empty"))
+}
+
+/// The times of a job that a log gives as three moments, or else why it has none. A job that seems to start before its
+/// submit has no recorded wait.
+fn lifetime([submit, start, end]: [Option<Time>; 3]) -> Result<JobKeys, &'static str> {
+    let (submit, start) = (submit.ok_or("with no submit time")?, start.ok_or("that never started")?);
+    let end = end.ok_or("that had not ended")?;
+    let duration = (end >= start).then(|| end - start).ok_or("ending before the start")?;
+    let recorded_wait = (start >= submit).then(|| start - submit);
+    Ok(JobKeys { submit: Some(submit), duration: Some(duration), recorded_wait, ..JobKeys::default() })
 }

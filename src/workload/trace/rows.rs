@@ -6,16 +6,17 @@ use csv::ByteRecord;
 
 use super::Trace;
 use super::header::Header;
-use super::input::Input;
+
 use super::points::Points;
 use crate::error::{Error, Result};
+use crate::input::Input;
 
 /// How data frames, databases and spreadsheets write that they have no value.
-const ABSENT: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
+const ABSENT: [&str; 8] = ["na", "n/a", "#n/a", "nan", "null", "none", "nat", "-"];
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// A row that has a cell for each column.
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     record: &'a ByteRecord,
     header: &'a Header,
     pub line: u64,
@@ -24,7 +25,7 @@ pub(super) struct Row<'a> {
 }
 
 /// `add` adds a row's job to the trace, or returns why it has none.
-pub(super) fn read(
+pub(crate) fn read(
     input: Input,
     header: &Header,
     trace: &mut Trace,
@@ -49,10 +50,7 @@ pub(super) fn read(
             _ if is_unclosed => Err(unclosed_quote()),
             _ => row.other_than_job(index).unwrap_or_else(|| add(&row, trace)),
         };
-        match outcome.map_err(|error| error.at_line(&trace.path, line))? {
-            Some(cause) => trace.skip(cause, line),
-            None => trace.note_line(line),
-        }
+        trace.count(outcome, line)?;
         index += 1;
     }
     let doubt =
@@ -62,6 +60,11 @@ pub(super) fn read(
 
 fn unclosed_quote() -> Error {
     Error::new("a quote that opens in this row is not closed in it").help("close it, or remove it")
+}
+
+/// Whether a row that begins with this cell is a spreadsheet's sum of the others.
+pub(crate) fn is_total(first: &[u8]) -> bool {
+    TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 pub(super) fn is_marker(text: &str) -> bool {
@@ -88,7 +91,7 @@ impl Row<'_> {
             return Some(Err(error.help("put quotes around a cell that holds the separator")));
         } else if record.iter().zip(names).all(|(cell, name)| cell.trim_ascii() == name.as_bytes()) {
             Some("repeating the header")
-        } else if TOTALS.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes())) {
+        } else if is_total(first) {
             Some("of totals")
         } else {
             return None;
@@ -115,9 +118,31 @@ impl Row<'_> {
     }
 
     /// `None` for a cell that has no value.
-    pub fn parse<T>(&self, column: usize, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    pub fn parse<T>(
+        &self,
+        column: impl Into<Option<usize>>,
+        parse: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(column) = column.into() else { return Ok(None) };
         let text = Some(self.number(column)?).filter(|text| !text.is_empty() && !is_marker(text));
         text.map(parse).transpose().map_err(|error| self.blame(column, error))
+    }
+
+    pub fn parse_each<T: Copy, const N: usize>(
+        &self,
+        columns: [impl Into<Option<usize>>; N],
+        mut parse: impl FnMut(&str) -> Result<T>,
+    ) -> Result<[Option<T>; N]> {
+        let mut values = [None; N];
+        for (value, column) in values.iter_mut().zip(columns) {
+            *value = self.parse(column, &mut parse)?;
+        }
+        Ok(values)
+    }
+
+    /// `None` for a cell that is empty.
+    pub fn name(&self, column: impl Into<Option<usize>>) -> Result<Option<&str>> {
+        Ok(column.into().map(|column| self.text(column)).transpose()?.filter(|text| !text.is_empty()))
     }
 
     pub fn blame(&self, column: usize, error: Error) -> Error {

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::Trace;
-use super::input::Input;
+use super::{Outcome, Trace};
+
 use crate::error::{Error, Result};
+use crate::input::Input;
 use crate::limits;
 use crate::scenario::{JobKeys, Request};
 use crate::units::{Gpus, Time, parse_whole};
@@ -22,6 +23,7 @@ type Field = (usize, &'static str);
 
 const JOB: Field = (1, "job number");
 const SUBMIT: Field = (2, "submit time");
+const WAIT: Field = (3, "wait time");
 const RUN: Field = (4, "run time");
 const ALLOCATED: Field = (5, "allocated processors");
 const REQUESTED: Field = (8, "requested processors");
@@ -34,7 +36,8 @@ pub(super) fn recognises(path: &Path, head: &[u8]) -> bool {
     let head = String::from_utf8_lossy(head);
     let first_row = head.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(';'));
     let numbers = |row: &str| row.split_whitespace().map_while(|field| field.parse::<f64>().ok()).count();
-    name.trim_end_matches(".gz").ends_with(".swf") || first_row.is_some_and(|row| numbers(row) == FIELDS)
+    name.trim_end_matches(".gz").trim_end_matches(".zst").ends_with(".swf")
+        || first_row.is_some_and(|row| numbers(row) == FIELDS)
 }
 
 pub(super) fn read(input: Input, trace: &mut Trace) -> Result<()> {
@@ -47,9 +50,10 @@ pub(super) fn read(input: Input, trace: &mut Trace) -> Result<()> {
         {
             break;
         }
-        rows.read(&text, line, trace).map_err(|error| error.at_line(&trace.path, line))?;
+        let outcome = rows.read(&text, trace);
+        trace.count(outcome, line)?;
     }
-    trace.shift_to_zero();
+
     Ok(())
 }
 
@@ -61,12 +65,12 @@ struct Rows {
 }
 
 impl Rows {
-    fn read(&mut self, text: &[u8], line: u64, trace: &mut Trace) -> Result<()> {
+    fn read(&mut self, text: &[u8], trace: &mut Trace) -> Outcome {
         if let Some(comment) = text.trim_ascii_start().strip_prefix(b";") {
             if let Some(size) = String::from_utf8_lossy(comment).trim().strip_prefix("MaxProcs:") {
                 trace.processors = size.split_whitespace().next().and_then(|size| size.parse().ok());
             }
-            return Ok(());
+            return Ok(None);
         }
         let mut row = Row([&[]; FIELDS]);
         let mut count = 0;
@@ -74,21 +78,15 @@ impl Rows {
             row.0[count.min(FIELDS - 1)] = field;
             count += 1;
         }
-        let cause = match count {
-            0 => None,
-            1..FIELDS => Some("with fewer than 18 fields"),
-            FIELDS => self.add(&row, trace)?,
-            _ => return Err(Error::new(format!("this line has {count} fields, and a line of SWF has 18"))),
-        };
-        match cause {
-            Some(cause) => trace.skip(cause, line),
-            None => trace.note_line(line),
+        match count {
+            0 => Ok(None),
+            1..FIELDS => Ok(Some("with fewer than 18 fields")),
+            FIELDS => self.add(&row, trace),
+            _ => Err(Error::new(format!("this line has {count} fields, and a line of SWF has 18"))),
         }
-        Ok(())
     }
 
-    /// Adds the row's job, or returns why it has none.
-    fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Result<Option<&'static str>> {
+    fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Outcome {
         // A job that was checkpointed has a line for the whole, and one with such a status for each part.
         if matches!(row.whole(STATUS)?, Some(2..=4)) {
             return Ok(Some("for a part of a job"));
@@ -108,8 +106,13 @@ impl Rows {
             Some(user) => *self.tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string())),
             None => TenantId::NONE,
         };
-        let keys =
-            JobKeys { submit: Some(submit), duration: Some(duration), time_limit, ..JobKeys::default() };
+        let keys = JobKeys {
+            submit: Some(submit),
+            duration: Some(duration),
+            time_limit,
+            recorded_wait: row.time(WAIT)?,
+            ..JobKeys::default()
+        };
         workload.push(row.text(JOB)?, &keys, request, tenant)?;
         Ok(None)
     }

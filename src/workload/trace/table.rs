@@ -5,17 +5,16 @@
 
 use super::Trace;
 use super::columns::{Columns, check_mapping, native_names};
-use super::date::{Clock, doubt_of_days, parse_submit};
+use super::date::{Moments, doubt_of_days};
 use super::header::Header;
-use super::input::Input;
-use super::rows::{self, Row, is_marker};
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::scenario::{JobKey, JobKeys, WorkloadTable};
-use crate::units::Time;
-use crate::wording::{counted, listed, quoted};
 
-const UNLIMITED: [&str; 2] = ["unlimited", "infinite"];
+use super::rows::{self, Row, is_marker, is_total};
+use crate::error::{Error, Result};
+use crate::input::Input;
+use crate::scenario::{JobKey, JobKeys, WorkloadTable};
+use crate::slurm;
+use crate::units::parse_whole;
+use crate::wording::{counted, listed, quoted};
 
 pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) -> Result<()> {
     let (header, mut jobs) = Jobs::new(&input, settings, trace)?;
@@ -26,7 +25,7 @@ pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) ->
 struct Jobs {
     columns: Columns,
     is_native: bool,
-    clock: Option<Clock>,
+    moments: Moments,
     /// Rows of a native trace that left `gpus` to its default.
     defaulted: u64,
     /// For each of `columns.keys`.
@@ -54,14 +53,22 @@ impl Jobs {
         };
         let columns = columns.map_err(|error| match str::from_utf8(input.head()) {
             Err(fault) if fault.error_len().is_some() && input.head().contains(&0) => {
-                Error::new("the trace is not text").help("save it as CSV or SWF, plain or gzipped").at(file)
+                Error::new("the trace is not text")
+                    .help("save it as text: plain, or compressed with gzip or zstd")
+                    .at(file)
             }
             _ => error.at(file),
         })?;
         let units = columns.units(&settings.units.clone().unwrap_or_default())?;
         Ok((
             header,
-            Self { columns, is_native: settings.columns.is_none(), clock: None, defaulted: 0, units },
+            Self {
+                columns,
+                is_native: settings.columns.is_none(),
+                moments: Moments::default(),
+                defaulted: 0,
+                units,
+            },
         ))
     }
 
@@ -70,7 +77,7 @@ impl Jobs {
         let mut keys = JobKeys::default();
         let mut is_defaulted = false;
         for (index, &(key, column)) in self.columns.keys.iter().enumerate() {
-            let text = if key.is_text() { row.text(column) } else { row.number(column) }?;
+            let text = if key.is_text() { row.text(column).map(unguarded) } else { row.number(column) }?;
             let is_absent = is_absent(key, text);
             let with_unit = self.units[index]
                 .as_ref()
@@ -85,14 +92,10 @@ impl Jobs {
                 (JobKey::Submit, true) => return Ok(Some("with no submit time")),
                 (JobKey::Duration, true) => return Ok(Some("with no duration")),
                 (_, true) => Ok(()),
-                (JobKey::Submit, false) => parse_submit(text, self.clock).map(|(clock, time)| {
-                    (self.clock, keys.submit) = (Some(clock), Some(time));
-                }),
-                // Slurm plans such a job as a year long.
-                (JobKey::TimeLimit, false)
-                    if UNLIMITED.iter().any(|word| text.eq_ignore_ascii_case(word)) =>
-                {
-                    keys.set(key, "1y")
+                (JobKey::Submit, false) => self.moments.read(text).map(|time| keys.submit = Some(time)),
+                (JobKey::TimeLimit, false) if slurm::is_unlimited(text) => {
+                    keys.time_limit = Some(slurm::UNLIMITED);
+                    Ok(())
                 }
                 (JobKey::Memory, false) if text.parse::<f64>().is_ok() => {
                     keys.set(key, text).map_err(|error| {
@@ -103,27 +106,17 @@ impl Jobs {
             };
             outcome.map_err(|error| row.blame(column, error))?;
         }
-        let mut number = itoa::Buffer::new();
-        let id = match self.columns.id.map(|column| row.text(column)).transpose()? {
-            Some(id) if !id.is_empty() => id,
-            _ => number.format(trace.workload.jobs.len() + 1),
-        };
+        trace.processors = trace.processors.or(row.parse(self.columns.machine_size, parse_whole)?);
         self.defaulted += u64::from(is_defaulted);
-        trace.workload.add(id, keys).map(|()| None)
+        trace.add(row.name(self.columns.id)?.map(unguarded), keys)
     }
 
     fn finish(self, trace: &mut Trace) -> Result<()> {
         trace
             .warnings
             .extend(doubt_of_days("the submit times", trace.workload.jobs.iter().map(|job| job.submit)));
-        if !self.is_native || self.clock != Some(Clock::Relative) {
+        if !self.is_native || !self.moments.is_relative() {
             trace.shift_to_zero();
-        }
-        if trace.workload.jobs.iter().any(|job| job.submit > Time::LIMIT) {
-            return Err(limits::YEARS
-                .passed()
-                .help("check its earliest date")
-                .at(trace.path.display().to_string()));
         }
         if !self.columns.ignored.is_empty() {
             let names = listed(self.columns.ignored.iter().map(|name| quoted(name)));
@@ -144,6 +137,13 @@ impl Jobs {
         }
         Ok(())
     }
+}
+
+/// Drops the apostrophe that keeps a spreadsheet from running a cell, or from taking it for a total.
+fn unguarded(text: &str) -> &str {
+    text.strip_prefix('\'')
+        .filter(|rest| rest.starts_with(['=', '+', '-', '@', '\'']) || is_total(rest.as_bytes()))
+        .unwrap_or(text)
 }
 
 fn is_absent(key: JobKey, text: &str) -> bool {

@@ -1,0 +1,147 @@
+//! What must hold of each parser on any bytes at all. The targets in `fuzz/` and the seeded tests beside this file call
+//! the same functions, each of which panics where it finds a fault.
+
+#[cfg(test)]
+mod tests;
+
+use std::io::Cursor;
+use std::path::Path;
+
+use crate::import::{Source, merge};
+use crate::input::Input;
+use crate::report::native;
+use crate::scenario::{JobKey, JobKeys, TraceFormat, WorkloadTable};
+use crate::slurm::{self, Gres, Tres};
+use crate::units::{Bytes, Gpus, Time, readings};
+use crate::workload::trace::Trace;
+use crate::workload::{Condition, Workload};
+use crate::{Error, Scenario, Simulation};
+
+/// Beyond this, a list of nodes is too slow to be worth checking.
+const MOST_NODES: usize = 5_000;
+
+fn input(bytes: &[u8]) -> Option<Input> {
+    Input::new(Cursor::new(bytes.to_vec())).ok()
+}
+
+/// Whether a range in it could stand for very many names.
+fn is_large(text: &str) -> bool {
+    let numbers = |inside: &str| {
+        inside
+            .split(|c: char| !c.is_ascii_digit())
+            .map(|number| 10_usize.saturating_pow(number.len() as u32))
+            .max()
+    };
+    let ranges = |word: &str| {
+        word.split('[')
+            .skip(1)
+            .filter_map(|rest| numbers(rest.split(']').next()?))
+            .fold(1, usize::saturating_mul)
+    };
+    text.split('\n').any(|line| ranges(line) > MOST_NODES)
+}
+
+/// The names of a list, compressed, expand to the same names.
+pub fn hostlist(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    if !is_large(&text)
+        && let Ok(names) = crate::hostlist::expand(&text)
+    {
+        assert_eq!(crate::hostlist::expand(&crate::hostlist::of(&names)).unwrap(), names);
+    }
+}
+
+/// An amount is finite and not negative, and is read back as it is written.
+pub fn quantities(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    assert!(readings(&text).into_iter().skip(1).flatten().all(|amount| amount.is_finite() && amount >= 0.0));
+    for time in [text.parse::<Time>(), slurm::parse_time(&text)].into_iter().flatten() {
+        assert_eq!(time.exact().parse::<Time>().unwrap(), time);
+    }
+    for memory in [text.parse::<Bytes>(), slurm::parse_memory(&text)].into_iter().flatten() {
+        assert_eq!(memory.exact().parse::<Bytes>().unwrap(), memory);
+    }
+    text.parse::<Gpus>()
+        .into_iter()
+        .for_each(|gpus| assert_eq!(gpus.number().to_string().parse::<Gpus>().unwrap(), gpus));
+    for gpus in [Gres::parse(&text), Tres::parse(&text).map(|tres| tres.gpus)].into_iter().flatten() {
+        assert!(gpus.types.len() as u64 <= gpus.count);
+    }
+}
+
+/// Of a condition with `==` and the same with `!=`, a job meets just one.
+pub fn condition(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (mut workload, mut keys) = (Workload::new(), JobKeys::default());
+    for (key, value) in
+        [(JobKey::Duration, "1h"), (JobKey::Gpus, "8"), (JobKey::Tenant, "a"), (JobKey::Memory, "1GB")]
+    {
+        keys.set(key, value).unwrap();
+    }
+    workload.add("1", keys).unwrap();
+    let is_met = |text: &str| {
+        Condition::parse(text).ok().map(|condition| condition.is_met(&workload, &workload.jobs[0]))
+    };
+    let is_equality = crate::workload::split_comparison(&text).is_some_and(|(_, sign, ..)| sign == "==");
+    assert!(
+        is_met(&text)
+            .is_none_or(|answer| !is_equality || is_met(&text.replacen("==", "!=", 1)) == Some(!answer))
+    );
+}
+
+/// A file of any format, as native CSV, gives the same jobs.
+pub fn trace(bytes: &[u8]) {
+    convert(bytes, None);
+}
+
+/// The same, of a file that is taken for SWF whatever it looks like.
+pub fn swf(bytes: &[u8]) {
+    convert(bytes, Some(TraceFormat::Swf));
+}
+
+fn convert(bytes: &[u8], trace_format: Option<TraceFormat>) {
+    let read = |bytes: &[u8], trace_format| {
+        let settings = WorkloadTable { trace_format, ..WorkloadTable::default() };
+        Trace::from_input(input(bytes).ok_or_else(|| Error::new("no text"))?, Path::new("trace"), &settings)
+    };
+    let Ok(original) = read(bytes, trace_format) else { return };
+    let csv = native::csv(&original);
+    let copy = read(csv.as_bytes(), None).unwrap_or_else(|error| panic!("{error}\n{csv}"));
+    let (original, copy) = (&original.workload, &copy.workload);
+    assert_eq!(original.jobs.len(), copy.jobs.len(), "{csv}");
+    for (a, b) in original.jobs.iter().zip(&copy.jobs) {
+        let differs = JobKey::ALL.iter().find(|&&key| original.value(a, key) != copy.value(b, key));
+        assert_eq!((differs, original.id(a)), (None, copy.id(b)), "{csv}");
+    }
+}
+
+/// Files, parted by form feeds, give an error or a scenario that is valid and has the totals that it states.
+pub fn import(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    // An Include would read this machine's files.
+    if is_large(&text) || text.to_ascii_lowercase().contains("include") {
+        return;
+    }
+    let sources = (0..)
+        .zip(text.split('\x0c'))
+        .map(|(number, text)| Source::new(Path::new(&format!("file{number}")), input(text.as_bytes())?).ok());
+    let Some(Ok(imported)) = sources.collect::<Option<_>>().map(merge) else { return };
+    let toml = imported.cluster;
+    let built =
+        Simulation::new(&Scenario::from_toml(&toml).unwrap_or_else(|error| panic!("{error}\n{toml}")));
+    match built.and_then(|simulation| simulation.prepare(Default::default()).map(|_| simulation)) {
+        Ok(simulation) => {
+            let cluster = &simulation.setup.cluster;
+            let totals = [(cluster.nodes.len(), "node"), (cluster.topology.installed() as usize, "GPU")]
+                .map(|(count, noun)| crate::wording::counted(count, noun));
+            assert!(toml.starts_with(&format!("# {}", totals.join(" with "))), "{toml}");
+        }
+        // The command reports these, as the files' fault.
+        Err(error) => assert!(
+            ["name of a place", "past the limit", "is not a condition", "is empty"]
+                .iter()
+                .any(|cause| error.to_string().contains(cause)),
+            "{error}\n{toml}"
+        ),
+    }
+}

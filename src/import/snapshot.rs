@@ -1,0 +1,134 @@
+//! The jobs that were running or waiting when the files were saved.
+
+use std::collections::BTreeSet;
+
+use indexmap::{IndexMap, IndexSet};
+use toml::Table;
+
+use super::names::{some_of, sorted};
+use super::survey::Survey;
+use crate::error::Result;
+use crate::units::{Bytes, Cpus, Time};
+use crate::wording::{counted, listed};
+use crate::{hostlist, limits, slurm};
+
+#[derive(Clone, Default)]
+pub(super) struct Job {
+    pub id: String,
+    pub gpus: f64,
+    pub cpus: Option<Cpus>,
+    pub memory: Option<Bytes>,
+    /// The types of GPU that it asked for.
+    pub types: Vec<String>,
+    pub partition: Option<String>,
+    /// A node for each of its equal parts. A job that waits has none.
+    pub hosts: Vec<String>,
+    /// Until its time limit.
+    pub left: Option<Time>,
+    /// Any further job keys.
+    pub keys: Table,
+}
+
+impl Job {
+    pub fn duration(&self) -> Time {
+        self.left.unwrap_or(slurm::UNLIMITED).max(Time::from_millis(1000))
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<toml::Value>) {
+        self.keys.insert(key.to_owned(), value.into());
+    }
+
+    /// A job that waits arrives a second late, so that at time 0 the cluster is exactly as it was.
+    pub fn table(&self) -> Table {
+        let number = |number: f64| {
+            if number.fract() == 0.0 { toml::Value::from(number as i64) } else { number.into() }
+        };
+        let keys = [
+            ("gpus", Some(number(self.gpus))),
+            ("gpu", (!self.types.is_empty()).then(|| self.types.join("|").into())),
+            ("cpus", self.cpus.map(|cpus| number(cpus.number()))),
+            ("memory", self.memory.map(|memory| memory.exact().into())),
+            ("partition", self.partition.clone().map(Into::into)),
+            ("duration", Some(self.duration().exact().into())),
+            ("submit", self.hosts.is_empty().then(|| 1.into())),
+            ("running_on", (!self.hosts.is_empty()).then(|| hostlist::of(sorted(&self.hosts)).into())),
+        ];
+        let mut keys = keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        keys.next().into_iter().chain(self.keys.clone()).chain(keys).collect()
+    }
+}
+
+/// By cause, how many jobs of one file are left out.
+#[derive(Default)]
+pub(super) struct Omissions(IndexMap<&'static str, u64>);
+
+impl Omissions {
+    pub fn add(&mut self, cause: &'static str) {
+        *self.0.entry(cause).or_default() += 1;
+    }
+
+    pub fn report(self, noun: &str, survey: &mut Survey) {
+        survey.jobs.get_or_insert_default();
+        let causes = self.0.iter().map(|(cause, &count)| format!("{} {cause}", counted(count, noun)));
+        survey.warnings.extend((!self.0.is_empty()).then(|| format!("left out: {}", listed(causes))));
+    }
+}
+
+pub(super) fn add(job: Job, survey: &mut Survey) -> Result<()> {
+    let jobs = survey.jobs.get_or_insert_default();
+    jobs.push(job);
+    limits::SNAPSHOT.check(jobs.len() as u64)
+}
+
+/// Fits the jobs to the nodes, once all of those are known.
+pub(super) fn settle(survey: &mut Survey) {
+    let reported: Option<u64> =
+        survey.nodes.values().filter_map(|node| node.in_use).reduce(|sum, gpus| sum + gpus);
+    let Some(mut jobs) = survey.jobs.take() else {
+        let advice = |gpus| {
+            format!(
+                "{} were in use, and the scenario starts empty; for the cluster as it is now, add the output of squeue",
+                counted(gpus, "GPU")
+            )
+        };
+        return survey.warnings.extend(reported.filter(|&gpus| gpus > 1).map(advice));
+    };
+    let (mut ids, mut repeats, mut strays) = (BTreeSet::new(), Vec::new(), Vec::new());
+    jobs.retain(|job| {
+        let (is_new, is_at_home) =
+            (ids.insert(job.id.clone()), job.hosts.iter().all(|host| survey.nodes.contains_key(host)));
+        repeats.extend((!is_new).then(|| job.id.clone()));
+        strays.extend((!is_at_home).then(|| job.id.clone()));
+        is_new && is_at_home
+    });
+    for (ids, fate) in [
+        (repeats, "listed twice, and counted once"),
+        (strays, "on nodes that no file declares, and left out"),
+    ] {
+        survey.warnings.extend(
+            (!ids.is_empty()).then(|| format!("{} ({}) {fate}", counted(ids.len(), "job"), some_of(&ids))),
+        );
+    }
+    let models: IndexSet<_> = survey.nodes.values().filter_map(|node| node.model()).collect();
+    for job in &mut jobs {
+        let is_asked = |model: &&String| {
+            model.split('+').any(|own| job.types.iter().any(|asked| asked.eq_ignore_ascii_case(own)))
+        };
+        job.types = sorted(models.iter().filter(is_asked).cloned());
+        let holds = |partition: &mut String| {
+            survey
+                .partitions
+                .get(partition)
+                .is_some_and(|nodes| job.hosts.iter().all(|host| nodes.contains(host)))
+        };
+        job.partition = job.partition.take_if(holds);
+    }
+    let held: f64 = jobs.iter().filter(|job| !job.hosts.is_empty()).map(|job| job.gpus).sum();
+    if let Some(reported) = reported.filter(|&reported| reported as f64 != held.round()) {
+        survey.warnings.push(format!(
+            "the nodes report {} in use, and the running jobs hold {held}; save the files at one moment, and list all users' jobs",
+            counted(reported, "GPU")
+        ));
+    }
+    survey.jobs = Some(jobs);
+}

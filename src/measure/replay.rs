@@ -1,0 +1,90 @@
+//! Simulated waits beside those that the real scheduler gave the same jobs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::summary::size_class;
+use super::{Figures, Lives};
+use crate::units::Time;
+use crate::workload::Workload;
+
+/// A mean is missed if it is off by more than this share of the recorded one, and by more than so many seconds.
+const MOST_ERROR: f64 = 0.25;
+const MOST_SECONDS: f64 = 60.0;
+/// A size with fewer than one in so many jobs does not make the whole fit poor.
+const RARE: u64 = 10;
+
+/// The waits of the jobs that have a `recorded_wait` and were not rejected.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Replay {
+    /// Of all those jobs.
+    #[serde(flatten)]
+    pub all: ReplayFigures,
+    /// How many more have a recorded wait, and were rejected.
+    pub rejected: u64,
+    /// Whether the mean is off by over 25% and a minute, overall or for a size that has a tenth of the jobs; or a
+    /// tenth of the jobs were rejected.
+    pub is_poor: bool,
+    /// By GPUs, rounded up to a power of two.
+    pub by_size: BTreeMap<u64, ReplayFigures>,
+}
+
+/// Both waits of one set of jobs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ReplayFigures {
+    /// How many they are.
+    pub jobs: u64,
+    /// On the real machine.
+    pub recorded: Figures,
+    /// In this run.
+    pub simulated: Figures,
+    /// The simulated mean less the recorded one, over the recorded one. It is `None` if only that one is 0.
+    pub error: Option<f64>,
+}
+
+impl ReplayFigures {
+    fn of(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
+        let (recorded, simulated): (Vec<_>, Vec<_>) = pairs.unzip();
+        let jobs = recorded.len() as u64;
+        let [recorded, simulated] = [recorded, simulated].map(|waits| Figures::of(waits, 1000.0));
+        let excess = simulated.mean - recorded.mean;
+        let error =
+            if excess == 0.0 { Some(0.0) } else { (recorded.mean > 0.0).then(|| excess / recorded.mean) };
+        Self { jobs, recorded, simulated, error }
+    }
+
+    pub(crate) fn is_missed(&self) -> bool {
+        (self.simulated.mean - self.recorded.mean).abs() > MOST_SECONDS.max(MOST_ERROR * self.recorded.mean)
+    }
+}
+
+impl Replay {
+    pub(super) fn new(workload: &Workload, lives: &Lives, warmup: Time) -> Option<Self> {
+        workload.has_recorded_waits().then_some(())?;
+        let (mut pairs, mut rejected) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        for (id, job) in workload.arrivals().filter(|(_, job)| job.submit >= warmup) {
+            match (workload.recorded_wait(job), lives.wait(id, job)) {
+                (Some(recorded), Some(simulated)) => pairs
+                    .entry(size_class(workload.gpus(job)))
+                    .or_default()
+                    .push((recorded.millis() as f64, simulated.millis() as f64)),
+                (recorded, _) => rejected += u64::from(recorded.is_some()),
+            }
+        }
+        let all = ReplayFigures::of(pairs.values().flatten().copied());
+        let by_size: BTreeMap<_, _> =
+            pairs.into_iter().map(|(size, pairs)| (size, ReplayFigures::of(pairs.into_iter()))).collect();
+        let is_common = |jobs: u64| jobs > 0 && jobs * RARE >= all.jobs + rejected;
+        let is_poor = all.is_missed()
+            || is_common(rejected)
+            || by_size.values().any(|size| size.is_missed() && is_common(size.jobs));
+        Some(Self { all, rejected, is_poor, by_size })
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        self.is_poor.then(|| "the simulated waits fit the recorded ones poorly, so they do not predict this cluster's; see the replay figures".to_owned())
+    }
+}

@@ -1,0 +1,59 @@
+//! Simulated against recorded waits, and how far that lets the run be trusted.
+
+use super::columns::aligned;
+use super::phrases::{length, sizes_of, wrapped};
+use crate::measure::{Replay, ReplayFigures};
+use crate::wording::{counted, grouped, listed};
+
+const TOO_SHORT: &str = "Waits come out too short where the real scheduler had rules that the scenario lacks (limits \
+    for each user, quotas, reservations, dependencies, slow passes), where nodes were down or ran jobs that the trace \
+    leaves out, or where the scenario's cluster is larger.";
+const TOO_LONG: &str = "Waits come out too long where the scenario has fewer nodes than the real cluster had, or \
+    keeps them down, where jobs really shared GPUs or had looser shapes, or where the queue's order or backfill differs.";
+
+pub(super) fn lines(replay: &Replay) -> Vec<String> {
+    let row = |name: String, it: &ReplayFigures| {
+        let error = it.error.map_or("n/a".to_owned(), |error| format!("{:+.0}%", 100.0 * error));
+        let [a, b, c, d] = [it.recorded.mean, it.simulated.mean, it.recorded.p95, it.simulated.p95]
+            .map(|wait| length(wait).to_string());
+        vec![name, grouped(it.jobs), a, b, error, c, d]
+    };
+    let titles = ["GPUs", "jobs", "recorded mean", "simulated", "error", "recorded p95", "simulated"];
+    let mut rows = vec![titles.map(str::to_owned).to_vec(), row("all".to_owned(), &replay.all)];
+    rows.extend(
+        replay.by_size.iter().filter(|_| replay.by_size.len() > 1).map(|(&size, it)| row(sizes_of(size), it)),
+    );
+    let table = aligned(&rows, ">>>>>>>").trim_end().to_owned();
+    vec!["Replay: the waits beside those that were recorded".to_owned(), table, wrapped(&verdict(replay))]
+}
+
+fn verdict(replay: &Replay) -> String {
+    let missed: Vec<_> = replay.by_size.iter().filter(|(_, it)| it.is_missed()).collect();
+    let sizes = listed(missed.iter().map(|(size, _)| sizes_of(**size)));
+    let mut sentences = vec![match (replay.is_poor, replay.all.is_missed() || missed.is_empty()) {
+        _ if replay.all.jobs == 0 => "No job with a recorded wait was measured.".to_owned(),
+        (true, true) => {
+            "The fit is poor: do not take these waits as a forecast for the real cluster.".to_owned()
+        }
+        (true, false) => {
+            format!("The fit is poor: the overall mean is close, but not that of jobs with {sizes} GPUs.")
+        }
+        (false, true) => "The mean waits are within 25% or a minute of the recorded ones.".to_owned(),
+        (false, false) => format!(
+            "The mean waits are within 25% or a minute of the recorded ones, but for the few jobs with {sizes} GPUs."
+        ),
+    }];
+    sentences.extend((replay.rejected > 0).then(|| {
+        format!(
+            "This leaves out {} that the real cluster ran and this one rejects.",
+            counted(replay.rejected, "job")
+        )
+    }));
+    let evidence =
+        if replay.all.is_missed() { vec![&replay.all] } else { missed.iter().map(|it| it.1).collect() };
+    for (is_short, causes) in [(true, TOO_SHORT), (false, TOO_LONG)] {
+        let holds = evidence.iter().any(|it| (it.simulated.mean < it.recorded.mean) == is_short);
+        sentences.extend((replay.is_poor && holds).then(|| causes.to_owned()));
+    }
+    sentences.join(" ")
+}

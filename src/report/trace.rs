@@ -1,0 +1,91 @@
+//! What a trace holds, for `trace stats`.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::columns::aligned;
+use super::phrases::{amount, length, percent, sizes_of, wrapped};
+use crate::measure::{Figures, ratio, size_class};
+use crate::scenario::TraceFormat;
+use crate::units::Time;
+use crate::wording::{counted, grouped};
+use crate::workload::trace::Trace;
+
+#[derive(Serialize)]
+pub(crate) struct Stats<'a> {
+    trace_format: TraceFormat,
+    jobs: u64,
+    skipped: IndexMap<&'static str, u64>,
+    gpu_hours: f64,
+    first_submit: f64,
+    last_submit: f64,
+    by_size: BTreeMap<u64, u64>,
+    gpu_hours_by_size: BTreeMap<u64, f64>,
+    duration: Figures,
+    recorded_wait: Option<Figures>,
+    warnings: &'a [String],
+}
+
+impl<'a> Stats<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let (workload, jobs) = (&trace.workload, || trace.workload.jobs.iter());
+        let (mut by_size, mut gpu_hours_by_size) = (BTreeMap::new(), BTreeMap::<_, f64>::new());
+        for job in jobs() {
+            let gpus = workload.gpus(job);
+            *by_size.entry(size_class(gpus)).or_default() += 1;
+            *gpu_hours_by_size.entry(size_class(gpus)).or_default() += gpus.number() * job.duration.seconds();
+        }
+        let gpu_hours = gpu_hours_by_size.values().sum::<f64>() / 3600.0;
+        gpu_hours_by_size.values_mut().for_each(|seconds| *seconds /= 3600.0);
+        let submits = || jobs().map(|job| job.submit);
+        let figures = |times: &mut dyn Iterator<Item = Time>| {
+            Figures::of(times.map(|time| time.millis() as f64).collect(), 1000.0)
+        };
+        Self {
+            trace_format: trace.format,
+            jobs: jobs().len() as u64,
+            skipped: trace.skipped.counts().collect(),
+            gpu_hours,
+            first_submit: submits().min().unwrap_or_default().seconds(),
+            last_submit: submits().max().unwrap_or_default().seconds(),
+            by_size,
+            gpu_hours_by_size,
+            duration: figures(&mut jobs().map(|job| job.duration)),
+            recorded_wait: workload
+                .has_recorded_waits()
+                .then(|| figures(&mut jobs().filter_map(|job| workload.recorded_wait(job)))),
+            warnings: &trace.warnings,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let told = |what: &str, it: Figures| {
+            let [mean, p50, p95, max] = [it.mean, it.p50, it.p95, it.max].map(length);
+            format!("The mean {what} is {mean} (median {p50}, p95 {p95}, longest {max}).")
+        };
+        let opening = format!(
+            "The trace, in the format {}, has {} over {}, and {} GPU-hours.",
+            serde_json::json!(self.trace_format).as_str().unwrap_or_default(),
+            counted(self.jobs, "job"),
+            length(self.last_submit - self.first_submit),
+            amount((self.gpu_hours * 10.0).round() / 10.0)
+        );
+        let waits = self
+            .recorded_wait
+            .map_or("It has no recorded waits.".to_owned(), |waits| told("recorded wait", waits));
+        let mut rows = vec![["GPUs", "jobs", "of all jobs", "of the GPU-hours"].map(str::to_owned).to_vec()];
+        rows.extend(self.by_size.iter().map(|(size, &jobs)| {
+            let shares =
+                [ratio(jobs as f64, self.jobs as f64), ratio(self.gpu_hours_by_size[size], self.gpu_hours)];
+            [sizes_of(*size), grouped(jobs)].into_iter().chain(shares.map(percent)).collect()
+        }));
+        format!(
+            "{}\n{}\n{waits}\n\n{}",
+            wrapped(&opening),
+            told("run time", self.duration),
+            aligned(&rows, ">>>>")
+        )
+    }
+}

@@ -1,0 +1,63 @@
+//! A job's keys, looked up by name.
+
+use super::{Job, TenantId, Workload};
+use crate::scenario::JobKey;
+use crate::units::{Bytes, Cpus, Gpus, Time};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Value<'a> {
+    Time(Time),
+    Whole(i64),
+    Gpus(Gpus),
+    Cpus(Cpus),
+    Bytes(Bytes),
+    Text(&'a str),
+}
+
+impl Workload {
+    /// With the key's default, where it has one.
+    pub fn value(&self, job: &Job, key: JobKey) -> Option<Value<'_>> {
+        use Value::*;
+        let request = self.request(job.request);
+        Some(match key {
+            JobKey::Submit => Time(job.submit),
+            JobKey::Duration => Time(job.duration),
+            JobKey::TimeLimit => Time(job.time_limit()),
+            JobKey::RecordedWait => Time(self.recorded_wait(job)?),
+            JobKey::RelaxAfter => Time(request.relax_after?),
+            JobKey::Priority => Whole(job.priority.into()),
+            JobKey::Nodes => Whole(request.nodes?.into()),
+            JobKey::GpusPerTask => Whole(request.gpus_per_task?.into()),
+            JobKey::Segment => Whole(request.segment?.into()),
+            JobKey::Gpus => Gpus(request.gpus()),
+            JobKey::Cpus => Cpus(request.cpus?),
+            JobKey::Memory => Bytes(request.memory?),
+            JobKey::GpuMemory => Bytes(request.gpu_memory?),
+            JobKey::Tenant => Text(self.tenant(job.tenant)),
+            JobKey::Profile => Text(request.profile.as_ref()?),
+            JobKey::Dataset => Text(request.dataset.as_ref()?),
+            JobKey::Mig => Text(request.mig.as_ref()?),
+            JobKey::Partition => Text(request.partition.as_ref()?),
+            JobKey::Span => Text(request.span.as_ref()?),
+            JobKey::Exclusive => Text(request.exclusive.as_ref()?),
+            JobKey::Gpu => Text(request.gpu.as_ref()?),
+            JobKey::Needs => Text(request.needs.as_ref()?),
+            JobKey::On => Text(request.on.as_ref()?),
+            JobKey::RunningOn => Text(request.running_on.as_ref()?),
+            JobKey::Within => Text(request.within.as_ref()?),
+            JobKey::Prefer => Text(request.prefer.as_ref()?),
+            JobKey::SegmentWithin => Text(request.segment_within.as_ref()?),
+        })
+    }
+
+    /// `None` where the job leaves the key to its default.
+    pub fn stated(&self, job: &Job, key: JobKey) -> Option<Value<'_>> {
+        match key {
+            JobKey::Gpus => self.request(job.request).gpus.map(Value::Gpus),
+            JobKey::TimeLimit if !job.has_stated_limit() => None,
+            JobKey::Tenant if job.tenant == TenantId::NONE => None,
+            JobKey::Priority if job.priority == 0 => None,
+            _ => self.value(job, key),
+        }
+    }
+}
