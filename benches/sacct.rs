@@ -4,10 +4,11 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use jiff::civil::DateTime;
-use rackwise::{Scenario, Simulation};
+
 use rand::{RngExt, SeedableRng};
 
 /// The columns that the manual asks for. Every row is a job, since steps and unfinished jobs are cheaper to pass over.
@@ -47,12 +48,14 @@ fn bare(path: &Path) -> u64 {
     std::iter::from_fn(|| reader.read_byte_record(&mut record).unwrap().then_some(1)).sum()
 }
 
-/// All that comes before a run: the reading, and the checks of the jobs against a cluster.
-fn load(path: &Path) -> Simulation {
-    let scenario = Scenario::from_toml(&format!(
-        "nodes.n = {{ count = 64, gpu = 'H100', gpus = 8 }}\nworkload.trace = {path:?}"
-    ));
-    Simulation::new(&scenario.unwrap()).unwrap()
+/// The whole of `trace stats`, which also works out its figures.
+fn stats(path: &Path) -> Option<u64> {
+    let output = Command::new(env!("CARGO_BIN_EXE_rackwise"))
+        .args(["trace", "stats", "--json"])
+        .arg(path)
+        .output()
+        .unwrap();
+    serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["jobs"].as_u64()
 }
 
 fn main() {
@@ -66,10 +69,9 @@ fn main() {
             let began = Instant::now();
             assert_eq!(bare(path), *rows);
             let between = Instant::now();
-            let simulation = load(path);
+            assert_eq!(stats(path), Some(*rows));
             *best =
                 [best[0].min((between - began).as_secs_f64()), best[1].min(between.elapsed().as_secs_f64())];
-            assert!(format!("{simulation:?}").contains(&format!("jobs: {rows},")));
         }
     }
     println!("{:>10}{:>10}{:>10}{:>10}{:>18}", "rows", "csv, s", "sacct, s", "over csv", "over a million");

@@ -35,6 +35,9 @@ impl Input {
         let mut rest = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let mut head = Vec::new();
         rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        if head.get(257..262) == Some(b"ustar") {
+            return Err(io::Error::other("it is a tar archive; unpack it, and name a file from it"));
+        }
         Ok(Self { head, rest: Box::new(rest) })
     }
 

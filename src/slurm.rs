@@ -8,6 +8,9 @@ use crate::wording::quoted;
 /// Slurm plans a job that has no limit as a year long.
 pub(crate) const UNLIMITED: Time = Time::from_millis(365 * Time::DAY.millis());
 
+/// What older accounting writes in place of the name `gpu`.
+const GPU_ID: &str = "7696487";
+
 pub(crate) fn is_unlimited(text: &str) -> bool {
     ["unlimited", "infinite"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
@@ -72,10 +75,12 @@ impl Gres {
         let plain: String = text.split(['(', ')']).step_by(2).collect();
         let mut gres = Self::default();
         for entry in plain.split(',').map(str::trim) {
-            let entry = without_prefix(entry, "gres:").or(without_prefix(entry, "gres/")).unwrap_or(entry);
+            let entry = ["PER_NODE:", "PER_JOB:", "gres:", "gres/"]
+                .iter()
+                .fold(entry, |entry, prefix| without_prefix(entry, prefix).unwrap_or(entry));
             let mut parts: Vec<_> =
                 entry.split([':', '=']).filter(|part| !part.eq_ignore_ascii_case("no_consume")).collect();
-            if !parts.first().is_some_and(|name| name.eq_ignore_ascii_case("gpu")) {
+            if !parts.first().is_some_and(|name| name.eq_ignore_ascii_case("gpu") || *name == GPU_ID) {
                 gres.others
                     .extend(parts.first().filter(|name| !name.is_empty()).map(|&name| name.to_owned()));
                 continue;
@@ -90,6 +95,19 @@ impl Gres {
             gres.add(parts.get(1).copied().filter(|name| !name.is_empty()), count.unwrap_or(1))?;
         }
         Ok(gres)
+    }
+
+    /// Whether a type is one such as `a100_3g.20gb`.
+    pub fn has_mig(&self) -> bool {
+        let is_mig = |(before, after): (&str, &str)| {
+            before.ends_with(|last: char| last.is_ascii_digit()) && after.contains("gb")
+        };
+        self.types.iter().any(|name| name.to_lowercase().split_once("g.").is_some_and(is_mig))
+    }
+
+    /// Slurm's two ways of sharing a GPU, which say nothing of how large a share is.
+    pub fn has_shards(&self) -> bool {
+        self.others.iter().any(|name| ["shard", "mps"].iter().any(|shared| name.eq_ignore_ascii_case(shared)))
     }
 
     pub fn add(&mut self, name: Option<&str>, count: u64) -> Result<()> {
@@ -135,7 +153,9 @@ impl Tres {
                 ("node", _) => tres.nodes = Some(parse_count(amount)?),
                 ("gres/gpu", _) => total = Some(parse_count(amount)?),
                 (_, Some(name)) => tres.gpus.add(Some(name), parse_count(amount)?)?,
-                _ => {}
+                (other, _) => tres.gpus.others.extend(
+                    other.strip_prefix("gres/").and_then(|name| name.split(':').next()).map(str::to_owned),
+                ),
             }
         }
         tres.gpus.add(None, total.unwrap_or(0).saturating_sub(tres.gpus.count))?;

@@ -29,6 +29,7 @@ pub(super) fn execute(Arguments { files }: &Arguments) -> Result<String> {
 fn check(toml: &str) -> Result<Vec<String>> {
     let simulation = Simulation::new(&Scenario::from_toml(toml)?)?;
     let (.., mut warnings) = simulation.prepare(Default::default())?;
-    warnings.retain(|warning| !simulation.setup.warnings.contains(warning));
+    warnings
+        .retain(|warning| !simulation.setup.warnings.contains(warning) || warning.contains("running job"));
     Ok(warnings)
 }

@@ -25,8 +25,14 @@ pub(super) fn read(source: &Source) -> Result<Vec<Value>> {
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(&source.text, options)
-        .map_err(|cause| fault("YAML", &cause.to_string(), cause.location().map_or(1, |place| place.line())))
+    serde_saphyr::from_multiple_with_options(&source.text, options).map_err(|cause| {
+        let (text, line) = (cause.to_string(), cause.location().map_or(1, |place| place.line()));
+        match text.contains("duplicate") {
+            true => fault("YAML", "a key is repeated", line)
+                .help("if two outputs were joined, put a line of --- between them"),
+            false => fault("YAML", &text, line),
+        }
+    })
 }
 
 /// Any scalar, since YAML leaves the quotes off what looks like a number.

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use toml::Table;
 
 use super::names::{some_of, sorted};
-use super::survey::Survey;
+use super::survey::{Survey, UNTYPED};
 use crate::error::Result;
 use crate::units::{Bytes, Cpus, Time};
 use crate::wording::{counted, listed};
@@ -40,9 +40,6 @@ impl Job {
 
     /// A job that waits arrives a second late, so that at time 0 the cluster is exactly as it was.
     pub fn table(&self) -> Table {
-        let number = |number: f64| {
-            if number.fract() == 0.0 { toml::Value::from(number as i64) } else { number.into() }
-        };
         let keys = [
             ("gpus", Some(number(self.gpus))),
             ("gpu", (!self.types.is_empty()).then(|| self.types.join("|").into())),
@@ -56,6 +53,11 @@ impl Job {
         let mut keys = keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         keys.next().into_iter().chain(self.keys.clone()).chain(keys).collect()
     }
+}
+
+/// Without a point, if it is whole.
+pub(super) fn number(number: f64) -> toml::Value {
+    if number.fract() == 0.0 { (number as i64).into() } else { number.into() }
 }
 
 /// By cause, how many jobs of one file are left out.
@@ -101,27 +103,43 @@ pub(super) fn settle(survey: &mut Survey) {
         strays.extend((!is_at_home).then(|| job.id.clone()));
         is_new && is_at_home
     });
-    for (ids, fate) in [
-        (repeats, "listed twice, and counted once"),
-        (strays, "on nodes that no file declares, and left out"),
-    ] {
-        survey.warnings.extend(
-            (!ids.is_empty()).then(|| format!("{} ({}) {fate}", counted(ids.len(), "job"), some_of(&ids))),
-        );
-    }
     let models: IndexSet<_> = survey.nodes.values().filter_map(|node| node.model()).collect();
+    let (mut homeless, mut clipped, mut held) = (Vec::new(), Vec::new(), IndexMap::<_, f64>::new());
     for job in &mut jobs {
         let is_asked = |model: &&String| {
             model.split('+').any(|own| job.types.iter().any(|asked| asked.eq_ignore_ascii_case(own)))
         };
-        job.types = sorted(models.iter().filter(is_asked).cloned());
-        let holds = |partition: &mut String| {
-            survey
-                .partitions
-                .get(partition)
-                .is_some_and(|nodes| job.hosts.iter().all(|host| nodes.contains(host)))
-        };
-        job.partition = job.partition.take_if(holds);
+        let accepted = sorted(models.iter().filter(is_asked).cloned());
+        // A type that no node has is kept, so that the job is rejected, unless it may be that of the untyped GPUs.
+        if !accepted.is_empty() || !job.hosts.is_empty() || models.contains(UNTYPED) {
+            job.types = accepted;
+        }
+        let written = job.partition.take().filter(|_| !survey.partitions.is_empty());
+        job.partition = written.as_ref().and_then(|written| partition_of(written, &job.hosts, survey));
+        homeless.extend((written.is_some() && job.partition.is_none()).then(|| job.id.clone()));
+        // A GPU may have failed under the job that has it.
+        if let [host] = &job.hosts[..] {
+            let held = held.entry(host.clone()).or_default();
+            let free = (survey.nodes[host].gpu_count() as f64 - *held).floor();
+            if job.gpus > free && free >= 1.0 {
+                job.gpus = free;
+                job.keys.remove("gpus_per_task");
+                clipped.push(job.id.clone());
+            }
+            *held += job.gpus;
+        }
+    }
+    let fates = [
+        (repeats, "listed twice, and counted once"),
+        (strays, "on nodes that no file declares, and left out"),
+        (
+            homeless,
+            "in a partition that is not known, or is cut short to the name of several; they may restart on any node",
+        ),
+        (clipped, "with more GPUs than their node has left; they keep what there is"),
+    ];
+    for (ids, fate) in fates.into_iter().filter(|(ids, _)| !ids.is_empty()) {
+        survey.warnings.push(format!("{} ({}) {fate}", counted(ids.len(), "job"), some_of(&ids)));
     }
     let held: f64 = jobs.iter().filter(|job| !job.hosts.is_empty()).map(|job| job.gpus).sum();
     if let Some(reported) = reported.filter(|&reported| reported as f64 != held.round()) {
@@ -131,4 +149,14 @@ pub(super) fn settle(survey: &mut Survey) {
         ));
     }
     survey.jobs = Some(jobs);
+}
+
+/// `squeue` cuts names short, so the only one that begins so and has the job's nodes will do.
+fn partition_of(written: &str, hosts: &[String], survey: &Survey) -> Option<String> {
+    let fitting = survey
+        .partitions
+        .iter()
+        .filter(|(name, nodes)| name.starts_with(written) && hosts.iter().all(|host| nodes.contains(host)));
+    let names = Vec::from_iter(fitting.map(|(name, _)| name));
+    names.iter().find(|name| **name == written || names.len() == 1).map(|name| (*name).clone())
 }

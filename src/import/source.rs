@@ -68,17 +68,35 @@ fn text_of(path: &Path, input: Input) -> Result<String> {
         .take(limits::IMPORT_BYTES.most + 1)
         .read_to_end(&mut bytes)
         .map_err(|cause| Error::file("read", path, cause))?;
-    limits::IMPORT_BYTES.check(bytes.len() as u64).map_err(|error| error.at(path.display().to_string()))?;
-    Ok(with_line_feeds(&bytes))
+    limits::IMPORT_BYTES.check(bytes.len() as u64).map_err(|error| {
+        error
+            .help("split it into several files, such as one for each namespace")
+            .at(path.display().to_string())
+    })?;
+    Ok(tidied(&bytes))
 }
 
-/// Names are ASCII in all these formats, so another encoding can only spoil a comment.
-fn with_line_feeds(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n")
+/// Names are ASCII in all these formats, so another encoding can only spoil a comment. What a terminal adds around a
+/// command's output becomes an empty line.
+fn tidied(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    text.lines().flat_map(|line| [if is_of_terminal(line) { "" } else { line }, "\n"]).collect()
+}
+
+fn is_of_terminal(line: &str) -> bool {
+    let Some(end) = line.find(['$', '#', '%', '>']).filter(|_| !line.starts_with([' ', '\t', '{', '"', '-']))
+    else {
+        return line.starts_with("Warning: ");
+    };
+    let (prompt, typed) = (&line[..end], line[end + 1..].split_whitespace().next());
+    let is_command =
+        typed.is_some_and(|word| ["kubectl", "oc", "sinfo", "squeue", "scontrol", "cat"].contains(&word));
+    !prompt.contains(['=', '|'])
+        && (is_command || (typed.is_none() && (prompt.is_empty() || prompt.contains(['@', '~', '\\']))))
 }
 
 fn recognise(path: &Path, head: &[u8]) -> Result<Kind> {
-    let text = with_line_feeds(head);
+    let text = tidied(head);
     let begins = |keys: &[&str]| {
         let mut lines = text.lines().map(|line| line.trim_start_matches([' ', '-']));
         lines.any(|line| keys.iter().any(|key| line.starts_with(key)))
@@ -87,10 +105,12 @@ fn recognise(path: &Path, head: &[u8]) -> Result<Kind> {
         text.lines().take(5).any(|line| ["NAME ", "STATUS ", " AGE"].iter().all(|name| line.contains(name)));
     Ok(match () {
         () if text.trim().is_empty() => return Err(Error::new("the file is empty")),
+        () if text.trim_start().starts_with('{') || begins(&["apiVersion:", "kind:", "topology:"]) => {
+            Kind::Documents
+        }
         () if slurm::is_squeue(&text) => Kind::Squeue,
         () if trace::recognise(path, head).is_some() => Kind::Trace,
-        () if text.trim_start().starts_with(['{', '[']) && !begins(&["[nodes"]) => Kind::Documents,
-        () if begins(&["apiVersion:", "kind:", "topology:"]) => Kind::Documents,
+        () if text.trim_start().starts_with('[') && !begins(&["[nodes"]) => Kind::Documents,
         () if slurm::is_scontrol(&text) => Kind::Scontrol,
         () if slurm::is_configuration(&text) => Kind::Configuration,
         () if node_list::recognises(head) => Kind::NodeList,

@@ -142,6 +142,20 @@ impl Survey {
         names.filter(|_| is_alone).try_for_each(|name| self.add_node(name, Node::default()))
     }
 
+    /// Puts a node in each of a list of partitions, of which `sinfo` stars the default one.
+    pub fn join(&mut self, node: &str, partitions: Option<&str>) {
+        for partition in partitions
+            .filter(|_| self.nodes.contains_key(node))
+            .into_iter()
+            .flat_map(|names| names.split(','))
+        {
+            self.partitions
+                .entry(partition.trim_end_matches('*').to_owned())
+                .or_default()
+                .insert(node.to_owned());
+        }
+    }
+
     pub fn ignore(&mut self, file: &str, setting: impl Into<String>) {
         self.ignored.entry(file.to_owned()).or_default().insert(setting.into());
     }
@@ -165,10 +179,10 @@ impl Survey {
             let oddities = [
                 (
                     types.len() > 1,
-                    "with two types of GPU, which become one model with both names; a job that asks for one type does not match it",
+                    "with two types of GPU, which become one model with both names; a job of a trace that asks for one type does not match it",
                 ),
                 (
-                    types.iter().any(|name| is_mig(name)),
+                    node.gpus.as_ref().is_some_and(Gres::has_mig),
                     "with MIG instances, each of which counts as a whole GPU; for the real number, set gpus and sharing = \"mig\"",
                 ),
                 (
@@ -193,11 +207,4 @@ impl Survey {
             self.warnings.push(format!("{} ({}) {oddity}", counted(names.len(), "node"), some_of(names)));
         }
     }
-}
-
-/// As in `a100_3g.20gb`.
-fn is_mig(name: &str) -> bool {
-    name.to_lowercase().split_once("g.").is_some_and(|(before, after)| {
-        before.ends_with(|last: char| last.is_ascii_digit()) && after.contains("gb")
-    })
 }

@@ -61,6 +61,7 @@ use crate::workload::JobId;
 /// What to measure.
 pub(crate) struct Scope {
     pub warmup: Time,
+    pub until: Option<Time>,
     /// Empty for the default shapes.
     pub shapes: Vec<(String, Need)>,
 }
@@ -78,6 +79,7 @@ pub(crate) enum Detail {
 pub(crate) struct Measures<'a> {
     scene: &'a Scene,
     warmup: Time,
+    until: Option<Time>,
     detail: Detail,
     lives: Lives,
     waits: Option<Waits>,
@@ -122,6 +124,7 @@ impl<'a> Measures<'a> {
         Self {
             scene,
             warmup,
+            until: scope.until,
             detail,
             lives: Lives::new(jobs),
             waits: (detail != Detail::None).then(|| Waits::new(jobs)),
@@ -156,7 +159,7 @@ impl<'a> Measures<'a> {
             || summary::of_jobs(&scene.workload, &lives, warmup, by_reason),
             || (self.states.finish(&lives), warnings::of_run(scene, &lives, warmup)),
         );
-        let replay = Replay::new(&scene.workload, &lives, warmup);
+        let replay = Replay::new(&scene.workload, &lives, warmup, self.until);
         warnings.extend(doubts.into_iter().chain(replay.iter().filter_map(Replay::warning)));
         let gpu_hours = self.ledger.finish(end, &paces);
         let (power, domains) = meters.finish(end, physics);

@@ -12,7 +12,7 @@ use crate::workload::Workload;
 /// A mean is missed if it is off by more than this share of the recorded one, and by more than so many seconds.
 const MOST_ERROR: f64 = 0.25;
 const MOST_SECONDS: f64 = 60.0;
-/// A size with fewer than one in so many jobs does not make the whole fit poor.
+/// A size with less than one part in so many of the jobs, and of the GPU time, does not make the whole fit poor.
 const RARE: u64 = 10;
 
 /// The waits of the jobs that have a `recorded_wait` and were not rejected.
@@ -24,8 +24,8 @@ pub struct Replay {
     pub all: ReplayFigures,
     /// How many more have a recorded wait, and were rejected.
     pub rejected: u64,
-    /// Whether the mean is off by over 25% and a minute, overall or for a size that has a tenth of the jobs; or a
-    /// tenth of the jobs were rejected.
+    /// Whether the mean is off by over 25% and a minute, overall or for a size that has a tenth of the jobs or of
+    /// the GPU time; or a tenth of the jobs were rejected.
     pub is_poor: bool,
     /// By GPUs, rounded up to a power of two.
     pub by_size: BTreeMap<u64, ReplayFigures>,
@@ -62,25 +62,33 @@ impl ReplayFigures {
 }
 
 impl Replay {
-    pub(super) fn new(workload: &Workload, lives: &Lives, warmup: Time) -> Option<Self> {
+    /// A wait that `until` cuts short is set against a recorded one that is cut there too.
+    pub(super) fn new(workload: &Workload, lives: &Lives, warmup: Time, until: Option<Time>) -> Option<Self> {
         workload.has_recorded_waits().then_some(())?;
         let (mut pairs, mut rejected) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        let mut work = BTreeMap::<_, f64>::new();
         for (id, job) in workload.arrivals().filter(|(_, job)| job.submit >= warmup) {
-            match (workload.recorded_wait(job), lives.wait(id, job)) {
-                (Some(recorded), Some(simulated)) => pairs
-                    .entry(size_class(workload.gpus(job)))
-                    .or_default()
-                    .push((recorded.millis() as f64, simulated.millis() as f64)),
-                (recorded, _) => rejected += u64::from(recorded.is_some()),
-            }
+            let Some(recorded) = workload.recorded_wait(job) else { continue };
+            let Some(simulated) = lives.wait(id, job) else {
+                rejected += 1;
+                continue;
+            };
+            let (gpus, recorded) =
+                (workload.gpus(job), recorded.min(until.unwrap_or(Time::NEVER) - job.submit));
+            pairs
+                .entry(size_class(gpus))
+                .or_default()
+                .push((recorded.millis() as f64, simulated.millis() as f64));
+            *work.entry(size_class(gpus)).or_default() += gpus.number() * job.duration.seconds();
         }
         let all = ReplayFigures::of(pairs.values().flatten().copied());
         let by_size: BTreeMap<_, _> =
             pairs.into_iter().map(|(size, pairs)| (size, ReplayFigures::of(pairs.into_iter()))).collect();
         let is_common = |jobs: u64| jobs > 0 && jobs * RARE >= all.jobs + rejected;
+        let is_heavy = |size| work[size] > 0.0 && work[size] * RARE as f64 >= work.values().sum();
         let is_poor = all.is_missed()
             || is_common(rejected)
-            || by_size.values().any(|size| size.is_missed() && is_common(size.jobs));
+            || by_size.iter().any(|(size, it)| it.is_missed() && (is_common(it.jobs) || is_heavy(size)));
         Some(Self { all, rejected, is_poor, by_size })
     }
 

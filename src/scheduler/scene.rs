@@ -149,7 +149,7 @@ impl Scene {
         }
         let (cap, owner) = self.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
         let gpus = self.needs[self.needs.of(job)].most();
-        (gpus > cap).then(|| {
+        (gpus > cap && self.workload.request(job.request).running_on.is_none()).then(|| {
             format!("it takes {gpus}, and the tenant {} may hold {cap}", quoted(self.workload.tenant(owner)))
                 .into()
         })

@@ -5,27 +5,43 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use super::{Floor, Run, Scene, Scheduler, Ticket};
-use crate::cluster::{Cluster, NodeId, Placement};
+use crate::cluster::{Allocation, Cluster, NodeId, Occupancy, Placement};
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Need};
 use crate::hostlist;
 use crate::scenario::Request;
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 use crate::wording::{counted, quoted};
 use crate::workload::JobId;
 
-struct Seat {
-    job: JobId,
-    /// As no policy has tightened it.
-    need: Need,
-    placement: Placement,
+/// What a job holds: all in one piece, or where that breaks its own terms, a piece for each node. No policy has tightened
+/// these needs.
+pub(crate) struct Seat {
+    pub job: JobId,
+    pieces: Vec<(Need, Placement)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Seats {
-    /// In order of job.
-    seats: Vec<Seat>,
+    /// In the order in which they are taken, which decides how shares lie on GPUs.
+    pub all: Vec<Seat>,
     pub warnings: Vec<String>,
+}
+
+impl Seat {
+    fn allocation(&self, occupancy: &Occupancy, serial: u64) -> Option<Allocation> {
+        let mut pieces = self
+            .pieces
+            .iter()
+            .map(|(need, placement)| Fit::new(occupancy, need).check(placement.clone(), serial).ok());
+        let mut whole = pieces.next()??;
+        for piece in pieces {
+            let piece = piece?;
+            whole.charge += piece.charge;
+            whole.placement.parts.extend(piece.placement.parts);
+        }
+        whole.placement.normalise().then_some(whole)
+    }
 }
 
 impl Seats {
@@ -36,49 +52,55 @@ impl Seats {
         }
         let mut running = Vec::new();
         for (id, job) in workload.arrivals().filter(|(_, job)| scene.rejection(job).is_none()) {
-            let Some(list) = &workload.request(job.request).running_on else { continue };
+            let request = workload.request(job.request);
+            let Some(list) = &request.running_on else { continue };
             let nodes = nodes_of(list, job.submit, cluster);
-            running
-                .push((id, nodes.map_err(|error| error.under(&["jobs", workload.id(job), "running_on"]))?));
+            running.push((
+                id,
+                request,
+                nodes.map_err(|error| error.under(&["jobs", workload.id(job), "running_on"]))?,
+            ));
         }
         // Jobs on one node come first, since how they lie is certain.
-        running.sort_by_key(|(_, nodes)| nodes.len());
+        running.sort_by_key(|(_, request, nodes)| (nodes.len(), Reverse(request.gpus())));
         let (mut compiler, mut occupancy) = (Compiler::new(cluster), scene.empty.clone());
         let mut free: Vec<_> = cluster.nodes.all().map(|node| cluster.topology.gpus(node)).collect();
-        let (mut seats, mut lightened, mut queued) = (Vec::new(), Vec::new(), Vec::new());
-        for (serial, (job, nodes)) in (0..).zip(running) {
-            let request = workload.request(workload.job(job).request);
-            let (whole, placement) = (compiler.need(request)?, split(request, nodes, &free));
-            let light = compiler.need(&Request { cpus: None, memory: None, ..request.clone() })?;
-            let check = |need: Need| {
-                Fit::new(&occupancy, &need).check(placement.clone(), serial).map(|taken| (need, taken))
+        let (mut all, mut loosened, mut queued) = (Vec::new(), Vec::new(), Vec::new());
+        for (serial, (job, request, mut nodes)) in (0..).zip(running) {
+            nodes.sort_by_key(|node| Reverse(free[node.index()]));
+            let placement = split(request, &nodes, &free);
+            let light = Request { cpus: None, memory: None, ..request.clone() };
+            let mut choices = vec![
+                vec![(compiler.need(request)?, placement.clone())],
+                vec![(compiler.need(&light)?, placement)],
+            ];
+            choices.push(pieces(request, &nodes, &free, &mut compiler)?);
+            let mut seats = choices.into_iter().map(|pieces| Seat { job, pieces }).enumerate();
+            let Some((rank, taken, seat)) =
+                seats.find_map(|(rank, seat)| Some((rank, seat.allocation(&occupancy, serial)?, seat)))
+            else {
+                queued.push(job);
+                continue;
             };
-            match check(whole.clone()).or_else(|_| check(light)) {
-                Ok((need, taken)) => {
-                    lightened.extend((need != whole).then_some(job));
-                    occupancy.apply::<true>(&taken);
-                    placement.nodes().for_each(|(node, gpus)| {
-                        free[node.index()] = free[node.index()].saturating_sub(gpus)
-                    });
-                    seats.push(Seat { job, need, placement });
-                }
-                Err(why) => queued.push((job, why)),
+            occupancy.apply::<true>(&taken);
+            for (node, gpus) in
+                taken.placement.nodes().filter(|_| taken.slice.is_none_or(|slice| slice.gpu == serial))
+            {
+                free[node.index()] -= gpus;
             }
+            loosened.extend((rank > 0).then_some(job));
+            all.push(seat);
         }
-        seats.sort_by_key(|seat| seat.job);
-        let id = |job| quoted(workload.id(workload.job(job)));
-        let lightened = lightened.first().map(|&job| {
-            let jobs = counted(lightened.len(), "running job");
-            format!("the nodes have too few CPUs or too little memory for {jobs}, such as {}, so only the GPUs are held", id(job))
+        let told = |jobs: &[JobId]| {
+            Some((counted(jobs.len(), "job"), quoted(workload.id(workload.job(*jobs.first()?)))))
+        };
+        let queued = told(&queued).map(|(jobs, id)| {
+            format!("running_on cannot be kept for {jobs}, such as {id}, as those nodes have too few GPUs left; each is placed as if new")
         });
-        let queued = queued.first().map(|&(job, why)| {
-            let jobs = counted(queued.len(), "job");
-            format!(
-                "running_on cannot be kept for {jobs}, which will be placed as if new; for {}, {why}",
-                id(job)
-            )
+        let loosened = told(&loosened).map(|(jobs, id)| {
+            format!("the nodes in running_on do not give {jobs}, such as {id}, the CPUs, memory or shape asked for, so only the GPUs are held")
         });
-        Ok(Self { seats, warnings: queued.into_iter().chain(lightened).collect() })
+        Ok(Self { all, warnings: queued.into_iter().chain(loosened).collect() })
     }
 }
 
@@ -95,10 +117,9 @@ fn nodes_of(list: &str, submit: Time, cluster: &Cluster) -> Result<Vec<NodeId>> 
     hostlist::expand(list)?.iter().map(node).collect()
 }
 
-/// With `nodes` or tasks, each mention of a node takes an equal part, and the emptiest take what is over. Any other
-/// job fills the emptiest first.
-fn split(request: &Request, mut nodes: Vec<NodeId>, free: &[u32]) -> Placement {
-    nodes.sort_by_key(|node| Reverse(free[node.index()]));
+/// The nodes come emptiest first. With `nodes` or tasks, each mention of one takes an equal part, and the first take what
+/// is over. Any other job fills them in order.
+fn split(request: &Request, nodes: &[NodeId], free: &[u32]) -> Placement {
     let is_even = request.nodes.is_some() || request.gpus_per_task.is_some();
     let (mut left, mut parts) = (request.gpus().ceil(), IndexMap::<_, u32>::new());
     for (&node, mentions) in nodes.iter().zip((1..=nodes.len() as u32).rev()) {
@@ -110,17 +131,43 @@ fn split(request: &Request, mut nodes: Vec<NodeId>, free: &[u32]) -> Placement {
     parts.into_iter().collect()
 }
 
+/// Only its GPUs, as evenly as the free ones allow. Too few of those give a last piece that does not fit.
+fn pieces(
+    request: &Request,
+    nodes: &[NodeId],
+    free: &[u32],
+    compiler: &mut Compiler<'_>,
+) -> Result<Vec<(Need, Placement)>> {
+    let mut mentions = IndexMap::<_, u32>::new();
+    nodes.iter().rev().for_each(|&node| *mentions.entry(node).or_default() += 1);
+    let (mut left, mut parts, mut pieces) = (request.gpus().ceil(), nodes.len() as u32, Vec::new());
+    for (node, own) in mentions {
+        let even = (u64::from(left) * u64::from(own) / u64::from(parts)) as u32;
+        let gpus = if own == parts { left } else { even.min(free[node.index()]) };
+        (left, parts) = (left - gpus, parts - own);
+        let amount = Gpus::whole(gpus).min(request.gpus());
+        let bare = Request {
+            nodes: Some(1),
+            profile: request.profile.clone(),
+            mig: request.mig.clone(),
+            ..Request::of_gpus(amount)
+        };
+        if gpus > 0 || request.gpus() == Gpus::ZERO {
+            pieces.push((compiler.need(&bare)?, Placement::from_iter([(node, gpus)])));
+        }
+    }
+    Ok(pieces)
+}
+
 impl Scheduler<'_> {
-    /// Takes a job that has just arrived out of the queue again, unless it has no seat or its nodes are down.
-    pub fn seat(&mut self, floor: &mut Floor<'_>, id: JobId, ticket: Ticket) -> Option<Run> {
-        let seats = &self.scene.seats.seats;
-        let seat = &seats[seats.binary_search_by_key(&id, |seat| seat.job).ok()?];
+    /// Takes a job that has just arrived out of the queue again, unless one of its nodes is down.
+    pub fn seat(&mut self, floor: &mut Floor<'_>, seat: &Seat, ticket: Ticket) -> Option<Run> {
         let serial = floor.next_serial();
-        let allocation = Fit::new(&floor.occupancy, &seat.need).check(seat.placement.clone(), serial).ok()?;
-        self.queue.remove(self.queue.holder(ticket, id)?);
-        let job = self.scene.workload.job(id);
+        let allocation = seat.allocation(&floor.occupancy, serial)?;
+        self.queue.remove(self.queue.holder(ticket, seat.job)?);
+        let job = self.scene.workload.job(seat.job);
         Some(Run {
-            job: id,
+            job: seat.job,
             tenant: job.tenant,
             allocation,
             start: Time::ZERO,

@@ -15,6 +15,8 @@ mod throttled;
 mod tidings;
 mod timetable;
 
+use std::collections::BTreeMap;
+
 use ends::Ends;
 use futility::Futility;
 pub(crate) use happening::{Eviction, Happening, Observer, Stop};
@@ -274,6 +276,7 @@ impl<'a> World<'a> {
 
     fn admit_arrivals(&mut self, audience: &mut Audience<'_, impl Observer>) {
         self.report_moves(audience.observer);
+        let mut tickets = BTreeMap::new();
         while let Some(arrival) =
             self.scene.workload.jobs.get(self.arrived).filter(|job| job.submit == self.now)
         {
@@ -286,12 +289,24 @@ impl<'a> World<'a> {
                 let (class, ticket) = self.scheduler.submit(&self.floor, job);
                 audience.observer.see(self.now, &Happening::Queued { job, class, ticket });
                 self.tell(audience.policy, EventKind::Arrived, job, None);
-                if self.now == Time::ZERO
-                    && let Some(run) = self.scheduler.seat(&mut self.floor, job, ticket)
-                {
-                    let id = self.floor.start(run);
-                    self.start(id, Ok(ticket), audience);
+                if self.now == Time::ZERO && !self.scene.seats.all.is_empty() {
+                    tickets.insert(job, ticket);
                 }
+            }
+        }
+        if !tickets.is_empty() {
+            self.take_seats(&tickets, audience);
+        }
+    }
+
+    #[cold]
+    fn take_seats(&mut self, tickets: &BTreeMap<JobId, Ticket>, audience: &mut Audience<'_, impl Observer>) {
+        for (seat, &ticket) in
+            self.scene.seats.all.iter().filter_map(|seat| Some((seat, tickets.get(&seat.job)?)))
+        {
+            if let Some(run) = self.scheduler.seat(&mut self.floor, seat, ticket) {
+                let id = self.floor.start(run);
+                self.start(id, Ok(ticket), audience);
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::scenario::{JobKey, JobKeys};
 use crate::scheduler::{Extras, Floor};
 use crate::units::{Gpus, Time};
 use crate::wording::quoted;
-use crate::workload::TenantId;
+use crate::workload::{Amendment, TenantId};
 
 /// What one request finds at one moment of a run. It takes no account of the queue.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -68,6 +68,15 @@ impl Simulation {
         let at = moment(at, *until).map_err(|error| error.under(&["at"]))?;
         let (mut policy, scene, mut warnings) =
             self.prepare(Extras { is_exclusive: keys.request.exclusive.is_some(), ..Extras::default() })?;
+        for (name, table) in &self.setup.scenario.document()?.amend {
+            warnings.extend(Amendment::new(table)?.would_change(&keys).then(|| {
+                format!(
+                    "the amendment {} would change such a job, and is not applied to this request; to \
+                     follow it, give its keys as flags",
+                    quoted(name)
+                )
+            }));
+        }
         let is_relaxed = keys.request.relax_after == Some(Time::ZERO);
         let asked = if is_relaxed { compiler.relaxed(&keys.request)? } else { keys.request.clone() };
         let request = compiler.tightened(&asked, |need| policy.tighten(need))?;

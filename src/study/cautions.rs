@@ -57,6 +57,40 @@ fn lone_gap(workload: &Workload) -> Option<String> {
     })
 }
 
+/// `sacct -S` also lists the long jobs that were submitted before its window, and so do other logs.
+pub(super) fn of_lead_in(workload: &Workload, traced: usize, warmup: Time) -> Option<String> {
+    let (count, end) = lead_in(
+        &workload
+            .jobs
+            .iter()
+            .filter(|job| (job.position as usize) < traced)
+            .map(|job| job.submit)
+            .collect::<Vec<_>>(),
+    )?;
+    (2 * warmup.millis() < end.millis()).then(|| {
+        format!(
+            "only {} of the trace arrive in its first {end}, so the cluster counts as nearly idle for much \
+             of the run; set warmup = {} to leave that out",
+            counted(count, "job"),
+            end.seconds()
+        )
+    })
+}
+
+/// An opening third or more of the arrivals' span, in which they come at under a tenth of their later rate: how many
+/// there are, and when it ends. They must be in order.
+pub(super) fn lead_in(submits: &[Time]) -> Option<(usize, Time)> {
+    let (&first, &last) =
+        submits.first().zip(submits.last()).filter(|(first, last)| submits.len() >= 100 && first < last)?;
+    let shares = |count: usize| {
+        [(submits[count] - first).seconds() / (last - first).seconds(), count as f64 / submits.len() as f64]
+    };
+    let lag = |&count: &usize| shares(count)[0] - shares(count)[1];
+    let count = (0..submits.len()).max_by(|a, b| lag(a).total_cmp(&lag(b)))?;
+    let [time, jobs] = shares(count);
+    (3.0 * time >= 1.0 && 10.0 * jobs * (1.0 - time) < time * (1.0 - jobs)).then(|| (count, submits[count]))
+}
+
 /// A rule for a tenant that has no jobs is most likely a slip in its name.
 pub(super) fn of_tenants(document: &Document, workload: &Workload, rules: &Rules) -> Option<String> {
     let mut is_used = vec![false; workload.tenant_count()];

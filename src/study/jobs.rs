@@ -64,6 +64,7 @@ pub(super) fn gather(
                 .map(|shortfall| format!("the amendment {} {shortfall}", quoted(name))),
         );
     }
+    warnings.extend(loosen_running(&mut workload, compiler)?);
     warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();
     Ok((workload, traced))
@@ -78,6 +79,30 @@ fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String
     }
     warnings.extend(trace.warnings);
     Ok(trace.workload)
+}
+
+/// A job that is running cannot be turned away, so one whose terms could never be met loses them.
+fn loosen_running(workload: &mut Workload, compiler: &mut Compiler<'_>) -> Result<Option<String>> {
+    let (mut count, mut first) = (0, None);
+    let has_any = workload.requests().any(|request| request.running_on.is_some());
+    for index in (0..workload.jobs.len()).take_while(|_| has_any) {
+        let job = workload.jobs[index];
+        let own = workload.request(job.request);
+        let mut rejection =
+            |request: &Request| compiler.need(request).map(|need| compiler.rejection(request, &need));
+        let Some(why) = own.running_on.as_ref().map(|_| rejection(own)).transpose()?.flatten() else {
+            continue;
+        };
+        let Request { gpus, mig, profile, running_on, .. } = own.clone();
+        let mut looser = Request { cpus: None, memory: None, ..own.clone() };
+        if rejection(&looser)?.is_some() {
+            looser = Request { gpus, mig, profile, running_on, ..Request::default() };
+        }
+        first.get_or_insert_with(|| format!("{}: {why}", quoted(workload.id(&job))));
+        workload.jobs[index].request = workload.request_id(looser);
+        count += 1;
+    }
+    Ok(first.map(|first| format!("the terms of {} could never be met, and are dropped, so a restart may look easier than it is; for {first}", counted(count, "running job"))))
 }
 
 /// The first `logged` jobs come from a real machine's log, as does any job with a recorded wait.

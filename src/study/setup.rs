@@ -96,6 +96,7 @@ impl Setup {
             );
         }
         warnings.extend(cautions::of_workload(&workload));
+        warnings.extend(cautions::of_lead_in(&workload, traced, warmup));
         let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), &mut warnings)?;
         warnings.extend(cautions::of_tenants(&document, &workload, &rules));
         warnings.extend(plausibility::check(&document, &cluster, &workload, &rules.calendar)?);
@@ -110,7 +111,7 @@ impl Setup {
             workload: Arc::new(workload),
             rules: Arc::new(rules),
             discipline,
-            scope: Scope { warmup, shapes },
+            scope: Scope { warmup, until, shapes },
             seed,
             is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
                 || document.workload.resample.is_some(),

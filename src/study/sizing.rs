@@ -2,8 +2,10 @@
 
 use indexmap::IndexMap;
 
+use super::cautions::lead_in;
 use crate::limits;
 use crate::scenario::{Count, Document, NodeTable, SharingMode, Text};
+use crate::units::{Gpus, Time};
 use crate::wording::{counted, listed};
 use crate::workload::trace::Trace;
 use crate::workload::{Job, Workload};
@@ -26,33 +28,45 @@ pub(super) fn add_nodes(document: &mut Document, trace: &Trace) -> Option<String
         let is_mig = trace.requests().any(|(request, _)| request.mig.is_some());
         group.sharing.get_or_insert(if is_mig { SharingMode::Mig } else { SharingMode::Fraction });
     }
-    let Count(size) = *group.gpus.get_or_insert(Count(if trace.processors.is_some() { 1 } else { 8 }));
-    if group.count.is_some() || group.names.is_some() {
-        return None;
-    }
+    let widest = trace
+        .requests()
+        .filter_map(|(request, _)| {
+            request.nodes.map(|nodes| request.gpus().ceil().div_ceil(nodes)).or(request.gpus_per_task)
+        })
+        .max();
+    let usual = if trace.processors.is_some() {
+        1
+    } else {
+        u64::from(widest.unwrap_or(0)).clamp(8, limits::GPUS_PER_NODE.most)
+    };
+    let Count(size) = *group.gpus.get_or_insert(Count(usual));
     let (count, basis) = match trace.processors.filter(|&processors| processors > 0) {
         Some(processors) => (processors.div_ceil(size.max(1)), "the size that the trace states"),
+        None if workload.has_recorded_waits() => (
+            nodes_for(workload, &jobs, size.max(1)),
+            "the least that holds what the trace had running at once",
+        ),
         None => {
             (nodes_for(workload, &jobs, size.max(1)), "a guess from the trace's load and its largest job")
         }
     };
-    group.count = Some(Count(count.min(limits::NODES.most)));
     let (sharing, replicas, mut told) = (group.sharing, group.replicas, Vec::new());
+    if group.count.is_none() && group.names.is_none() {
+        let Count(count) = *group.count.insert(Count(count.min(limits::NODES.most)));
+        told.push(format!("{} of {}", counted(count, "node"), counted(size, "GPU")));
+    }
     for (number, (model, jobs)) in (2..).zip(by_model) {
         let count = nodes_for(workload, &jobs, size.max(1));
-        told.push(format!("{} with {model}", counted(count, "node")));
+        told.push(format!("{} for the jobs that ask for {model}", counted(count, "more node")));
         let (count, gpu, gpus) = (Some(Count(count)), Some(Text(model)), Some(Count(size)));
         document.nodes.insert(
             format!("model{number}-"),
             NodeTable { count, gpu, gpus, sharing, replicas, ..NodeTable::default() },
         );
     }
-    Some(format!(
-        "with no scenario, the cluster is {} of {}{}, {basis}; change it with --set nodes.{GROUP}.count=N, or write a scenario",
-        counted(count.min(limits::NODES.most), "node"),
-        counted(size, "GPU"),
-        if told.is_empty() { String::new() } else { format!(", and for other models {}", listed(told)) }
-    ))
+    let change = format!("change it with --set nodes.{GROUP}.count=N, or write a scenario");
+    (!told.is_empty())
+        .then(|| format!("with no scenario, the cluster is {}, {basis}; {change}", listed(told)))
 }
 
 /// Each job under the first model that it accepts. The first model of all also has those that name none.
@@ -80,10 +94,33 @@ fn nodes_for(workload: &Workload, jobs: &[&Job], size: u64) -> u64 {
         let request = workload.request(job.request);
         u64::from(request.gpus().ceil()).div_ceil(size).max(request.nodes.unwrap_or(1).into())
     });
-    let submits = || jobs.iter().map(|job| job.submit.millis());
-    let arrivals = submits().max().unwrap_or(0) - submits().min().unwrap_or(0);
-    let longest = jobs.iter().map(|job| job.duration.millis()).max().unwrap_or(0);
-    let work: f64 = jobs.iter().map(|job| workload.gpus(job).number() * job.duration.millis() as f64).sum();
-    let by_load = work / arrivals.max(longest).max(1) as f64 / LOAD / size as f64;
-    nodes.max().unwrap_or(1).max(by_load.ceil() as u64)
+    let gpus =
+        if workload.has_recorded_waits() { recorded_peak(workload, jobs) } else { by_load(workload, jobs) };
+    nodes.max().unwrap_or(1).max((gpus / size as f64).ceil() as u64)
+}
+
+fn recorded_peak(workload: &Workload, jobs: &[&Job]) -> f64 {
+    let changes = jobs.iter().filter(|job| job.duration > Time::ZERO).flat_map(|job| {
+        let (start, gpus) =
+            (job.submit + workload.recorded_wait(job).unwrap_or_default(), workload.gpus(job).parts() as i64);
+        [(start, gpus), (start + job.duration, -gpus)]
+    });
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_unstable();
+    let in_use = changes.iter().scan(0_i128, |sum, change| {
+        *sum += i128::from(change.1);
+        Some(*sum)
+    });
+    in_use.max().unwrap_or(0) as f64 / Gpus::ONE.parts() as f64
+}
+
+/// A thin lead-in is left out.
+fn by_load(workload: &Workload, jobs: &[&Job]) -> f64 {
+    let mut submits = Vec::from_iter(jobs.iter().map(|job| job.submit));
+    submits.sort_unstable();
+    let from = lead_in(&submits).map(|(_, end)| end).or(submits.first().copied()).unwrap_or_default();
+    let jobs = || jobs.iter().filter(|job| job.submit >= from);
+    let span = jobs().map(|job| job.duration.max(job.submit - from)).max().unwrap_or_default();
+    let work: f64 = jobs().map(|job| workload.gpus(job).number() * job.duration.millis() as f64).sum();
+    work / span.millis().max(1) as f64 / LOAD
 }

@@ -24,6 +24,17 @@ impl Amendment {
         })
     }
 
+    /// Whether it would give a job with these keys another request.
+    pub fn would_change(&self, keys: &JobKeys) -> bool {
+        let mut sample = Workload::new();
+        let is_added = sample
+            .add("", JobKeys { duration: keys.duration.or(Some(Default::default())), ..keys.clone() })
+            .is_ok();
+        is_added
+            && keys.request.with(&self.keys.request) != keys.request
+            && self.conditions.iter().all(|condition| condition.is_met(&sample, &sample.jobs[0]))
+    }
+
     /// Returns how it came to do less than it says, if so. `divides` says whether a request's `segment` divides its node count, which
     /// takes the cluster to know. `estimate` is the workload's, which a new duration has to keep to.
     pub fn apply(

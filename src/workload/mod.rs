@@ -143,7 +143,7 @@ impl Workload {
         self.ids.push(id);
     }
 
-    fn request_id(&mut self, request: Request) -> RequestId {
+    pub fn request_id(&mut self, request: Request) -> RequestId {
         RequestId::new(self.requests.insert_full(request).0)
     }
 

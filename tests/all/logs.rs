@@ -138,6 +138,26 @@ fn older_columns_of_sacct_give_gpus_too_and_none_gives_a_warning() {
     assert_has(&folder(log("NCPUS", "4")).run("trace stats t").stderr, &["no column for GPUs"]);
 }
 
+#[test]
+fn a_job_that_was_cancelled_while_it_waited_gives_no_wait() {
+    let log = "JobID|State|Submit|Start|End|ReqTRES\n1|COMPLETED|100|160|200|gres/gpu=1\n2|CANCELLED by 7|100|900|900|gres/gpu=1\n";
+    assert_eq!(converted(log), "id,submit,duration,gpus,recorded_wait\n1,0,40,1,60\n");
+}
+
+#[test]
+fn a_job_that_is_resized_queues_only_once() {
+    let log = "JobID|State|Submit|Start|End|AllocTRES\n1|RESIZING|100|160|200|gres/gpu=4\n1|COMPLETED|100|200|250|gres/gpu=2\n";
+    assert_eq!(converted(log), "id,submit,duration,gpus,recorded_wait\n1,0,40,4,60\n1,100,50,2,\n");
+}
+
+#[test]
+fn a_log_that_opens_with_a_few_old_jobs_gets_a_warm_up_suggested() {
+    let rows = (0..200).map(|job| (job, if job < 2 { job } else { 1_000_000 + 100 * job }));
+    let rows: String = rows.map(|(job, at)| format!("{job}|{at}|{at}|{}|gres/gpu=8\n", at + 150)).collect();
+    let warnings = folder(format!("JobID|Submit|Start|End|AllocTRES\n{rows}")).run("run --trace t").stderr;
+    assert_has(&warnings.replace('\n', " "), &["only 2 jobs", "warmup = 1000200", "2 nodes of 8 GPUs"]);
+}
+
 const HELIOS: &str = "\
 job_id,user,vc,gpu_num,cpu_num,node_num,state,submit_time,start_time,end_time,duration,queue
 1,u1,v1,16,32,2,FAILED,2020-06-09 18:00:00,2020-06-09 18:00:10,2020-06-09 19:00:10,3600,10

@@ -35,6 +35,12 @@ fn the_terminal_says_whether_the_fit_is_poor_and_why() {
 }
 
 #[test]
+fn a_wait_that_until_cuts_short_is_set_against_one_that_is_cut_too() {
+    let replay = simulation(&(queue([0, 1000, 2000]) + "until = 500")).run().unwrap().replay.unwrap();
+    assert_eq!(replay.all.error, Some(0.0));
+}
+
+#[test]
 fn a_check_can_bound_the_error_on_both_sides() {
     let folder = |waits| {
         Folder::new().with(

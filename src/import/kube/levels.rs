@@ -1,6 +1,6 @@
 //! Network levels from nodes' labels: those of Kueue's Topology, or else the ones that clouds and NVIDIA set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
@@ -11,31 +11,14 @@ use crate::import::names::fresh;
 use crate::import::survey::{Domains, Level, Survey};
 use crate::wording::{listed, quoted};
 
-const HOST: &str = "kubernetes.io/hostname";
+pub(super) const HOST: &str = "kubernetes.io/hostname";
 /// The usual labels by their short names, widest first.
-const USUAL: [&str; 19] = [
-    "region",
-    "zone",
-    "datacenter",
-    "core",
-    "hpc_island_id",
-    "network-node-layer-1",
-    "spine",
-    "network-node-layer-2",
-    "network_block_id",
-    "block",
-    "network-node-layer-3",
-    "network-node-layer-4",
-    "leaf",
-    "leafgroup",
-    "local_block_id",
-    "subblock",
-    "rack",
-    "accelerator",
-    "clique",
-];
+const USUAL: &str = "region zone datacenter core hpc_island_id network-node-layer-1 spine network-node-layer-2 \
+    network_block_id block network-node-layer-3 network-node-layer-4 leaf leafgroup local_block_id subblock rack \
+    accelerator clique";
 
-/// By label, the name of its level. A label that parts the nodes as a wider one does, or not at all, has none.
+/// By label, the name of its level. A label that parts the nodes as a wider one does has that one's, and one that
+/// does not part them has none.
 pub(super) type Levels = IndexMap<String, Option<String>>;
 
 fn short(label: &str) -> &str {
@@ -43,15 +26,18 @@ fn short(label: &str) -> &str {
     name.rsplit_once("topology-").map_or(name, |(_, name)| name)
 }
 
-/// `accelerator` is also how some clouds label the GPU model.
+/// Of labels with one short name, that which most nodes have. `accelerator` is also how some clouds label the GPU model.
 fn usual_labels(nodes: &[&Object]) -> Vec<String> {
-    let keys: BTreeSet<_> = nodes.iter().flat_map(|node| node.label_keys()).collect();
-    let is_of_place = |key: &&str| short(key) != "accelerator" || key.contains("topology");
-    let mut ranked = Vec::from_iter(keys.into_iter().filter(is_of_place).filter_map(|key| {
-        Some((USUAL.iter().position(|usual| *usual == short(key))?, !key.contains("topology"), key))
-    }));
-    ranked.sort_unstable();
-    ranked.into_iter().map(|(.., key)| key.to_owned()).collect()
+    let mut counts = BTreeMap::<_, u64>::new();
+    nodes.iter().flat_map(|node| node.label_keys()).for_each(|key| *counts.entry(key).or_default() += 1);
+    counts.retain(|key, _| short(key) != "accelerator" || key.contains("topology"));
+    let best = |usual| {
+        counts
+            .iter()
+            .filter(|(key, _)| short(key) == usual)
+            .max_by_key(|&(key, count)| (count, key.starts_with("topology.kubernetes.io/")))
+    };
+    USUAL.split(' ').filter_map(best).map(|(key, _)| (*key).to_owned()).collect()
 }
 
 /// Of several, that which the most flavors name.
@@ -79,7 +65,7 @@ fn declared_labels(objects: &Objects, survey: &mut Survey) -> Option<Vec<String>
 pub(super) fn add(objects: &Objects, survey: &mut Survey) -> Levels {
     let mut nodes = Vec::from_iter(objects.of("Node"));
     nodes.sort_by_cached_key(|node| crate::hostlist::natural_key(&node.name));
-    nodes.dedup_by_key(|node| &node.name);
+
     let declared = declared_labels(objects, survey);
     let (is_declared, labels) = (declared.is_some(), declared.unwrap_or_else(|| usual_labels(&nodes)));
     let (mut levels, mut taken) = (Levels::new(), BTreeSet::from(["node".to_owned()]));
@@ -106,7 +92,9 @@ pub(super) fn add(objects: &Objects, survey: &mut Survey) -> Levels {
             survey.levels.insert(0, Level { name, domains: Domains::from_iter(domains) });
             above = reach;
         }
-        levels.insert(label.clone(), name);
+        let same =
+            survey.levels.first().filter(|_| !is_declared && reach == above).map(|wider| wider.name.clone());
+        levels.insert(label.clone(), name.or(same));
     }
     let missing = Vec::from_iter(
         levels.iter().filter(|(_, name)| is_declared && name.is_none()).map(|(label, _)| label),

@@ -1,5 +1,6 @@
 //! Kubernetes' nodes and pods, and Kueue's objects, as `kubectl get` prints them or as manifests.
 
+mod gpus;
 mod levels;
 mod nodes;
 mod object;
@@ -7,18 +8,29 @@ mod pods;
 mod queues;
 mod resources;
 
+use indexmap::IndexMap;
 use object::Object;
 use serde_json::Value;
 
 use super::Source;
 use super::documents::{items, text};
+use super::names::some_of;
 use super::survey::Survey;
 use crate::error::{Error, Result};
+use crate::wording::counted;
 
-const KINDS: [&str; 6] = ["Node", "Pod", "Topology", "ResourceFlavor", "ClusterQueue", "LocalQueue"];
+const KINDS: [&str; 7] =
+    ["Node", "Pod", "Cohort", "Topology", "ResourceFlavor", "ClusterQueue", "LocalQueue"];
 
+/// By the name of each node that has GPUs.
+type Scales = IndexMap<String, resources::Scale>;
+
+/// By kind, namespace and name.
 #[derive(Default)]
-pub(super) struct Objects(Vec<Object>);
+pub(super) struct Objects {
+    all: IndexMap<[String; 3], Object>,
+    repeats: Vec<String>,
+}
 
 impl Objects {
     pub fn read(&mut self, source: &Source, documents: Vec<Value>, survey: &mut Survey) -> Result<()> {
@@ -36,7 +48,14 @@ impl Objects {
                 (Some(Value::Array(items)), _) => {
                     open.extend(items.into_iter().rev().map(|item| (item, of_items.clone())))
                 }
-                (_, Some(kind)) if KINDS.contains(&&*kind) => self.0.push(Object::new(kind, value, source)?),
+                (_, Some(kind)) if KINDS.contains(&&*kind) => {
+                    let object = Object::new(kind.clone(), value, source)?;
+                    self.repeats.extend(
+                        self.all
+                            .insert([kind, object.namespace(), object.name.clone()], object)
+                            .map(|old| old.name),
+                    );
+                }
                 (_, Some(kind)) => survey.ignore(&source.name(), format!("kind {kind}")),
                 _ if value.is_null() => {}
                 _ if items(&value["nodes"])
@@ -61,21 +80,30 @@ impl Objects {
     }
 
     fn of(&self, kind: &'static str) -> impl Iterator<Item = &Object> + Clone {
-        self.0.iter().filter(move |object| object.kind == kind)
+        self.all.values().filter(move |object| object.kind == kind)
     }
 
     pub fn finish(self, survey: &mut Survey) -> Result<()> {
-        if self.0.is_empty() {
+        if self.all.is_empty() {
             return Ok(());
         }
-        let (nodes, selected) = (Vec::from_iter(self.of("Node")), pods::selected_labels(&self));
-        if nodes.is_empty() && survey.nodes.is_empty() {
+        if self.of("Node").next().is_none() && survey.nodes.is_empty() {
             return Err(Error::new("these Kubernetes objects include no nodes")
                 .help("add the output of `kubectl get nodes -o json`"));
         }
+        let repeats = format!(
+            "{} ({}) listed twice; the later is taken",
+            counted(self.repeats.len(), "object"),
+            some_of(&self.repeats)
+        );
+        survey.warnings.extend((!self.repeats.is_empty()).then_some(repeats));
         let levels = levels::add(&self, survey);
-        nodes.iter().try_for_each(|node| node.blame(nodes::add(node, &selected, &levels, survey)))?;
-        let tenants = queues::add(&self, survey)?;
-        pods::add(&self, &levels, &tenants, survey)
+        let (selected, mut scales) = (pods::selected_labels(&self, &levels), Scales::new());
+        for node in self.of("Node") {
+            let scale = node.blame(nodes::add(node, &selected, &levels, survey))?;
+            scales.extend((survey.nodes[&node.name].gpu_count() > 0).then(|| (node.name.clone(), scale)));
+        }
+        let tenants = queues::add(&self, &scales, survey)?;
+        pods::add(&self, &levels, &scales, &tenants, survey)
     }
 }

@@ -32,8 +32,10 @@ impl Object {
         text(&self.value["metadata"]["namespace"]).unwrap_or_else(|| "default".to_owned())
     }
 
+    /// Oracle's nodes have a placeholder where they do not know their place.
     pub fn label(&self, key: &str) -> Option<String> {
-        text(&self.value["metadata"]["labels"][key]).filter(|value| !value.is_empty())
+        text(&self.value["metadata"]["labels"][key])
+            .filter(|value| !value.is_empty() && value != "no-imds-data")
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {

@@ -1,6 +1,6 @@
 //! slurm.conf, gres.conf and topology.conf, which share one syntax and may include each other.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::entry::Entry;
 use super::{Files, nodes};
@@ -8,32 +8,18 @@ use crate::error::{Error, Result};
 use crate::import::Source;
 use crate::import::survey::Survey;
 use crate::limits;
-use crate::wording::quoted;
+use crate::wording::{counted, quoted};
 
 /// Keys that begin a line of one of these files.
-const TELLING: [&str; 14] = [
-    "nodename",
-    "partitionname",
-    "switchname",
-    "blockname",
-    "ringname",
-    "clustername",
-    "slurmctldhost",
-    "controlmachine",
-    "schedulertype",
-    "selecttype",
-    "prioritytype",
-    "grestypes",
-    "autodetect",
-    "name",
-];
+const TELLING: &str = "nodename partitionname switchname blockname ringname clustername slurmctldhost controlmachine \
+    schedulertype selecttype prioritytype grestypes autodetect name";
 
 pub(crate) fn is_configuration(text: &str) -> bool {
     text.lines().any(|line| {
         included(line).is_some()
             || line.split_once('=').is_some_and(|(key, value)| {
                 !value.trim_start().starts_with('"')
-                    && TELLING.iter().any(|known| key.trim().eq_ignore_ascii_case(known))
+                    && TELLING.split(' ').any(|known| key.trim().eq_ignore_ascii_case(known))
             })
     })
 }
@@ -95,7 +81,7 @@ impl Files {
             format!(
                 "{} has {} without a setting, which were not read; the first is line {line}",
                 source.name(),
-                crate::wording::counted(unread.len(), "line")
+                counted(unread.len(), "line")
             )
         };
         survey.warnings.extend(unread.first().map(told));
@@ -103,17 +89,22 @@ impl Files {
     }
 
     /// A copy of a cluster's files seldom lies where the originals do, so a file beside this one comes first.
-    fn open(&self, path: &str, from: &Source) -> Result<Source> {
+    fn open(&mut self, path: &str, from: &Source) -> Result<Source> {
         let path = path.replace("%c", self.settings.cluster_name());
         let (path, folder) = (Path::new(&path), from.path.parent().unwrap_or(Path::new("")));
         let parts = Vec::from_iter(path.iter().filter(|part| *part != "/"));
-        let beside =
-            (0..parts.len()).map(|skipped| folder.join(std::path::PathBuf::from_iter(&parts[skipped..])));
-        match beside.chain([folder.join(path)]).find(|path| path.is_file()) {
-            Some(path) => Source::included(&path),
-            None => Err(Error::new(format!("the included file {} is missing", quoted(&path.display().to_string())))
-                .help("copy it into the same folder, or remove this line if it has no nodes, partitions or scheduler settings")),
-        }
+        let beside = (0..parts.len()).map(|skipped| folder.join(PathBuf::from_iter(&parts[skipped..])));
+        // One file does not stand in for two.
+        let is_free =
+            |found: &PathBuf| found.is_file() && self.includes.get(found).is_none_or(|other| other == path);
+        let found = beside.chain([folder.join(path)]).find(is_free).ok_or_else(|| {
+            let help = "copy it into the same folder, or remove this line if it has no nodes, partitions or \
+                scheduler settings";
+            let name = quoted(&path.display().to_string());
+            Error::new(format!("the included file {name} is missing")).help(help)
+        })?;
+        self.includes.insert(found.clone(), path.to_owned());
+        Source::included(&found)
     }
 
     fn read_entry(&mut self, entry: Entry, survey: &mut Survey) -> Result<()> {
@@ -125,9 +116,16 @@ impl Files {
                 .help("write Key=Value, with no spaces in a list"));
         }
         match &*kind {
-            "nodename" | "name" if entry.get(&["Name", "AutoDetect"]).is_some() => self.devices.push(entry),
+            _ if entry.get(&["Name"]).is_some()
+                || (kind == "nodename" && entry.get(&["AutoDetect"]).is_some()) =>
+            {
+                self.devices.push(entry)
+            }
             "nodename" if is_default => self.defaults[0] = entry.over(&self.defaults[0]),
-            "nodename" => nodes::add(&entry.over(&self.defaults[0]), survey)?,
+            "nodename" => {
+                self.has_nodes = true;
+                nodes::add(&entry.over(&self.defaults[0]), &mut self.hosts, survey)?
+            }
             "partitionname" if is_default => self.defaults[1] = entry.over(&self.defaults[1]),
             "partitionname" => {
                 let name = entry.name().to_owned();

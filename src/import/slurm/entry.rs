@@ -81,13 +81,13 @@ impl Entry {
         self
     }
 
-    /// `whose` names what the line is of, such as `nodes`.
-    pub fn ignore_all_but(&self, used: &[&str], whose: &str, survey: &mut Survey) {
+    /// `used` has keys with spaces between them. `whose` names what the line is of, such as `nodes`.
+    pub fn ignore_all_but(&self, used: &str, whose: &str, survey: &mut Survey) {
         for (key, _) in self
             .pairs
             .iter()
             .skip(1)
-            .filter(|(key, _)| !used.iter().any(|used| used.eq_ignore_ascii_case(key)))
+            .filter(|(key, _)| !used.split(' ').any(|used| used.eq_ignore_ascii_case(key)))
         {
             survey.ignore(&self.file, format!("{whose}.{key}"));
         }

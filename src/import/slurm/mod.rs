@@ -9,9 +9,10 @@ mod scontrol;
 mod settings;
 mod sinfo;
 mod squeue;
+mod state;
 mod topology;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub(super) use configuration::{includes_others, is_configuration};
@@ -34,12 +35,17 @@ pub(super) struct Files {
     is_used: bool,
     /// So that a file that is both named and included is read once.
     paths: BTreeSet<PathBuf>,
+    /// By each file that was included, the path that stood for it.
+    includes: BTreeMap<PathBuf, PathBuf>,
+    /// Whether slurm.conf has nodes, and their names by host name.
+    has_nodes: bool,
+    hosts: BTreeMap<String, String>,
     settings: Settings,
     /// Of `NodeName=DEFAULT` and `PartitionName=DEFAULT`.
     defaults: [Entry; 2],
     partitions: IndexMap<String, Entry>,
     node_sets: IndexMap<String, Entry>,
-    /// The lines of gres.conf, and those of `DownNodes`.
+    /// The lines of gres.conf, and those of `DownNodes`, which a report of states makes void.
     devices: Vec<Entry>,
     down: Vec<Entry>,
     topology: Topology,
@@ -50,6 +56,13 @@ pub(super) struct Files {
 }
 
 impl Files {
+    /// Of a node that a running cluster reports.
+    fn expect(&self, name: &str, survey: &mut Survey) {
+        if self.has_nodes && !survey.nodes.contains_key(name) {
+            survey.note("that the cluster reports and slurm.conf lacks; they are added, so check that they are not others under a second name", name);
+        }
+    }
+
     pub fn finish(mut self, survey: &mut Survey) -> Result<()> {
         if let Some(path) =
             self.vague.as_ref().filter(|_| survey.nodes.values().all(|node| node.gpus.is_none()))

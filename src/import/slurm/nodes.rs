@@ -3,47 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::entry::{Entry, labels};
+use super::state;
 use crate::error::{Error, Result};
 use crate::import::survey::{Node, State, Survey};
 use crate::slurm::{Gres, parse_count, parse_memory};
 use crate::units::{Bytes, Cpus};
 
-const USED: [&str; 14] = [
-    "Gres",
-    "CPUs",
-    "Procs",
-    "Boards",
-    "Sockets",
-    "SocketsPerBoard",
-    "CoresPerSocket",
-    "ThreadsPerCore",
-    "RealMemory",
-    "MemSpecLimit",
-    "Feature",
-    "Features",
-    "State",
-    "Reason",
-];
-
-/// A state of slurm.conf, `scontrol` (`IDLE+DRAIN`) or `sinfo` (`drng*`). A star marks a node that does not respond.
-pub(super) fn state(text: &str) -> Option<State> {
-    let text = text.to_ascii_lowercase();
-    let states =
-        text.split('+').map(|word| word.trim_end_matches(|c: char| !c.is_ascii_alphabetic())).filter_map(
-            |word| match word {
-                "down" | "fail" | "failed" | "inval" | "invalid_reg" | "not_responding" | "no_respond"
-                | "futr" | "future" | "error" => Some(State::Down),
-                "drain" | "drained" | "draining" | "drng" | "failg" | "failing" | "maint" | "maintenance"
-                | "boot" | "reboot" => Some(State::Drained),
-                "idle" | "mix" | "mixed" | "alloc" | "allocated" | "comp" | "completing" | "resv"
-                | "reserved" | "plnd" | "planned" | "unk" | "unknown" | "cloud" | "block" | "blocked"
-                | "npc" | "perfctrs" | "pow_dn" | "pow_up" | "power_down" | "powered_down"
-                | "powering_up" => Some(State::Up),
-                _ => None,
-            },
-        );
-    states.max().map(|state| if text.contains('*') && state == State::Up { State::Down } else { state })
-}
+const USED: &str = "Gres CPUs Procs Boards Sockets SocketsPerBoard CoresPerSocket ThreadsPerCore RealMemory \
+    MemSpecLimit Feature Features State Reason NodeHostname";
 
 /// What jobs can have of it.
 pub(super) fn memory(entry: &Entry) -> Result<Option<Bytes>> {
@@ -68,25 +35,23 @@ fn cpus(entry: &Entry) -> Result<Option<Cpus>> {
         .transpose()
 }
 
-/// A line that begins with `NodeName`.
-pub(super) fn add(entry: &Entry, survey: &mut Survey) -> Result<()> {
-    entry.ignore_all_but(&USED, "NodeName", survey);
+/// A line that begins with `NodeName`. `hosts` gains its nodes by their host names, where those differ.
+pub(super) fn add(entry: &Entry, hosts: &mut BTreeMap<String, String>, survey: &mut Survey) -> Result<()> {
+    entry.ignore_all_but(USED, "NodeName", survey);
     let node = Node {
         gpus: Some(gpus(entry, survey)?),
         cpus: cpus(entry)?,
         memory: memory(entry)?,
         labels: labels(entry.get(&["Features", "Feature"])),
-        state: entry.get(&["State"]).and_then(state),
         ..Node::default()
     };
-    for name in entry.hosts("NodeName", survey)? {
-        if entry.get(&["State"]).is_some_and(|state| state.eq_ignore_ascii_case("future")) {
-            survey.note("in the state FUTURE, and so not installed; they are left out", &name);
-            continue;
-        } else if survey.nodes.contains_key(&name) {
+    let names = entry.hosts("NodeName", survey)?;
+    hosts.extend(entry.hosts("NodeHostname", survey)?.into_iter().zip(names.iter().cloned()));
+    for name in names {
+        if survey.nodes.contains_key(&name) {
             survey.note("listed twice, and counted once", &name);
         }
-        survey.add_node(&name, node.clone())?;
+        state::add_node(&name, node.clone(), entry.get(&["State"]), survey)?;
     }
     Ok(())
 }
@@ -106,7 +71,7 @@ pub(super) fn add_devices(devices: &[Entry], survey: &mut Survey) -> Result<()> 
                 .help("import slurm.conf with it");
             return Err(entry.locate(error));
         }
-        entry.ignore_all_but(&["Name", "Type", "Count", "File"], "Name", survey);
+        entry.ignore_all_but("Name Type Count File", "Name", survey);
         if !entry.get(&["Name"]).is_some_and(|name| name.eq_ignore_ascii_case("gpu")) {
             survey.ignore(
                 &entry.file,
@@ -150,7 +115,7 @@ pub(super) fn add_down(lines: &[Entry], survey: &mut Survey) -> Result<()> {
     for entry in lines {
         let names = entry.hosts("DownNodes", survey)?;
         for name in survey.known(names, "in DownNodes that no file declares") {
-            survey.nodes[&name].state = entry.get(&["State"]).and_then(state).or(Some(State::Down));
+            survey.nodes[&name].state = entry.get(&["State"]).and_then(state::read).or(Some(State::Down));
         }
     }
     Ok(())

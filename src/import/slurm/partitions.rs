@@ -11,21 +11,24 @@ use crate::import::survey::Survey;
 use crate::slurm::parse_count;
 use crate::wording::quoted;
 
-const USED: [&str; 3] = ["Nodes", "PriorityTier", "Priority"];
-
 /// Returns how many tiers there are.
 pub(super) fn add(
     partitions: &IndexMap<String, Entry>,
     sets: &IndexMap<String, Entry>,
     survey: &mut Survey,
 ) -> Result<usize> {
-    let tier = |entry: &Entry| entry.read(&USED[1..], parse_count).map(|tier| tier.unwrap_or(1));
+    let tier =
+        |entry: &Entry| entry.read(&["PriorityTier", "Priority"], parse_count).map(|tier| tier.unwrap_or(1));
     let tiers = partitions.values().map(tier).collect::<Result<BTreeSet<_>>>()?;
     for (name, entry) in partitions {
         let is_exclusive = ["OverSubscribe", "Shared"]
             .into_iter()
             .find(|key| entry.get(&[key]).is_some_and(|mode| mode.eq_ignore_ascii_case("exclusive")));
-        entry.ignore_all_but(&Vec::from_iter(USED.into_iter().chain(is_exclusive)), "PartitionName", survey);
+        entry.ignore_all_but(
+            &format!("Nodes PriorityTier Priority {}", is_exclusive.unwrap_or_default()),
+            "PartitionName",
+            survey,
+        );
         let nodes = members(entry, sets, survey)?;
         if nodes.is_empty() && !survey.partitions.contains_key(name) {
             survey.warnings.push(format!("the partition {} has no nodes, and is left out", quoted(name)));

@@ -1,32 +1,22 @@
 //! The output of `scontrol show node` and `scontrol show partition`, with or without `--oneliner`.
 
 use super::entry::{Entry, labels};
-use super::{Files, nodes};
+use super::{Files, nodes, state};
 use crate::error::Result;
 use crate::import::Source;
 use crate::import::survey::{Node, Survey};
 use crate::slurm::{Gres, Tres, parse_count};
 use crate::units::Cpus;
 
-const USED: [&str; 13] = [
-    "Gres",
-    "GresUsed",
-    "CfgTRES",
-    "AllocTRES",
-    "CPUEfctv",
-    "CPUTot",
-    "RealMemory",
-    "MemSpecLimit",
-    "State",
-    "Partitions",
-    "ActiveFeatures",
-    "AvailableFeatures",
-    "Features",
-];
+const USED: &str = "Gres GresUsed CfgTRES AllocTRES CPUEfctv CPUTot RealMemory MemSpecLimit State Partitions \
+    ActiveFeatures AvailableFeatures Features";
 
+/// A comment in slurm.conf may quote such output. The name of a kernel has a hash sign too.
 pub(crate) fn is_scontrol(text: &str) -> bool {
     let has = |key: &str| {
-        text.split_whitespace()
+        text.lines()
+            .flat_map(|line| line.split('#').take(if line.contains(" OS=") { usize::MAX } else { 1 }))
+            .flat_map(str::split_whitespace)
             .any(|word| word.get(..key.len()).is_some_and(|start| start.eq_ignore_ascii_case(key)))
     };
     (has("NodeName=") && (has("CPUTot=") || has("CfgTRES="))) || (has("PartitionName=") && has("TotalNodes="))
@@ -56,7 +46,11 @@ impl Files {
         self.is_used = true;
         for record in records(source) {
             match &*record.kind() {
-                "nodename" => add_node(&record, survey).map_err(|error| record.locate(error))?,
+                "nodename" => {
+                    self.expect(record.name(), survey);
+                    self.down.clear();
+                    add_node(&record, survey).map_err(|error| record.locate(error))?
+                }
                 _ => drop(self.partitions.insert(record.name().to_owned(), record)),
             }
         }
@@ -66,7 +60,7 @@ impl Files {
 
 /// `CfgTRES` has GPUs only where accounting tracks them, so `Gres` gives the count.
 fn add_node(record: &Entry, survey: &mut Survey) -> Result<()> {
-    record.ignore_all_but(&USED, "NodeName", survey);
+    record.ignore_all_but(USED, "NodeName", survey);
     let (name, gpus) = (record.name(), nodes::gpus(record, survey)?);
     let counted = |key| Ok(record.read(&[key], Tres::parse)?.map_or(0, |tres| tres.gpus.count));
     let (tracked, allocated) = (counted("CfgTRES")?, counted("AllocTRES")?);
@@ -86,11 +80,9 @@ fn add_node(record: &Entry, survey: &mut Survey) -> Result<()> {
         cpus: record.read(&["CPUEfctv", "CPUTot"], |text| Cpus::whole(parse_count(text)?))?,
         memory: nodes::memory(record)?,
         labels: labels(record.get(&["AvailableFeatures", "ActiveFeatures", "Features"])),
-        state: record.get(&["State"]).and_then(nodes::state),
-        sharing: None,
+        ..Node::default()
     };
-    for partition in record.get(&["Partitions"]).into_iter().flat_map(|names| names.split(',')) {
-        survey.partitions.entry(partition.to_owned()).or_default().insert(name.to_owned());
-    }
-    survey.add_node(name, node)
+    state::add_node(name, node, record.get(&["State"]), survey)?;
+    survey.join(name, record.get(&["Partitions"]));
+    Ok(())
 }

@@ -87,8 +87,16 @@ impl Settings {
         self.add_backfill(survey)?;
         self.add_order(tiers, survey)?;
         let (kind, mode) = (self.word("PreemptType"), self.word("PreemptMode"));
-        if !kind.is_empty() && !kind.ends_with("none") && mode != "off" {
-            survey.set("preemption", true, format!("{kind}; a job that is evicted is always requeued"));
+        match !kind.is_empty() && !kind.ends_with("none") && mode != "off" {
+            true if kind.ends_with("qos") && tiers > 1 => {
+                let warning = "Slurm preempts by QOS, and priorities here stand for the partitions' tiers, so \
+                    no job is preempted";
+                survey.warnings.push(warning.to_owned())
+            }
+            true => {
+                survey.set("preemption", true, format!("{kind}; a job that is evicted is always requeued"))
+            }
+            false => {}
         }
         if self.entries.get("accountingstorageenforce").is_some_and(|entry| {
             ["limit", "qos", "safe", "all"]
@@ -135,8 +143,8 @@ impl Settings {
         let depth = depth.transpose().map_err(|error| entry.locate(error.under(&["bf_max_job_test"])))?;
         survey.set(
             "backfill",
-            "conservative",
-            "sched/backfill; \"easy\" is close, and far faster with a long queue",
+            "easy",
+            "sched/backfill; \"conservative\" is nearer to it, and up to 100 times slower",
         );
         survey.set("depth", depth.unwrap_or(DEPTH).clamp(1, limits::JOBS.most) as i64, "bf_max_job_test");
         Ok(())

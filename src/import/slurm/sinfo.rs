@@ -2,7 +2,7 @@
 
 use super::entry::labels;
 use super::listing::{Header, bare_rows};
-use super::{Files, nodes};
+use super::{Files, state};
 use crate::error::{Error, Result};
 use crate::import::Source;
 use crate::import::survey::{Node, Survey};
@@ -43,7 +43,7 @@ fn assumed_header(text: &str) -> Result<Header<'_>> {
             }
             () if cells().any(|cell| is_gres(cell)) => "GRES",
             () if cells().next().is_none() => "",
-            () if cells().all(|cell| nodes::state(cell).is_some()) => "STATE",
+            () if cells().all(|cell| state::read(cell).is_some()) => "STATE",
             () if cells().all(|cell| cell.starts_with(|first: char| first.is_ascii_digit())) => {
                 "a column of numbers"
             }
@@ -80,30 +80,50 @@ impl Files {
         self.is_used = true;
         self.vague = self.vague.take().or(gres.is_none().then(|| source.path.clone()));
         let mut others = Vec::new();
-        header.read(source, |row| {
+        if state.is_some() {
+            self.down.clear();
+        }
+        header.read(source, &[gres, in_use], survey, |row, survey| {
             // sinfo gives every count, so one that is missing was cut off.
-            let gpus = |text: &str| Gres::parse(text).and_then(|gres| if gres.is_implied { Err(cut_short(text)) } else { Ok(gres) });
-            let is_least = [cpus, memory].iter().any(|&column| row.get(column).is_some_and(|cell| cell.ends_with('+')));
+            let gpus = |text: &str| {
+                Gres::parse(text)
+                    .and_then(|gres| if gres.is_implied { Err(cut_short(text)) } else { Ok(gres) })
+            };
+            let is_least =
+                [cpus, memory].iter().any(|&column| row.get(column).is_some_and(|cell| cell.ends_with('+')));
             let node = Node {
-                gpus: row.read(gres, gpus)?.or(gres.map(|_| Gres::default())),
+                gpus: row.gpus(gres, gpus, |gres| gres)?.or(gres.map(|_| Gres::default())),
                 in_use: row.read(in_use, gpus)?.map(|used| used.count),
                 cpus: row.read(cpus, |text| Cpus::whole(parse_count(text.trim_end_matches('+'))?))?,
-                memory: row.read(memory, |text| parse_memory(text.trim_end_matches('+')))?.filter(|memory| memory.0 > 1 << 20),
+                memory: row
+                    .read(memory, |text| parse_memory(text.trim_end_matches('+')))?
+                    .filter(|memory| memory.0 > 1 << 20),
                 labels: labels(row.get(features)),
-                state: row.get(state).and_then(nodes::state),
-                sharing: None,
+                ..Node::default()
             };
             others.extend(node.gpus.iter().flat_map(|gpus| gpus.others.clone()));
             for name in row.read(names, |list| survey.expand(list))?.unwrap_or_default() {
-                let is_known = survey.nodes.get(&name).is_some_and(|node| node.cpus.is_some() || node.memory.is_some());
+                let name = self
+                    .hosts
+                    .get(&name)
+                    .filter(|_| !survey.nodes.contains_key(&name))
+                    .cloned()
+                    .unwrap_or(name);
+                self.expect(&name, survey);
+                let is_known =
+                    survey.nodes.get(&name).is_some_and(|node| node.cpus.is_some() || node.memory.is_some());
                 if is_least && !is_known {
-                    survey.note("for which sinfo gives only the least CPUs or memory of several; add -N to see each node's", &name);
+                    let doubt = "for which sinfo gives only the least CPUs or memory of several; add -N to \
+                        see each node's";
+                    survey.note(doubt, &name);
                 }
-                let node = if is_least && is_known { Node { cpus: None, memory: None, ..node.clone() } } else { node.clone() };
-                for partition in row.get(partition).into_iter().flat_map(|names| names.split(',')) {
-                    survey.partitions.entry(partition.trim_end_matches('*').to_owned()).or_default().insert(name.clone());
-                }
-                survey.add_node(&name, node)?;
+                let node = if is_least && is_known {
+                    Node { cpus: None, memory: None, ..node.clone() }
+                } else {
+                    node.clone()
+                };
+                state::add_node(&name, node, row.get(state), survey)?;
+                survey.join(&name, row.get(partition));
             }
             Ok(())
         })?;

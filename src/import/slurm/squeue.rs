@@ -8,7 +8,7 @@ use crate::import::snapshot::{self, Job, Omissions};
 use crate::import::survey::Survey;
 use crate::scenario::Request;
 use crate::slurm::{Gres, Tres, parse_count, parse_time};
-use crate::units::{Cpus, Time};
+use crate::units::{Bytes, Cpus, Time};
 use crate::{hostlist, limits};
 
 const HOW_TO_SAVE: &str = "save it with squeue -ar -O \
@@ -27,8 +27,8 @@ const TELLING: [&str; 9] = [
 ];
 /// The states in which a job holds its GPUs.
 const RUNNING: [&str; 8] = ["r", "running", "cf", "configuring", "s", "suspended", "st", "stopped"];
-/// How the reasons begin for which a job waits for something other than the cluster.
-const HELD: [&str; 5] = ["dependency", "jobheld", "begintime", "jobarraytasklimit", "launch"];
+/// What the reasons have in them for which a job waits for something other than the cluster.
+const HELD: [&str; 5] = ["dependency", "held", "hold", "begintime", "jobarraytasklimit"];
 
 pub(crate) fn is_squeue(text: &str) -> bool {
     Header::find(text, &["JOBID"], &TELLING).is_some_and(|header| header.column(&["DURATION"]).is_none())
@@ -57,7 +57,7 @@ impl Files {
         let columns = Columns {
             id: column(&["JOBID"]),
             state: column(&["STATE", "ST"]),
-            reason: column(&["REASON", "NODELIST(REASON)"]),
+            reason: column(&["REASON", "(REASON)", "NODELIST(REASON)"]),
             hosts: column(&["NODELIST", "NODELIST(REASON)"]),
             nodes: column(&["NODES"]),
             cpus: column(&["CPUS"]),
@@ -89,7 +89,7 @@ impl Files {
             survey,
         );
         let (mut omissions, mut has_gpus) = (Omissions::default(), false);
-        header.read(source, |row| match columns.job(row, survey)? {
+        header.read(source, &gpus, survey, |row, survey| match columns.job(row, survey)? {
             Ok(job) => {
                 has_gpus |= job.gpus > 0.0;
                 tasks(&job.id)?
@@ -137,36 +137,49 @@ impl Columns {
             _ if is_placed && (state.is_empty() || RUNNING.contains(&&*state)) => {
                 row.read(self.hosts, |list| survey.expand(list))?
             }
-            "" | "pd" | "pending" if HELD.iter().any(|held| word(self.reason).starts_with(held)) => {
+            "" | "pd" | "pending" if HELD.iter().any(|held| word(self.reason).contains(held)) => {
                 return Ok(Err("held, or waiting for another job or a date"));
             }
             "" | "pd" | "pending" => None,
             _ => return Ok(Err("neither running nor pending")),
         };
-        let tres = row.read(self.gpus[0], Tres::parse)?.unwrap_or_default();
+        let tres = row.gpus(self.gpus[0], Tres::parse, |tres| &tres.gpus)?.unwrap_or_default();
         // A job that waits may give a range of sizes.
         let asked =
             row.read(self.nodes, |text| parse_count(text.split('-').next().unwrap_or(text)))?.or(tres.nodes);
         let nodes = hosts.as_ref().map(|hosts| hosts.len() as u64).or(asked);
-        let [in_all, each] = [row.read(self.gpus[1], Gres::parse)?, row.read(self.gpus[2], Gres::parse)?]
-            .map(Option::unwrap_or_default);
+        let [in_all, each] = [
+            row.gpus(self.gpus[1], Gres::parse, |gres| gres)?,
+            row.gpus(self.gpus[2], Gres::parse, |gres| gres)?,
+        ]
+        .map(Option::unwrap_or_default);
         let counts = [tres.gpus.count, in_all.count, each.count.saturating_mul(nodes.unwrap_or(1))];
         let gpus = counts.into_iter().find(|&count| count > 0).unwrap_or(0);
+        if gpus == 0 && [&tres.gpus, &in_all, &each].iter().any(|gres| gres.has_shards()) {
+            return Ok(Err("on shards of GPUs, which therefore count as free"));
+        }
+        // The type in a waiting job's resources is what it asked for, and in a running one's what it was given.
+        let types =
+            [in_all.types, each.types, if hosts.is_none() { tres.gpus.types } else { Vec::new() }].concat();
         let mut job = Job {
             id: row.get(self.id).ok_or_else(|| Error::new("this job has no id"))?.to_owned(),
             gpus: gpus as f64,
             cpus: tres.cpus.or(row.read(self.cpus, |text| Cpus::whole(parse_count(text)?))?),
             memory: tres.memory,
-            types: [in_all.types, each.types].concat(),
+            types,
             partition: row.get(self.partition).and_then(|names| names.split(',').next()).map(str::to_owned),
             hosts: hosts.unwrap_or_default(),
             left: self.time_left(row)?,
             ..Job::default()
         };
         // Which of its nodes have the GPUs is not told.
-        if let Some(nodes) = Request::spread(gpus, nodes)?.nodes {
-            job.hosts.truncate(nodes as usize);
-            job.set("nodes", i64::from(nodes));
+        if let (Some(kept), Some(all)) = (Request::spread(gpus, nodes)?.nodes, nodes) {
+            let share = |amount: u64| (u128::from(amount) * u128::from(kept) / u128::from(all)) as u64;
+            (job.cpus, job.memory) =
+                (job.cpus.map(|cpus| Cpus(share(cpus.0))), job.memory.map(|memory| Bytes(share(memory.0))));
+            job.hosts.sort_by_key(|host| survey.nodes.get(host).is_none_or(|node| node.gpu_count() == 0));
+            job.hosts.truncate(kept as usize);
+            job.set("nodes", i64::from(kept));
         }
         row.get(self.tenant).into_iter().for_each(|tenant| job.set("tenant", tenant));
         Ok(Ok(job))

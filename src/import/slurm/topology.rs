@@ -39,7 +39,7 @@ impl Topology {
     /// A line of topology.conf.
     pub fn read(&mut self, entry: &Entry, survey: &mut Survey) -> Result<()> {
         self.file.get_or_insert_with(|| entry.path.clone());
-        entry.ignore_all_but(&["Nodes", "Switches"], &entry.pairs[0].0, survey);
+        entry.ignore_all_but("Nodes Switches", &entry.pairs[0].0, survey);
         let (nodes, children) = (entry.hosts("Nodes", survey)?, entry.hosts("Switches", survey)?);
         match &*entry.kind() {
             "switchname" => self.add_switch(entry.name(), nodes, children, survey),

@@ -110,9 +110,16 @@ fn explain(text: &str, error: Error) -> Error {
     }
 }
 
-/// A warning, if all are among the numbers that a spreadsheet saves for the years 2000 to 2049.
-pub(super) fn doubt_of_days(what: &str, mut times: impl ExactSizeIterator<Item = Time>) -> Option<String> {
-    (times.len() > 0 && times.all(|time| (36_526.0..54_789.0).contains(&time.seconds()))).then(|| {
-        format!("{what} were read as seconds, but look like a spreadsheet's day numbers; if they are, save them as dates")
+/// Whether all are among the numbers that a spreadsheet saves for the years 2000 to 2049.
+pub(super) fn are_days(mut times: impl ExactSizeIterator<Item = Time>) -> bool {
+    times.len() > 0 && times.all(|time| (36_526.0..54_789.0).contains(&time.seconds()))
+}
+
+pub(super) fn doubt_of_days(what: &str, times: impl ExactSizeIterator<Item = Time>) -> Option<String> {
+    are_days(times).then(|| {
+        format!(
+            "{what} were read as seconds, but look like a spreadsheet's day numbers; if they are, \
+             save them as dates"
+        )
     })
 }

@@ -163,6 +163,12 @@ impl Trace {
                 _ => format!("every row was skipped: {}", listed(self.skipped.phrases())),
             }));
         }
+        if matches!(self.format, TraceFormat::Sacct | TraceFormat::Helios | TraceFormat::Acme)
+            && date::are_days(self.workload.jobs.iter().map(|job| job.submit))
+        {
+            return Err(Error::new("the submit times look like a spreadsheet's day numbers")
+                .help("save them as dates"));
+        }
         if self.format != TraceFormat::Csv {
             self.shift_to_zero();
         }

@@ -57,6 +57,26 @@ fn time_slices_and_mig_instances_are_not_counted_as_gpus() {
     assert_eq!((imported.totals(), imported.capacity("--gpus 1")[0]), ([4, 2 + 3 + 8 + 8], 5.0));
 }
 
+#[test]
+fn each_way_of_multiplying_gpus_is_divided_out() {
+    // Each node has two GPUs.
+    let cases = [
+        (json!({ "cloud.google.com/gke-max-shared-clients-per-gpu": "3" }), json!({ "nvidia.com/gpu": 6 })),
+        (json!({ "cloud.google.com/gke-gpu-partition-size": "2g.10gb" }), json!({ "nvidia.com/gpu": 6 })),
+        (json!({ "nvidia.com/gpu.count": "2" }), json!({ "nvidia.com/gpu": 20 })),
+        (json!({ "nvidia.com/gpu.replicas": "4" }), json!({ "nvidia.com/gpu.shared": 8 })),
+        (
+            json!({ "nvidia.com/gpu.product": "A100-MIG-1g.5gb", "nvidia.com/gpu.count": "14" }),
+            json!({ "nvidia.com/gpu": 14 }),
+        ),
+        (json!({ "nvidia.com/gpu.product": "NVIDIA-A30" }), json!({ "nvidia.com/mig-1g.6gb": 8 })),
+    ];
+    for (labels, offered) in cases {
+        let node = json!({ "kind": "Node", "metadata": { "name": "n", "labels": labels }, "status": { "allocatable": offered } });
+        assert_eq!(import(&[&node.to_string()]).totals(), [1, 2], "{node}");
+    }
+}
+
 const KUEUE: &str = r#"
 kind: Topology
 metadata: {name: t}
@@ -101,6 +121,26 @@ fn cluster_queues_become_tenants_on_their_flavors_nodes() {
     assert_has(&refusal(&[KUEUE]), &["include no nodes", "kubectl get nodes"]);
 }
 
+#[test]
+fn a_queue_borrows_only_what_its_cohort_has_of_the_same_flavor() {
+    let quota = |flavor, gpus| {
+        format!(
+            "resourceGroups: [{{flavors: [{{name: {flavor}, resources: [{{name: nvidia.com/gpu, nominalQuota: {gpus}}}]}}]}}]"
+        )
+    };
+    let kueue = format!(
+        "kind: Cohort\nmetadata: {{name: all}}\nspec:\n  {}\n---\n\
+         kind: ClusterQueue\nmetadata: {{name: lab}}\nspec:\n  cohortName: all\n  {}\n---\n\
+         kind: ClusterQueue\nmetadata: {{name: dev}}\nspec:\n  cohortName: all\n  {}\n",
+        quota("f", 4),
+        quota("f", 2),
+        quota("g", 8)
+    );
+    import(&[&kueue, &list(nodes())]).assert_is(
+        r#"tenants = { all.quota = 14, lab = { quota = 2, borrow = 4, parent = "all" }, dev = { quota = 8, parent = "all" } }"#,
+    );
+}
+
 fn pod(name: &str, node: Option<&str>, gpus: u32, labels: Value) -> Value {
     json!({
         "kind": "Pod",
@@ -138,6 +178,21 @@ fn the_pods_of_a_gang_are_one_job_that_fails_over_whole() {
         imported.folder.json(&format!("failover s.toml --at 0 --lose {node}"))["cases"][0]["placed"].as_f64()
     };
     assert_eq!([placed("n1"), placed("n[1-2]")], [Some(12.0), Some(0.0)]);
+}
+
+#[test]
+fn a_running_pod_counts_even_above_its_quota_and_one_that_is_pinned_cannot_move() {
+    let over = json!({ "kueue.x-k8s.io/cluster-queue-name": "dev", "pod-group-name": "g" });
+    let mut pods = vec![
+        pod("a", Some("n1"), 8, over.clone()),
+        pod("b", Some("n2"), 8, over),
+        pod("c", Some("n3"), 2, json!({})),
+    ];
+    pods[2]["spec"]["nodeSelector"] = json!({ "kubernetes.io/hostname": "n3" });
+    let imported = import(&[&list(pods), &list(nodes()), KUEUE]);
+    assert_eq!(imported.capacity("--gpus 1")[1], 32.0 - 18.0);
+    let case = &imported.folder.json("failover s.toml --at 0 --lose n3")["cases"][0];
+    assert_eq!([&case["displaced"], &case["placed"]].map(Value::as_f64), [Some(2.0), Some(0.0)]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ const SCENARIO: &str = r#"
     amend.high = { where = "partition == high", priority = 1, exclusive = "node" }
     [scheduler]
     placement = "first-fit"
-    backfill = "conservative"
+    backfill = "easy"
     depth = 90
     order = "multifactor"
     weights = { age = 1000, fair_share = 5000, priority = 6001 }
@@ -167,11 +167,38 @@ fn sinfo_that_hides_gpus_is_refused() {
     let cases = [
         ("PARTITION AVAIL NODES STATE NODELIST\na up 2 idle n[1-2]\n", "no GRES column"),
         ("HOSTNAMES GRES        STATE\nn1        gpu:nvidia_aidle\n", "run together"),
-        ("HOSTNAMES GRES        \nn1        gpu:a10080:1\n", "cut short"),
+        ("HOSTNAMES GRES        \nn1        gpu:a1008080\n", "cut short"),
         ("NODELIST|GRES\nn1|gpu:nvidia_a1\n", "cut short"),
         ("part n1 gpu:4\n", "not clear which column"),
     ];
     cases.into_iter().for_each(|(text, cause)| assert_has(&refusal(&[text]), &[cause]));
+    let full = import(&["HOSTNAMES GRES        \nn1        gpu:a10080:1\n"]);
+    assert_has(&full.warnings, &["fills all of the column GRES (line 2"]);
+}
+
+#[test]
+fn a_state_counts_however_it_is_cut_or_marked() {
+    let states = ["idle", "drai", "idle$", "mix*", "inva", "resv", "futr", "odd"];
+    let rows: String = (1..).zip(states).map(|(node, state)| format!("n{node}|gpu:1|{state}\n")).collect();
+    let imported =
+        import(&[&format!("me@login:~$ sinfo -N -o '%N|%G|%t'\nNODELIST|GRES|STATE\n{rows}me@login:~$ ")]);
+    assert_eq!((imported.totals(), imported.capacity("--gpus 1")[0]), ([7, 7], 3.0));
+    assert_has(&imported.warnings, &["(n6) in a reservation", "(n7) in the state FUTURE", "(n8) in a state"]);
+    assert_has(&refusal(&["NODELIST|GRES\nn1|gpu:1\n...\nn9|gpu:1\n"]), &["f0:3", "left out"]);
+}
+
+#[test]
+fn a_report_of_the_nodes_wins_over_slurm_conf_under_either_name() {
+    let conf = "NodeName=n[1-2] NodeHostname=h[1-2] Gres=gpu:4\nDownNodes=n1\n";
+    let imported = import(&[conf, "HOSTNAMES|GRES|STATE\nh1|gpu:4|idle\nh2|gpu:2|idle\n"]);
+    assert_eq!((imported.totals(), imported.capacity("--gpus 1")[0]), ([2, 6], 6.0));
+}
+
+#[test]
+fn preemption_by_qos_is_not_taken_for_preemption_by_tier() {
+    let imported = import(&[&CONF.replace("partition_prio", "qos")]);
+    assert_eq!(imported.scenario["scheduler"].get("preemption"), None);
+    assert_has(&imported.warnings, &["preempts by QOS"]);
 }
 
 const NODES: &str = "NODELIST|PARTITION|GRES|STATE\nn[1-3]|p|gpu:h100:8|mix\nn4|p|gpu:h100:8|drng\n";
@@ -228,4 +255,14 @@ fn squeue_in_columns_may_have_spaces_and_empty_cells() {
         &import(&[NODES, &squeue.replace("n[1-2]", "x[1-2]")]).warnings,
         &["1 job (1) on nodes that no file declares"],
     );
+}
+
+#[test]
+fn a_running_job_keeps_its_gpus_where_an_even_split_does_not_fit() {
+    let squeue = "JOBID|STATE|PARTITION|NODELIST|TRES_ALLOC\n1|R|p|n1|gres/gpu=6\n2|R|p|n[1-2]|gres/gpu=10,node=2\n\
+        3|R|p|n3|gres/shard=2\n";
+    let imported = import(&[&NODES.replace("|p|", "|production|").replace("drng", "idle"), squeue]);
+    assert_eq!(imported.capacity("--gpus 8"), [32.0, 16.0, 16.0]);
+    assert_eq!(imported.scenario["jobs"]["2"]["partition"].as_str(), Some("production"));
+    assert_has(&imported.warnings, &["1 job on shards"]);
 }

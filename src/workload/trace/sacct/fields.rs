@@ -9,6 +9,7 @@ use crate::wording::listed;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Field {
     Id,
+    RawId,
     Submit,
     Eligible,
     Start,
@@ -16,53 +17,50 @@ pub(super) enum Field {
     Elapsed,
     Limit,
     State,
-    Tenant,
+    Account,
+    User,
     Partition,
+    Cluster,
+    Hosts,
     Tres,
     Asked,
     Gres,
+    AskedGres,
     Cpus,
     Nodes,
 }
 
 /// By field, the columns that can give it, best first.
-const NAMES: [&[&str]; 15] = [
-    &["JobID", "JobIDRaw"],
-    &["Submit"],
-    &["Eligible"],
-    &["Start"],
-    &["End"],
-    &["ElapsedRaw", "Elapsed"],
-    &["Timelimit", "TimelimitRaw", "TimelimitR"],
-    &["State"],
-    &["Account", "User"],
-    &["Partition"],
-    &["AllocTRES", "ReqTRES"],
-    &["ReqTRES"],
-    &["AllocGRES", "ReqGRES"],
-    &["AllocCPUS", "NCPUS", "ReqCPUS"],
-    &["AllocNodes", "NNodes", "ReqNodes"],
+const NAMES: [&str; 20] = [
+    "JobID JobIDRaw",
+    "JobIDRaw",
+    "Submit",
+    "Eligible",
+    "Start",
+    "End",
+    "ElapsedRaw Elapsed",
+    "Timelimit TimelimitRaw TimelimitR",
+    "State",
+    "Account",
+    "User",
+    "Partition",
+    "Cluster",
+    "NodeList",
+    "AllocTRES ReqTRES",
+    "ReqTRES",
+    "AllocGRES",
+    "ReqGRES",
+    "AllocCPUS NCPUS ReqCPUS",
+    "AllocNodes NNodes ReqNodes",
 ];
+pub(super) const FIELDS: usize = NAMES.len();
 
 /// The columns that hold whatever a user typed.
-const FREE_TEXT: [&str; 13] = [
-    "JobName",
-    "Constraints",
-    "Comment",
-    "AdminComment",
-    "SystemComment",
-    "SubmitLine",
-    "WorkDir",
-    "Extra",
-    "Container",
-    "StdIn",
-    "StdOut",
-    "StdErr",
-    "WCKey",
-];
+const FREE_TEXT: &str = "JobName Constraints Comment AdminComment SystemComment SubmitLine WorkDir Extra Container \
+    StdIn StdOut StdErr WCKey";
 
 /// By field.
-pub(super) type Columns = [Option<usize>; NAMES.len()];
+pub(super) type Columns = [Option<usize>; FIELDS];
 
 pub(super) struct Fields<'a> {
     layout: &'a Layout,
@@ -72,12 +70,11 @@ pub(super) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn new(layout: &'a Layout) -> Result<Self> {
-        let find = |name: &&str| layout.names.iter().position(|other| other.eq_ignore_ascii_case(name));
-        let mut free_text: Vec<_> = FREE_TEXT.iter().filter_map(find).collect();
+        let find = |name: &str| layout.names.iter().position(|other| other.eq_ignore_ascii_case(name));
+        let mut free_text: Vec<_> = FREE_TEXT.split(' ').filter_map(find).collect();
         free_text.sort_unstable();
-        let fields = Self { layout, columns: NAMES.map(|names| names.iter().find_map(find)), free_text };
+        let fields = Self { layout, columns: NAMES.map(|names| names.split(' ').find_map(find)), free_text };
         let needed = [
-            (fields.has(Field::Id), "JobID"),
             (fields.has(Field::Submit) || fields.has(Field::Eligible), "Submit"),
             (fields.has(Field::Start), "Start"),
             (fields.has(Field::End) || (fields.has(Field::Elapsed) && fields.has(Field::State)), "End"),
@@ -157,9 +154,9 @@ fn looks_like(field: usize, cell: &[u8]) -> bool {
     let is_number = cell.first().is_some_and(u8::is_ascii_digit);
     match () {
         () if is(&[Field::Submit, Field::Eligible, Field::Start, Field::End]) => {
-            (is_number && cell.len() >= 9) || super::is_unknown(cell) && !cell.is_empty()
+            (is_number && cell.len() >= 9) || super::row::is_unknown(cell) && !cell.is_empty()
         }
-        () if is(&[Field::Id, Field::Elapsed, Field::Cpus, Field::Nodes]) => is_number,
+        () if is(&[Field::Id, Field::RawId, Field::Elapsed, Field::Cpus, Field::Nodes]) => is_number,
         () if is(&[Field::Limit]) => {
             cell.first().is_some_and(u8::is_ascii_alphanumeric) && !cell.contains(&b'.')
         }

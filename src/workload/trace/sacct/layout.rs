@@ -43,8 +43,9 @@ impl Layout {
         (0..lines.len()).find_map(|index| {
             let (names, separator) = names_of(lines[index])?;
             let has = |name: &str| names.iter().any(|other| other.eq_ignore_ascii_case(name));
-            let is_header =
-                has("alloctres") || ((has("jobid") || has("jobidraw")) && TELLING.into_iter().any(has));
+            let has_id = has("jobid") || has("jobidraw");
+            let has_times = ["submit", "start", "end"].into_iter().all(has);
+            let is_header = has("alloctres") || has_times || (has_id && TELLING.into_iter().any(has));
             let next = lines[index + 1..].iter().find(|line| !line.trim().is_empty());
             let cut = separator
                 .map_or_else(|| ruler_of(next.unwrap_or(&"")), |separator| Cut::Parted(separator.into()));

@@ -1,4 +1,4 @@
-//! Cuts `sacct` output into cells. It is not CSV, unless a spreadsheet has saved it: nothing is quoted, and a name or a
+//! Cuts `sacct` output into cells. It is not CSV, unless a spreadsheet has saved it with commas: nothing is quoted, and a name or a
 //! comment may hold the separator or a line break.
 
 use std::io::{self, BufRead, BufReader, Read};
@@ -21,9 +21,13 @@ impl Record {
         self.cells.len()
     }
 
+    /// Without the quotes that a spreadsheet may have put around it.
     #[inline]
     pub fn get(&self, column: usize) -> &[u8] {
-        self.text[self.cells[column].clone()].trim_ascii()
+        match self.text[self.cells[column].clone()].trim_ascii() {
+            [b'"', quoted @ .., b'"'] => quoted,
+            cell => cell,
+        }
     }
 
     /// Whether it is empty, or only dashes.
@@ -98,14 +102,11 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(input: Input, layout: &'a Layout, has_free_text: bool) -> Self {
-        let (end, is_quoted) = (terminator(input.head()), input.head().starts_with(b"\""));
+        let end = terminator(input.head());
         let text: Box<dyn Read> = Box::new(input.into_reader());
         let source = match &layout.cut {
-            Cut::Parted(separator)
-                if separator.len() == 1 && (is_quoted || b",;\t".contains(&separator[0])) =>
-            {
-                let reader = reader(separator[0], end).from_reader(text);
-                Source::Csv(Box::new(reader), csv::ByteRecord::new())
+            Cut::Parted(separator) if separator == b"," => {
+                Source::Csv(Box::new(reader(b',', end).from_reader(text)), csv::ByteRecord::new())
             }
             _ => Source::Lines(BufReader::with_capacity(1 << 16, text), end),
         };
@@ -157,6 +158,15 @@ impl<'a> Records<'a> {
             Source::Csv(reader, cells) => {
                 let is_read = reader.read_byte_record(cells)?;
                 let breaks = cells.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+                let has_rows = |cell: &[u8]| {
+                    cell.contains(&b'\n') && cell.split(|&byte| byte == b',').count() >= self.layout.width()
+                };
+                if breaks > 0 && cells.iter().any(has_rows) {
+                    return Err(io::Error::other(format!(
+                        "a quote that opens near line {} is not closed in its row",
+                        self.lines
+                    )));
+                }
                 // The reader passes over empty lines, and counts only those that end in a line feed.
                 self.lines = self.lines.max(reader.position().line() - 1 - breaks);
                 record.line = self.lines;
