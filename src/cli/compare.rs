@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::console;
+use super::output::{Output, origin};
 use super::source::{Overrides, at_least_one};
 use crate::error::{Error, Result};
 use crate::experiment::compare::compare;
 use crate::measure::Metric;
-use crate::report;
+use crate::report::{self, page};
 use crate::wording::quoted;
 
 #[derive(clap::Args)]
@@ -26,6 +27,8 @@ pub(super) struct Arguments {
     metric: Vec<String>,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    output: Output,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -36,7 +39,7 @@ fn or_none<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<Option<T>> {
 }
 
 pub(super) fn execute(
-    Arguments { scenarios, policy, seeds, metric, overrides, json }: &Arguments,
+    Arguments { scenarios, policy, seeds, metric, overrides, output, json }: &Arguments,
 ) -> Result<String> {
     metric.iter().try_for_each(|path| Metric::at(path).map(drop))?;
     let short = |path: &Path| {
@@ -59,7 +62,7 @@ pub(super) fn execute(
             variants.push((name, overrides.scenario(path, choice)?));
         }
     }
-    let lab = overrides.lab()?;
+    let (lab, origin, folder) = (overrides.lab()?, origin(variants.clone()), output.folder()?);
     let mut comparison = compare(&lab, variants, *seeds)?;
     if let Some(path) =
         metric.iter().find(|&path| comparison.variants.iter().all(|it| !it.metrics.contains_key(path)))
@@ -69,5 +72,6 @@ pub(super) fn execute(
     }
     comparison.warnings.extend(lab.close());
     console::warn(&comparison.warnings);
-    Ok(if *json { report::json(&comparison) } else { report::compare::text(&comparison, metric) })
+    let next = output.deliver(folder, &origin, || page::compare::of(&comparison, metric))?;
+    Ok(if *json { report::json(&comparison) } else { report::compare::text(&comparison, metric) + &next })
 }

@@ -1,9 +1,10 @@
 //! `rackwise failover`.
 
 use super::console;
+use super::output::Output;
 use super::source::Source;
 use crate::error::Result;
-use crate::report;
+use crate::report::{self, page};
 use crate::study::failover::Question;
 use crate::units::Time;
 
@@ -11,6 +12,8 @@ use crate::units::Time;
 pub(super) struct Arguments {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    output: Output,
     /// The moment of the run, as in 90s or 3d12h
     #[arg(long, value_name = "TIME", default_value = "0")]
     at: String,
@@ -41,7 +44,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments) -> Result<String> {
-    let Arguments { source, at, lose, each, without, hold, .. } = arguments;
+    let Arguments { source, output, at, lose, each, without, hold, .. } = arguments;
     let Arguments { depth, min_priority, preempt, effort, .. } = *arguments;
     let time = |key, text: &String| text.parse::<Time>().map_err(|error| error.under(&[key]));
     let (at, hold) = (time("at", at)?, hold.as_ref().map(|hold| time("hold", hold)).transpose()?);
@@ -56,7 +59,10 @@ pub(super) fn execute(arguments: &Arguments) -> Result<String> {
         effort,
         hold,
     };
-    let failover = source.simulation()?.failover(&question, console::counter("cases"))?;
+    let (simulation, folder) = (source.simulation()?, output.folder()?);
+    let failover = simulation.failover(&question, console::counter("cases"))?;
     console::warn(&failover.warnings);
-    Ok(if source.json { report::json(&failover) } else { report::failover::text(&failover) })
+    let origin = source.origin(&simulation.setup.scenario);
+    let next = output.deliver(folder, &origin, || page::failover::of(&failover, simulation.setup.seed))?;
+    Ok(if source.json { report::json(&failover) } else { report::failover::text(&failover) + &next })
 }

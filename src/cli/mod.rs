@@ -9,6 +9,7 @@ mod explain;
 mod failover;
 mod import;
 mod init;
+mod output;
 mod plan;
 mod policies;
 mod remedies;

@@ -1,15 +1,18 @@
 //! `rackwise plan`.
 
+use super::output::Output;
 use super::source::{Source, at_least_one};
 use super::{Answer, console};
 use crate::error::Result;
 use crate::experiment::plan::plan;
-use crate::report;
+use crate::report::{self, page};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    output: Output,
     /// The key and its range, as in nodes.gb.count=72..288:18 or power.pdu.limit=200kW..260kW:5kW
     #[arg(long, value_name = "KEY=LO..HI[:STEP]")]
     vary: String,
@@ -21,13 +24,14 @@ pub(super) struct Arguments {
     seeds: u64,
 }
 
-pub(super) fn execute(Arguments { source, vary, most, seeds }: &Arguments) -> Result<Answer> {
-    let lab = source.lab()?;
-    let mut plan = plan(&lab, &source.scenario()?, vary, *most, *seeds)?;
+pub(super) fn execute(Arguments { source, output, vary, most, seeds }: &Arguments) -> Result<Answer> {
+    let (lab, scenario, folder) = (source.lab()?, source.scenario()?, output.folder()?);
+    let mut plan = plan(&lab, &scenario, vary, *most, *seeds)?;
     plan.warnings.extend(lab.close());
     console::warn(&plan.warnings);
+    let next = output.deliver(folder, &source.origin(&scenario), || page::plan::of(&plan))?;
     Ok(Answer {
         is_met: plan.value.is_some(),
-        output: if source.json { report::json(&plan) } else { report::plan::text(&plan) },
+        output: if source.json { report::json(&plan) } else { report::plan::text(&plan) + &next },
     })
 }

@@ -3,47 +3,62 @@
 use std::path::PathBuf;
 
 use super::console;
+use super::output::{self, Output};
 use super::source::Source;
 use crate::error::Result;
 use crate::measure::MOST_LISTED;
-use crate::report::{self, OutputFolder};
+use crate::report::{self, page, perfetto};
+use crate::study::Recording;
 use crate::wording::{grouped, printable};
 
 #[derive(clap::Args)]
+#[command(mut_arg("out", |out| out.help("Write report.html, summary.json and four CSV files to this folder")))]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: Source,
-    /// Write summary.json, jobs.csv, episodes.csv, placements.csv and timeline.csv to this folder
-    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    /// Write the schedule to this file in the Chrome trace format, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    perfetto: Option<PathBuf>,
 }
 
-pub(super) fn execute(Arguments { source, out }: &Arguments) -> Result<String> {
-    let simulation = source.simulation()?;
-    let summary = match out.as_deref().map(OutputFolder::create).transpose()? {
-        Some(folder) => {
-            let recording = console::with_bar(&simulation).record()?;
-            folder.write(&recording)?;
-            for state in &recording.log.episodes.cut_short {
-                let most = grouped(MOST_LISTED as u64);
-                console::warn(&[format!(
-                    "episodes.csv has only the first {most} {} episodes; the summary counts them all",
-                    state.name()
-                )]);
+pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Result<String> {
+    let (simulation, folder) = (source.simulation()?, output.folder()?);
+    let (summary, next) = if folder.is_none() && perfetto.is_none() {
+        let next = "\nAdd --open for a report, --out DIR for each job's wait and nodes too, or --json for every figure.\n";
+        (console::with_bar(&simulation).run()?, next.to_owned())
+    } else {
+        let (recording, origin) =
+            (console::with_bar(&simulation).record()?, source.origin(&simulation.setup.scenario));
+        let mut next = match folder {
+            Some(folder) if output.out.is_some() => {
+                folder.write(&recording, &origin)?;
+                warn_of_cuts(&recording);
+                output::show(&folder.0, output.open);
+                let folder = printable(&folder.0.display().to_string());
+                format!("\nWrote report.html, summary.json and four CSV files to {folder}.\n")
             }
-            recording.summary().clone()
+            folder => output.deliver(folder, &origin, || page::run::of(&recording))?,
+        };
+        if let Some(path) = perfetto {
+            report::write_over(path, |file| perfetto::write(&recording, file))?;
+            next += &format!("\nWrote the schedule to {}.\n", printable(&path.display().to_string()));
         }
-        None => console::with_bar(&simulation).run()?,
+        (recording.summary, next)
     };
     console::warn(&summary.warnings);
-    if source.json {
-        return Ok(report::json(&summary));
-    }
-    let next = match out {
-        Some(folder) => {
-            format!("Wrote summary.json and four CSV files to {}.", printable(&folder.display().to_string()))
-        }
-        None => "Add --out DIR for each job's wait and nodes, or --json for every figure.".to_owned(),
-    };
-    Ok(format!("{}\n{next}\n", report::run::text(&summary, &simulation.setup)))
+    Ok(if source.json {
+        report::json(&summary)
+    } else {
+        report::run::text(&summary, &simulation.setup) + &next
+    })
+}
+
+fn warn_of_cuts(recording: &Recording) {
+    let cuts = recording.log.episodes.cut_short.iter().map(|state| {
+        let (most, state) = (grouped(MOST_LISTED as u64), state.name());
+        format!("episodes.csv has only the first {most} {state} episodes; the summary counts them all")
+    });
+    console::warn(&Vec::from_iter(cuts));
 }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::console;
+use super::{console, output};
 use crate::error::{Error, Result};
 use crate::experiment::Lab;
 use crate::placement::Program;
+use crate::report::page::Origin;
 use crate::scenario::{Scenario, split_assignment};
 use crate::study::Simulation;
 use crate::units::Time;
@@ -49,6 +50,16 @@ pub(super) struct Overrides {
 impl Source {
     pub fn scenario(&self) -> Result<Scenario> {
         self.overrides.scenario(self.scenario.as_deref(), self.policy.as_deref())
+    }
+
+    pub fn origin(&self, scenario: &Scenario) -> Origin {
+        let file = self
+            .scenario
+            .as_deref()
+            .or(self.overrides.trace.as_deref().map(Path::new))
+            .and_then(Path::file_name);
+        let name = file.map_or("the built-in scenario".into(), |name| name.to_string_lossy());
+        output::origin(vec![(name.into_owned(), scenario.clone())])
     }
 
     pub fn simulation(&self) -> Result<Simulation> {

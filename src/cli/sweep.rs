@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::console;
 use super::source::{Source, at_least_one};
+use super::{console, output};
 use crate::error::{Error, Result};
 use crate::experiment::sweep::Sweep;
+use crate::measure::Checks;
 use crate::report::sweep::Progress;
 use crate::report::{self, OutputFolder};
 
@@ -22,9 +23,12 @@ pub(super) struct Arguments {
     /// Do only every Nth run, beginning with the Ith
     #[arg(long, value_name = "I/N", default_value = "1/1")]
     shard: String,
-    /// Write results.csv to this folder. A sweep that was begun there is resumed
+    /// Write results.csv and report.html to this folder. A sweep that was begun there is resumed
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     out: PathBuf,
+    /// Show the report in the browser
+    #[arg(long, conflicts_with = "dry_run")]
+    open: bool,
     /// Do again the runs that failed
     #[arg(long)]
     retry: bool,
@@ -34,10 +38,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(
-    Arguments { source, vary, seeds, shard, out, retry, dry_run }: &Arguments,
+    Arguments { source, vary, seeds, shard, out, open, retry, dry_run }: &Arguments,
 ) -> Result<String> {
-    let (lab, shard) = (source.lab()?, shard.parse()?);
-    let sweep = Sweep::new(&lab, source.scenario()?, vary, *seeds, out)?;
+    let (lab, shard, scenario) = (source.lab()?, shard.parse()?, source.scenario()?);
+    let sweep = Sweep::new(&lab, scenario.clone(), vary, *seeds, out)?;
     if source.policy.is_some() && sweep.keys().any(|key| key == "policy") {
         return Err(
             Error::new("--vary policy would replace --policy").help("list all the policies in --vary")
@@ -53,8 +57,12 @@ pub(super) fn execute(
         )?
     } else {
         let ran = OutputFolder::create(out).and_then(|_| sweep.complete(shard, *retry))?;
-        Progress::new(&sweep, &report::sweep::write(&sweep, out)?, ran, None)?
+        // A mistake in the checks is reported by each run.
+        let checked =
+            Checks::of(&scenario).into_iter().flat_map(|checks| checks.requirements).map(|it| it.path);
+        report::sweep::write(&sweep, out, ran, (&source.origin(&scenario), &Vec::from_iter(checked)))?
     };
+    output::show(out, *open);
     // Another shard may use a program that this one does not.
     progress.warnings.extend(lab.close().into_iter().filter(|_| progress.ran == progress.runs));
     console::warn(&progress.warnings);

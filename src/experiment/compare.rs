@@ -36,6 +36,12 @@ pub(crate) struct Difference {
     pub verdict: Option<Verdict>,
 }
 
+impl Variant {
+    pub fn difference(&self, path: &str) -> Option<&Difference> {
+        self.differences.as_ref()?.get(path)
+    }
+}
+
 /// All variants take the seeds of the first.
 pub(crate) fn compare(lab: &Lab, variants: Vec<(String, Scenario)>, seeds: u64) -> Result<Comparison> {
     let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();

@@ -23,6 +23,12 @@ pub(crate) enum Verdict {
     Undecided,
 }
 
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        ["better", "worse", "undecided"][self as usize]
+    }
+}
+
 impl Interval {
     pub(super) fn of(values: &[f64], is_random: bool) -> Option<Self> {
         // Counting from the first value keeps the mean of equal values exact.

@@ -30,6 +30,8 @@ pub(crate) struct Reading {
     pub value: Option<f64>,
     /// On how many it would fail, were each taken alone.
     pub failing_seeds: usize,
+    #[serde(skip)]
+    pub bound: f64,
 }
 
 impl Outcome {
@@ -84,6 +86,7 @@ impl Sample {
             metric: requirement.path.clone(),
             met: value.is_some_and(|value| requirement.is_met_by(value)),
             value,
+            bound: requirement.bound,
             failing_seeds: self
                 .values(&requirement.path)
                 .flatten()

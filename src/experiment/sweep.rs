@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Interval;
 pub(crate) use super::journal::Entry;
 use super::journal::{self, Journal, Journals, Position};
 use super::lab::{self, Lab};
-use super::sample::Outcome;
+use super::sample::{Outcome, Sample};
 use super::vary::{self, Vary};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -86,6 +87,30 @@ impl<'a> Sweep<'a> {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.varies.iter().map(|vary| vary.key.as_str())
+    }
+
+    /// Those of each key.
+    pub fn values(&self) -> impl Iterator<Item = Vec<&str>> {
+        self.varies.iter().map(|vary| vary.values.iter().map(String::as_str).collect())
+    }
+
+    pub fn seeds(&self) -> &[u64] {
+        &self.seeds
+    }
+
+    /// These metrics over the seeds that are done, for the combination of values with this number.
+    pub fn intervals(
+        &self,
+        results: &Results,
+        point: usize,
+        paths: &[String],
+    ) -> Result<Vec<Option<Interval>>> {
+        let runs = results.positions.range(point * self.seeds.len()..(point + 1) * self.seeds.len());
+        let outcomes =
+            runs.filter(|(_, (_, has_failed))| !has_failed).map(|(&run, _)| Ok(results.entry(run)?.outcome));
+        let sample = Sample(outcomes.collect::<Result<_>>()?);
+        let is_random = sample.varies();
+        Ok(paths.iter().map(|path| sample.interval(path, is_random)).collect())
     }
 
     fn settings(&self, run: usize) -> impl Iterator<Item = (&str, &str)> {

@@ -21,7 +21,7 @@ pub(crate) struct Requirement {
     pub text: String,
     pub path: String,
     holds: fn(Ordering) -> bool,
-    bound: f64,
+    pub bound: f64,
 }
 
 #[derive(Clone, Copy)]

@@ -87,6 +87,9 @@ pub(crate) struct Episode {
     pub lost: f64,
 }
 
+/// So many GPUs were degraded or unavailable between two times.
+pub(super) type Trouble = (State, f64, [Time; 2]);
+
 #[derive(Default)]
 pub(crate) struct EpisodeLog {
     /// In order of start, and then of the input.
@@ -108,6 +111,7 @@ pub(super) struct Episodes<'a> {
     /// By state: how many have been offered to the list.
     offered: [usize; 4],
     listed: Vec<Episode>,
+    pub troubles: Vec<Trouble>,
 }
 
 impl State {
@@ -134,6 +138,7 @@ impl<'a> Episodes<'a> {
             waits: Default::default(),
             offered: [0; 4],
             listed: Vec::new(),
+            troubles: Vec::new(),
         }
     }
 
@@ -183,9 +188,10 @@ impl<'a> Episodes<'a> {
         let (index, of_job) = (self.kind(kind), self.scene.workload.job(job));
         self.count(index, 1, [start, end], lost);
         self.list(kind.state, Episode { job, kind: index, start, end, lost });
+        let gpus = self.scene.workload.gpus(of_job).number();
+        self.troubles.extend((self.detail == Detail::All).then_some((kind.state, gpus, [start, end])));
         if of_job.submit >= self.warmup {
-            self.times[kind.state as usize] +=
-                self.scene.workload.gpus(of_job).number() * (end - start).millis() as f64;
+            self.times[kind.state as usize] += gpus * (end - start).millis() as f64;
         }
     }
 

@@ -2,12 +2,14 @@
 
 mod absences;
 mod checks;
+mod details;
 mod digest;
 mod episodes;
 mod figures;
 mod gpu_hours;
 mod holdups;
 mod idleness;
+mod incidents;
 mod ledger;
 mod lives;
 mod meters;
@@ -25,12 +27,14 @@ mod waits;
 mod warnings;
 
 pub(crate) use checks::{Checks, Requirement, Tolerance};
+use details::Demand;
 use digest::Digest;
 pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED};
 pub use episodes::{Recurrence, State, States};
 pub use figures::Figures;
 pub use gpu_hours::{Down, GpuHours, Idle, Overhead, Slowed};
-use ledger::{Amounts, Ledger};
+pub(crate) use incidents::{Incident, Incidents};
+use ledger::Ledger;
 pub(crate) use lives::Lives;
 pub use lives::Status;
 pub use meters::DomainFigures;
@@ -38,24 +42,24 @@ use meters::Meters;
 pub(crate) use metrics::{Metric, Metrics, Sense, Unit, is_of_finished_jobs};
 use paces::Paces;
 pub use replay::{Replay, ReplayFigures};
+use rustc_hash::FxHashMap;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
 use slowdowns::Slowdowns;
 pub(crate) use slowdowns::{Bottleneck, Slowdown};
-pub(crate) use starts::{Cause, Ousting, Reading, Readings, Starts};
+pub(crate) use starts::{Cause, Ousting, Reading, Readings, Start, Starts};
 use states::Classifier;
 pub(crate) use summary::size_class;
 pub use summary::{FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
-pub(crate) use timeline::{Gauge, Timeline};
+pub(crate) use timeline::{Gauge, Row, Timeline};
 use waits::Waits;
 pub(crate) use waits::{ByReason, ReasonLog};
 
-use crate::cluster::Condition;
 use crate::fit::Need;
-use crate::physics::{News, Physics};
+use crate::physics::Physics;
 use crate::scheduler::Scene;
-use crate::sim::{Happening, Observer, Stop};
-use crate::units::{Gpus, Time};
+use crate::sim::{Happening, Observer};
+use crate::units::Time;
 use crate::workload::JobId;
 
 /// What to measure.
@@ -92,10 +96,10 @@ pub(crate) struct Measures<'a> {
     starts: Starts,
     slowdowns: Option<Slowdowns>,
     timeline: Option<Timeline>,
-    /// How many jobs wait, and for how many GPUs. They are kept only for the timeline.
-    waiting: (u64, f64),
-    /// When the job that was last evicted had last started or saved.
-    unsaved_since: Time,
+    demand: Demand,
+    incidents: Incidents,
+    /// Of each job that has been evicted and is about to be queued: when it had last started or saved, and its work since.
+    unsaved: FxHashMap<JobId, (Time, f64)>,
 }
 
 /// What happened, in as much detail as was asked for.
@@ -108,6 +112,7 @@ pub(crate) struct Log {
     /// By `Pause`.
     pub pauses: [Time; 2],
     pub timeline: Option<Timeline>,
+    pub incidents: Incidents,
 }
 
 impl Detail {
@@ -137,8 +142,9 @@ impl<'a> Measures<'a> {
             digest: Digest::new(&scene.workload),
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
-            waiting: (0, 0.0),
-            unsaved_since: Time::ZERO,
+            demand: Demand::default(),
+            incidents: Incidents::default(),
+            unsaved: FxHashMap::default(),
         }
     }
 
@@ -155,6 +161,10 @@ impl<'a> Measures<'a> {
         lives.close(end);
         let reasons = self.waits.map(|waits| waits.finish(end)).unwrap_or_default();
         let by_reason = self.states.close(end, &paces);
+        if let Some(timeline) = &mut timeline {
+            self.states.troubles().for_each(|trouble| timeline.add_trouble(trouble));
+        }
+        self.starts.close(end);
         let ((jobs, wait, completion, slowdown), ((states, recurring, episodes), doubts)) = rayon::join(
             || summary::of_jobs(&scene.workload, &lives, warmup, by_reason),
             || (self.states.finish(&lives), warnings::of_run(scene, &lives, warmup)),
@@ -189,85 +199,19 @@ impl<'a> Measures<'a> {
             replay,
         };
         let (slowdowns, pauses) = self.slowdowns.map(|slowdowns| slowdowns.finish(end)).unwrap_or_default();
-        (summary, Log { lives, reasons, episodes, starts: self.starts, slowdowns, pauses, timeline })
-    }
-
-    /// It comes before the ledger, whose books it reads as they were.
-    #[inline(never)]
-    fn keep_details(&mut self, now: Time, happening: &Happening<'_>) {
-        self.waits.iter_mut().for_each(|waits| waits.see(now, happening));
-        self.slowdowns.iter_mut().for_each(|slowdowns| slowdowns.see(now, happening, &self.paces));
-        match *happening {
-            Happening::Started { run, origin, occupancy, physics, .. } if self.detail.covers(run.job) => {
-                self.starts.add(run, origin.err(), occupancy, physics)
-            }
-            Happening::Stopped { id, run, stop: Stop::Evicted } if self.detail.covers(run.job) => {
-                self.unsaved_since = self.ledger.unsaved(id.index(), run).since;
-                if run.start == now {
-                    self.starts.take_back(run.job)
-                }
-            }
-            Happening::Requeued { job, cause, place, .. }
-                if self.detail.covers(job) && self.lives.start(job).is_some() =>
-            {
-                self.starts.evicted.insert(job, cause);
-                let ousting = Ousting { time: now, cause, place, since: self.unsaved_since };
-                self.starts.evictions.extend((self.detail != Detail::All).then_some(ousting));
-            }
-            _ => {}
-        }
-        let (scene, Some(timeline)) = (self.scene, &mut self.timeline) else { return };
-        let gpus = |job| scene.workload.gpus(scene.workload.job(job)).number();
-        let (jobs, asked) = self.waiting;
-        match *happening {
-            Happening::Queued { job, .. } | Happening::Requeued { job, .. } => {
-                self.waiting = (jobs + 1, asked + gpus(job))
-            }
-            Happening::Started { run, origin: Ok(_), .. } => {
-                self.waiting = (jobs - 1, if jobs > 1 { asked - gpus(run.job) } else { 0.0 })
-            }
-            Happening::Stopped { id, run, stop: Stop::Evicted } => {
-                let gpus = run.allocation.charge.number();
-                let unsaved = self.ledger.unsaved(id.index(), run);
-                let losses = self.paces.losses(id.index(), now).plus(unsaved.before, -1.0);
-                let unslowed = gpus * ((now - unsaved.since).millis() as f64 - losses.slowed - losses.paused);
-                let efficiency =
-                    scene.cluster.profiles[scene.profile(scene.workload.job(run.job))].efficiency;
-                timeline.lose(
-                    unsaved.since,
-                    gpus,
-                    [efficiency, 1.0 - efficiency].map(|share| share * unslowed),
-                );
-            }
-            Happening::Physical(News::Drawing { supply, temperature: Some(temperature), .. }) => {
-                timeline.note(supply, temperature)
-            }
-            Happening::Passed { physics } if now > timeline.end => {
-                let Amounts { allocated, held, out } = self.ledger.now;
-                let [slowed, application, paused] = self.paces.rates.map(|gpus| gpus.max(0.0));
-                let all = scene.empty.amount_total();
-                let amounts = [
-                    all - out[Condition::Absent as usize],
-                    allocated,
-                    all - allocated - out.into_iter().sum(),
-                    held,
-                ];
-                let [installed, allocated, free, held] = amounts.map(Gpus::number);
-                let gauges = [
-                    installed,
-                    allocated,
-                    slowed,
-                    application,
-                    paused + held,
-                    jobs as f64,
-                    asked,
-                    free,
-                    self.meters.total,
-                ];
-                timeline.pass_to(now, gauges.into_iter().chain(self.shapes.shaped()), &self.meters, physics);
-            }
-            _ => {}
-        }
+        (
+            summary,
+            Log {
+                lives,
+                reasons,
+                episodes,
+                starts: self.starts,
+                slowdowns,
+                pauses,
+                timeline,
+                incidents: self.incidents,
+            },
+        )
     }
 }
 

@@ -8,8 +8,9 @@ use crate::cluster::{Occupancy, Part, Placement};
 use crate::physics::Physics;
 use crate::rules::Place;
 use crate::scenario::Relocation;
-use crate::scheduler::Run;
+use crate::scheduler::{Run, RunId};
 use crate::sim::Eviction;
+use crate::slab::grown;
 use crate::units::Time;
 use crate::workload::JobId;
 
@@ -36,11 +37,14 @@ pub(crate) enum Cause {
 }
 
 pub(crate) struct Ousting {
+    pub job: JobId,
     pub time: Time,
     pub cause: Eviction,
     pub place: Option<Place>,
     /// When it had last started or saved.
     pub since: Time,
+    /// The GPU-milliseconds of work that it threw away.
+    pub lost: f64,
 }
 
 impl Cause {
@@ -64,7 +68,11 @@ impl Cause {
 pub(crate) struct Start {
     pub job: JobId,
     pub time: Time,
+    /// When it stopped, or else the run did.
+    pub end: Time,
     parts: Range<usize>,
+    /// What it counts as, if it has a share of one GPU.
+    pub share: Option<f32>,
     pub readings: Option<Box<Readings>>,
     pub cause: Option<Cause>,
 }
@@ -74,7 +82,9 @@ pub(crate) struct Start {
 pub(crate) struct Starts {
     pub all: Vec<Start>,
     parts: Vec<Part>,
-    /// They are kept only for a single job.
+    /// By run: an index into `all`.
+    running: Vec<usize>,
+    taken_back: Vec<usize>,
     pub evictions: Vec<Ousting>,
     /// Why each job that waits to start again was evicted.
     pub(super) evicted: FxHashMap<JobId, Eviction>,
@@ -82,11 +92,16 @@ pub(crate) struct Starts {
 
 impl Starts {
     pub fn placement(&self, start: &Start) -> Placement {
-        self.parts[start.parts.clone()].into()
+        self.parts(start).into()
+    }
+
+    pub fn parts(&self, start: &Start) -> &[Part] {
+        &self.parts[start.parts.clone()]
     }
 
     pub(super) fn add(
         &mut self,
+        id: RunId,
         run: &Run,
         moved: Option<Relocation>,
         occupancy: &Occupancy,
@@ -115,21 +130,31 @@ impl Starts {
         let cause = moved.map(Cause::Moved).or_else(|| self.evicted.remove(&run.job).map(Cause::Evicted));
         let first = self.parts.len();
         self.parts.extend_from_slice(&run.allocation.placement.parts);
+        *grown(&mut self.running, id.index()) = self.all.len();
         self.all.push(Start {
             job: run.job,
             time: run.start,
+            end: Time::NEVER,
             parts: first..self.parts.len(),
+            share: run.allocation.slice.map(|_| run.allocation.charge.number() as f32),
             readings,
             cause,
         });
     }
 
     /// A start that is taken back within its own instant was none.
-    pub(super) fn take_back(&mut self, job: JobId) {
-        self.all
-            .iter()
-            .rposition(|start| start.job == job)
-            .into_iter()
-            .for_each(|index| drop(self.all.remove(index)));
+    pub(super) fn stop(&mut self, id: RunId, now: Time, is_taken_back: bool) {
+        let index = self.running[id.index()];
+        self.all[index].end = now;
+        self.taken_back.extend(is_taken_back.then_some(index));
+    }
+
+    pub(super) fn close(&mut self, end: Time) {
+        self.taken_back.sort_unstable();
+        let mut indices = 0..;
+        self.all.retain_mut(|start| {
+            start.end = start.end.min(end);
+            indices.next().is_some_and(|index| self.taken_back.binary_search(&index).is_err())
+        });
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::absences::Absences;
-use super::episodes::{EpisodeLog, Episodes, Recurrence, States};
+use super::episodes::{EpisodeLog, Episodes, Recurrence, States, Trouble};
 use super::holdups::Holdups;
 use super::paces::Paces;
 use super::stretches::{Books, Stretches};
@@ -71,6 +71,12 @@ impl<'a> Classifier<'a> {
             }
             _ => {}
         }
+    }
+
+    /// The episodes of started jobs that have ended since it was last asked, where the timeline is kept.
+    #[inline]
+    pub fn troubles(&mut self) -> impl Iterator<Item = Trouble> {
+        self.episodes.troubles.drain(..)
     }
 
     /// Closes every episode, and returns the seconds that jobs waited for each reason.

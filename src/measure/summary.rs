@@ -103,6 +103,10 @@ pub struct FailoverSample {
     pub displaced: f64,
     /// The GPUs that were free on the remaining nodes.
     pub free: f64,
+    /// The GPUs of the jobs that could each have restarted, had it been the only one.
+    pub alone: f64,
+    /// The GPUs of the jobs that fitted together.
+    pub placed: f64,
     /// The GPUs of the jobs that fitted together, with power and cooling.
     pub sustained: f64,
     /// No packing sustains more.

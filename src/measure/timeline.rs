@@ -1,5 +1,6 @@
 //! The run in a bounded number of rows of equal length. As it grows longer, rows are merged.
 
+use super::episodes::{State, Trouble};
 use super::meters::Meters;
 use crate::physics::Physics;
 use crate::scheduler::Scene;
@@ -23,6 +24,11 @@ pub(crate) enum Gauge {
     WaitingGpus,
     Free,
     Power,
+    /// What the jobs ask for that have arrived and not ended, and those of them in each state.
+    Present,
+    Constrained,
+    Degraded,
+    Unavailable,
     /// The first of one for each shape: the GPUs in its copies.
     Shaped,
 }
@@ -59,6 +65,18 @@ impl Row {
         .max(0.0)
     }
 
+    pub fn down(&self) -> f64 {
+        self.sum(Gauge::Installed) - self.sum(Gauge::Allocated) - self.sum(Gauge::Free)
+    }
+
+    /// By `State`.
+    pub fn states(&self) -> [f64; 4] {
+        let [all, degraded, constrained, unavailable] =
+            [Gauge::Present, Gauge::Degraded, Gauge::Constrained, Gauge::Unavailable]
+                .map(|gauge| self.sum(gauge));
+        [(all - degraded - constrained - unavailable).max(0.0), degraded, constrained, unavailable]
+    }
+
     fn absorb(mut self, other: &Self) -> Self {
         self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum += other);
         self.supplies
@@ -91,6 +109,24 @@ impl Timeline {
         Time::from_millis(row as u64 * self.width.millis())
     }
 
+    /// The last row may be shorter than the others.
+    pub fn span_of(&self, row: usize) -> [Time; 2] {
+        [self.start_of(row), self.start_of(row + 1).min(self.end)]
+    }
+
+    /// The rows that a stretch of time falls in, each with the milliseconds that it has of it.
+    pub fn overlaps(&self, [start, end]: [Time; 2]) -> impl Iterator<Item = (usize, f64)> + use<> {
+        let [start, end, width] = [start, end.min(self.end), self.width].map(Time::millis);
+        let rows = (start / width..end.div_ceil(width)).filter(move |_| start < end);
+        rows.map(move |row| (row as usize, (end.min((row + 1) * width) - start.max(row * width)) as f64))
+    }
+
+    /// Whether a slow stretch counts as degraded is known only once it is over, so these come late.
+    pub(super) fn add_trouble(&mut self, (state, gpus, times): Trouble) {
+        let gauge = if state == State::Degraded { Gauge::Degraded } else { Gauge::Unavailable };
+        self.overlaps(times).for_each(|(row, millis)| self.rows[row].sums[gauge as usize] += gpus * millis);
+    }
+
     fn make_room(&mut self, end: Time) {
         while end > self.start_of(self.most_rows) {
             let factor = FACTORS.get(self.widenings).copied().unwrap_or(2);
@@ -108,7 +144,8 @@ impl Timeline {
     pub(super) fn pass_to(
         &mut self,
         now: Time,
-        gauges: impl Iterator<Item = f64> + Clone,
+        gauges: &[f64; Gauge::Degraded as usize],
+        shaped: impl Iterator<Item = f64> + Clone,
         meters: &Meters<'_>,
         physics: Option<&Physics<'_>>,
     ) {
@@ -128,11 +165,9 @@ impl Timeline {
             }
             let to = now.min(self.start_of(self.rows.len()));
             let millis = (to - std::mem::replace(&mut self.end, to)).millis() as f64;
-            self.open_row()
-                .sums
-                .iter_mut()
-                .zip(gauges.clone())
-                .for_each(|(sum, gauge)| *sum += gauge * millis);
+            let (own, of_shapes) = self.open_row().sums.split_at_mut(Gauge::Shaped as usize);
+            own.iter_mut().zip(gauges).for_each(|(sum, gauge)| *sum += gauge * millis);
+            of_shapes.iter_mut().zip(shaped.clone()).for_each(|(sum, gauge)| *sum += gauge * millis);
         }
     }
 

@@ -1,34 +1,38 @@
 //! Each variant against the first.
 
 use super::columns::aligned;
-use super::metrics::{change, figure};
+use super::metrics::{HEADLINES, TROUBLES, change, figure};
 use super::phrases::wrapped;
 use crate::experiment::Verdict;
 use crate::experiment::compare::{Comparison, Variant};
 use crate::wording::{counted, listed, printable};
 
-const HEADLINES: [&str; 5] = ["goodput", "wait.mean", "wait.p95", "completion.mean", "slowdown.mean"];
-/// These are shown where they are not 0.
-const TROUBLES: [&str; 5] =
-    ["jobs.rejected", "jobs.never_started", "states.degraded", "states.unavailable", "failover.worst"];
+pub(super) const KEY: &str = "± is the 95% interval of a difference, seed by seed. Where there is no real difference, \
+    one metric in twenty still gets a verdict by chance. --json has every metric.";
 
-/// `chosen` replaces the usual metrics.
 pub(crate) fn text(Comparison { seeds, variants, .. }: &Comparison, chosen: &[String]) -> String {
-    let paths = if chosen.is_empty() { usual(variants) } else { chosen.iter().map(String::as_str).collect() };
-    let seeds = counted(seeds.len(), "seed");
+    let (paths, seeds) = (paths(variants, chosen), counted(seeds.len(), "seed"));
     let ([first], others @ [_, ..]) = variants.split_at(1) else {
-        return alone(&variants[0], &paths, &seeds);
+        return format!("{}\n{}", alone(&seeds), aligned(&means(&variants[0], &paths), "<><"));
     };
-    let sections = others.iter().map(|variant| against(variant, first, &paths, &seeds));
-    let key = "± is the 95% interval of a difference, seed by seed. Where there is no real difference, one metric in twenty still gets a verdict by chance. --json has every metric.";
-    let has_intervals = others
-        .iter()
-        .flat_map(|it| it.differences.iter().flatten())
-        .any(|(_, it)| it.interval.high.is_some());
-    sections.chain(has_intervals.then(|| wrapped(key) + "\n")).collect::<Vec<_>>().join("\n")
+    let sections = others.iter().map(|variant| {
+        let answer = wrapped(&printable(&answer(variant, first, &paths, &seeds)));
+        let table =
+            (!is_same(variant, first, &paths)).then(|| aligned(&rows(variant, first, &paths), "<>>><"));
+        format!("{answer}\n{}", table.unwrap_or_default())
+    });
+    sections.chain(has_intervals(others).then(|| wrapped(KEY) + "\n")).collect::<Vec<_>>().join("\n")
 }
 
-fn usual(variants: &[Variant]) -> Vec<&str> {
+pub(super) fn has_intervals(variants: &[Variant]) -> bool {
+    variants.iter().flat_map(|it| it.differences.iter().flatten()).any(|(_, it)| it.interval.high.is_some())
+}
+
+/// `chosen` replaces the usual metrics.
+pub(super) fn paths<'a>(variants: &'a [Variant], chosen: &'a [String]) -> Vec<&'a str> {
+    if !chosen.is_empty() {
+        return chosen.iter().map(String::as_str).collect();
+    }
     let is_seen = |path: &&str| {
         variants.iter().any(|variant| variant.metrics.get(*path).is_some_and(|it| it.mean > 0.0))
     };
@@ -44,7 +48,11 @@ fn mean(variant: &Variant, path: &str) -> String {
     variant.metrics.get(path).map_or("none".to_owned(), |it| figure(path, it.mean))
 }
 
-fn alone(variant: &Variant, paths: &[&str], seeds: &str) -> String {
+pub(super) fn alone(seeds: &str) -> String {
+    format!("Means over {seeds}, with their 95% intervals. Name more policies or scenarios to compare them.")
+}
+
+pub(super) fn means(variant: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
     let rows = paths.iter().map(|&path| {
         let bounds = variant.metrics.get(path).and_then(|it| it.low.zip(it.high));
         vec![
@@ -55,15 +63,17 @@ fn alone(variant: &Variant, paths: &[&str], seeds: &str) -> String {
                 .unwrap_or_default(),
         ]
     });
-    format!(
-        "Means over {seeds}, with their 95% intervals. Name more policies or scenarios to compare them.\n{}",
-        aligned(&Vec::from_iter(rows), "<><")
-    )
+    rows.collect()
 }
 
-fn against(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> String {
+pub(super) fn is_same(variant: &Variant, first: &Variant, paths: &[&str]) -> bool {
+    variant.digests == first.digests
+        && paths.iter().all(|path| variant.difference(path).is_none_or(|it| it.interval.mean == 0.0))
+}
+
+pub(super) fn answer(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> String {
     let (name, other) = (&variant.name, &first.name);
-    let difference = |path: &str| variant.differences.as_ref()?.get(path);
+    let difference = |path: &str| variant.difference(path);
     let judged =
         [(Verdict::Better, "better"), (Verdict::Worse, "worse")].into_iter().filter_map(|(verdict, word)| {
             let paths: Vec<_> = paths
@@ -77,13 +87,9 @@ fn against(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> S
                 )
             })
         });
-    let answer = match Vec::from_iter(judged) {
-        _ if variant.digests == first.digests
-            && paths.iter().all(|path| difference(path).is_none_or(|it| it.interval.mean == 0.0)) =>
-        {
-            return wrapped(&printable(&format!(
-                "{name} treated every job exactly as {other} did, on {seeds}."
-            ))) + "\n";
+    match Vec::from_iter(judged) {
+        _ if is_same(variant, first, paths) => {
+            format!("{name} treated every job exactly as {other} did, on {seeds}.")
         }
         _ if paths.iter().all(|path| difference(path).is_none_or(|it| it.interval.high.is_none())) => {
             format!(
@@ -94,21 +100,16 @@ fn against(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> S
             format!("On {seeds}, {name} is neither shown to be better than {other}, nor worse.")
         }
         judged => format!("On {seeds}, against {other}, {name} is {}.", judged.join(", and ")),
-    };
+    }
+}
+
+pub(super) fn rows(variant: &Variant, first: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
     let rows = paths.iter().map(|&path| {
-        let verdict = match difference(path).and_then(|it| it.verdict) {
-            Some(Verdict::Better) => "better",
-            Some(Verdict::Worse) => "worse",
-            Some(Verdict::Undecided) => "undecided",
-            None => "",
-        };
-        let change = difference(path).map(|it| change(path, it.interval)).unwrap_or_default();
+        let difference = variant.difference(path);
+        let verdict = difference.and_then(|it| it.verdict).map_or("", Verdict::name);
+        let change = difference.map(|it| change(path, it.interval)).unwrap_or_default();
         vec![path.to_owned(), mean(first, path), mean(variant, path), change, verdict.to_owned()]
     });
-    let header = Vec::from(["", other, name, "difference"].map(str::to_owned));
-    format!(
-        "{}\n{}",
-        wrapped(&printable(&answer)),
-        aligned(&Vec::from_iter([header].into_iter().chain(rows)), "<>>><")
-    )
+    let header = Vec::from(["", &first.name, &variant.name, "difference", ""].map(str::to_owned));
+    [header].into_iter().chain(rows).collect()
 }

@@ -8,25 +8,33 @@ use crate::wording::{counted, listed, printable};
 const CASES: usize = 8;
 const JOBS: usize = 10;
 
-pub(crate) fn text(Failover { at, cases, min_priority, preempt, .. }: &Failover) -> String {
-    let Some(worst) = cases.first() else { return "There is nothing to lose.\n".to_owned() };
-    let short = cases.iter().filter(|case| case.sustained < case.displaced).count();
+/// What `free`, `alone`, `placed` and `sustained` stand for.
+pub(super) const STEPS: [(&str, &str); 4] = [
+    ("free", "on the remaining nodes: the spreadsheet's answer"),
+    ("alone", "could restart, if each job were the only one to move"),
+    ("placed", "fit all together, by shape, configuration, data, quota and reservations"),
+    ("sustained", "also have the power and the cooling"),
+];
+
+pub(super) fn terms(Failover { min_priority, preempt, .. }: &Failover) -> Option<String> {
     let evicting = if *preempt { ", and they may evict the others" } else { "" };
-    let mut lines = Vec::from_iter(
-        min_priority.map(|least| format!("Only jobs of priority {least} or more count{evicting}.")),
-    );
+    min_priority.map(|least| format!("Only jobs of priority {least} or more count{evicting}."))
+}
+
+pub(super) fn overview(Failover { at, cases, .. }: &Failover) -> String {
+    let (at, tried) = (length(*at), counted(cases.len(), "case"));
+    match cases.iter().filter(|case| case.sustained < case.displaced).count() {
+        0 => format!("At {at}, every displaced job could restart in all {tried}."),
+        short => format!("At {at}, some jobs could not restart in {} of {tried}.", amount(short as f64)),
+    }
+}
+
+pub(crate) fn text(failover @ Failover { at, cases, .. }: &Failover) -> String {
+    let Some(worst) = cases.first() else { return "There is nothing to lose.\n".to_owned() };
+    let mut lines = Vec::from_iter(terms(failover));
     if cases.len() > 1 {
-        let tried = counted(cases.len(), "case");
-        lines.push(match short {
-            0 => {
-                format!("At {}, every displaced job could restart in all {tried}. The largest:", length(*at))
-            }
-            _ => format!(
-                "At {}, some jobs could not restart in {} of {tried}. The worst:",
-                length(*at),
-                amount(short as f64)
-            ),
-        });
+        let which = if worst.sustained < worst.displaced { "worst" } else { "largest" };
+        lines.push(format!("{} The {which}:", overview(failover)));
         lines.push("  capacity  displaced       free  sustained    evicted  lost".to_owned());
         lines.extend(cases.iter().take(CASES).map(|case| {
             let [displaced, free, sustained, evicted] =
@@ -40,7 +48,8 @@ pub(crate) fn text(Failover { at, cases, min_priority, preempt, .. }: &Failover)
         lines.push(String::new());
     }
     lines.extend(figures(worst, *at));
-    lines.extend(jobs(worst));
+    lines.extend((!worst.jobs.is_empty()).then(String::new));
+    lines.extend(fates(worst, JOBS).map(|fate| wrapped(&printable(&format!("  {fate}")))));
     let unproven = cases[1..].iter().filter(|case| case.bound > case.sustained).count();
     lines.extend((unproven > 0).then(|| {
         format!(
@@ -51,65 +60,69 @@ pub(crate) fn text(Failover { at, cases, min_priority, preempt, .. }: &Failover)
     lines.iter().map(|line| line.split('\n').map(printable).collect::<Vec<_>>().join("\n") + "\n").collect()
 }
 
-fn lost(case: &Case) -> String {
+pub(super) fn lost(case: &Case) -> String {
     let names = printable(&listed(&case.lost));
     case.units.map_or(names.clone(), |units| format!("{} of {names}", counted(units, "unit")))
 }
 
-fn figures(case: &Case, at: f64) -> Vec<String> {
+pub(super) fn opening(case: &Case, at: f64) -> String {
     let losing = format!("Losing {} at {}", lost(case), length(at));
     if case.jobs.is_empty() {
-        return vec![format!("{losing} displaces no job.")];
+        return format!("{losing} displaces no job.");
     }
     let (displaced, sustained) = (gpus(case.displaced), amount(case.sustained));
-    let opening = format!(
+    format!(
         "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart and keep going.",
         counted(case.jobs.len(), "job"),
         percent(case.capacity)
-    );
-    let proof = if case.bound > case.sustained {
-        format!("a better packing might reach {}", amount(case.bound))
-    } else {
-        "no packing does better".to_owned()
-    };
-    let rows = [
-        (case.free, "free", "on the remaining nodes: the spreadsheet's answer".to_owned()),
-        (case.alone, "alone", "could restart, if each job were the only one to move".to_owned()),
-        (
-            case.placed,
-            "placed",
-            "fit all together, by shape, configuration, data, quota and reservations".to_owned(),
-        ),
-        (case.sustained, "sustained", format!("also have the power and the cooling; {proof}")),
-    ];
+    )
+}
+
+pub(super) fn proof(sustained: f64, bound: f64) -> String {
+    match bound > sustained {
+        true => format!("a better packing might reach {}", amount(bound)),
+        false => "no packing does better".to_owned(),
+    }
+}
+
+pub(super) fn aftermath(case: &Case) -> Option<String> {
+    let hold = case.hold.as_ref()?;
+    let last =
+        hold.all_resumed_after.map(|after| format!(", the last after {}", length(after))).unwrap_or_default();
+    let (time, resumed, throttled) = (length(hold.seconds), amount(hold.resumed), amount(hold.throttled));
+    Some(format!(
+        "Played on for {time} under the scenario's scheduler, work resumes on {resumed} of those GPUs{last}, and \
+         is throttled on {throttled}."
+    ))
+}
+
+fn figures(case: &Case, at: f64) -> Vec<String> {
+    if case.jobs.is_empty() {
+        return vec![opening(case, at)];
+    }
+    let rows = [case.free, case.alone, case.placed, case.sustained].into_iter().zip(STEPS);
+    let rows = rows.map(|(gpus, (name, meaning))| match name {
+        "sustained" => (gpus, name, format!("{meaning}; {}", proof(gpus, case.bound))),
+        _ => (gpus, name, meaning.to_owned()),
+    });
     let evicted = (case.evicted > 0.0)
         .then(|| (case.evicted, "evicted", "of jobs of lower priority, to make room".to_owned()));
-    let mut lines = vec![wrapped(&opening)];
+    let mut lines = vec![wrapped(&opening(case, at))];
     lines.extend(
-        rows.into_iter()
-            .chain(evicted)
+        rows.chain(evicted)
             .map(|(gpus, name, meaning)| format!("{:>10}  {name:<10} {meaning}", amount(gpus))),
     );
-    lines.extend(case.hold.as_ref().map(|hold| {
-        let last = hold.all_resumed_after.map(|after| format!(", the last after {}", length(after))).unwrap_or_default();
-        let (resumed, throttled) = (amount(hold.resumed), amount(hold.throttled));
-        format!("\n{}", wrapped(&format!("Played on for {} under the scenario's scheduler, work resumes on {resumed} of those GPUs{last}, and is throttled on {throttled}.", length(hold.seconds))))
-    }));
+    lines.extend(aftermath(case).map(|line| format!("\n{}", wrapped(&line))));
     lines
 }
 
 /// Those that are left out come first, and then the largest.
-fn jobs(case: &Case) -> Vec<String> {
+pub(super) fn fates(case: &Case, most: usize) -> impl Iterator<Item = String> {
     let mut jobs: Vec<_> = case.jobs.iter().collect();
     jobs.sort_by(|a, b| b.reason.is_some().cmp(&a.reason.is_some()).then(b.gpus.total_cmp(&a.gpus)));
-    let rest = (jobs.len() > JOBS)
-        .then(|| format!("  and {} more, which --json lists", amount((jobs.len() - JOBS) as f64)));
-    (!jobs.is_empty())
-        .then(String::new)
-        .into_iter()
-        .chain(jobs.into_iter().take(JOBS).map(job))
-        .chain(rest)
-        .collect()
+    let rest = (jobs.len() > most)
+        .then(|| format!("and {} more, which --json lists", amount((jobs.len() - most) as f64)));
+    jobs.into_iter().take(most).map(job).chain(rest)
 }
 
 fn job(Displaced { id, gpus, from, hosts, reason, shares, hold, is_drained, .. }: &Displaced) -> String {
@@ -132,9 +145,5 @@ fn job(Displaced { id, gpus, from, hosts, reason, shares, hold, is_drained, .. }
             ),
         }
     });
-    wrapped(&printable(&format!(
-        "  {id} ({} on {from}) {fate}.{}",
-        amount(*gpus),
-        sequel.unwrap_or_default()
-    )))
+    format!("{id} ({} on {from}) {fate}.{}", amount(*gpus), sequel.unwrap_or_default())
 }

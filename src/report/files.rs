@@ -3,14 +3,18 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
+use super::page::{self, Origin};
 use super::{json, tables};
 use crate::error::{Error, Result};
 use crate::study::Recording;
 
+type Fill<'a> = &'a (dyn Fn(&mut dyn Write) -> io::Result<()> + Sync);
+
 /// A folder that is known to take files, so that a long run does not fail only at its end.
-pub(crate) struct OutputFolder(PathBuf);
+pub(crate) struct OutputFolder(pub PathBuf);
 
 impl OutputFolder {
     pub fn create(path: &Path) -> Result<Self> {
@@ -19,14 +23,16 @@ impl OutputFolder {
     }
 
     /// All files are complete before the first replaces an old one.
-    pub fn write(&self, recording: &Recording) -> Result<()> {
-        let drafts = [
-            ("jobs.csv", draft(&self.0, |file| tables::jobs(recording, file))),
-            ("episodes.csv", draft(&self.0, |file| tables::episodes(recording, file))),
-            ("placements.csv", draft(&self.0, |file| tables::placements(recording, file))),
-            ("timeline.csv", draft(&self.0, |file| tables::timeline(recording, file))),
-            ("summary.json", draft(&self.0, |file| file.write_all(json(recording.summary()).as_bytes()))),
+    pub fn write(&self, recording: &Recording, origin: &Origin) -> Result<()> {
+        let files: [(_, Fill<'_>); 6] = [
+            ("jobs.csv", &|file| tables::jobs(recording, file)),
+            ("episodes.csv", &|file| tables::episodes(recording, file)),
+            ("placements.csv", &|file| tables::placements(recording, file)),
+            ("timeline.csv", &|file| tables::timeline(recording, file)),
+            (page::FILE, &|file| page::run::of(recording).write(origin, file)),
+            ("summary.json", &|file| file.write_all(json(recording.summary()).as_bytes())),
         ];
+        let drafts: Vec<_> = files.into_par_iter().map(|(name, fill)| (name, draft(&self.0, fill))).collect();
         let failed = |name, cause| Error::file("write", &self.0.join(name), cause);
         let drafts =
             drafts.into_iter().map(|(name, draft)| Ok((name, draft.map_err(|cause| failed(name, cause))?)));

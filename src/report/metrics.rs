@@ -6,7 +6,13 @@ use crate::measure::{Metric, Unit};
 use crate::units::Power;
 use crate::wording::counted;
 
-fn unit(path: &str) -> Unit {
+pub(super) const HEADLINES: [&str; 5] =
+    ["goodput", "wait.mean", "wait.p95", "completion.mean", "slowdown.mean"];
+/// These are shown where they are not 0.
+pub(super) const TROUBLES: [&str; 5] =
+    ["jobs.rejected", "jobs.never_started", "states.degraded", "states.unavailable", "failover.worst"];
+
+pub(super) fn unit(path: &str) -> Unit {
     Metric::at(path).map_or(Unit::Plain, |metric| metric.unit)
 }
 
@@ -25,18 +31,17 @@ fn step(path: &str, size: f64) -> String {
     if unit(path) == Unit::Share { format!("{:.2}", size * 100.0) } else { figure(path, size) }
 }
 
+/// As in ` ± 30s`, or empty where there is no interval.
+pub(super) fn margin(path: &str, Interval { mean, high, .. }: Interval) -> String {
+    high.filter(|&high| high > mean).map(|high| format!(" ± {}", step(path, high - mean))).unwrap_or_default()
+}
+
 /// As in `+2m ± 30s`.
-pub(super) fn change(path: &str, Interval { mean, high, .. }: Interval) -> String {
-    let margin = high.filter(|&high| high > mean).map(|high| format!(" ± {}", step(path, high - mean)));
-    let points = if unit(path) == Unit::Share { " pt" } else { "" };
-    match margin {
-        None if mean == 0.0 => "0".to_owned(),
-        _ => format!(
-            "{}{}{}{points}",
-            if mean < 0.0 { '-' } else { '+' },
-            step(path, mean.abs()),
-            margin.unwrap_or_default()
-        ),
+pub(super) fn change(path: &str, interval @ Interval { mean, .. }: Interval) -> String {
+    let (margin, points) = (margin(path, interval), if unit(path) == Unit::Share { " pt" } else { "" });
+    match margin.is_empty() && mean == 0.0 {
+        true => "0".to_owned(),
+        false => format!("{}{}{margin}{points}", if mean < 0.0 { '-' } else { '+' }, step(path, mean.abs())),
     }
 }
 

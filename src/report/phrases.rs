@@ -1,8 +1,10 @@
 //! Numbers and reasons in a reader's words.
 
+use crate::cluster::Condition;
 use crate::fit::Reason;
+use crate::rules::Harm;
 use crate::units::Time;
-use crate::wording::grouped;
+use crate::wording::{counted, grouped, printable};
 
 /// A share that is neither none nor all never reads as 0% or 100%.
 pub(super) fn percent(share: f64) -> String {
@@ -22,6 +24,20 @@ pub(super) fn amount(gpus: f64) -> String {
     let thousandths = (gpus * 1000.0).round() as u64;
     let fraction = format!(".{:03}", thousandths % 1000);
     grouped(thousandths / 1000) + fraction.trim_end_matches('0').trim_end_matches('.')
+}
+
+/// An amount with no more digits than a reader wants.
+pub(super) fn rough(number: f64) -> String {
+    match number {
+        10.0.. => amount(number.round()),
+        _ if number > 0.0 && number < 0.005 => "<0.01".to_owned(),
+        _ => amount((number * 100.0).round() / 100.0),
+    }
+}
+
+/// As in ` in cdu1`.
+pub(super) fn inside(place: Option<&str>) -> String {
+    place.map(|place| format!(" in {}", printable(place))).unwrap_or_default()
 }
 
 pub(super) fn gpus(gpus: f64) -> String {
@@ -50,6 +66,23 @@ pub(super) fn obstacle(reason: Reason) -> &'static str {
     }
 }
 
+/// The same, short enough for a chart.
+pub(super) fn tag(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Quota => "tenant at quota",
+        Reason::Down => "nodes down",
+        Reason::Maintenance => "maintenance",
+        Reason::Busy => "too few GPUs free",
+        Reason::Config => "wrong kind of GPU",
+        Reason::Topology => "wrong shape",
+        Reason::Reserved => "reserved",
+        Reason::Power => "no power",
+        Reason::Cooling => "no cooling",
+        Reason::Policy => "policy declined",
+        Reason::Queue => "behind another job",
+    }
+}
+
 /// What a job was doing in the time that a cause of slowing took.
 pub(super) fn hindrance(cause: &str) -> &'static str {
     match cause {
@@ -59,6 +92,28 @@ pub(super) fn hindrance(cause: &str) -> &'static str {
         "storage" => "waiting for storage",
         _ => "waiting for a turn on a time-sliced GPU",
     }
+}
+
+/// What an event does to its target.
+pub(super) fn harm(harm: &Harm) -> String {
+    match *harm {
+        Harm::Out(_, Condition::Failed) | Harm::Cut(_, Condition::Failed) => "down".to_owned(),
+        Harm::Out(_, Condition::Unqualified) => "not yet qualified".to_owned(),
+        Harm::Out(_, Condition::Absent) => "not installed".to_owned(),
+        Harm::Out(..) | Harm::Cut(..) => "in maintenance".to_owned(),
+        Harm::Derate(_, to) => format!("derated to {}", percent(to)),
+        Harm::Units(_, lost) => format!("short of {}", counted(lost, "unit")),
+    }
+}
+
+/// Arguments as a POSIX shell takes them. A plain `key=value` needs no quotes.
+pub(super) fn shell_words(words: &[String]) -> String {
+    let is_plain = |part: &str| shlex::try_quote(part).is_ok_and(|quoted| quoted == part);
+    let words = words.iter().map(|word| match word.split(['=', ',']).all(is_plain) {
+        true => word.into(),
+        false => shlex::try_quote(word).unwrap_or_default(),
+    });
+    Vec::from_iter(words).join(" ")
 }
 
 /// Breaks a line between words. The later lines of an indented one are indented further.

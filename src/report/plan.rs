@@ -6,19 +6,28 @@ use super::phrases::wrapped;
 use crate::experiment::plan::{Plan, Trial};
 use crate::wording::{counted, grouped, printable};
 
-pub(crate) fn text(Plan { key, most, setting, seeds, tried, .. }: &Plan) -> String {
+pub(crate) fn text(plan: &Plan) -> String {
+    let (rows, alignment) = rows(plan);
+    format!("{}\n{}", wrapped(&printable(&answer(plan))), aligned(&rows, &alignment))
+}
+
+pub(super) fn answer(Plan { key, most, setting, seeds, .. }: &Plan) -> String {
     let on = if seeds.len() > 1 {
         format!("in the mean over {}", counted(seeds.len(), "seed"))
     } else {
         "on one seed".to_owned()
     };
-    let answer = match setting {
+    match setting {
         Some(setting) => format!(
             "The {} {key} that meets the checks {on} is {setting}.",
             if *most { "most" } else { "least" }
         ),
         None => format!("No value of {key} that was tried meets the checks {on}."),
-    };
+    }
+}
+
+/// With their alignment.
+pub(super) fn rows(Plan { seeds, tried, .. }: &Plan) -> (Vec<Vec<String>>, String) {
     let tables: indexmap::IndexSet<_> = tried.iter().flat_map(|trial| trial.domains.keys()).collect();
     let count = |count: Option<u64>| count.map(grouped).unwrap_or_default();
     let header = ["value", "GPUs"]
@@ -34,11 +43,10 @@ pub(crate) fn text(Plan { key, most, setting, seeds, tried, .. }: &Plan) -> Stri
             .chain([fate(trial, seeds.len())])
             .collect()
     });
-    let rows = Vec::from_iter([header].into_iter().chain(rows));
-    format!("{}\n{}", wrapped(&printable(&answer)), aligned(&rows, &(">".repeat(2 + tables.len()) + "<")))
+    ([header].into_iter().chain(rows).collect(), ">".repeat(2 + tables.len()) + "<")
 }
 
-fn fate(trial: &Trial, seeds: usize) -> String {
+pub(super) fn fate(trial: &Trial, seeds: usize) -> String {
     let notable = trial.checks.iter().filter(|it| if trial.met { it.failing_seeds > 0 } else { !it.met });
     let notable =
         Vec::from_iter(notable.map(|it| format!("{} ({})", it.check, reading(it, seeds)))).join("; ");

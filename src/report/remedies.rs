@@ -1,27 +1,36 @@
 //! The remedies, best first, each with its flags.
 
 use super::metrics::{change, figure};
-use super::phrases::{amount, wrapped};
+use super::phrases::{amount, shell_words, wrapped};
 use crate::experiment::Interval;
 use crate::experiment::remedies::{Remedies, Remedy};
 use crate::wording::{counted, listed, printable};
 
-pub(crate) fn text(Remedies { seeds, goodput, wait, remedies, untried, .. }: &Remedies) -> String {
+pub(super) fn answer(Remedies { seeds, goodput, wait, remedies, untried, .. }: &Remedies) -> [String; 2] {
     let now = format!(
         "Goodput is {} and the mean wait {}, on {}.",
         figure("goodput", *goodput),
         figure("wait.mean", *wait),
         counted(seeds.len(), "seed")
     );
-    let (idle, others): (Vec<_>, Vec<_>) =
-        remedies.iter().partition(|it| [it.goodput.mean, it.wait.mean, it.rejected] == [0.0; 3]);
-    let (helpful, useless): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| helps(it));
-    let answer = match (helpful.first(), remedies.len()) {
+    let best = match (remedies.iter().find(|it| helps(it)), remedies.len()) {
         (Some(best), _) => format!("It would help most to {}.", best.change),
         (None, 0) if untried.is_empty() => "No GPU time was lost, but for want of jobs.".to_owned(),
         (None, _) => "No change that was tried is shown to help.".to_owned(),
     };
-    let mut sections = vec![wrapped(&printable(&format!("{now} {answer}"))) + "\n"];
+    [now, best]
+}
+
+pub(super) fn untried(Remedies { untried, .. }: &Remedies) -> Option<String> {
+    let causes = untried.iter().map(|(cause, hours)| format!("{cause} ({} GPU-hours)", amount(hours.ceil())));
+    (!untried.is_empty()).then(|| format!("Nothing was tried against {}.", listed(causes)))
+}
+
+pub(crate) fn text(remedies: &Remedies) -> String {
+    let (idle, others): (Vec<_>, Vec<_>) =
+        remedies.remedies.iter().partition(|it| [it.goodput.mean, it.wait.mean, it.rejected] == [0.0; 3]);
+    let (helpful, useless): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| helps(it));
+    let mut sections = vec![wrapped(&printable(&answer(remedies).join(" "))) + "\n"];
     for (title, remedies) in
         [("", helpful), ("Not shown to help:\n", useless)].into_iter().filter(|section| !section.1.is_empty())
     {
@@ -32,37 +41,27 @@ pub(crate) fn text(Remedies { seeds, goodput, wait, remedies, untried, .. }: &Re
         (!idle.is_empty())
             .then(|| wrapped(&printable(&format!("It made no difference to {changes}."))) + "\n"),
     );
-    let untried =
-        untried.iter().map(|(cause, hours)| format!("{cause} ({} GPU-hours)", amount(hours.ceil())));
-    sections.extend(
-        (untried.len() > 0)
-            .then(|| wrapped(&format!("Nothing was tried against {}.", listed(untried))) + "\n"),
-    );
+    sections.extend(untried(remedies).map(|line| wrapped(&line) + "\n"));
     sections.join("\n")
 }
 
-fn helps(remedy: &Remedy) -> bool {
+pub(super) fn helps(remedy: &Remedy) -> bool {
     remedy.rejected <= 0.0
         && [remedy.goodput, remedy.wait].iter().any(|won| won.low.unwrap_or(won.mean) > 0.0)
 }
 
+/// By how much a wait changes, from what was won of it.
+pub(super) fn negated(won: Interval) -> Interval {
+    Interval { mean: -won.mean, low: won.high.map(|high| -high), high: won.low.map(|low| -low), ..won }
+}
+
 fn remedy(remedy: &Remedy) -> String {
-    let wait = |won: Interval| {
-        change("wait.mean", Interval { mean: -won.mean, high: won.low.map(|low| -low), ..won })
-    };
+    let wait = |won| change("wait.mean", negated(won));
     let largest = remedy
         .largest_wait
         .filter(|won| won.mean != remedy.wait.mean)
         .map(|won| format!(", of the largest jobs {}", wait(won)));
     let rejected = (remedy.rejected > 0.0).then(|| format!("; {} more rejected", amount(remedy.rejected)));
-    let flags = remedy.arguments.iter().map(|word| {
-        match word.split_once('=').filter(|(key, value)| {
-            [key, value].iter().all(|part| shlex::try_quote(part).is_ok_and(|quoted| quoted == **part))
-        }) {
-            Some(_) => word.clone(),
-            None => format!("{}", shlex::try_quote(word).unwrap_or_default()),
-        }
-    });
     let lines = [
         format!("  {} (against {})", remedy.change, remedy.cause),
         format!(
@@ -72,7 +71,7 @@ fn remedy(remedy: &Remedy) -> String {
             largest.unwrap_or_default(),
             rejected.unwrap_or_default()
         ),
-        format!("      {}", Vec::from_iter(flags).join(" ")),
+        format!("      {}", shell_words(&remedy.arguments)),
     ];
     lines.map(|line| printable(&line) + "\n").concat()
 }

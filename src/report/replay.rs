@@ -11,7 +11,7 @@ const TOO_SHORT: &str = "Waits come out too short where the real scheduler had r
 const TOO_LONG: &str = "Waits come out too long where the scenario has fewer nodes than the real cluster had, or \
     keeps them down, where jobs really shared GPUs or had looser shapes, or where the queue's order or backfill differs.";
 
-pub(super) fn lines(replay: &Replay) -> Vec<String> {
+pub(super) fn rows(replay: &Replay) -> Vec<Vec<String>> {
     let row = |name: String, it: &ReplayFigures| {
         let error = it.error.map_or("n/a".to_owned(), |error| format!("{:+.0}%", 100.0 * error));
         let [a, b, c, d] = [it.recorded.mean, it.simulated.mean, it.recorded.p95, it.simulated.p95]
@@ -23,11 +23,15 @@ pub(super) fn lines(replay: &Replay) -> Vec<String> {
     rows.extend(
         replay.by_size.iter().filter(|_| replay.by_size.len() > 1).map(|(&size, it)| row(sizes_of(size), it)),
     );
-    let table = aligned(&rows, ">>>>>>>").trim_end().to_owned();
+    rows
+}
+
+pub(super) fn lines(replay: &Replay) -> Vec<String> {
+    let table = aligned(&rows(replay), ">>>>>>>").trim_end().to_owned();
     vec!["Replay: the waits beside those that were recorded".to_owned(), table, wrapped(&verdict(replay))]
 }
 
-fn verdict(replay: &Replay) -> String {
+pub(super) fn verdict(replay: &Replay) -> String {
     let missed: Vec<_> = replay.by_size.iter().filter(|(_, it)| it.is_missed()).collect();
     let sizes = listed(missed.iter().map(|(size, _)| sizes_of(**size)));
     let mut sentences = vec![match (replay.is_poor, replay.all.is_missed() || missed.is_empty()) {

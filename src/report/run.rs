@@ -1,9 +1,8 @@
 //! The summary of a run on one screen, answer first.
 
-use super::phrases::{amount, hindrance, length, obstacle, percent, sizes_of, wrapped};
-use crate::fit::Reason;
-use crate::measure::{Figures, State, Summary, ratio};
-use crate::physics::Drag;
+use super::losses;
+use super::phrases::{amount, inside, length, obstacle, percent, rough, sizes_of, wrapped};
+use crate::measure::{FailoverFigures, Figures, JobCounts, State, States, Summary, ratio};
 use crate::study::Setup;
 use crate::units::{Power, Time};
 use crate::wording::{counted, grouped, listed, printable};
@@ -24,7 +23,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         shapes(summary, setup),
         troubles(summary),
-        failover(summary),
+        summary.failover.iter().map(|figures| wrapped(&printable(&failover(figures)))).collect(),
         plant(summary, setup),
     ];
     let sections: Vec<_> =
@@ -39,7 +38,7 @@ fn shares(mut entries: Vec<(f64, String)>, whole: f64) -> impl Iterator<Item = S
     entries.into_iter().map(move |(part, text)| format!("{:>8}  {text}", percent(ratio(part, whole))))
 }
 
-fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
+pub(super) fn answer(summary: &Summary, setup: &Setup) -> String {
     let (hours, warmup) = (&summary.gpu_hours, setup.scope.warmup);
     let span = length(summary.end).saturating_sub(warmup);
     // Nodes may be installed or retired during the run.
@@ -56,38 +55,17 @@ fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     } else {
         String::new()
     };
-    let answer = wrapped(&format!(
-        "Of {installed}, {used} ({}) did useful work on average over {span}{after}.{uptime}",
-        percent(summary.goodput)
-    ));
-    let idle = hours.idle.by_reason.iter().map(|(&reason, &hours)| match reason {
-        Reason::Reserved => (hours, "idle: held by a reservation, or kept clear for one".to_owned()),
-        _ => (hours, format!("idle while a job waited: {}", obstacle(reason))),
-    });
-    let slowed = hours.slowed;
-    let slowed = Drag::ALL.into_iter().zip([
-        slowed.power,
-        slowed.cooling,
-        slowed.network,
-        slowed.storage,
-        slowed.sharing,
-    ]);
-    let slowed = slowed.map(|(drag, hours)| (hours, format!("slowed: {}", hindrance(drag.name()))));
-    let entries = idle.chain(slowed).chain([
-        (hours.idle.no_demand, "idle: no job was waiting".to_owned()),
-        (hours.application, "allocated, but not used well by the application itself".to_owned()),
-        (hours.overhead.checkpoint, "overhead: saving checkpoints".to_owned()),
-        (hours.overhead.restart, "overhead: starting again".to_owned()),
-        (hours.down.failure, "down: failed".to_owned()),
-        (hours.down.maintenance, "down: in maintenance".to_owned()),
-        (hours.down.unqualified, "down: installed, but not yet qualified".to_owned()),
-        (hours.overhead.lost, "lost: the work of jobs that were evicted".to_owned()),
-    ]);
-    std::iter::once(answer).chain(shares(entries.collect(), hours.installed)).collect()
+    let share = percent(summary.goodput);
+    format!("Of {installed}, {used} ({share}) did useful work on average over {span}{after}.{uptime}")
 }
 
-fn waits(summary: &Summary) -> Vec<String> {
-    let jobs = summary.jobs;
+fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
+    let entries = losses::of(&summary.gpu_hours).into_iter().map(|loss| (loss.hours, loss.text));
+    let answer = wrapped(&answer(summary, setup));
+    std::iter::once(answer).chain(shares(entries.collect(), summary.gpu_hours.installed)).collect()
+}
+
+pub(super) fn arrivals(jobs: JobCounts) -> String {
     let fates = [
         (jobs.finished, "finished"),
         (jobs.unfinished, "unfinished"),
@@ -96,10 +74,14 @@ fn waits(summary: &Summary) -> Vec<String> {
     ];
     let fates =
         fates.iter().filter(|fate| fate.0 > 0).map(|(count, fate)| format!("{} {fate}", grouped(*count)));
-    let mut lines = vec![match jobs.submitted {
+    match jobs.submitted {
         0 => "No job arrived.".to_owned(),
         count => format!("{} arrived: {}.", counted(count, "job"), listed(fates)),
-    }];
+    }
+}
+
+fn waits(summary: &Summary) -> Vec<String> {
+    let (jobs, mut lines) = (summary.jobs, vec![arrivals(summary.jobs)]);
     let Figures { mean, p50, p95, max, .. } = summary.wait.all;
     if max == 0.0 {
         lines.extend((jobs.submitted > jobs.rejected).then(|| "No job waited.".to_owned()));
@@ -162,23 +144,22 @@ fn shapes(summary: &Summary, setup: &Setup) -> Vec<String> {
         .collect()
 }
 
+pub(super) fn states(States { usable, degraded, constrained, unavailable }: States) -> String {
+    let [usable, degraded, constrained, unavailable] =
+        [usable, degraded, constrained, unavailable].map(percent);
+    format!(
+        "Of the GPU time asked for, {usable} was usable, {degraded} degraded, {constrained} constrained and \
+         {unavailable} unavailable."
+    )
+}
+
 /// Waits have a section of their own.
 fn troubles(summary: &Summary) -> Vec<String> {
     let troubles: Vec<_> =
         summary.recurring.iter().filter(|it| it.state != State::Constrained).take(RECURRENCES).collect();
-    let states = summary.states;
-    let shares = [states.usable, states.degraded, states.constrained, states.unavailable].map(percent);
-    let [usable, degraded, constrained, unavailable] = shares;
-    let opening = (!troubles.is_empty() && summary.jobs.submitted > 0).then(|| {
-        format!("Of the GPU time asked for, {usable} was usable, {degraded} degraded, {constrained} constrained and {unavailable} unavailable.")
-    });
+    let opening = (!troubles.is_empty() && summary.jobs.submitted > 0).then(|| states(summary.states));
     let rows = troubles.iter().map(|it| {
-        let place = it.place.as_deref().map(|place| format!(" in {}", printable(place))).unwrap_or_default();
-        let hours = amount(if it.gpu_hours < 10.0 {
-            (it.gpu_hours * 100.0).round() / 100.0
-        } else {
-            it.gpu_hours.round()
-        });
+        let (place, hours) = (inside(it.place.as_deref()), rough(it.gpu_hours));
         let (state, episodes) = (it.state.name(), counted(it.count, "episode"));
         format!(
             "{hours:>8}  GPU-hours {state} by {}{place}: {episodes}, up to {} long",
@@ -222,13 +203,16 @@ fn plant(summary: &Summary, setup: &Setup) -> Vec<String> {
     lines.map(|line| wrapped(&printable(&line))).collect()
 }
 
-fn failover(summary: &Summary) -> Vec<String> {
-    let line = summary.failover.as_ref().map(|it| {
-        let (worst, mean, moments) = (percent(it.worst), percent(it.mean), counted(it.samples.len(), "moment"));
-        match it.worst {
-            1.0 => format!("Failover: at all {moments}, every displaced job could have restarted."),
-            _ => format!("Failover: at worst {worst} of the displaced GPUs could have restarted, on losing {} at {}. The mean over {moments} was {mean}.", it.place, length(it.at)),
-        }
-    });
-    line.iter().map(|line| wrapped(&printable(line))).collect()
+pub(super) fn failover(FailoverFigures { worst, mean, place, at, samples }: &FailoverFigures) -> String {
+    let moments = counted(samples.len(), "moment");
+    match worst {
+        1.0 => format!("Failover: at all {moments}, every displaced job could have restarted."),
+        _ => format!(
+            "Failover: at worst {} of the displaced GPUs could have restarted, on losing {place} at {}. The mean \
+             over {moments} was {}.",
+            percent(*worst),
+            length(*at),
+            percent(*mean)
+        ),
+    }
 }

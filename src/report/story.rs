@@ -1,10 +1,10 @@
 //! One job's story, in plain sentences.
 
-use super::phrases::{amount, gpus, hindrance, length, obstacle, percent, wrapped};
+use super::phrases::{amount, gpus, hindrance, inside, length, obstacle, percent, rough, wrapped};
 use crate::cluster::Facility;
 use crate::fit::Reason;
-use crate::measure::State;
-use crate::study::story::{Holdup, Landing, Measured, Ousting, Site, Slowing, Story};
+use crate::measure::{ByReason, State};
+use crate::study::story::{Holdup, Landing, Measured, Ousting, Site, Slowing, Spell, Story};
 use crate::units::Power;
 use crate::wording::{counted, listed, printable, quoted};
 
@@ -17,6 +17,44 @@ pub(crate) fn text(story: &Story) -> String {
     let sections =
         sections.map(|lines| lines.iter().map(|line| wrapped(&printable(line)) + "\n").collect::<String>());
     sections.collect::<Vec<_>>().join("\n")
+}
+
+/// What a recording of all jobs can tell of one, in a few paragraphs.
+pub(super) fn brief(story: &Story, waits: ByReason) -> Vec<String> {
+    let mut reasons =
+        Vec::from_iter(Reason::ALL.into_iter().zip(waits).filter(|(_, wait)| wait.millis() > 0));
+    reasons.sort_by_key(|&(_, wait)| std::cmp::Reverse(wait));
+    let reasons = reasons.iter().map(|&(reason, wait)| format!("{wait} because {}", obstacle(reason)));
+    let waited = match story.wait.filter(|&wait| wait > 0.0) {
+        Some(_) => format!("It waited {}.", Vec::from_iter(reasons).join("; and ")),
+        None => "It did not wait.".to_owned(),
+    };
+    let mut spells = Vec::from_iter(story.episodes.iter().filter(|spell| spell.state != State::Constrained));
+    spells.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+    let more = spells.drain(TOLD.min(spells.len())..).len();
+    let spells = spells.into_iter().map(|Spell { state, cause, place, start, end, gpu_hours }| {
+        let why = if *state == State::Degraded { hindrance(cause) } else { &format!("evicted for {cause}") };
+        let [from, time] = [*start, end - start].map(length);
+        let (place, cost) = (inside(place.as_deref()), rough(*gpu_hours));
+        (
+            *start,
+            format!(
+                "From {from} it was {} for {time}, {why}{place}, which cost {cost} GPU-hours.",
+                state.name()
+            ),
+        )
+    });
+    let starts = story.placements.iter().take(TOLD).flat_map(|landing| {
+        let eviction = landing.eviction.as_ref().map(|it| (it.time, evicted(it)));
+        std::iter::once((landing.time, started(landing))).chain(eviction)
+    });
+    let mut events = Vec::from_iter(starts.chain(spells));
+    events.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let rest = [(story.placements.len().saturating_sub(TOLD), "later start"), (more, "cheaper episode")];
+    let rest =
+        Vec::from_iter(rest.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)));
+    let rest = (!rest.is_empty()).then(|| format!("It also had {}.", listed(rest)));
+    [opening(story), waited].into_iter().chain(events.into_iter().map(|event| event.1)).chain(rest).collect()
 }
 
 fn opening(story: &Story) -> String {
@@ -102,13 +140,7 @@ fn running(story: &Story) -> Vec<String> {
     let mut lines = Vec::new();
     for landing in story.placements.iter().take(TOLD) {
         lines.push(started(landing));
-        lines.extend(landing.eviction.as_ref().map(|Ousting { time, cause, unsaved, site }| {
-            let (time, lost) = (length(*time), length(*unsaved));
-            format!(
-                "At {time} it was evicted for {cause}{}, {lost} after it had last started or saved.",
-                at_site(site)
-            )
-        }));
+        lines.extend(landing.eviction.as_ref().map(evicted));
     }
     let more = story.placements.len().saturating_sub(TOLD);
     lines
@@ -123,6 +155,11 @@ fn running(story: &Story) -> Vec<String> {
         lines.push(format!("On {model} its profile works at {speed} times the full speed."));
     }
     lines
+}
+
+fn evicted(Ousting { time, cause, unsaved, site }: &Ousting) -> String {
+    let (time, lost, site) = (length(*time), length(*unsaved), at_site(site));
+    format!("At {time} it was evicted for {cause}{site}, {lost} after it had last started or saved.")
 }
 
 fn started(landing: &Landing) -> String {

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::cells::Cells;
+use super::page::{self, Origin};
 use super::write_over;
 use crate::error::{Error, Result};
 use crate::experiment::sweep::{Results, Sweep};
@@ -25,8 +26,13 @@ pub(crate) struct Progress {
     pub warnings: Vec<String>,
 }
 
-/// Shards take turns, so the last to finish writes the runs of all.
-pub(crate) fn write(sweep: &Sweep<'_>, folder: &Path) -> Result<Results> {
+/// Shards take turns, so the last to finish writes the runs of all. The report shows the `checked` metrics too.
+pub(crate) fn write(
+    sweep: &Sweep<'_>,
+    folder: &Path,
+    ran: usize,
+    (origin, checked): (&Origin, &[String]),
+) -> Result<Progress> {
     let path = folder.join("runs/lock");
     let turn = std::fs::File::create(&path).map_err(|cause| Error::file("write", &path, cause))?;
     // Where the file system has no locks, running the sweep once more mends the table.
@@ -55,7 +61,9 @@ pub(crate) fn write(sweep: &Sweep<'_>, folder: &Path) -> Result<Results> {
         }
         cells.finish()
     })?;
-    Ok(results)
+    let progress = Progress::new(sweep, &results, ran, None)?;
+    page::sweep::of(sweep, &results, &progress, checked)?.save(origin, folder)?;
+    Ok(progress)
 }
 
 impl Progress {
@@ -103,7 +111,9 @@ impl Progress {
                 "The sweep has {all}, with {done} done. This would do {}.\n",
                 grouped(missing.len() as u64)
             ),
-            None if self.done == self.runs => format!("{table} has all {all}, with {ran} done just now.\n"),
+            None if self.done == self.runs => {
+                format!("{table} has all {all}, with {ran} done just now. Their charts are in report.html.\n")
+            }
             None => format!(
                 "{table} has {done} of {all}, with {ran} done just now. The other shards will add the rest.\n"
             ),

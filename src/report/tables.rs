@@ -79,7 +79,8 @@ pub(super) fn timeline(
     file: &mut dyn Write,
 ) -> io::Result<()> {
     let plant = &setup.cluster.plant;
-    let own = "start end allocated waiting_jobs waiting_gpus productive application slowed overhead down idle power";
+    let own = "start end allocated waiting_jobs waiting_gpus productive application slowed overhead down idle \
+        usable degraded constrained unavailable power";
     let shapes = summary.shapes.iter().map(|shape| format!("fragmentation.{}", shape.name));
     let supplies = plant.in_file_order.iter().map(|&index| &plant.supplies[index]).flat_map(|supply| {
         let kinds = if supply.cooling.is_some() { &["heat", "temperature"][..] } else { &["power"] };
@@ -90,14 +91,13 @@ pub(super) fn timeline(
         return cells.finish();
     };
     for (index, row) in timeline.rows.iter().enumerate() {
-        let (start, end) = (timeline.start_of(index), timeline.start_of(index + 1).min(timeline.end));
+        let [start, end] = timeline.span_of(index);
         let mean = |sum: f64| Some(sum / (end - start).millis() as f64);
         [start, end].into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
-        let [installed, allocated, free] =
-            [Gauge::Installed, Gauge::Allocated, Gauge::Free].map(|gauge| row.sum(gauge));
+        let [allocated, free] = [Gauge::Allocated, Gauge::Free].map(|gauge| row.sum(gauge));
         let queue = [allocated, row.sum(Gauge::WaitingJobs), row.sum(Gauge::WaitingGpus), row.productive()];
         let losses = [Gauge::Application, Gauge::Slowed, Gauge::Overhead].map(|gauge| row.sum(gauge));
-        for sum in queue.into_iter().chain(losses).chain([installed - allocated - free, free]) {
+        for sum in queue.into_iter().chain(losses).chain([row.down(), free]).chain(row.states()) {
             cells.number(mean(sum), 6)?;
         }
         cells.number(mean(row.sum(Gauge::Power)).filter(|_| plant.is_metered), 3)?;

@@ -56,6 +56,16 @@ pub(crate) enum Happening<'a> {
         begins: bool,
     },
     Serviced(&'a Transition),
+    /// One of the calendar's effects begins or ends.
+    Struck {
+        effect: usize,
+        begins: bool,
+    },
+    /// A domain has this share of its rating from now on.
+    Derated {
+        facility: Facility,
+        left: f64,
+    },
     /// A reservation has other nodes from now on.
     Reserved {
         reservations: &'a Reservations,

@@ -44,6 +44,10 @@ impl World<'_> {
         }
         let calendar = &self.scene.rules.calendar;
         while let Some((id, action)) = self.infrastructure.timetable.pop_due(calendar, self.now)? {
+            if !matches!(action, Action::Announce(..)) {
+                let begins = action != Action::End;
+                audience.observer.see(self.now, &Happening::Struck { effect: id, begins });
+            }
             self.act(id, &calendar.effects[id], action, audience);
         }
         self.take_stock(audience);
@@ -99,10 +103,10 @@ impl World<'_> {
             (Harm::Out(nodes, condition), Action::End) => {
                 self.infrastructure.service.change::<false>(nodes, *condition, Time::NEVER)
             }
-            (&Harm::Derate(facility, _), _) => self.derate(facility, id, effect, begins),
+            (&Harm::Derate(facility, _), _) => self.derate(facility, (id, effect), begins, audience.observer),
             (&Harm::Cut(store, condition), _) => {
                 let facility = Facility::Store(store as u32);
-                self.derate(facility, id, effect, begins);
+                self.derate(facility, (id, effect), begins, audience.observer);
                 let is_cut = self.infrastructure.derates[&facility]
                     .iter()
                     .any(|(_, effect)| matches!(effect.harm, Harm::Cut(..)));
@@ -120,7 +124,7 @@ impl World<'_> {
                 let (facility, nodes) =
                     (Facility::Supply(supply as u32), &self.scene.cluster.plant.supplies[supply].nodes);
                 let was_dark = self.left_of(facility, 0).1;
-                self.derate(facility, id, effect, begins);
+                self.derate(facility, (id, effect), begins, audience.observer);
                 match (was_dark, self.left_of(facility, 0).1) {
                     (false, true) => self.take_out(
                         nodes,
@@ -164,7 +168,13 @@ impl World<'_> {
         }
     }
 
-    fn derate(&mut self, facility: Facility, id: usize, effect: &Effect, begins: bool) {
+    fn derate(
+        &mut self,
+        facility: Facility,
+        (id, effect): (usize, &Effect),
+        begins: bool,
+        observer: &mut impl Observer,
+    ) {
         let active = self.infrastructure.derates.entry(facility).or_default();
         if begins {
             active.push((id, effect.clone()))
@@ -172,6 +182,7 @@ impl World<'_> {
             active.retain(|other| other.0 != id)
         }
         let (left, _) = self.left_of(facility, 0);
+        observer.see(self.now, &Happening::Derated { facility, left });
         self.physics.iter_mut().for_each(|physics| physics.derate(facility, left, self.now));
         if let Facility::Supply(supply) = facility {
             self.floor.derate(supply as usize, left);

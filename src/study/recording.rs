@@ -55,7 +55,11 @@ impl Recording {
 
     /// In order of start, with those of the warm-up. Of each state, the first two million to end are kept.
     pub fn episodes(&self) -> impl ExactSizeIterator<Item = EpisodeRecord<'_>> {
-        (0..self.log.episodes.episodes.len()).map(|index| EpisodeRecord { recording: self, index })
+        (0..self.log.episodes.episodes.len()).map(|index| self.episode(index))
+    }
+
+    pub(crate) fn episode(&self, index: usize) -> EpisodeRecord<'_> {
+        EpisodeRecord { recording: self, index }
     }
 
     pub(crate) fn job(&self, id: JobId) -> JobRecord<'_> {

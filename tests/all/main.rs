@@ -18,6 +18,7 @@ mod policies;
 mod programs;
 mod relocation;
 mod replay;
+mod reports;
 mod rules;
 mod scenarios;
 mod scheduling;

@@ -1,23 +1,22 @@
-//! What happened to one job, and why.
+//! Why a job fared as it did.
 //!
 //! The scenario is run once to follow the job, and once more to look around at the moments that mattered to it.
 
-use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
-use super::capacity::{Funnel, Stand};
-use super::{Recording, Simulation, cautions};
+use super::{Holdup, Sharer, Site, Slowing, Story};
 use crate::cluster::Facility;
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Fit, Reason};
-use crate::measure::{Cause, Detail, Reading, Readings, State};
-use crate::physics::{Pause, Route, readers};
+use crate::measure::{Detail, State};
+use crate::physics::{Route, readers};
 use crate::placement::Policy;
 use crate::rules::Place;
 use crate::scenario::Request;
 use crate::scheduler::{Floor, Run, Scene};
 use crate::sim::World;
+use crate::study::capacity::{Funnel, Stand};
+use crate::study::{Recording, Simulation, cautions};
 use crate::units::{Gpus, Time};
 use crate::wording::{nearest, quoted};
 use crate::workload::JobId;
@@ -27,143 +26,6 @@ const NAMED: usize = 5;
 const LOOKED_INTO: usize = 20;
 /// Smaller requests are tried one by one up to this size, and then by halves.
 const TRIED_IN_TURN: u32 = 256;
-
-/// Times are in seconds.
-#[derive(Serialize)]
-pub(crate) struct Story {
-    pub id: String,
-    pub tenant: Option<String>,
-    pub profile: Option<String>,
-    pub gpus: f64,
-    pub duration: f64,
-    pub status: &'static str,
-    /// Why it could never start.
-    pub obstacle: Option<String>,
-    pub submit: f64,
-    pub start: Option<f64>,
-    pub end: Option<f64>,
-    pub wait: Option<f64>,
-    /// The longest first.
-    pub waits: Vec<Holdup>,
-    pub placements: Vec<Landing>,
-    /// Its pauses, in all.
-    pub saving: f64,
-    pub restarting: f64,
-    /// The costliest first.
-    pub slowdowns: Vec<Slowing>,
-    pub episodes: Vec<Spell>,
-    pub warnings: Vec<String>,
-    #[serde(skip)]
-    pub is_killed: bool,
-    /// Its last GPU model, with its profile's speed on it.
-    #[serde(skip)]
-    pub speed: Option<(String, f64)>,
-}
-
-/// All of its wait for one reason, and what it found as the longest stretch of that began.
-#[derive(Serialize)]
-pub(crate) struct Holdup {
-    pub reason: Reason,
-    pub seconds: f64,
-    #[serde(flatten)]
-    pub site: Site,
-    /// Of that place, if it is a cooling domain.
-    pub temperature: Option<f64>,
-    pub at: f64,
-    pub funnel: Funnel,
-    /// The most GPUs, up to its own, with which the same request would have fitted.
-    pub would_fit: f64,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Landing {
-    pub time: f64,
-    pub hosts: String,
-    pub policy: String,
-    /// Of a start after its first.
-    #[serde(rename = "move")]
-    pub kind: Option<&'static str>,
-    pub cause: Option<&'static str>,
-    /// How many domains of each network level it touches, with the name if that is one.
-    #[serde(skip)]
-    pub spread: Vec<(String, usize, Option<String>)>,
-    pub power_headroom: Option<Measured>,
-    pub temperature: Option<Measured>,
-    pub cooling_headroom: Option<Measured>,
-    pub eviction: Option<Ousting>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Ousting {
-    /// The time since it had last started or saved.
-    pub unsaved: f64,
-    pub time: f64,
-    pub cause: &'static str,
-    #[serde(flatten)]
-    pub site: Site,
-}
-
-/// Where something happened, with the events that derated the place then, and what each left of it.
-#[derive(Serialize)]
-pub(crate) struct Site {
-    pub place: Option<String>,
-    pub derates: IndexMap<String, f64>,
-    #[serde(skip)]
-    pub facility: Option<Facility>,
-}
-
-impl Site {
-    fn new(scene: &Scene, place: Option<Place>) -> Self {
-        let facility = if let Some(Place::Facility(facility)) = place { Some(facility) } else { None };
-        Self { place: place.map(|place| scene.name(place).to_owned()), derates: IndexMap::new(), facility }
-    }
-
-    fn look(&mut self, world: &World<'_>) {
-        for (name, left) in self.facility.into_iter().flat_map(|facility| world.derates(facility)) {
-            *self.derates.entry(name.to_owned()).or_insert(1.0) *= left;
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub(crate) struct Measured {
-    pub place: String,
-    pub value: f64,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Slowing {
-    pub cause: &'static str,
-    #[serde(flatten)]
-    pub site: Site,
-    /// The time that it cost the job, and the time for which it went on.
-    pub lost: f64,
-    pub seconds: f64,
-    /// When it was worst, and the job's speed then as a share of normal.
-    pub at: f64,
-    pub speed: f64,
-    /// How many other jobs used the same limit then, and those that wanted most of it.
-    pub others: Option<usize>,
-    pub shared_with: Vec<Sharer>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Sharer {
-    pub id: String,
-    pub tenant: Option<String>,
-    /// Of all that was wanted of the limit.
-    pub share: f64,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Spell {
-    pub state: State,
-    pub cause: String,
-    pub place: Option<String>,
-    pub start: f64,
-    pub end: f64,
-    pub gpu_hours: f64,
-}
 
 /// What to look at, at some moment.
 enum Visit {
@@ -177,7 +39,18 @@ impl Simulation {
         let job = self.find_job(id)?;
         let recording = self.recording(Detail::Job(job))?;
         let (mut policy, scene, _) = self.prepare(Default::default())?;
-        let mut story = Story::new(&recording, &scene, job);
+        let (starts, evictions) =
+            (Vec::from_iter(&recording.log.starts.all), Vec::from_iter(&recording.log.starts.evictions));
+        let mut story = Story::new(&recording, job, (&starts, &evictions), recording.episodes());
+        let own = scene.workload.job(job);
+        let (model, profile) = (
+            scene.cluster.model_of(&recording.job(job).placement()),
+            &scene.cluster.profiles[scene.profile(own)],
+        );
+        story.obstacle =
+            scene.rejection(own).map(String::from).or_else(|| cautions::never_admitted(&scene, own));
+        story.speed = model.map(|model| (model.name.clone(), profile.speed_on(&model.name)));
+        story.warnings.clone_from(&recording.summary.warnings);
         let mut world = World::new(&scene, self.setup.until, self.setup.scope.warmup);
         for (at, visit) in visits(&recording) {
             while world.step(at, &mut *policy, &mut ())? {}
@@ -195,7 +68,7 @@ impl Simulation {
                 Visit::Holdup(reason, place) => {
                     let (funnel, would_fit) = look_around(&mut world.floor, &*policy, job, at)?;
                     let seconds = recording.job(job).wait_for(reason);
-                    let mut site = Site::new(&scene, place);
+                    let mut site = Site::new(&self.setup, place);
                     site.look(&world);
                     let temperature = match (site.facility, &world.physics) {
                         (Some(Facility::Supply(supply)), Some(physics)) => {
@@ -301,97 +174,10 @@ fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) 
     Ok((funnel, if own == 0 { funnel.usable.min(asked.gpus().number()) } else { 0.0 }))
 }
 
-impl Story {
-    fn new(recording: &Recording, scene: &Scene, id: JobId) -> Self {
-        let (cluster, job, record) = (&scene.cluster, scene.workload.job(id), recording.job(id));
-        let (profile, log) = (&cluster.profiles[scene.profile(job)], &recording.log);
-        let placements = log.starts.all.iter().enumerate().map(|(index, start)| {
-            let evictions = &log.starts.evictions;
-            let eviction = evictions.get(evictions.partition_point(|eviction| eviction.time <= start.time));
-            let eviction = eviction.filter(|eviction| {
-                log.starts.all.get(index + 1).is_none_or(|next| eviction.time <= next.time)
-            });
-            let placement = log.starts.placement(start);
-            let measured = |reading: Option<Reading>| {
-                reading.map(|Reading { supply, value }| Measured {
-                    place: cluster.plant.supplies[supply].name.clone(),
-                    value,
-                })
-            };
-            let spread = cluster.level_names().enumerate().map(|(level, name)| {
-                let mut domains: Vec<_> = placement
-                    .nodes()
-                    .filter_map(|(node, _)| cluster.topology.chain(node).nth(level))
-                    .collect();
-                domains.sort_unstable();
-                domains.dedup();
-                (
-                    name.to_owned(),
-                    domains.len(),
-                    cluster.topology.domain(domains[0]).name.as_deref().map(str::to_owned),
-                )
-            });
-            let Readings { power_headroom, temperature, cooling_headroom } =
-                start.readings.as_deref().copied().unwrap_or_default();
-            Landing {
-                time: start.time.seconds(),
-                hosts: cluster.nodes.hostlist(&placement),
-                policy: recording.setup.placement.clone(),
-                spread: spread.collect(),
-                power_headroom: measured(power_headroom),
-                temperature: measured(temperature),
-                cooling_headroom: measured(cooling_headroom),
-                eviction: eviction.map(|it| Ousting {
-                    time: it.time.seconds(),
-                    cause: it.cause.name(),
-                    unsaved: (it.time - it.since).seconds(),
-                    site: Site::new(scene, it.place),
-                }),
-                kind: start.cause.map(Cause::kind),
-                cause: start.cause.map(Cause::name),
-            }
-        });
-        let slowdowns = log.slowdowns.iter().map(|&((drag, facility), ref slowdown)| Slowing {
-            cause: drag.name(),
-            site: Site::new(scene, facility.map(Place::Facility)),
-            lost: slowdown.lost / 1000.0,
-            seconds: slowdown.length.seconds(),
-            at: slowdown.worst.0.seconds(),
-            speed: slowdown.worst.1,
-            others: None,
-            shared_with: Vec::new(),
-        });
-        let episodes = recording.episodes().map(|episode| Spell {
-            state: episode.state(),
-            cause: episode.cause().to_owned(),
-            place: episode.place().map(str::to_owned),
-            start: episode.start(),
-            end: episode.end(),
-            gpu_hours: episode.gpu_hours(),
-        });
-        Self {
-            id: record.id().to_owned(),
-            tenant: record.tenant().map(str::to_owned),
-            profile: Some(profile.name.clone()).filter(|name| !name.is_empty()),
-            gpus: record.gpus(),
-            duration: job.duration.seconds(),
-            status: record.status().name(),
-            obstacle: scene.rejection(job).map(String::from).or_else(|| cautions::never_admitted(scene, job)),
-            submit: record.submit(),
-            start: record.start(),
-            end: record.end(),
-            wait: record.wait(),
-            waits: Vec::new(),
-            placements: placements.collect(),
-            saving: log.pauses[Pause::Checkpoint as usize].seconds(),
-            restarting: log.pauses[Pause::Restart as usize].seconds(),
-            slowdowns: slowdowns.collect(),
-            episodes: episodes.collect(),
-            warnings: recording.summary.warnings.clone(),
-            is_killed: log.lives.killed.contains(&id),
-            speed: cluster
-                .model_of(&record.placement())
-                .map(|model| (model.name.clone(), profile.speed_on(&model.name))),
+impl Site {
+    fn look(&mut self, world: &World<'_>) {
+        for (name, left) in self.facility.into_iter().flat_map(|facility| world.derates(facility)) {
+            *self.derates.entry(name.to_owned()).or_insert(1.0) *= left;
         }
     }
 }

@@ -1,0 +1,87 @@
+//! `report.html`: one file with its text, its data and the script of Plotly, which draws its charts.
+//!
+//! Text reaches the page only through `html!`, which escapes it, and a chart only through `chart::text`.
+
+mod chart;
+pub(crate) mod compare;
+pub(crate) mod failover;
+mod origin;
+mod parts;
+pub(crate) mod plan;
+pub(crate) mod remedies;
+pub(crate) mod run;
+mod scale;
+pub(crate) mod sweep;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+pub(crate) use origin::Origin;
+
+use crate::error::Result;
+use crate::wording::listed;
+
+pub(crate) const FILE: &str = "report.html";
+/// The browser itself refuses any request that the page might make.
+const POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:";
+
+pub(crate) struct Page {
+    question: &'static str,
+    findings: Vec<String>,
+    warnings: Vec<String>,
+    sections: Vec<Section>,
+    seeds: Vec<u64>,
+}
+
+struct Section {
+    id: &'static str,
+    title: &'static str,
+    body: Markup,
+}
+
+impl Page {
+    pub fn save(&self, origin: &Origin, folder: &Path) -> Result<()> {
+        super::write_over(&folder.join(FILE), |file| self.write(origin, file))
+    }
+
+    pub fn write(&self, origin: &Origin, file: &mut dyn Write) -> io::Result<()> {
+        let (subject, last) = (listed(origin.scenarios.iter().map(|it| &it.0)), origin.section(&self.seeds));
+        let sections = Vec::from_iter(self.sections.iter().chain([&last]));
+        // The second of the crate's scripts is MathJax, which would typeset a name that has dollar signs.
+        let scripts = plotly::Plot::offline_js_sources();
+        let plotly = scripts.split_inclusive("</script>").next().unwrap_or_default();
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    link rel="icon" href="data:,";
+                    title { (subject) ": " (self.question) }
+                    style { (PreEscaped(include_str!("page.css"))) }
+                }
+                body {
+                    header {
+                        p.subject { "rackwise · " (subject) }
+                        h1 { (self.question) }
+                        div.opening {
+                            div #findings { @for finding in &self.findings { p { (finding) } } }
+                            @if !self.warnings.is_empty() {
+                                aside #warnings { h2 { "Warnings" } (parts::list(&self.warnings)) }
+                            }
+                        }
+                        nav { @for it in &sections { a href={ "#" (it.id) } { (it.title) } } }
+                        noscript { p { "The charts need JavaScript, which is turned off here." } }
+                    }
+                    main { @for it in &sections { section #(it.id) { h2 { (it.title) } (it.body) } } }
+                    (PreEscaped(plotly))
+                    script { (PreEscaped(include_str!("page.js"))) }
+                }
+            }
+        };
+        file.write_all(page.0.as_bytes())
+    }
+}

@@ -1,0 +1,67 @@
+//! What each single change would win.
+
+use maud::html;
+
+use super::compare::differences;
+use super::parts::{entry, fold};
+use super::{Page, Section};
+use crate::experiment::Interval;
+use crate::experiment::remedies::{Remedies, Remedy};
+use crate::measure::Sense;
+use crate::report::metrics::change;
+use crate::report::phrases::{amount, shell_words};
+use crate::report::remedies::{answer, helps, negated, untried};
+
+pub(crate) fn of(all: &Remedies) -> Page {
+    let names = Vec::from_iter((1..).zip(&all.remedies).map(|(rank, it)| format!("{rank}. {}", it.change)));
+    let chart = |title, path, sense, read: fn(&Remedy) -> Interval| {
+        let rows = names
+            .iter()
+            .zip(&all.remedies)
+            .map(|(name, it)| (name.as_str(), Some(read(it)), read(it).verdict(sense)));
+        differences(title, path, &Vec::from_iter(rows))
+    };
+    let told = |it: &Remedy| {
+        format!(
+            "goodput {}, mean wait {}",
+            change("goodput", it.goodput),
+            change("wait.mean", negated(it.wait))
+        )
+    };
+    let folds = names.iter().zip(&all.remedies).map(|(name, it)| {
+        let body = html! {
+            p {
+                "It was tried against " (it.cause) "."
+                @if let Some(won) = it.largest_wait { " The largest jobs' mean wait changes by " (change("wait.mean", negated(won))) "." }
+                @if it.rejected > 0.0 { " It rejects " (amount(it.rejected)) " more jobs, whose waits are then not counted." }
+                " To try it, add:"
+            }
+            pre { (shell_words(&it.arguments)) }
+        };
+        fold(None, entry(None, name, &told(it), if helps(it) { "helps" } else { "not shown to help" }), body)
+    });
+    let body = html! {
+        p { "Each change is made alone. A dot is its mean effect, and a bar the 95% interval. Goodput counts over the GPUs that were installed before." }
+        div.grid {
+            (chart("Goodput", "goodput", Sense::Higher, |it| it.goodput))
+            (chart("Mean wait", "wait.mean", Sense::Lower, |it| negated(it.wait)))
+        }
+        @for fold in folds { (fold) }
+    };
+    let ([now, best], gain) = (answer(all), all.remedies.iter().find(|it| helps(it)));
+    Page {
+        question: "Which one change would win back the most?",
+        findings: [best, now]
+            .into_iter()
+            .chain(gain.map(|it| format!("With that change: {}.", told(it))))
+            .chain(untried(all))
+            .collect(),
+        warnings: all.warnings.clone(),
+        sections: Vec::from_iter((!names.is_empty()).then_some(Section {
+            id: "remedies",
+            title: "The changes, best first",
+            body,
+        })),
+        seeds: all.seeds.clone(),
+    }
+}

@@ -1,0 +1,79 @@
+//! What a reader should know who reads nothing else.
+
+use crate::measure::{State, Summary, ratio};
+use crate::report::phrases::{inside, length, percent, rough, sizes_of, tag};
+use crate::report::{losses, run};
+use crate::study::Recording;
+use crate::wording::{counted, listed};
+
+/// So many losses are named.
+const LOSSES: usize = 3;
+
+pub(super) fn of(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
+    let last = failover(summary).or_else(|| trouble(summary)).or_else(|| fragmentation(summary));
+    [Some(run::answer(summary, setup)), rest(summary), Some(waits(summary)), last]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn rest(Summary { gpu_hours, .. }: &Summary) -> Option<String> {
+    let losses = losses::of(gpu_hours);
+    let largest = losses.iter().take(LOSSES).map(|loss| {
+        let told =
+            loss.text.split_once(": ").map_or(loss.text.clone(), |(what, why)| format!("{what} ({why})"));
+        format!("{} was {told}", percent(loss.hours / gpu_hours.installed))
+    });
+    match losses.is_empty() {
+        true => (gpu_hours.installed > 0.0).then(|| "No GPU time was idle or lost.".to_owned()),
+        false => Some(format!("Of the installed GPU time, {}.", listed(largest))),
+    }
+}
+
+fn waits(Summary { wait, jobs, .. }: &Summary) -> String {
+    let main = wait.by_reason.iter().rev().max_by(|a, b| a.1.total_cmp(b.1)).filter(|_| wait.all.max > 0.0);
+    let Some((&reason, &seconds)) = main else {
+        let none = if jobs.submitted > jobs.rejected { " None waited." } else { "" };
+        return run::arrivals(*jobs) + none;
+    };
+    let worst =
+        wait.by_size.iter().max_by(|a, b| a.1.mean.total_cmp(&b.1.mean)).filter(|_| wait.by_size.len() > 1);
+    let worst = worst.map(|(&size, figures)| {
+        let noun = if size == 1 { "GPU" } else { "GPUs" };
+        format!(", and those with {} {noun} {}", sizes_of(size), length(figures.mean))
+    });
+    format!(
+        "Jobs waited {} on average{}. The main reason was “{}”, with {} of all waiting.",
+        length(wait.all.mean),
+        worst.unwrap_or_default(),
+        tag(reason),
+        percent(ratio(seconds, wait.by_reason.values().sum()))
+    )
+}
+
+fn failover(summary: &Summary) -> Option<String> {
+    let it = summary.failover.as_ref().filter(|it| it.worst < 1.0)?;
+    let worst = if it.worst > 0.0 { format!("only {}", percent(it.worst)) } else { "none".to_owned() };
+    let (place, at) = (&it.place, length(it.at));
+    Some(format!("Had {place} been lost at {at}, {worst} of the displaced GPUs could have restarted."))
+}
+
+fn trouble(summary: &Summary) -> Option<String> {
+    let it = summary.recurring.iter().find(|it| it.state != State::Constrained)?;
+    Some(format!(
+        "What cost running jobs most was {}{}: they were {} by it in {}, and lost {} GPU-hours.",
+        it.cause,
+        inside(it.place.as_deref()),
+        it.state.name(),
+        counted(it.count, "episode"),
+        rough(it.gpu_hours)
+    ))
+}
+
+/// Of the worst shape that ever fitted.
+fn fragmentation(summary: &Summary) -> Option<String> {
+    let shapes = summary.shapes.iter().filter(|it| it.fragmentation > 0.0 && it.placeable > 0.0);
+    let it = shapes.max_by(|a, b| a.fragmentation.total_cmp(&b.fragmentation))?;
+    let (share, name) = (percent(it.fragmentation), crate::wording::quoted(&it.name));
+    Some(format!("{share} of the free GPU time was too scattered for a request of the shape {name}."))
+}

@@ -1,0 +1,83 @@
+//! The unit of an axis, and the names of metrics.
+
+use crate::measure::Unit;
+use crate::report::metrics::unit;
+use crate::report::phrases::sizes_of;
+
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    /// Of the unit, in seconds, watts or wholes.
+    pub size: f64,
+    pub unit: &'static str,
+}
+
+impl Scale {
+    pub const PERCENT: Self = Self { size: 0.01, unit: "%" };
+
+    pub fn plain(unit: &'static str) -> Self {
+        Self { size: 1.0, unit }
+    }
+
+    /// The largest unit of which `most` has a few.
+    fn among(units: &[(f64, &'static str)], most: f64) -> Self {
+        let &(size, unit) = units.iter().rfind(|(size, _)| most >= 3.0 * size).unwrap_or(&units[0]);
+        Self { size, unit }
+    }
+
+    pub fn of_time(most: f64) -> Self {
+        Self::among(&[(1.0, "seconds"), (60.0, "minutes"), (3600.0, "hours"), (86_400.0, "days")], most)
+    }
+
+    pub fn of_power(most: f64) -> Self {
+        Self::among(&[(1.0, "W"), (1e3, "kW"), (1e6, "MW")], most)
+    }
+
+    /// One that suits all these values of a metric.
+    pub fn of_metric(path: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        let most = values.into_iter().map(f64::abs).fold(0.0, f64::max);
+        let words = [
+            ("gpu_hours.", "GPU-hours"),
+            ("energy_kwh", "kWh"),
+            ("peak_temperature", "°C"),
+            ("slowdown.", "times the run time"),
+            ("error", "times the recorded wait"),
+        ];
+        match unit(path) {
+            Unit::Seconds => Self::of_time(most),
+            Unit::Watts => Self::of_power(most),
+            Unit::Share => Self::PERCENT,
+            Unit::Plain => Self::plain(words.iter().find(|it| path.contains(it.0)).map_or("jobs", |it| it.1)),
+        }
+    }
+
+    /// Shares differ by points.
+    pub fn of_difference(path: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        let scale = Self::of_metric(path, values);
+        if unit(path) == Unit::Share { Self { unit: "percentage points", ..scale } } else { scale }
+    }
+}
+
+/// In plain words, if it is one of the usual ones.
+pub(super) fn title(path: &str) -> String {
+    let size = path.strip_prefix("wait.by_size.").and_then(|rest| rest.strip_suffix(".mean")?.parse().ok());
+    if let Some(tenant) = path.strip_prefix("wait.by_tenant.").and_then(|rest| rest.strip_suffix(".mean")) {
+        return format!("Mean wait of {tenant}");
+    }
+    match (path, size) {
+        (_, Some(1)) => "Mean wait of jobs with 1 GPU",
+        (_, Some(size)) => return format!("Mean wait of jobs with {} GPUs", sizes_of(size)),
+        ("goodput", _) => "Goodput",
+        ("utilization", _) => "Utilization",
+        ("wait.mean", _) => "Mean wait",
+        ("wait.p95", _) => "95th percentile of the wait",
+        ("completion.mean", _) => "Mean time from submit to end",
+        ("slowdown.mean", _) => "Mean slowdown",
+        ("jobs.rejected", _) => "Rejected jobs",
+        ("jobs.never_started", _) => "Jobs that never started",
+        ("states.degraded", _) => "GPU time asked for that was degraded",
+        ("states.unavailable", _) => "GPU time asked for that was unavailable",
+        ("failover.worst", _) => "Worst failover capacity",
+        _ => path,
+    }
+    .to_owned()
+}

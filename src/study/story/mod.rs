@@ -1,0 +1,247 @@
+//! What happened to one job, as far as a recording tells.
+
+mod explain;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::capacity::Funnel;
+use super::{EpisodeRecord, Recording, Setup};
+use crate::cluster::Facility;
+use crate::fit::Reason;
+use crate::measure::{self, Cause, Reading, Readings, Start, State};
+use crate::physics::Pause;
+use crate::rules::Place;
+use crate::workload::JobId;
+
+/// Times are in seconds.
+#[derive(Serialize)]
+pub(crate) struct Story {
+    pub id: String,
+    pub tenant: Option<String>,
+    pub profile: Option<String>,
+    pub gpus: f64,
+    pub duration: f64,
+    pub status: &'static str,
+    /// Why it could never start.
+    pub obstacle: Option<String>,
+    pub submit: f64,
+    pub start: Option<f64>,
+    pub end: Option<f64>,
+    pub wait: Option<f64>,
+    /// The longest first.
+    pub waits: Vec<Holdup>,
+    pub placements: Vec<Landing>,
+    /// Its pauses, in all.
+    pub saving: f64,
+    pub restarting: f64,
+    /// The costliest first.
+    pub slowdowns: Vec<Slowing>,
+    pub episodes: Vec<Spell>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub is_killed: bool,
+    /// Its last GPU model, with its profile's speed on it.
+    #[serde(skip)]
+    pub speed: Option<(String, f64)>,
+}
+
+/// All of its wait for one reason, and what it found as the longest stretch of that began.
+#[derive(Serialize)]
+pub(crate) struct Holdup {
+    pub reason: Reason,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub site: Site,
+    /// Of that place, if it is a cooling domain.
+    pub temperature: Option<f64>,
+    pub at: f64,
+    pub funnel: Funnel,
+    /// The most GPUs, up to its own, with which the same request would have fitted.
+    pub would_fit: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Landing {
+    pub time: f64,
+    pub hosts: String,
+    pub policy: String,
+    /// Of a start after its first.
+    #[serde(rename = "move")]
+    pub kind: Option<&'static str>,
+    pub cause: Option<&'static str>,
+    /// How many domains of each network level it touches, with the name if that is one.
+    #[serde(skip)]
+    pub spread: Vec<(String, usize, Option<String>)>,
+    pub power_headroom: Option<Measured>,
+    pub temperature: Option<Measured>,
+    pub cooling_headroom: Option<Measured>,
+    pub eviction: Option<Ousting>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Ousting {
+    /// The time since it had last started or saved.
+    pub unsaved: f64,
+    pub time: f64,
+    pub cause: &'static str,
+    #[serde(flatten)]
+    pub site: Site,
+}
+
+/// Where something happened, with the events that derated the place then, and what each left of it.
+#[derive(Serialize)]
+pub(crate) struct Site {
+    pub place: Option<String>,
+    pub derates: IndexMap<String, f64>,
+    #[serde(skip)]
+    pub facility: Option<Facility>,
+}
+
+impl Site {
+    fn new(setup: &Setup, place: Option<Place>) -> Self {
+        let facility = if let Some(Place::Facility(facility)) = place { Some(facility) } else { None };
+        Self {
+            place: place.map(|place| place.name(&setup.cluster, &setup.rules.calendar).to_owned()),
+            derates: IndexMap::new(),
+            facility,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Measured {
+    pub place: String,
+    pub value: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Slowing {
+    pub cause: &'static str,
+    #[serde(flatten)]
+    pub site: Site,
+    /// The time that it cost the job, and the time for which it went on.
+    pub lost: f64,
+    pub seconds: f64,
+    /// When it was worst, and the job's speed then as a share of normal.
+    pub at: f64,
+    pub speed: f64,
+    /// How many other jobs used the same limit then, and those that wanted most of it.
+    pub others: Option<usize>,
+    pub shared_with: Vec<Sharer>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Sharer {
+    pub id: String,
+    pub tenant: Option<String>,
+    /// Of all that was wanted of the limit.
+    pub share: f64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Spell {
+    pub state: State,
+    pub cause: String,
+    pub place: Option<String>,
+    pub start: f64,
+    pub end: f64,
+    pub gpu_hours: f64,
+}
+
+impl Story {
+    /// From the job's own starts, evictions and episodes.
+    pub fn new<'a>(
+        recording: &Recording,
+        id: JobId,
+        (starts, evictions): (&[&Start], &[&measure::Ousting]),
+        episodes: impl Iterator<Item = EpisodeRecord<'a>>,
+    ) -> Self {
+        let (Recording { setup, log, .. }, record) = (recording, recording.job(id));
+        let (cluster, job) = (&setup.cluster, setup.workload.job(id));
+        let placements = starts.iter().enumerate().map(|(index, start)| {
+            let eviction = evictions.get(evictions.partition_point(|eviction| eviction.time <= start.time));
+            let eviction = eviction
+                .filter(|eviction| starts.get(index + 1).is_none_or(|next| eviction.time <= next.time));
+            let placement = log.starts.placement(start);
+            let measured = |reading: Option<Reading>| {
+                reading.map(|Reading { supply, value }| Measured {
+                    place: cluster.plant.supplies[supply].name.clone(),
+                    value,
+                })
+            };
+            let spread = cluster.level_names().enumerate().map(|(level, name)| {
+                let mut domains: Vec<_> = placement
+                    .nodes()
+                    .filter_map(|(node, _)| cluster.topology.chain(node).nth(level))
+                    .collect();
+                domains.sort_unstable();
+                domains.dedup();
+                (
+                    name.to_owned(),
+                    domains.len(),
+                    cluster.topology.domain(domains[0]).name.as_deref().map(str::to_owned),
+                )
+            });
+            let Readings { power_headroom, temperature, cooling_headroom } =
+                start.readings.as_deref().copied().unwrap_or_default();
+            Landing {
+                time: start.time.seconds(),
+                hosts: cluster.nodes.hostlist(&placement),
+                policy: recording.setup.placement.clone(),
+                spread: spread.collect(),
+                power_headroom: measured(power_headroom),
+                temperature: measured(temperature),
+                cooling_headroom: measured(cooling_headroom),
+                eviction: eviction.map(|it| Ousting {
+                    time: it.time.seconds(),
+                    cause: it.cause.name(),
+                    unsaved: (it.time - it.since).seconds(),
+                    site: Site::new(setup, it.place),
+                }),
+                kind: start.cause.map(Cause::kind),
+                cause: start.cause.map(Cause::name),
+            }
+        });
+        let slowdowns = log.slowdowns.iter().map(|&((drag, facility), ref slowdown)| Slowing {
+            cause: drag.name(),
+            site: Site::new(setup, facility.map(Place::Facility)),
+            lost: slowdown.lost / 1000.0,
+            seconds: slowdown.length.seconds(),
+            at: slowdown.worst.0.seconds(),
+            speed: slowdown.worst.1,
+            others: None,
+            shared_with: Vec::new(),
+        });
+        let episodes = episodes.map(|episode| Spell {
+            state: episode.state(),
+            cause: episode.cause().to_owned(),
+            place: episode.place().map(str::to_owned),
+            start: episode.start(),
+            end: episode.end(),
+            gpu_hours: episode.gpu_hours(),
+        });
+        Self {
+            id: record.id().to_owned(),
+            tenant: record.tenant().map(str::to_owned),
+            profile: setup.workload.request(job.request).profile.as_deref().map(str::to_owned),
+            gpus: record.gpus(),
+            duration: job.duration.seconds(),
+            status: record.status().name(),
+            obstacle: None,
+            submit: record.submit(),
+            start: record.start(),
+            end: record.end(),
+            wait: record.wait(),
+            waits: Vec::new(),
+            placements: placements.collect(),
+            saving: log.pauses[Pause::Checkpoint as usize].seconds(),
+            restarting: log.pauses[Pause::Restart as usize].seconds(),
+            slowdowns: slowdowns.collect(),
+            episodes: episodes.collect(),
+            warnings: Vec::new(),
+            is_killed: log.lives.killed.contains(&id),
+            speed: None,
+        }
+    }
+}
