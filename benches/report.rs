@@ -12,7 +12,7 @@ fn main() {
     for (name, parts) in [("none", &[PLAIN][..]), ("all", &[PLAIN, LIMITS, HALL])] {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("hall.toml"), parts.concat()).unwrap();
-        // `--open` writes the report alone, and with no PATH it finds no browser.
+        // `--open` writes the report alone, and with no PATH it finds no browser, after a few forks that count against it.
         let time = |flags: &[&str]| {
             let (began, mut command) = (Instant::now(), Command::new(env!("CARGO_BIN_EXE_rackwise")));
             command.args(["run", "hall.toml", "--json"]).args(flags).current_dir(&folder);

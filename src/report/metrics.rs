@@ -8,9 +8,12 @@ use crate::wording::counted;
 
 pub(super) const HEADLINES: [&str; 5] =
     ["goodput", "wait.mean", "wait.p95", "completion.mean", "slowdown.mean"];
-/// These are shown where they are not 0.
-pub(super) const TROUBLES: [&str; 5] =
-    ["jobs.rejected", "jobs.never_started", "states.degraded", "states.unavailable", "failover.worst"];
+const TROUBLES: [&str; 4] = ["jobs.rejected", "jobs.never_started", "states.degraded", "states.unavailable"];
+
+/// Whether it is shown beside the headlines, if some run has this value.
+pub(super) fn is_telling(path: &str, value: f64) -> bool {
+    path == "failover.worst" || (value > 0.0 && TROUBLES.contains(&path))
+}
 
 pub(super) fn unit(path: &str) -> Unit {
     Metric::at(path).map_or(Unit::Plain, |metric| metric.unit)

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::phrases::harm;
 use crate::cluster::{Cluster, Part};
+use crate::rules::Harm;
 use crate::study::Recording;
 use crate::units::Time;
 
@@ -93,12 +94,14 @@ pub(crate) fn write(run @ Recording { setup, log, .. }: &Recording, file: &mut d
     for incident in &log.incidents.all {
         let effect = &calendar.effects[incident.effect];
         let [source, place] = [effect.source, effect.place].map(|name| &calendar.names[name as usize]);
-        let (times, what) = ([incident.start, incident.end.min(log.lives.end)], harm(&effect.harm));
+        let (times, what) = ([incident.start, incident.end.min(log.lives.end)], harm(effect));
+        let nodes = if let Harm::Out(nodes, _) = &effect.harm { Some(nodes) } else { None };
+        let hosts = nodes.map(|nodes| cluster.nodes.hostlist(&nodes.iter().map(|node| (node, 0)).collect()));
         trace.slice(
             (EVENTS, "events"),
             &format!("{source}: {place} {what}"),
             times,
-            json!({ "place": place }),
+            json!({ "place": place, "hosts": hosts }),
         )?;
     }
     for start in &log.starts.all {

@@ -2,7 +2,7 @@
 
 use crate::cluster::Condition;
 use crate::fit::Reason;
-use crate::rules::Harm;
+use crate::rules::{Effect, Harm, Timing};
 use crate::units::Time;
 use crate::wording::{counted, grouped, printable};
 
@@ -95,8 +95,10 @@ pub(super) fn hindrance(cause: &str) -> &'static str {
 }
 
 /// What an event does to its target.
-pub(super) fn harm(harm: &Harm) -> String {
-    match *harm {
+pub(super) fn harm(effect: &Effect) -> String {
+    let is_for_good = matches!(effect.timing, Timing::Fixed { length: None, .. });
+    match effect.harm {
+        Harm::Out(_, Condition::Absent) if is_for_good => "retired".to_owned(),
         Harm::Out(_, Condition::Failed) | Harm::Cut(_, Condition::Failed) => "down".to_owned(),
         Harm::Out(_, Condition::Unqualified) => "not yet qualified".to_owned(),
         Harm::Out(_, Condition::Absent) => "not installed".to_owned(),

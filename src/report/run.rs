@@ -18,7 +18,7 @@ const RECURRENCES: usize = 3;
 pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
     let sections = [
         ledger(summary, setup),
-        waits(summary),
+        waits(summary, setup),
         sizes(summary),
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         shapes(summary, setup),
@@ -65,7 +65,7 @@ fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     std::iter::once(answer).chain(shares(entries.collect(), summary.gpu_hours.installed)).collect()
 }
 
-pub(super) fn arrivals(jobs: JobCounts) -> String {
+pub(super) fn arrivals(jobs: JobCounts, setup: &Setup) -> String {
     let fates = [
         (jobs.finished, "finished"),
         (jobs.unfinished, "unfinished"),
@@ -75,13 +75,14 @@ pub(super) fn arrivals(jobs: JobCounts) -> String {
     let fates =
         fates.iter().filter(|fate| fate.0 > 0).map(|(count, fate)| format!("{} {fate}", grouped(*count)));
     match jobs.submitted {
+        0 if setup.scope.warmup > Time::ZERO => "No job arrived after the warm-up.".to_owned(),
         0 => "No job arrived.".to_owned(),
         count => format!("{} arrived: {}.", counted(count, "job"), listed(fates)),
     }
 }
 
-fn waits(summary: &Summary) -> Vec<String> {
-    let (jobs, mut lines) = (summary.jobs, vec![arrivals(summary.jobs)]);
+fn waits(summary: &Summary, setup: &Setup) -> Vec<String> {
+    let (jobs, mut lines) = (summary.jobs, vec![arrivals(summary.jobs, setup)]);
     let Figures { mean, p50, p95, max, .. } = summary.wait.all;
     if max == 0.0 {
         lines.extend((jobs.submitted > jobs.rejected).then(|| "No job waited.".to_owned()));

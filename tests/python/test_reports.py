@@ -139,6 +139,31 @@ def test_an_outage_costs_the_work_that_it_threw_away_and_the_wait_to_restart(sho
     expect(page.locator("#event-0 > summary .number")).to_have_text(f"{8 * (3 + 2)} GPU-hours")
 
 
+def test_the_findings_count_lost_work(show):
+    Path("crash.toml").write_text(
+        """
+        nodes.n = { count = 2, gpu = "H100", gpus = 8 }
+        events."%{x}" = { kind = "outage", target = "n1", at = "3h" }
+        jobs.a = { gpus = 8, duration = "4h" }
+        """
+    )
+    page, _ = show("run", "crash.toml")
+    expect(page.locator("#findings")).to_contain_text("running jobs was 24 GPU-hours, lost")
+    expect(page.locator("#timeline .annotation-text")).to_have_text("%{x}")
+
+
+def test_a_sweep_shows_a_failover_capacity_of_nothing(show):
+    Path("full.toml").write_text(
+        """
+        nodes.n = { count = 2, gpu = "H100", gpus = 8 }
+        jobs.a = { gpus = 16, duration = "4h" }
+        failover.each = "node"
+        """
+    )
+    page, _ = show("sweep", "full.toml", "--vary", "nodes.n.count=2,3")
+    assert traces(page, "Worst failover")[0]["y"] == [0, 100]
+
+
 def test_the_map_has_a_row_for_each_rack_in_each_view(show):
     page, _ = pump(show)
     (held,) = traces(page, "GPUs held by jobs")

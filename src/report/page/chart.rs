@@ -24,9 +24,9 @@ pub(super) struct Chart {
     key: Vec<(usize, String, String, &'static str)>,
 }
 
-/// Plotly reads tags and entities in any text. It also reads `%{…}` in a template, so no user's text may go into one.
+/// Plotly reads tags and entities in any text, and in some it fills in `%{…}`.
 pub(super) fn text(text: &str) -> String {
-    html! { (printable(text)) }.0.replace("&quot;", "\"")
+    html! { (printable(text)) }.0.replace("&quot;", "\"").replace("%{", "&#37;{")
 }
 
 /// On two lines at most.

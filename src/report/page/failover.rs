@@ -1,7 +1,7 @@
 //! Failover from the spreadsheet's answer down to the true one: of one moment, and over a run.
 
 use maud::{Markup, html};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::chart::{Chart, axis, numbers, text};
 use super::parts::{entry, fold, headed, list, table};
@@ -35,16 +35,15 @@ fn funnel(title: String, displaced: f64, figures: [f64; 4], bound: f64) -> Marku
     html! { div.grid { (chart) (table(&headed(&["", "GPUs", ""], rows), "<><")) } }
 }
 
-pub(super) fn over_time(figures: &FailoverFigures) -> Section {
+/// `timed` makes a chart on the run's time axis, which has this scale.
+pub(super) fn over_time(
+    figures: &FailoverFigures,
+    scale: Scale,
+    timed: impl FnOnce(&str, usize, Value) -> Chart,
+) -> Section {
     let samples = || figures.samples.iter();
-    let scale = Scale::of_time(samples().map(|it| it.at).fold(0.0, f64::max));
-    let time = axis(&format!("Time, {}", scale.unit));
-    let mut chart = Chart::new(
-        "What could restart, in the worst case of each moment",
-        220,
-        time,
-        axis("% of the displaced GPUs"),
-    );
+    let mut chart =
+        timed("What could restart, in the worst case of each moment", 240, axis("% of the displaced GPUs"));
     chart.layout["yaxis"]["range"] = json!([-4, 104]);
     let naive =
         |it: &FailoverSample| if it.displaced > 0.0 { (it.free / it.displaced).min(1.0) } else { 1.0 };

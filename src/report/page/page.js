@@ -63,7 +63,7 @@ async function drawAll(within = document) {
 function zoomTo(range) {
   zoom = range && [...range];
   document.querySelectorAll(".unzoom").forEach((button) => (button.hidden = !zoom));
-  document.querySelectorAll("section:has(.unzoom)").forEach((section) => drawAll(section));
+  document.querySelectorAll("section:has(.unzoom), #failover").forEach((section) => drawAll(section));
 }
 
 function reveal(fold) {

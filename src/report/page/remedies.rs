@@ -23,7 +23,7 @@ pub(crate) fn of(all: &Remedies) -> Page {
     };
     let told = |it: &Remedy| {
         format!(
-            "goodput {}, mean wait {}",
+            "goodput changes by {}, and the mean wait by {}",
             change("goodput", it.goodput),
             change("wait.mean", negated(it.wait))
         )
@@ -41,7 +41,7 @@ pub(crate) fn of(all: &Remedies) -> Page {
         fold(None, entry(None, name, &told(it), if helps(it) { "helps" } else { "not shown to help" }), body)
     });
     let body = html! {
-        p { "Each change is made alone. A dot is its mean effect, and a bar the 95% interval. Goodput counts over the GPUs that were installed before." }
+        p { "Each change is made alone. A dot is its mean effect" @if all.seeds.len() > 1 { ", and a bar the 95% interval" } ". Goodput counts over the GPUs that were installed before." }
         div.grid {
             (chart("Goodput", "goodput", Sense::Higher, |it| it.goodput))
             (chart("Mean wait", "wait.mean", Sense::Lower, |it| negated(it.wait)))
@@ -53,7 +53,7 @@ pub(crate) fn of(all: &Remedies) -> Page {
         question: "Which one change would win back the most?",
         findings: [best, now]
             .into_iter()
-            .chain(gain.map(|it| format!("With that change: {}.", told(it))))
+            .chain(gain.map(|it| format!("With that, {}.", told(it))))
             .chain(untried(all))
             .collect(),
         warnings: all.warnings.clone(),

@@ -11,7 +11,7 @@ use super::{Page, Section};
 use crate::error::Result;
 use crate::experiment::Interval;
 use crate::experiment::sweep::{Results, Sweep};
-use crate::report::metrics::{HEADLINES, TROUBLES, figure, margin};
+use crate::report::metrics::{HEADLINES, figure, is_telling, margin};
 use crate::report::sweep::Progress;
 use crate::wording::{counted, grouped};
 
@@ -37,7 +37,7 @@ struct Grid<'a> {
 pub(super) fn positions(key: &str, values: &[&str]) -> (Value, Vec<f64>) {
     fn split(text: &str) -> Option<(f64, &str)> {
         let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
-        Some((number.trim().parse().ok()?, unit))
+        Some((number.trim().parse().ok()?, unit)).filter(|_| !unit.contains(|c: char| c.is_ascii_digit()))
     }
     match values.iter().map(|value| split(value)).collect::<Option<Vec<_>>>() {
         Some(all) if all.len() > 1 && all.is_sorted_by(|a, b| a.0 < b.0 && a.1 == b.1) => {
@@ -173,11 +173,13 @@ pub(crate) fn of(
     progress: &Progress,
     checked: &[String],
 ) -> Result<Page> {
+    let asked = || HEADLINES.into_iter().chain(checked.iter().map(String::as_str));
     let paths =
-        HEADLINES.into_iter().chain(checked.iter().map(String::as_str)).chain(TROUBLES).map(str::to_owned);
+        asked().chain(results.metrics().into_iter().filter(|path| is_telling(path, 1.0))).map(str::to_owned);
     let grid = Grid::new(sweep, results, Vec::from_iter(indexmap::IndexSet::<_>::from_iter(paths)))?;
     let is_shown = |&metric: &usize| {
-        grid.of(metric).flatten().any(|it| it.mean > 0.0 || !TROUBLES.contains(&&*grid.paths[metric]))
+        let path = &*grid.paths[metric];
+        grid.of(metric).flatten().any(|it| asked().any(|other| other == path) || is_telling(path, it.mean))
     };
     let metrics = Vec::from_iter((0..grid.paths.len()).filter(is_shown));
     let keys = Vec::from_iter([&*grid.others, grid.key].into_iter().filter(|key| !key.is_empty())).join(", ");
@@ -204,7 +206,11 @@ pub(crate) fn of(
     };
     let done = match (counted(progress.runs, "run"), progress.done - progress.failed) {
         (all, done) if done < progress.runs => {
-            format!("Only {} of the {all} have a result so far.", grouped(done as u64))
+            let [done, failed, left] =
+                [done, progress.failed, progress.runs - progress.done].map(|count| grouped(count as u64));
+            format!(
+                "Only {done} of the {all} have a result: {failed} failed, and {left} are left to other shards."
+            )
         }
         (all, _) => format!("The sweep has {all}, on {seeds}."),
     };

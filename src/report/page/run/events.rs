@@ -136,9 +136,8 @@ impl<'a> Events<'a> {
     /// As in `cdu1 and cdu2 derated to 50.0%`.
     fn told(&self, incidents: &[&Incident]) -> String {
         let places = indexmap::IndexSet::<_>::from_iter(incidents.iter().map(|it| self.place_of(it)));
-        let harms = indexmap::IndexSet::<_>::from_iter(
-            incidents.iter().take(100).map(|it| harm(&self.effect(it).harm)),
-        );
+        let harms =
+            indexmap::IndexSet::<_>::from_iter(incidents.iter().take(100).map(|it| harm(self.effect(it))));
         let places = if places.len() > 3 { counted(places.len(), "place") } else { listed(places) };
         format!("{places} {}", Vec::from_iter(harms.into_iter().take(3)).join(" or "))
     }
@@ -196,7 +195,7 @@ impl<'a> Events<'a> {
                 _ => counted(source.incidents.chunk_by(|a, b| a.start == b.start).count(), "time"),
             };
             let cost = match source.blows {
-                0 => "no job struck".to_owned(),
+                0 => "no job evicted or degraded".to_owned(),
                 _ => format!("{} GPU-hours", rough(source.lost / Time::HOUR.millis() as f64)),
             };
             let worst = source.costliest.worst();
@@ -217,8 +216,9 @@ impl<'a> Events<'a> {
             @if !self.sources.is_empty() {
                 h3 { "From each event to its jobs" }
                 p.note {
-                    "Each counts the work and the time that it cost the jobs that it evicted, and what degraded jobs lost at its place while it held, with the warm-up. "
-                    "They may have lost some of that without it, and two events may count the same loss."
+                    "This is a guide to where to look, and includes the warm-up. An eviction's lost work, and the whole wait after it, "
+                    "fall to the event that evicted. A degraded episode falls to every event at its place, by the share of its time "
+                    "in which that held. Slowing too slight to degrade a job is left out."
                     @if self.left_out > 0 { " This leaves out " (counted(self.left_out, "cheaper event")) "." }
                     @if self.run.log.episodes.cut_short.iter().any(|&state| state != State::Constrained) {
                         " The run has more episodes than are kept, so these costs are too low."

@@ -1,17 +1,18 @@
 //! What a reader should know who reads nothing else.
 
 use crate::measure::{State, Summary, ratio};
-use crate::report::phrases::{inside, length, percent, rough, sizes_of, tag};
-use crate::report::{losses, run};
-use crate::study::Recording;
-use crate::wording::{counted, listed};
+use crate::report::losses::{self, Loss, Stage};
+use crate::report::phrases::{length, percent, rough, sizes_of, tag};
+use crate::report::run;
+use crate::study::{Recording, Setup};
+use crate::wording::listed;
 
 /// So many losses are named.
 const LOSSES: usize = 3;
 
 pub(super) fn of(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
     let last = failover(summary).or_else(|| trouble(summary)).or_else(|| fragmentation(summary));
-    [Some(run::answer(summary, setup)), rest(summary), Some(waits(summary)), last]
+    [Some(run::answer(summary, setup)), rest(summary), Some(waits(summary, setup)), last]
         .into_iter()
         .flatten()
         .collect()
@@ -19,22 +20,21 @@ pub(super) fn of(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
 
 fn rest(Summary { gpu_hours, .. }: &Summary) -> Option<String> {
     let losses = losses::of(gpu_hours);
-    let largest = losses.iter().take(LOSSES).map(|loss| {
-        let told =
-            loss.text.split_once(": ").map_or(loss.text.clone(), |(what, why)| format!("{what} ({why})"));
-        format!("{} was {told}", percent(loss.hours / gpu_hours.installed))
-    });
+    let largest = losses
+        .iter()
+        .take(LOSSES)
+        .map(|it| format!("{} was {}", percent(it.hours / gpu_hours.installed), bracketed(&it.text)));
     match losses.is_empty() {
         true => (gpu_hours.installed > 0.0).then(|| "No GPU time was idle or lost.".to_owned()),
         false => Some(format!("Of the installed GPU time, {}.", listed(largest))),
     }
 }
 
-fn waits(Summary { wait, jobs, .. }: &Summary) -> String {
+fn waits(Summary { wait, jobs, .. }: &Summary, setup: &Setup) -> String {
     let main = wait.by_reason.iter().rev().max_by(|a, b| a.1.total_cmp(b.1)).filter(|_| wait.all.max > 0.0);
     let Some((&reason, &seconds)) = main else {
         let none = if jobs.submitted > jobs.rejected { " None waited." } else { "" };
-        return run::arrivals(*jobs) + none;
+        return run::arrivals(*jobs, setup) + none;
     };
     let worst =
         wait.by_size.iter().max_by(|a, b| a.1.mean.total_cmp(&b.1.mean)).filter(|_| wait.by_size.len() > 1);
@@ -58,16 +58,22 @@ fn failover(summary: &Summary) -> Option<String> {
     Some(format!("Had {place} been lost at {at}, {worst} of the displaced GPUs could have restarted."))
 }
 
-fn trouble(summary: &Summary) -> Option<String> {
-    let it = summary.recurring.iter().find(|it| it.state != State::Constrained)?;
+/// By the ledger, since episodes leave out lost work and slight slowing.
+fn trouble(Summary { gpu_hours, recurring, .. }: &Summary) -> Option<String> {
+    let mut losses = losses::of(gpu_hours).into_iter();
+    let Loss { cause, hours, text, .. } =
+        losses.find(|it| it.stage == Stage::Allocated && it.cause != "application")?;
+    let worst = recurring.iter().find(|it| it.state == State::Degraded && it.cause == cause);
+    let worst = worst.and_then(|it| Some(format!(" It degraded them most in {}.", it.place.as_ref()?)));
+    let (hours, what) = (rough(hours), bracketed(&text));
     Some(format!(
-        "What cost running jobs most was {}{}: they were {} by it in {}, and lost {} GPU-hours.",
-        it.cause,
-        inside(it.place.as_deref()),
-        it.state.name(),
-        counted(it.count, "episode"),
-        rough(it.gpu_hours)
+        "The largest loss of running jobs was {hours} GPU-hours, {what}.{}",
+        worst.unwrap_or_default()
     ))
+}
+
+fn bracketed(text: &str) -> String {
+    text.split_once(": ").map_or(text.to_owned(), |(what, why)| format!("{what} ({why})"))
 }
 
 /// Of the worst shape that ever fitted.

@@ -49,7 +49,9 @@ pub(crate) fn of(run: &Recording) -> Page {
         map,
         timeline,
         recurring,
-        summary.failover.as_ref().map(failover::over_time),
+        summary.failover.as_ref().zip(clock.as_ref()).map(|(figures, clock)| {
+            failover::over_time(figures, clock.scale, |title, height, y| clock.bare_chart(title, height, y))
+        }),
         assumed,
     ];
     Page {

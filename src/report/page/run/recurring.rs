@@ -43,7 +43,7 @@ impl<'a> Recurring<'a> {
                 let share = counts(episode.start.max(warmup)) / counts(episode.start);
                 shown[rank].1.offer(Blow {
                     job: episode.job,
-                    times: [episode.start, episode.end],
+                    times: [episode.start.max(warmup), episode.end],
                     lost: episode.lost * share,
                     place: None,
                 });

@@ -87,7 +87,7 @@ fn groups(Recording { setup, log, summary, .. }: &Recording) -> [Vec<Group<'_>>;
         });
     let mut tenants = Vec::from_iter(tenants);
     tenants.sort_by(|a, b| b.1.waited().total_cmp(&a.1.waited()));
-    if tenants.len() > TENANTS + 1 {
+    if tenants.len() > TENANTS {
         let others = tenants.split_off(TENANTS);
         let tally = others.iter().fold(Tally::default(), |sum, group| sum.plus(&group.1));
         tenants.push((format!("({})", counted(others.len(), "other")), tally, None));
@@ -123,7 +123,14 @@ fn charts(groups: &[Group<'_>]) -> Markup {
             means.map(|mean| (mean, length(mean).to_string())).collect(),
         );
     }
-    let rows = groups.iter().filter_map(|(name, tally, figures)| Some(row(name, tally.jobs(), (*figures)?)));
+    let rows = groups.iter().map(|(name, tally, figures)| match figures {
+        Some(figures) => row(name, tally.jobs(), figures),
+        None => vec![
+            name.clone(),
+            grouped(tally.jobs()),
+            length(tally.waited() / tally.jobs() as f64).to_string(),
+        ],
+    });
     html! { div.grid { (spread) (causes) } (fold(None, html! { "The figures" }, figures(rows))) }
 }
 
@@ -146,7 +153,7 @@ pub(super) fn section(recording: &Recording) -> Option<Section> {
         vec![percent(ratio(seconds, all)), reason.name().to_owned(), obstacle(reason).to_owned()]
     });
     let body = html! {
-        p { (run::arrivals(jobs)) " A job's wait lasts from its arrival to its first start." }
+        p { (run::arrivals(jobs, &recording.setup)) " A job's wait lasts from its arrival to its first start." }
         div.grid.top {
             (figures([row("All", jobs.submitted - jobs.rejected, &wait.all)]))
             (table(&headed(&["Of all waiting", "Reason", ""], reasons), "><<"))
