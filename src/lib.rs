@@ -59,8 +59,9 @@ pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use error::Error;
 pub use fit::{Need, Pick, Reason, Room, Tightening};
 pub use measure::{
-    DomainFigures, Down, FailoverFigures, FailoverSample, Figures, GpuHours, Idle, JobCounts, Overhead,
-    Recurrence, Replay, ReplayFigures, ShapeFigures, Slowed, State, States, Status, Summary, Wait,
+    ContractFigures, Cost, DomainFigures, Down, FailoverFigures, FailoverSample, Figures, GpuHours, Idle,
+    JobCounts, Keeping, Overhead, Period, Recurrence, Replay, ReplayFigures, ServiceFigures, ShapeFigures,
+    Slowed, State, States, Status, Summary, Tier, Tiers, Wait,
 };
 pub use placement::{Event, EventKind, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;

@@ -16,7 +16,20 @@ from ._flags import Choice, File
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXTS = ["id", "job", "tenant", "status", "hosts", "state", "cause", "place", "policy", "move"]
+TEXTS = [
+    "id",
+    "job",
+    "tenant",
+    "status",
+    "hosts",
+    "state",
+    "cause",
+    "place",
+    "policy",
+    "move",
+    "contract",
+    "kind",
+]
 
 
 def read_table(path: Path, texts: Collection[str] = TEXTS) -> pd.DataFrame:
@@ -38,6 +51,7 @@ class Run:
     episodes: pd.DataFrame
     placements: pd.DataFrame
     timeline: pd.DataFrame
+    notices: pd.DataFrame
 
     @classmethod
     def read(cls, folder: File) -> Run:
@@ -47,7 +61,7 @@ class Run:
             summary,
             *(
                 read_table(Path(folder, f"{name}.csv"))
-                for name in ["jobs", "episodes", "placements", "timeline"]
+                for name in ["jobs", "episodes", "placements", "timeline", "notices"]
             ),
         )
 

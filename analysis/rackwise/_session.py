@@ -71,8 +71,11 @@ class Session:
     def hear(self, told: Message) -> None:
         number, kind = told["number"], told["kind"]
         if kind == "stopped":
-            # One that moves starts again at once, with no word of it in between.
+            # One that moves or grows starts again at once, with no word of it in between.
             job, nodes = self.stopped = self.jobs.pop(number)
+        elif kind == "withdrawn":
+            job, nodes = self.jobs.pop(number)
+            self.unranked.pop(number, None)
         elif kind == "started":
             job, _ = self.jobs.get(number) or self.stopped or self.jobs[number]
             nodes = {self.policy.nodes[index]: gpus for index, gpus in told["nodes"]}

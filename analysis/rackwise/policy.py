@@ -23,7 +23,7 @@ class Offer:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Its kind is "arrived", "started", "stopped" or "requeued". The two in the middle have the job's nodes."""
+    """Its kind is "arrived", "requeued" or "withdrawn"; or "started" or "stopped", with the job's nodes."""
 
     kind: str
     time: float

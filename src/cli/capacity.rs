@@ -24,7 +24,10 @@ pub(super) struct Arguments {
 struct RequestFlags(Vec<(&'static str, String)>);
 
 fn keys() -> impl Iterator<Item = JobKey> {
-    JobKey::ALL.iter().copied().filter(|key| !matches!(key, JobKey::Submit | JobKey::Duration))
+    JobKey::ALL
+        .iter()
+        .copied()
+        .filter(|key| !matches!(key, JobKey::Submit | JobKey::Duration | JobKey::GrowAfter | JobKey::GrowBy))
 }
 
 impl clap::Args for RequestFlags {

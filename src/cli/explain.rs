@@ -2,20 +2,50 @@
 
 use super::console;
 use super::source::Source;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::report;
+use crate::wording::{quoted, suggestion};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: Source,
     /// The job's id, as in jobs.csv
-    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
-    job: String,
+    #[arg(long, value_name = "ID", allow_hyphen_values = true, required_unless_present = "service")]
+    job: Option<String>,
+    /// A service's name, in place of a job
+    #[arg(long, value_name = "NAME", conflicts_with = "job")]
+    service: Option<String>,
 }
 
-pub(super) fn execute(Arguments { source, job }: &Arguments) -> Result<String> {
-    let story = console::with_bar(&source.simulation()?).explain(job)?;
-    console::warn(&story.warnings);
-    Ok(if source.json { report::json(&story) } else { report::story::text(&story) })
+pub(super) fn execute(Arguments { source, job, service }: &Arguments) -> Result<String> {
+    let simulation = console::with_bar(&source.simulation()?);
+    let (workload, name) =
+        (&simulation.setup.workload, service.as_ref().or(job.as_ref()).map_or("", String::as_str));
+    let is_job = service.is_none() && workload.arrivals().any(|(_, job)| workload.id(job) == name);
+    match workload.services.iter().position(|service| service.name == name && !is_job) {
+        Some(index) => {
+            let story = simulation.explain_service(index)?;
+            console::warn(&story.warnings);
+            Ok(if source.json {
+                report::json(&story)
+            } else {
+                report::story::of_service(&story, &workload.services[index])
+            })
+        }
+        None if service.is_some() => {
+            let known = Vec::from_iter(workload.services.iter().map(|service| service.name.as_str()));
+            let help = if known.is_empty() {
+                "the scenario has none".to_owned()
+            } else {
+                suggestion(name, "services", &known)
+            };
+            Err(Error::new(format!("no service is called {}", quoted(name))).help(help))
+        }
+        None => {
+            let story = simulation.explain(name)?;
+            console::warn(&story.warnings);
+            Ok(if source.json { report::json(&story) } else { report::story::text(&story) })
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::study::Recording;
 use crate::wording::{grouped, printable};
 
 #[derive(clap::Args)]
-#[command(mut_arg("out", |out| out.help("Write report.html, summary.json and four CSV files to this folder")))]
+#[command(mut_arg("out", |out| out.help("Write report.html, summary.json and five CSV files to this folder")))]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: Source,
@@ -37,7 +37,7 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
                 warn_of_cuts(&recording);
                 output::show(&folder.0, output.open);
                 let folder = printable(&folder.0.display().to_string());
-                format!("\nWrote report.html, summary.json and four CSV files to {folder}.\n")
+                format!("\nWrote report.html, summary.json and five CSV files to {folder}.\n")
             }
             folder => output.deliver(folder, &origin, || page::run::of(&recording))?,
         };

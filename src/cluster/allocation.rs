@@ -1,6 +1,9 @@
 //! All that a job holds.
 
+use std::collections::BTreeMap;
+
 use super::host::Host;
+use super::node_set::NodeSet;
 use super::placement::{Part, Placement};
 use super::topology::Extent;
 use crate::units::Gpus;
@@ -22,7 +25,12 @@ pub(crate) struct Allocation {
     pub exclusive: Option<Extent>,
     /// Where it has `charge` of one GPU, which others may share.
     pub slice: Option<Slice>,
+    /// Of one that was put together or cut down: what it has with how much `host` on each node. A node may come twice.
+    pub pieces: Option<Box<Pieces>>,
 }
+
+#[derive(Clone)]
+pub(crate) struct Pieces(pub Vec<(Part, Host)>);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Slice {
@@ -32,6 +40,35 @@ pub(crate) struct Slice {
 }
 
 impl Allocation {
+    /// Neither may be a share of a GPU.
+    pub fn joined(&self, more: &Self) -> Self {
+        self.of_pieces(self.pieces().into_iter().chain(more.pieces()).collect())
+    }
+
+    pub fn without(&self, nodes: &NodeSet) -> Self {
+        let mut pieces = self.pieces();
+        pieces.retain_mut(|(part, _)| {
+            part.mask &= !nodes.word(part.word as usize);
+            part.mask != 0
+        });
+        self.of_pieces(pieces)
+    }
+
+    fn pieces(&self) -> Vec<(Part, Host)> {
+        let own = || self.placement.parts.iter().map(|&part| (part, self.host_on(part))).collect();
+        self.pieces.as_ref().map_or_else(own, |pieces| pieces.0.clone())
+    }
+
+    fn of_pieces(&self, pieces: Vec<(Part, Host)>) -> Self {
+        let mut gpus = BTreeMap::<_, u32>::new();
+        pieces
+            .iter()
+            .for_each(|(part, _)| part.nodes().for_each(|node| *gpus.entry(node).or_default() += part.gpus));
+        let (charge, mut placement) = (Gpus::whole(gpus.values().sum()), Placement::from_iter(gpus));
+        placement.normalise();
+        Self { placement, charge, pieces: Some(Box::new(Pieces(pieces))), ..self.clone() }
+    }
+
     /// On each node of the part.
     pub fn host_on(&self, part: Part) -> Host {
         part.gpus.checked_div(self.task).map_or(self.host, |tasks| self.host.repeated(tasks))

@@ -33,7 +33,7 @@ pub(crate) fn nodes_in(word: usize, mut mask: u64) -> impl Iterator<Item = NodeI
 }
 
 /// Holds only the words from its first node to its last, so that a few nodes of a large cluster take little room.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeSet {
     first_word: usize,
     words: Vec<u64>,
@@ -49,6 +49,21 @@ impl NodeSet {
         self.words.resize(node.word() - self.first_word + 1, 0);
         self.words[node.word() - self.first_word] |= node.bit();
         self.len += 1;
+    }
+
+    /// The words may come in any order, and more than once.
+    pub fn of_words(mut words: Vec<(usize, u64)>) -> Self {
+        words.retain(|word| word.1 != 0);
+        let first_word = words.iter().map(|word| word.0).min().unwrap_or(0);
+        let mut masks = Vec::new();
+        words
+            .into_iter()
+            .for_each(|(word, mask)| *crate::slab::grown::<u64>(&mut masks, word - first_word) |= mask);
+        Self { first_word, len: masks.iter().map(|mask| mask.count_ones() as usize).sum(), words: masks }
+    }
+
+    pub fn and(&self, other: &Self) -> Self {
+        Self::of_words(self.words().map(|word| (word, self.word(word) & other.word(word))).collect())
     }
 
     pub fn len(&self) -> usize {

@@ -12,7 +12,7 @@ use super::places::check_name;
 use super::sharing::Sharing;
 use crate::error::{Error, Result};
 use crate::scenario::{Count, Document, NodeTable, Text};
-use crate::units::Power;
+use crate::units::{Power, Time};
 use crate::wording::{nearest, quoted};
 use crate::{hostlist, limits};
 
@@ -27,6 +27,10 @@ pub(crate) struct Group {
     /// As it was written.
     pub base_power: Option<Power>,
     pub labels: IndexMap<String, Text>,
+    /// Of an installed GPU-hour.
+    pub price: Option<f64>,
+    /// When it is installed, and when it is retired.
+    pub life: [Time; 2],
 }
 
 #[derive(Default)]
@@ -123,6 +127,8 @@ impl Nodes {
             sharing,
             base_power: table.base_power,
             labels,
+            price: table.price.map(|price| price.0),
+            life: [table.installed.unwrap_or_default(), table.retired.unwrap_or(Time::NEVER)],
         });
         Ok(())
     }

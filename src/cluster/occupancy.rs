@@ -226,6 +226,18 @@ impl Occupancy {
         &self.whole
     }
 
+    /// Whether the GPUs, CPUs and memory of an allocation that has pieces are free, and open to it.
+    pub fn has_free(&self, allocation: &Allocation) -> bool {
+        allocation.placement.nodes().all(|(node, gpus)| {
+            let pieces = allocation.pieces.iter().flat_map(|pieces| &pieces.0);
+            let own =
+                pieces.filter(|(part, _)| part.word as usize == node.word() && part.mask & node.bit() != 0);
+            let host = own.fold(Host::default(), |sum, &(_, host)| sum.changed(host, u64::saturating_add));
+            let shut = self.out(node.word()) | self.barred(node.word(), allocation.exclusive);
+            self.free_on(node) >= gpus && self.host(node).covers(host) && shut & node.bit() == 0
+        })
+    }
+
     /// All of it must be free.
     pub fn take(&mut self, allocation: &Allocation) {
         self.apply::<true>(allocation);
@@ -250,11 +262,19 @@ impl Occupancy {
             }
         }
         if allocation.is_outage
-            || (allocation.slice.is_none() && self.tenancy.is_none() && !self.limits(allocation.host))
+            || (allocation.slice.is_none()
+                && allocation.pieces.is_none()
+                && self.tenancy.is_none()
+                && !self.limits(allocation.host))
         {
             return allocation.placement.parts.iter().for_each(|&part| self.change_gpus::<TAKE>(part));
         }
-        for &(mut part) in &allocation.placement.parts {
+        allocation
+            .pieces
+            .iter()
+            .flat_map(|pieces| &pieces.0)
+            .for_each(|&(part, host)| self.change::<TAKE>(part, host));
+        for &(mut part) in allocation.placement.parts.iter().take_while(|_| allocation.pieces.is_none()) {
             if let Some(slice) = allocation.slice {
                 let shares = self.shares.get_or_insert_with(|| Box::new(Shares::new(&self.topology)));
                 let node = NodeId::first_in(part.word as usize, part.mask);

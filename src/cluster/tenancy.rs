@@ -1,6 +1,7 @@
 //! Which nodes and domains have jobs on them, and which an `exclusive` job keeps to itself.
 
 use super::allocation::Allocation;
+use super::node_set::nodes_in;
 use super::topology::{Extent, Topology};
 
 #[derive(Clone)]
@@ -11,8 +12,9 @@ pub(super) struct Tenancy {
     nodes_in: Vec<u32>,
     /// For the node and then each level, by word: the nodes whose node or domain has a job.
     inhabited: Vec<Vec<u64>>,
-    /// By word. No two jobs' domains overlap, since each keeps the other out.
+    /// By word, and by node how often. What a job waits for is tried out beside what it holds.
     locked: Vec<u64>,
+    locks: Vec<u32>,
 }
 
 impl Tenancy {
@@ -23,6 +25,7 @@ impl Tenancy {
             nodes_in: vec![0; topology.domains().len()],
             inhabited: vec![none.clone(); topology.top().index() + 1],
             locked: none,
+            locks: vec![0; topology.node_count()],
         }
     }
 
@@ -51,7 +54,11 @@ impl Tenancy {
             }
         }
         if let Some(extent) = allocation.exclusive {
-            topology.each_word_around(&allocation.placement, extent, |word| mark(&mut self.locked, word));
+            topology.each_word_around(&allocation.placement, extent, |(word, mask)| {
+                let crossing =
+                    nodes_in(word, mask).filter(|node| crosses_zero(&mut self.locks[node.index()]));
+                mark(&mut self.locked, (word, crossing.fold(0, |mask, node| mask | node.bit())))
+            });
         }
     }
 }

@@ -120,6 +120,7 @@ impl Room<'_> {
             is_outage: false,
             exclusive: self.fit.need.exclusive(),
             slice,
+            pieces: None,
         })
     }
 

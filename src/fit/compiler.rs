@@ -11,6 +11,7 @@ use super::{Fit, flaws};
 use crate::cluster::{Cluster, Cut, DomainId, Extent, Host, Level, Occupancy, PartitionId};
 use crate::error::{Error, Result};
 use crate::scenario::Request;
+use crate::units::Time;
 use crate::wording::{listed, quoted};
 
 pub(crate) struct Compiler<'a> {
@@ -55,6 +56,8 @@ impl<'a> Compiler<'a> {
                 relax_after: None,
                 profile: None,
                 running_on: None,
+                fallback: None,
+                grow_after: request.grow_after.map(|_| Time::ZERO),
                 ..request.clone()
             },
             load.to_bits(),
@@ -67,14 +70,17 @@ impl<'a> Compiler<'a> {
                 shape
             }
         };
-        // What no node limits is dropped, so that it does not tell otherwise equal needs apart.
+        Ok(Need { shape, host: Self::host(self.cluster, request) })
+    }
+
+    /// What no node limits is dropped, so that it does not tell otherwise equal needs apart.
+    pub(super) fn host(cluster: &Cluster, request: &Request) -> Host {
         let is_limited =
-            |of: fn(Host) -> u64| self.cluster.nodes.groups.iter().any(|g| of(g.host) != Host::UNLIMITED);
-        let host = Host {
+            |of: fn(Host) -> u64| cluster.nodes.groups.iter().any(|g| of(g.host) != Host::UNLIMITED);
+        Host {
             cpus: request.cpus.filter(|_| is_limited(|host| host.cpus)).map_or(0, |cpus| cpus.0),
             memory: request.memory.filter(|_| is_limited(|host| host.memory)).map_or(0, |memory| memory.0),
-        };
-        Ok(Need { shape, host })
+        }
     }
 
     /// Like `need`, for a request that the user wrote out, where a contradiction is a mistake to point at.
@@ -117,10 +123,27 @@ impl<'a> Compiler<'a> {
 
     /// The request after `relax_after`. That it prefers its span is left to the scheduler, which tries that first.
     pub fn relaxed(&self, request: &Request) -> Result<Request> {
+        Ok(Request { span: None, ..self.widened(request, None)? })
+    }
+
+    /// The request with all that its contract's fallback allows.
+    pub fn fallen_back(&self, request: &Request) -> Result<Request> {
+        let Some(fallback) = &request.fallback else { return Ok(request.clone()) };
+        let wider = fallback.within.as_deref().map(|level| self.cluster.extent(level)).transpose()?;
+        let is_wider = self.extents(request)?.within.is_some_and(|own| Some(own) < wider);
+        let request =
+            if is_wider { self.widened(request, fallback.within.clone())? } else { request.clone() };
+        let models =
+            request.gpu.as_ref().zip(fallback.gpu.as_ref()).map(|(own, more)| format!("{own}|{more}").into());
+        Ok(Request { gpu: models.or(request.gpu), ..request })
+    }
+
+    /// What it had to be within, it still prefers.
+    fn widened(&self, request: &Request, within: Option<Arc<str>>) -> Result<Request> {
         let own = self.extents(request)?;
         let prefers_less = own.prefer.is_some_and(|prefer| own.within.is_none_or(|within| prefer < within));
         let prefer = if prefers_less { request.prefer.clone() } else { request.within.clone() };
-        Ok(Request { within: None, span: None, prefer, ..request.clone() })
+        Ok(Request { within, prefer, ..request.clone() })
     }
 
     fn extents(&self, request: &Request) -> Result<Extents> {
@@ -170,7 +193,14 @@ impl<'a> Compiler<'a> {
         let flaw = flaws::of_keys(request, [extents.segment, extents.span]);
         let mut ways =
             if flaw.is_none() { self.ways(request, &extents, &pools, cuts.as_deref()) } else { Vec::new() };
-        let flaw = flaw.or_else(|| flaws::of_segment(request, &ways));
+        let mut flaw =
+            flaw.or_else(|| flaws::of_segment(request, &ways)).or_else(|| flaws::of_growth(request));
+        if let Some(more) = request.grow_by.filter(|_| flaw.is_none()) {
+            let cause = self.need(&request.resized(more))?.shape.flaw.clone();
+            flaw = cause.map(|cause| {
+                Error::new(format!("it cannot grow by this: {}", cause.message())).under(&["grow_by"])
+            });
+        }
         ways.retain_mut(|way| flaw.is_none() && constrain(way, request, &extents));
         let charges = cuts.iter().flat_map(|cuts| pools.groups.iter().map(|&group| cuts[group].charge));
         let is_single_node = ways.iter().all(|way| way.slots() == 1);
@@ -196,6 +226,7 @@ impl<'a> Compiler<'a> {
                 .and_then(|extent| extent.level().or((!is_single_node).then_some(Level::new(0)))),
             exclusive: extents.exclusive,
             ways,
+            own: None,
             flaw,
         })
     }

@@ -66,3 +66,18 @@ pub(super) fn of_segment(request: &Request, ways: &[Way]) -> Option<Error> {
         "choose a size that does; for jobs of many sizes, [amend] sets a segment only where it divides";
     flaw("segment", message, help).filter(|_| !count.is_multiple_of(size))
 }
+
+pub(super) fn of_growth(request: &Request) -> Option<Error> {
+    match (request.grow_after, request.grow_by) {
+        (Some(_), None) => {
+            flaw("grow_after", "grow_after means nothing without grow_by", "add it, as in grow_by = 8")
+        }
+        (None, Some(_)) => {
+            flaw("grow_by", "grow_by means nothing without grow_after", "add it, as in grow_after = \"2h\"")
+        }
+        (_, Some(_)) if request.gpus() < Gpus::ONE || request.mig.is_some() => {
+            flaw("grow_by", "only a job of whole GPUs can grow", "give it 1 GPU or more")
+        }
+        _ => None,
+    }
+}

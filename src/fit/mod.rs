@@ -2,6 +2,7 @@
 
 mod admission;
 mod ceilings;
+mod changes;
 mod check;
 mod compiler;
 mod copies;
@@ -22,10 +23,11 @@ mod supply;
 mod way;
 
 pub(crate) use admission::Stages;
+pub(crate) use changes::Want;
 pub(crate) use compiler::Compiler;
 pub(crate) use copies::copies_in;
 pub use need::{Need, Tightening};
-pub(crate) use needs::{NeedId, Needs};
+pub(crate) use needs::{Ladder, NeedId, Needs};
 pub use reason::Reason;
 pub use room::Room;
 pub use search::Pick;

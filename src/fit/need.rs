@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::way::Way;
-use crate::cluster::{Cluster, Extent, Host, Level, NodeId, NodeSet, PartitionId};
+use crate::cluster::{Cluster, Extent, Host, Level, NodeId, NodeSet, PartitionId, Placement, Topology};
 use crate::error::Error;
 use crate::units::Gpus;
 
@@ -18,6 +18,7 @@ pub struct Need {
 }
 
 /// A request without its CPUs and memory, which vary far more from job to job than the rest does.
+#[derive(Clone)]
 pub(super) struct Shape {
     /// Counts the shapes of one compiler.
     pub serial: usize,
@@ -42,6 +43,8 @@ pub(super) struct Shape {
     pub within: Option<Level>,
     pub prefer: Option<Level>,
     pub exclusive: Option<Extent>,
+    /// For a supplement: the nodes that are exclusive to its job already.
+    pub own: Option<NodeSet>,
     /// How its keys contradict each other. It then has no ways.
     pub flaw: Option<Error>,
 }
@@ -117,6 +120,15 @@ impl Need {
     /// How many nodes or tasks go together, and the level in one domain of which each such group must lie.
     pub fn segment(&self) -> Option<(u32, Level)> {
         self.shape.ways.first()?.segment.map(|segment| (segment.slots, segment.level))
+    }
+
+    /// Whether a placement is on nodes that match it, and inside its `within`.
+    pub(crate) fn allows(&self, placement: &Placement, topology: &Topology) -> [bool; 2] {
+        let homes = placement.parts.iter().flat_map(|part| topology.split(part.word as usize, part.mask));
+        let mut domains = homes.filter_map(|(home, _)| Some(topology.ancestor(home, self.shape.within?)));
+        let is_inside = domains.next().is_none_or(|first| domains.all(|other| other == first));
+        let is_split = self.shape.is_single_node && placement.nodes().nth(1).is_some();
+        [placement.nodes().all(|(node, _)| self.matches(node)), is_inside && !is_split]
     }
 
     pub(crate) fn least(&self) -> Gpus {

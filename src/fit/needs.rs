@@ -4,18 +4,23 @@ use std::ops::Index;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::{SmallVec, smallvec};
 
+use super::changes::{Changes, Want};
 use super::{Compiler, Need, Tightening};
-use crate::cluster::Host;
+use crate::cluster::{Cluster, Host, Placement};
 use crate::error::Result;
 use crate::index::index_type;
 use crate::scenario::Request;
 use crate::units::Time;
-use crate::workload::{Job, Workload};
+use crate::workload::{Job, RequestId, Workload};
 
 index_type! {
     pub(crate) struct NeedId;
 }
+
+/// The needs of one job, each with the time from which it will do. Each is looser than those before it.
+pub(crate) type Ladder = SmallVec<[(Time, NeedId); 3]>;
 
 /// What becomes of one request.
 #[derive(Clone, Copy)]
@@ -32,6 +37,14 @@ pub(crate) struct Needs {
     extremes: Vec<[NeedId; 2]>,
     /// By request: its terms, or why it can never fit. `None` for those that amendments have left without a job.
     of_request: Vec<Option<Result<Terms, Box<str>>>>,
+    /// By request: its ladder where a contract covers it, with waits for times; and whether nothing else could fit.
+    fallbacks: FxHashMap<RequestId, (Ladder, bool)>,
+    /// Of the needs of jobs that can grow or replace nodes.
+    requests: FxHashMap<NeedId, Request>,
+    /// Their ids follow those of `needs`.
+    changes: Changes,
+    /// Whether any job can come to ask for something else than on arrival.
+    pub can_change: bool,
 }
 
 impl Needs {
@@ -44,35 +57,63 @@ impl Needs {
         for job in &workload.jobs {
             if needs.of_request[job.request.index()].is_none() {
                 needs.of_request[job.request.index()] =
-                    Some(needs.terms(workload.request(job.request), compiler, tighten)?);
+                    Some(needs.terms(job.request, workload.request(job.request), compiler, tighten)?);
             }
         }
         needs.find_extremes();
+        needs.can_change = needs.has_anchors()
+            || !needs.fallbacks.is_empty()
+            || needs.of_request.iter().flatten().flatten().any(|terms| terms.relaxed.is_some());
         Ok(needs)
     }
 
     /// A job is rejected only if its loosest terms can never be met.
     fn terms(
         &mut self,
+        id: RequestId,
         request: &Request,
         compiler: &mut Compiler<'_>,
         tighten: &dyn Fn(&Need) -> Tightening,
     ) -> Result<Result<Terms, Box<str>>> {
-        let relax_after = request.relax_after.filter(|_| request.within.is_some() || request.span.is_some());
         let strict = compiler.tightened(request, tighten)?;
         let strict_need = compiler.need(&strict)?;
-        let loosest = match relax_after.filter(|_| strict_need.shape.flaw.is_none()) {
-            Some(_) => compiler.tightened(&compiler.relaxed(request)?, tighten)?,
-            None => strict,
+        let is_sound = strict_need.shape.flaw.is_none();
+        let relax_after =
+            request.relax_after.filter(|_| is_sound && (request.within.is_some() || request.span.is_some()));
+        let fall_after = request.fallback.as_ref().filter(|_| is_sound).map(|fallback| fallback.after);
+        let mut after = |wait: Time, may_fall: bool| -> Result<_> {
+            let is_past = |after: Option<Time>| after.is_some_and(|after| after <= wait);
+            let own = if is_past(relax_after) { compiler.relaxed(request)? } else { request.clone() };
+            let own = if may_fall && is_past(fall_after) { compiler.fallen_back(&own)? } else { own };
+            let own = compiler.tightened(&own, tighten)?;
+            Ok((wait, compiler.need(&own)?, own))
         };
-        let loosest_need = compiler.need(&loosest)?;
-        Ok(match compiler.rejection(&loosest, &loosest_need) {
-            Some(why) => Err(why.into()),
-            None => Ok(Terms {
-                strict: self.id(strict_need),
-                relaxed: relax_after.map(|wait| (wait, self.id(loosest_need))),
-            }),
-        })
+        let relaxed = relax_after.map(|wait| after(wait, false)).transpose()?;
+        let mut waits =
+            Vec::from_iter(fall_after.into_iter().flat_map(|wait| [Some(wait), relax_after]).flatten());
+        waits.sort_unstable();
+        let fallen = waits.into_iter().map(|wait| after(wait, true)).collect::<Result<Vec<_>>>()?;
+        let strict = (Time::ZERO, strict_need, strict);
+        let rejection = |(_, need, request): &(_, Need, Request)| compiler.rejection(request, need);
+        let own = rejection(relaxed.as_ref().unwrap_or(&strict));
+        if let Some(why) = own.as_ref().filter(|_| fallen.last().is_none_or(|last| rejection(last).is_some()))
+        {
+            return Ok(Err(why.as_str().into()));
+        }
+        let profiles = &compiler.cluster.profiles;
+        let has_anchor =
+            request.grow_by.is_some() || profiles[profiles.named(request.profile.as_deref())?].replaces;
+        let mut rung = |(wait, need, request)| {
+            let need = self.id(need);
+            self.requests.extend(has_anchor.then_some((need, request)));
+            (wait, need)
+        };
+        let (strict, relaxed) = (rung(strict), relaxed.map(&mut rung));
+        if !fallen.is_empty() {
+            let ladder = [strict].into_iter().chain(fallen.into_iter().map(rung)).collect();
+            self.fallbacks.insert(id, (ladder, own.is_some()));
+        }
+        Ok(Ok(Terms { strict: strict.1, relaxed }))
     }
 
     fn id(&mut self, need: Need) -> NeedId {
@@ -109,17 +150,48 @@ impl Needs {
         self.terms_of(job).strict
     }
 
-    pub fn has_relaxed(&self) -> bool {
-        self.of_request.iter().flatten().flatten().any(|terms| terms.relaxed.is_some())
+    /// Whether any job can wait for GPUs while it holds some.
+    pub fn has_anchors(&self) -> bool {
+        !self.requests.is_empty()
     }
 
-    /// When it comes to ask for less, and for what.
-    pub fn relaxed(&self, job: &Job) -> Option<(Time, NeedId)> {
-        self.terms_of(job).relaxed.map(|(wait, need)| (job.submit + wait, need))
+    /// A job that only the fallback can serve gets it, covered or not.
+    pub fn ladder(&self, job: &Job, is_covered: bool) -> Ladder {
+        let fallback = self.fallbacks.get(&job.request).filter(|(_, is_forced)| is_covered || *is_forced);
+        let mut ladder = fallback.map_or_else(|| self.own_ladder(job), |(ladder, _)| ladder.clone());
+        ladder.iter_mut().for_each(|rung| rung.0 += job.submit);
+        ladder
     }
 
-    pub fn at(&self, job: &Job, now: Time) -> NeedId {
-        self.relaxed(job).filter(|&(from, _)| from <= now).map_or_else(|| self.of(job), |(_, need)| need)
+    fn own_ladder(&self, job: &Job) -> Ladder {
+        let Terms { strict, relaxed } = self.terms_of(job);
+        let mut ladder: Ladder = smallvec![(Time::ZERO, strict)];
+        ladder.extend(relaxed);
+        ladder
+    }
+
+    /// What its own keys allow by now, with no fallback.
+    pub fn own(&self, job: &Job, now: Time) -> NeedId {
+        let Terms { strict, relaxed } = self.terms_of(job);
+        relaxed.filter(|&(wait, _)| job.submit + wait <= now).map_or(strict, |(_, need)| need)
+    }
+
+    /// From the ladder of a whole job, that of what it wants beside what it holds.
+    pub fn supplement(&self, cluster: &Cluster, whole: Ladder, held: &Placement, want: Want) -> Ladder {
+        let rungs = whole.into_iter().flat_map(|(from, need)| {
+            let indices = self.changes.supplement(cluster, &self.requests[&need], held, want);
+            indices.map(|index| (from, NeedId::new(self.needs.len() + index)))
+        });
+        rungs.collect()
+    }
+
+    pub fn grown(&self, cluster: &Cluster, need: NeedId) -> NeedId {
+        NeedId::new(self.needs.len() + self.changes.grown(cluster, &self.requests[&need]))
+    }
+
+    /// Whether it was made during the run.
+    pub fn is_late(&self, need: NeedId) -> bool {
+        need.index() >= self.needs.len()
     }
 
     /// Why a job could not fit even the empty cluster.
@@ -129,7 +201,7 @@ impl Needs {
 
     /// The lightest and the heaviest need of the same shape.
     pub fn extremes(&self, need: NeedId) -> [NeedId; 2] {
-        self.extremes[need.index()]
+        self.extremes.get(need.index()).copied().unwrap_or([need; 2])
     }
 }
 
@@ -137,6 +209,8 @@ impl Index<NeedId> for Needs {
     type Output = Need;
 
     fn index(&self, need: NeedId) -> &Need {
-        &self.needs[need.index()]
+        self.needs
+            .get_index(need.index())
+            .unwrap_or_else(|| &self.changes.needs[need.index() - self.needs.len()])
     }
 }

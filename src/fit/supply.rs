@@ -160,7 +160,8 @@ impl Room<'_> {
         let occupancy = self.occupancy();
         mask &= !self.fit.fence.map_or(0, |fence| fence.barred(word, slots.gpus))
             & !occupancy.out(word)
-            & !occupancy.barred(word, self.fit.need.exclusive());
+            & (!occupancy.barred(word, self.fit.need.exclusive())
+                | self.fit.need.shape.own.as_ref().map_or(0, |own| own.word(word)));
         if self.way.cuts.is_some() {
             let full = mask & occupancy.with_free(word, &(0..=0));
             let has_room = |&node: &NodeId| self.gpus_on(node).next().is_some();

@@ -8,6 +8,7 @@ use crate::cluster::{Cut, Extent, Level, NodeSet, Occupancy};
 /// One way: on nodes of one site and model, and of one size if they are taken whole.
 ///
 /// A node that can take a large slot can always take a small one, so filling the large ones first never fails.
+#[derive(Clone)]
 pub(crate) struct Way {
     pub(super) pool: Arc<NodeSet>,
     pub(super) large: Slots,
@@ -48,6 +49,17 @@ pub(super) struct Span {
 impl Way {
     pub(super) fn slots(&self) -> u32 {
         self.large.count + self.small.count
+    }
+
+    /// On these nodes only, unless it has none of them.
+    pub(super) fn confined(&self, nodes: &NodeSet) -> Option<Self> {
+        let slots = |slots: &Slots| Slots {
+            hosts: Arc::new(nodes.and(&slots.hosts)),
+            is_exhaustive: false,
+            ..*slots
+        };
+        let (pool, large, small) = (Arc::new(nodes.and(&self.pool)), slots(&self.large), slots(&self.small));
+        (large.hosts.len() > 0).then(|| Self { pool, large, small, ..self.clone() })
     }
 
     /// The slots that most nodes can take.

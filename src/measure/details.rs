@@ -1,7 +1,7 @@
 //! What is kept only on request: starts, incidents and the timeline.
 
 use super::ledger::{Amounts, shift};
-use super::{Detail, Measures, Ousting};
+use super::{Cause, Detail, Measures, Ousting};
 use crate::cluster::Condition;
 use crate::physics::{News, Physics};
 use crate::scheduler::{Run, RunId};
@@ -36,7 +36,11 @@ impl Measures<'_> {
     fn keep_starts(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Started { id, run, origin, occupancy, physics } if self.detail.covers(run.job) => {
-                self.starts.add(id, run, origin.err(), occupancy, physics)
+                self.starts.add(id, run, (now, origin.err().map(Cause::Moved)), occupancy, physics)
+            }
+            Happening::Grown { id, run, occupancy, physics, .. } if self.detail.covers(run.job) => {
+                self.starts.stop(id, now, false);
+                self.starts.add(id, run, (now, Some(Cause::Grown)), occupancy, physics)
             }
             Happening::Stopped { id, run, stop } if self.detail.covers(run.job) => {
                 self.starts.stop(id, now, stop == Stop::Evicted && run.start == now);
@@ -68,6 +72,9 @@ impl Measures<'_> {
             }
         };
         match *happening {
+            Happening::Queued { job, .. } | Happening::Requeued { job, .. } if workload.is_replica(job) => {}
+            Happening::Started { run, .. } | Happening::Stopped { run, .. }
+                if workload.is_replica(run.job) => {}
             Happening::Queued { job, .. } => {
                 queue(job, true);
                 shift(&mut demand.present, gpus(job), true);
@@ -90,10 +97,12 @@ impl Measures<'_> {
         let (gpus, unsaved) = (run.allocation.charge.number(), self.ledger.unsaved(id.index(), run));
         let losses = self.paces.losses(id.index(), now).plus(unsaved.before, -1.0);
         let unslowed = gpus * ((now - unsaved.since).millis() as f64 - losses.slowed - losses.paused);
+        let carried = unsaved.carried as f64 / Gpus::ONE.parts() as f64;
+        let unslowed = if scene.workload.is_replica(run.job) { 0.0 } else { unslowed + carried };
         let efficiency = scene.cluster.profiles[scene.profile(scene.workload.job(run.job))].efficiency;
-        self.unsaved.insert(run.job, (unsaved.since, unslowed));
+        self.unsaved.insert(run.job, (unsaved.safe, unslowed));
         if let Some(timeline) = &mut self.timeline {
-            timeline.lose(unsaved.since, gpus, [efficiency, 1.0 - efficiency].map(|share| share * unslowed));
+            timeline.lose(unsaved.safe, gpus, [efficiency, 1.0 - efficiency].map(|share| share * unslowed));
         }
     }
 
@@ -118,6 +127,6 @@ impl Measures<'_> {
             constrained.number(),
         ];
         timeline.pass_to(now, &gauges, self.shapes.shaped(), &self.meters, physics);
-        self.states.troubles().for_each(|trouble| timeline.add_trouble(trouble));
+        self.states.episodes.plots.drain(..).for_each(|plot| timeline.plot(plot));
     }
 }

@@ -41,7 +41,10 @@ impl Observer for Digest<'_> {
         match *happening {
             Happening::Rejected { job } => self.add(0, job, now, &[]),
             Happening::Queued { job, .. } => self.add(1, job, now, &[]),
-            Happening::Started { run, .. } => self.add(2, run.job, now, &run.allocation.placement.parts),
+            Happening::Withdrawn { job, .. } => self.add(5, job, now, &[]),
+            Happening::Started { run, .. } | Happening::Grown { run, .. } => {
+                self.add(2, run.job, now, &run.allocation.placement.parts)
+            }
             Happening::Stopped { run, stop, .. } => {
                 self.add(3 + u32::from(stop >= Stop::Evicted), run.job, now, &[])
             }

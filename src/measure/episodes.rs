@@ -4,6 +4,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use serde::{Serialize, Serializer};
 
+use super::timeline::{Gauge, Sum};
+use super::watched::Watched;
 use super::{Detail, ratio};
 use crate::fit::Reason;
 use crate::rules::Place;
@@ -22,13 +24,13 @@ pub enum State {
     Usable,
     /// It runs, but slower than its profile tolerates.
     Degraded,
-    /// It waits for its first start.
+    /// It waits for its first start, or to grow.
     Constrained,
     /// It was evicted, and has not made progress since.
     Unavailable,
 }
 
-/// Shares of the GPU time that jobs asked for, from their arrival to their end.
+/// Shares of the GPU time that jobs asked for, from their arrival to their end, and that services wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct States {
@@ -36,7 +38,7 @@ pub struct States {
     pub usable: f64,
     /// Running, but slower than the job's profile tolerates.
     pub degraded: f64,
-    /// Waiting for a first start.
+    /// Waiting for a first start, or to grow.
     pub constrained: f64,
     /// Evicted.
     pub unavailable: f64,
@@ -87,8 +89,8 @@ pub(crate) struct Episode {
     pub lost: f64,
 }
 
-/// So many GPUs were degraded or unavailable between two times.
-pub(super) type Trouble = (State, f64, [Time; 2]);
+/// What one of the timeline's sums was between two times.
+pub(super) type Plot = (Sum, f64, [Time; 2]);
 
 #[derive(Default)]
 pub(crate) struct EpisodeLog {
@@ -111,7 +113,10 @@ pub(super) struct Episodes<'a> {
     /// By state: how many have been offered to the list.
     offered: [usize; 4],
     listed: Vec<Episode>,
-    pub troubles: Vec<Trouble>,
+    pub plots: Vec<Plot>,
+    /// The GPU-milliseconds that services wanted after the warm-up.
+    wanted: f64,
+    pub watched: Watched,
 }
 
 impl State {
@@ -138,7 +143,9 @@ impl<'a> Episodes<'a> {
             waits: Default::default(),
             offered: [0; 4],
             listed: Vec::new(),
-            troubles: Vec::new(),
+            plots: Vec::new(),
+            wanted: 0.0,
+            watched: Watched::default(),
         }
     }
 
@@ -168,36 +175,73 @@ impl<'a> Episodes<'a> {
         self.times[State::Constrained as usize] += jobs as f64 * gpus * length.millis() as f64;
     }
 
-    /// Whether a job's episodes of this state are still wanted one by one.
+    /// Whether a job's waits are wanted one by one.
     #[inline]
-    pub fn lists(&self, job: JobId, state: State) -> bool {
+    pub fn lists(&self, job: JobId) -> bool {
+        self.keeps(job, State::Constrained) || self.watched.has(job)
+    }
+
+    #[inline]
+    fn keeps(&self, job: JobId, state: State) -> bool {
         self.detail.covers(job) && self.offered[state as usize] <= MOST_LISTED
     }
 
-    /// It has to be counted as well.
     #[inline]
-    pub fn list(&mut self, state: State, episode: Episode) {
-        if self.lists(episode.job, state) && episode.end > episode.start {
+    fn keep(&mut self, state: State, episode: Episode) {
+        if self.keeps(episode.job, state) && episode.end > episode.start {
             self.offered[state as usize] += 1;
-            self.listed.extend(self.lists(episode.job, state).then_some(episode));
+            self.listed.extend(self.keeps(episode.job, state).then_some(episode));
         }
     }
 
-    /// For an episode of a job that has started.
-    pub fn add(&mut self, job: JobId, kind: Kind, [start, end]: [Time; 2], lost: f64) {
-        let (index, of_job) = (self.kind(kind), self.scene.workload.job(job));
+    /// For a wait before the job's first start, which has to be counted as well.
+    #[inline]
+    pub fn list(&mut self, episode @ Episode { job, kind, start, end, .. }: Episode) {
+        self.keep(State::Constrained, episode);
+        if let Some((&kind, _)) = self.tallies.get_index(kind as usize).filter(|_| self.watched.has(job)) {
+            self.watched.note_wait(job, kind, end - start);
+        }
+    }
+
+    /// Counts and lists an episode, with no regard to the shares of the states.
+    pub fn record(&mut self, job: JobId, kind: Kind, [start, end]: [Time; 2], lost: f64) {
+        let index = self.kind(kind);
         self.count(index, 1, [start, end], lost);
-        self.list(kind.state, Episode { job, kind: index, start, end, lost });
+        self.keep(kind.state, Episode { job, kind: index, start, end, lost });
+    }
+
+    /// For an episode of a job that has started. It weighs as much as the job first asked for.
+    pub fn add(&mut self, job: JobId, kind: Kind, times @ [start, end]: [Time; 2], lost: f64) {
+        self.record(job, kind, times, lost);
+        let of_job = self.scene.workload.job(job);
         let gpus = self.scene.workload.gpus(of_job).number();
-        self.troubles.extend((self.detail == Detail::All).then_some((kind.state, gpus, [start, end])));
+        self.plot(Sum::Gauge(Gauge::of(kind.state)), gpus, times);
         if of_job.submit >= self.warmup {
             self.times[kind.state as usize] += gpus * (end - start).millis() as f64;
         }
+        if kind.state == State::Degraded && self.watched.has(job) {
+            self.watched.note_degradation(job, kind, start);
+        }
+    }
+
+    /// A service wanted so many GPUs, and was in this state.
+    pub fn add_demand(&mut self, state: State, gpus: f64, times @ [start, end]: [Time; 2]) {
+        let amount = gpus * end.saturating_sub(start.max(self.warmup)).millis() as f64;
+        (self.wanted, self.times[state as usize]) =
+            (self.wanted + amount, self.times[state as usize] + amount);
+        self.plot(Sum::Gauge(Gauge::Present), gpus, times);
+        if state != State::Usable {
+            self.plot(Sum::Gauge(Gauge::of(state)), gpus, times);
+        }
+    }
+
+    pub fn plot(&mut self, sum: Sum, value: f64, times: [Time; 2]) {
+        self.plots.extend((self.detail == Detail::All).then_some((sum, value, times)));
     }
 
     /// `requested` is the GPU-milliseconds that jobs asked for.
     pub fn finish(mut self, requested: f64) -> (States, Vec<Recurrence>, EpisodeLog) {
-        let [_, degraded, waiting, unavailable] = self.times;
+        let ([_, degraded, waiting, unavailable], requested) = (self.times, requested + self.wanted);
         let states = States {
             usable: ratio((requested - waiting - degraded - unavailable).max(0.0), requested),
             degraded: ratio(degraded, requested),

@@ -90,7 +90,7 @@ impl Class {
         let episode = self.episode(waiter.job, spell, end);
         episodes.add_waits(spell.reason, waiter.is_measured.into(), self.gpus, end - spell.since);
         episodes.count(spell.kind, 1, [spell.since, end], episode.lost);
-        episodes.list(State::Constrained, episode);
+        episodes.list(episode);
     }
 
     /// Returns the job's episode so far.
@@ -235,11 +235,9 @@ impl<'a> Holdups<'a> {
             };
             class.listed.sort_unstable();
             class.listed.dedup();
-            class.listed.retain(|&ticket| {
-                in_step(ticket).is_some_and(|it| episodes.lists(it.job, State::Constrained))
-            });
+            class.listed.retain(|&ticket| in_step(ticket).is_some_and(|it| episodes.lists(it.job)));
             for waiter in class.listed.iter().filter_map(|&ticket| in_step(ticket)) {
-                episodes.list(State::Constrained, class.episode(waiter.job, old, now));
+                episodes.list(class.episode(waiter.job, old, now));
             }
         }
         class.spell = class.spell(class.blamed, now, episodes);
@@ -271,7 +269,7 @@ impl<'a> Holdups<'a> {
         if (spell.kind, spell.since) == (class.spell.kind, class.spell.since) {
             waiter.standing = Standing::InStep;
             class.in_step = [class.in_step[0] + 1, class.in_step[1] + u64::from(waiter.is_measured)];
-            class.listed.extend(episodes.lists(waiter.job, State::Constrained).then_some(ticket));
+            class.listed.extend(episodes.lists(waiter.job).then_some(ticket));
         } else {
             waiter.standing = Standing::Apart(spell);
             class.apart.extend((!waiter.is_declined).then_some(ticket));

@@ -17,12 +17,15 @@ use crate::workload::JobId;
 pub(super) struct Unsaved {
     job: JobId,
     gpus: Gpus,
+    pub safe: Time,
+    /// When it last grew, if that is later; and its losses until then.
     pub since: Time,
-    /// The run's losses until then.
     pub before: Losses,
+    /// Its work from `safe` to `since`.
+    pub carried: u128,
 }
 
-/// GPUs that are allocated or held for a move, or in each condition but up; or GPU time.
+/// GPUs that are allocated or held, or in each condition but up; or GPU time.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Amounts<T> {
     pub allocated: T,
@@ -65,8 +68,10 @@ impl<'a> Ledger<'a> {
         let whole = || Unsaved {
             job: run.job,
             gpus: run.allocation.charge,
+            safe: run.start,
             since: run.start,
             before: Losses::default(),
+            carried: 0,
         };
         self.unsaved.get(id).copied().flatten().unwrap_or_else(whole)
     }
@@ -89,14 +94,13 @@ impl<'a> Ledger<'a> {
         self.idleness.change(allocation, takes);
     }
 
-    /// Books a part of a run. Only what was neither slowed nor paused can be lost, or wasted by the application.
-    fn close(
+    /// Books the losses of a part of a run, and returns the rest.
+    fn work(
         &mut self,
-        Unsaved { job, gpus, since, before }: Unsaved,
+        Unsaved { gpus, since, before, carried, .. }: Unsaved,
         losses: Losses,
         now: Time,
-        is_lost: bool,
-    ) {
+    ) -> u128 {
         let mut left = Stopwatch(self.warmup.max(since)).lap(now) * u128::from(gpus.parts());
         for (total, millis) in
             self.losses.iter_mut().zip(losses.plus(before, -1.0).measured).filter(|(_, millis)| *millis > 0.0)
@@ -104,9 +108,15 @@ impl<'a> Ledger<'a> {
             let part = ((millis * gpus.parts() as f64) as u128).min(left);
             (*total, left) = (*total + part, left - part);
         }
+        left + carried
+    }
+
+    /// Only what was neither slowed nor paused can be lost, or wasted by the application. A replica's work is never lost.
+    fn close(&mut self, unsaved @ Unsaved { job, .. }: Unsaved, losses: Losses, now: Time, is_lost: bool) {
+        let left = self.work(unsaved, losses, now);
         let efficiency =
             self.scene.cluster.profiles[self.scene.profile(self.scene.workload.job(job))].efficiency;
-        if is_lost {
+        if is_lost && !self.scene.workload.is_replica(job) {
             self.lost += left;
         } else if efficiency < 1.0 {
             self.application += ((left as f64 * (1.0 - efficiency)) as u128).min(left);
@@ -136,7 +146,8 @@ impl<'a> Ledger<'a> {
                 let losses = paces.losses(id.index(), now);
                 if let Some(unsaved) = self.unsaved[id.index()] {
                     self.close(unsaved, losses, now, false);
-                    self.unsaved[id.index()] = Some(Unsaved { since: now, before: losses, ..unsaved });
+                    self.unsaved[id.index()] =
+                        Some(Unsaved { safe: now, since: now, before: losses, carried: 0, ..unsaved });
                 }
             }
             Happening::Stopped { id, run, stop } => {
@@ -151,7 +162,15 @@ impl<'a> Ledger<'a> {
                     self.unsaved.get_mut(id.index()).and_then(Option::take);
                 }
             }
-            Happening::Held { allocation, begins } => {
+            Happening::Grown { id, run, before, .. } => {
+                self.allocate(before, false);
+                self.allocate(&run.allocation, true);
+                let (unsaved, losses) = (self.unsaved(id.index(), run), paces.losses(id.index(), now));
+                let (gpus, carried) = (run.allocation.charge, self.work(unsaved, losses, now));
+                self.unsaved[id.index()] =
+                    Some(Unsaved { gpus, since: now, before: losses, carried, ..unsaved });
+            }
+            Happening::Held { allocation, begins, .. } => {
                 self.allocate(allocation, begins);
                 shift(&mut self.now.held, allocation.charge, begins);
             }

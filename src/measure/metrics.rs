@@ -17,6 +17,7 @@ pub(crate) enum Unit {
     Seconds,
     Watts,
     Share,
+    Money,
     Plain,
 }
 
@@ -72,6 +73,19 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("domains.*.", "throttled", Seconds, Lower),
         ("failover.", "worst mean", Share, Higher),
         ("failover.", "at", Seconds, Neither),
+        ("services.*.", "attainment usable", Share, Higher),
+        ("services.*.", "degraded constrained unavailable", Share, Lower),
+        ("services.*.", "peak_replicas requests", Plain, Neither),
+        ("services.*.", "peak_latency", Seconds, Lower),
+        ("contracts.*.", "attainment", Share, Higher),
+        ("contracts.*.", "requests kept substituted", Plain, Neither),
+        ("contracts.*.", "missed_periods network storage sharing rejected", Plain, Lower),
+        ("contracts.*.", REASONS, Plain, Lower),
+        ("contracts.*.", "bill", Money, Neither),
+        ("contracts.*.", "credit", Money, Lower),
+        ("tiers.*.", "jobs gpu_hours", Plain, Neither),
+        ("tiers.*.", FIVE, Seconds, Lower),
+        ("cost.", "total per_productive_gpu_hour", Money, Lower),
         ("replay.", "error jobs", Plain, Neither),
         ("replay.", "rejected", Plain, Lower),
         ("replay.recorded.", FIVE, Seconds, Neither),
@@ -130,7 +144,7 @@ impl Metric {
                 };
                 Some(share).filter(|&share| share <= 1.0).ok_or_else(fault)
             }
-            (Unit::Plain, _) => match text.strip_prefix('-') {
+            (Unit::Plain | Unit::Money, _) => match text.strip_prefix('-') {
                 Some(text) => crate::units::parse_number(text).map(|number| -number),
                 None => crate::units::parse_number(text),
             },

@@ -2,11 +2,14 @@
 
 mod absences;
 mod checks;
+mod contracts;
+mod cost;
 mod details;
 mod digest;
 mod episodes;
 mod figures;
 mod gpu_hours;
+mod growths;
 mod holdups;
 mod idleness;
 mod incidents;
@@ -14,8 +17,13 @@ mod ledger;
 mod lives;
 mod meters;
 mod metrics;
+mod notices;
 mod paces;
+mod promises;
+mod queued;
 mod replay;
+mod replicas;
+mod services;
 mod shapes;
 mod slowdowns;
 mod starts;
@@ -25,8 +33,11 @@ mod summary;
 mod timeline;
 mod waits;
 mod warnings;
+mod watched;
 
 pub(crate) use checks::{Checks, Requirement, Tolerance};
+pub use contracts::{ContractFigures, Keeping, Period, Tier, Tiers};
+pub use cost::Cost;
 use details::Demand;
 use digest::Digest;
 pub(crate) use episodes::{Episode, EpisodeLog, Kind, MOST_LISTED};
@@ -40,9 +51,13 @@ pub use lives::Status;
 pub use meters::DomainFigures;
 use meters::Meters;
 pub(crate) use metrics::{Metric, Metrics, Sense, Unit, is_of_finished_jobs};
+pub(crate) use notices::{Notice, Topic};
 use paces::Paces;
+use promises::Promises;
 pub use replay::{Replay, ReplayFigures};
 use rustc_hash::FxHashMap;
+pub(crate) use services::Series;
+pub use services::ServiceFigures;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
 use slowdowns::Slowdowns;
@@ -92,6 +107,7 @@ pub(crate) struct Measures<'a> {
     shapes: Shapes<'a>,
     meters: Meters<'a>,
     states: Classifier<'a>,
+    promises: Option<Box<Promises<'a>>>,
     digest: Digest<'a>,
     starts: Starts,
     slowdowns: Option<Slowdowns>,
@@ -113,6 +129,9 @@ pub(crate) struct Log {
     pub pauses: [Time; 2],
     pub timeline: Option<Timeline>,
     pub incidents: Incidents,
+    pub notices: Vec<Notice>,
+    /// By job, up to the last that is: whether a contract covers it.
+    pub covered: Vec<bool>,
 }
 
 impl Detail {
@@ -139,6 +158,7 @@ impl<'a> Measures<'a> {
             shapes,
             meters: Meters::new(scene, warmup),
             states: Classifier::new(scene, warmup, detail),
+            promises: Promises::new(scene, warmup, detail),
             digest: Digest::new(&scene.workload),
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
@@ -161,8 +181,10 @@ impl<'a> Measures<'a> {
         lives.close(end);
         let reasons = self.waits.map(|waits| waits.finish(end)).unwrap_or_default();
         let by_reason = self.states.close(end, &paces);
+        let promised =
+            self.promises.map(|it| it.finish(&lives, &paces, &mut self.states.episodes)).unwrap_or_default();
         if let Some(timeline) = &mut timeline {
-            self.states.troubles().for_each(|trouble| timeline.add_trouble(trouble));
+            self.states.episodes.plots.drain(..).for_each(|plot| timeline.plot(plot));
         }
         self.starts.close(end);
         let ((jobs, wait, completion, slowdown), ((states, recurring, episodes), doubts)) = rayon::join(
@@ -171,6 +193,7 @@ impl<'a> Measures<'a> {
         );
         let replay = Replay::new(&scene.workload, &lives, warmup, self.until);
         warnings.extend(doubts.into_iter().chain(replay.iter().filter_map(Replay::warning)));
+        warnings.extend(warnings::of_promises(&promised));
         let gpu_hours = self.ledger.finish(end, &paces);
         let (power, domains) = meters.finish(end, physics);
         let summary = Summary {
@@ -188,6 +211,7 @@ impl<'a> Measures<'a> {
             uptime: ratio(gpu_hours.installed - gpu_hours.down.total(), gpu_hours.installed),
             utilization: ratio(gpu_hours.allocated(), gpu_hours.installed),
             goodput: ratio(gpu_hours.productive, gpu_hours.installed),
+            cost: Cost::new(&scene.cluster, [warmup, end], gpu_hours.productive),
             gpu_hours,
             shapes: self.shapes.finish(end),
             states,
@@ -197,6 +221,9 @@ impl<'a> Measures<'a> {
             domains,
             failover: None,
             replay,
+            services: promised.services,
+            contracts: promised.contracts,
+            tiers: promised.tiers,
         };
         let (slowdowns, pauses) = self.slowdowns.map(|slowdowns| slowdowns.finish(end)).unwrap_or_default();
         (
@@ -210,6 +237,8 @@ impl<'a> Measures<'a> {
                 pauses,
                 timeline,
                 incidents: self.incidents,
+                notices: promised.notices,
+                covered: promised.covered,
             },
         )
     }
@@ -227,6 +256,9 @@ impl Observer for Measures<'_> {
         self.shapes.see(now, happening);
         self.meters.see(now, happening);
         self.states.see(now, happening, &self.lives, &self.paces);
+        if let Some(promises) = &mut self.promises {
+            promises.see(now, happening, &self.paces, &mut self.states.episodes);
+        }
         self.digest.see(now, happening);
     }
 }

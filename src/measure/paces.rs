@@ -132,6 +132,12 @@ impl Observer for Paces<'_> {
                 self.pace(cohort, profile, pace, now)
             }
             Happening::Physical(News::Joined { run, cohort }) => self.seat(run, Some(cohort), now),
+            Happening::Grown { id, run, .. } => {
+                let cohort = self.members[id.index()].cohort;
+                self.seat(id.index(), None, now);
+                self.members[id.index()].gpus = run.allocation.charge.number();
+                self.seat(id.index(), cohort, now);
+            }
             Happening::Stopped { id, .. } if self.scene.has_physics => self.seat(id.index(), None, now),
             _ => {}
         }

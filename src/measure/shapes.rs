@@ -154,9 +154,13 @@ impl Observer for Shapes<'_> {
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Started { run, .. } => self.change::<true>(&run.allocation),
+            Happening::Grown { run, before, .. } => {
+                self.change::<false>(before);
+                self.change::<true>(&run.allocation);
+            }
             Happening::Stopped { run, .. } => self.change::<false>(&run.allocation),
-            Happening::Held { allocation, begins: true } => self.change::<true>(allocation),
-            Happening::Held { allocation, begins: false } => self.change::<false>(allocation),
+            Happening::Held { allocation, begins: true, .. } => self.change::<true>(allocation),
+            Happening::Held { allocation, begins: false, .. } => self.change::<false>(allocation),
             Happening::Serviced(Transition { nodes, from: Condition::Up, .. }) => self.change::<true>(nodes),
             Happening::Serviced(Transition { nodes, to: Condition::Up, .. }) => self.change::<false>(nodes),
             Happening::Settled { occupancy, .. } => {

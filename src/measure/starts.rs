@@ -34,6 +34,7 @@ pub(crate) struct Readings {
 pub(crate) enum Cause {
     Moved(Relocation),
     Evicted(Eviction),
+    Grown,
 }
 
 pub(crate) struct Ousting {
@@ -49,7 +50,7 @@ pub(crate) struct Ousting {
 
 impl Cause {
     pub fn kind(self) -> &'static str {
-        if matches!(self, Self::Moved(_) | Self::Evicted(Eviction::Maintenance)) {
+        if matches!(self, Self::Moved(_) | Self::Grown | Self::Evicted(Eviction::Maintenance)) {
             "planned"
         } else {
             "emergency"
@@ -60,6 +61,7 @@ impl Cause {
         match self {
             Self::Moved(Relocation::Throttled) => "throttled",
             Self::Moved(Relocation::Defragment) => "defragment",
+            Self::Grown => "growth",
             Self::Evicted(eviction) => eviction.name(),
         }
     }
@@ -103,7 +105,7 @@ impl Starts {
         &mut self,
         id: RunId,
         run: &Run,
-        moved: Option<Relocation>,
+        (now, planned): (Time, Option<Cause>),
         occupancy: &Occupancy,
         physics: Option<&Physics<'_>>,
     ) {
@@ -117,7 +119,7 @@ impl Starts {
             for (index, _) in budget.plant.draws(&run.allocation) {
                 let supply = &budget.plant.supplies[index];
                 let headroom = supply.counted(budget.accounts[index].headroom()[0] as f64 / 1e6);
-                match physics.and_then(|physics| physics.temperature(index, run.start)) {
+                match physics.and_then(|physics| physics.temperature(index, now)) {
                     None => keep(&mut readings.power_headroom, index, headroom, 1.0),
                     Some(temperature) => {
                         keep(&mut readings.cooling_headroom, index, headroom, 1.0);
@@ -127,13 +129,13 @@ impl Starts {
             }
             Box::new(readings)
         });
-        let cause = moved.map(Cause::Moved).or_else(|| self.evicted.remove(&run.job).map(Cause::Evicted));
+        let cause = planned.or_else(|| self.evicted.remove(&run.job).map(Cause::Evicted));
         let first = self.parts.len();
         self.parts.extend_from_slice(&run.allocation.placement.parts);
         *grown(&mut self.running, id.index()) = self.all.len();
         self.all.push(Start {
             job: run.job,
-            time: run.start,
+            time: now,
             end: Time::NEVER,
             parts: first..self.parts.len(),
             share: run.allocation.slice.map(|_| run.allocation.charge.number() as f32),

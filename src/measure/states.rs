@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::absences::Absences;
-use super::episodes::{EpisodeLog, Episodes, Recurrence, States, Trouble};
+use super::episodes::{EpisodeLog, Episodes, Recurrence, States};
 use super::holdups::Holdups;
 use super::paces::Paces;
 use super::stretches::{Books, Stretches};
@@ -18,7 +18,7 @@ use crate::units::Time;
 pub(super) struct Classifier<'a> {
     scene: &'a Scene,
     warmup: Time,
-    episodes: Episodes<'a>,
+    pub episodes: Episodes<'a>,
     holdups: Holdups<'a>,
     stretches: Stretches<'a>,
     absences: Absences,
@@ -39,11 +39,23 @@ impl<'a> Classifier<'a> {
     #[inline(always)]
     pub fn see(&mut self, now: Time, happening: &Happening<'_>, lives: &Lives, paces: &Paces<'_>) {
         let Self { scene, episodes, holdups, stretches, absences, .. } = self;
+        let is_replica = |job| scene.workload.is_replica(job);
         match *happening {
             Happening::Passed { .. } => {
                 holdups.pass_to(now, episodes);
                 absences.pass_to(now, scene, episodes);
             }
+            Happening::Queued { job, class, .. } | Happening::Requeued { job, class, .. }
+                if is_replica(job) =>
+            {
+                holdups.meet(class, job)
+            }
+            Happening::Started { run, .. } if is_replica(run.job) => {}
+            Happening::Asked { job, id, class, .. } => {
+                holdups.meet(class, job);
+                stretches.mute(id.index(), Books { now, paces, episodes });
+            }
+            Happening::Grown { id, run, .. } => stretches.grow(id.index(), run),
             Happening::Queued { job, class, ticket } => holdups.join(job, class, ticket.index()),
             Happening::Requeued { job, class, ticket, .. } if lives.start(job).is_none() => {
                 holdups.join(job, class, ticket.index())
@@ -71,12 +83,6 @@ impl<'a> Classifier<'a> {
             }
             _ => {}
         }
-    }
-
-    /// The episodes of started jobs that have ended since it was last asked, where the timeline is kept.
-    #[inline]
-    pub fn troubles(&mut self) -> impl Iterator<Item = Trouble> {
-        self.episodes.troubles.drain(..)
     }
 
     /// Closes every episode, and returns the seconds that jobs waited for each reason.

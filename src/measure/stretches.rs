@@ -24,7 +24,7 @@ struct Part {
     cause: Drag,
     start: Time,
     end: Time,
-    /// The milliseconds lost at each place.
+    /// The GPU-milliseconds lost at each place.
     losses: SmallVec<[(Option<Facility>, f64); 2]>,
 }
 
@@ -32,6 +32,8 @@ struct Runner {
     job: JobId,
     gpus: f64,
     seat: Option<Seat>,
+    /// While it waits to grow, it is constrained instead.
+    is_muted: bool,
     trouble: Trouble,
     /// When that began, and its losses until then.
     since: (Time, f64),
@@ -53,8 +55,15 @@ impl<'a> Stretches<'a> {
 
     pub fn start(&mut self, id: usize, run: &Run) {
         let (gpus, since) = (run.allocation.charge.number(), (run.start, 0.0));
-        *grown(&mut self.runners, id) =
-            Some(Runner { job: run.job, gpus, seat: None, trouble: None, since, parts: SmallVec::new() });
+        *grown(&mut self.runners, id) = Some(Runner {
+            job: run.job,
+            gpus,
+            seat: None,
+            is_muted: false,
+            trouble: None,
+            since,
+            parts: SmallVec::new(),
+        });
     }
 
     pub fn pace(&mut self, cohort: usize, profile: ProfileId, pace: &Pace, mut books: Books<'_, '_>) {
@@ -69,7 +78,7 @@ impl<'a> Stretches<'a> {
     }
 
     pub fn join(&mut self, run: usize, cohort: usize, mut books: Books<'_, '_>) {
-        let Some(runner) = &mut self.runners[run] else { return };
+        let Some(Some(runner)) = self.runners.get_mut(run) else { return };
         runner.seat.into_iter().for_each(|seat| self.members.remove(seat));
         runner.seat = Some(self.members.add(cohort, run));
         // A checkpoint neither starts nor breaks a stretch.
@@ -78,8 +87,21 @@ impl<'a> Stretches<'a> {
         }
     }
 
-    pub fn stop(&mut self, run: usize, mut books: Books<'_, '_>) {
+    pub fn mute(&mut self, run: usize, mut books: Books<'_, '_>) {
         let Some(runner) = &mut self.runners[run] else { return };
+        runner.turn(run, None, self.scene, &mut books);
+        runner.is_muted = true;
+    }
+
+    /// It is about to join another cohort.
+    pub fn grow(&mut self, id: usize, run: &Run) {
+        self.runners[id]
+            .iter_mut()
+            .for_each(|it| (it.is_muted, it.gpus) = (false, run.allocation.charge.number()));
+    }
+
+    pub fn stop(&mut self, run: usize, mut books: Books<'_, '_>) {
+        let Some(Some(runner)) = self.runners.get_mut(run) else { return };
         runner.seat.into_iter().for_each(|seat| self.members.remove(seat));
         runner.turn(run, None, self.scene, &mut books);
         runner.end_stretch(self.scene, books.episodes);
@@ -101,7 +123,7 @@ pub(super) struct Books<'a, 's> {
 impl Runner {
     /// A stretch is ended only once time has passed without it.
     fn turn(&mut self, run: usize, trouble: Trouble, scene: &Scene, books: &mut Books<'_, '_>) {
-        if trouble == self.trouble {
+        if trouble == self.trouble || self.is_muted {
             return;
         }
         let (now, lost) = (books.now, books.paces.losses(run, books.now).slowed);
@@ -117,8 +139,8 @@ impl Runner {
                 let part = &mut self.parts[last];
                 part.end = now;
                 match part.losses.iter_mut().find(|loss| loss.0 == place) {
-                    Some(loss) => loss.1 += lost - before,
-                    None => part.losses.push((place, lost - before)),
+                    Some(loss) => loss.1 += self.gpus * (lost - before),
+                    None => part.losses.push((place, self.gpus * (lost - before))),
                 }
             }
         }
@@ -132,7 +154,7 @@ impl Runner {
         {
             let place =
                 losses.iter().max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|loss| loss.0).map(Place::Facility);
-            let lost = self.gpus * losses.iter().map(|loss| loss.1).sum::<f64>();
+            let lost = losses.iter().map(|loss| loss.1).sum::<f64>();
             episodes.add(
                 self.job,
                 Kind { state: State::Degraded, cause: cause.name(), place },

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::{DomainFigures, Figures, GpuHours, Lives, Recurrence, Replay, ShapeFigures, States, Status};
+use super::{
+    ContractFigures, Cost, DomainFigures, Figures, GpuHours, Lives, Recurrence, Replay, ServiceFigures,
+    ShapeFigures, States, Status, Tiers,
+};
 use crate::fit::Reason;
 use crate::units::{Gpus, Time};
 use crate::workload::{Job, TenantId, Workload};
@@ -63,7 +66,7 @@ pub struct Summary {
     /// The same, in watts at the most.
     pub peak_power: Option<f64>,
     /// Of each power and cooling domain.
-    #[serde(serialize_with = "by_domain")]
+    #[serde(serialize_with = "by_name")]
     pub domains: Vec<DomainFigures>,
     /// If the scenario has `[failover]`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +74,18 @@ pub struct Summary {
     /// If any job has a `recorded_wait`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
+    /// Of each service.
+    #[serde(serialize_with = "by_name", skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceFigures>,
+    /// Of each contract.
+    #[serde(serialize_with = "by_name", skip_serializing_if = "Vec::is_empty")]
+    pub contracts: Vec<ContractFigures>,
+    /// If there are contracts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiers: Option<Tiers>,
+    /// If any node has a price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
 }
 
 /// The share of displaced GPUs that could restart and keep going, in the worst case of each moment.
@@ -144,12 +159,24 @@ pub struct Wait {
     pub by_size: BTreeMap<u64, Figures>,
 }
 
-fn by_name<S: Serializer>(shapes: &[ShapeFigures], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(shapes.iter().map(|shape| (&shape.name, shape)))
+trait Named: Serialize {
+    fn name(&self) -> &str;
 }
 
-fn by_domain<S: Serializer>(domains: &[DomainFigures], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(domains.iter().map(|domain| (&domain.name, domain)))
+macro_rules! named {
+    ($($figures:ty),*) => {$(
+        impl Named for $figures {
+            fn name(&self) -> &str {
+                &self.name
+            }
+        }
+    )*};
+}
+
+named!(ShapeFigures, DomainFigures, ServiceFigures, ContractFigures);
+
+fn by_name<S: Serializer>(all: &[impl Named], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(all.iter().map(|figures| (figures.name(), figures)))
 }
 
 /// The counts, the waits, the completion times and the slowdowns.
@@ -159,7 +186,7 @@ pub(super) fn of_jobs(
     warmup: Time,
     by_reason: BTreeMap<Reason, f64>,
 ) -> (JobCounts, Wait, Figures, Figures) {
-    let jobs = workload.arrivals().skip(workload.jobs.partition_point(|job| job.submit < warmup));
+    let jobs = workload.arrivals().skip_while(|(_, job)| job.submit < warmup);
     let mut counts = JobCounts::default();
     for (id, _) in jobs.clone() {
         counts.submitted += 1;

@@ -1,7 +1,8 @@
 //! The run in a bounded number of rows of equal length. As it grows longer, rows are merged.
 
-use super::episodes::{State, Trouble};
+use super::episodes::{Plot, State};
 use super::meters::Meters;
+use super::services::Series;
 use crate::physics::Physics;
 use crate::scheduler::Scene;
 use crate::units::Time;
@@ -33,10 +34,24 @@ pub(crate) enum Gauge {
     Shaped,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Sum {
+    Gauge(Gauge),
+    OfService(usize),
+}
+
+impl Gauge {
+    pub(super) fn of(state: State) -> Self {
+        [Self::Present, Self::Degraded, Self::Constrained, Self::Unavailable][state as usize]
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Row {
     /// By gauge: its integral over milliseconds.
     pub sums: Vec<f64>,
+    /// The same by service, and then by `Series`.
+    pub services: Vec<f64>,
     /// By supply: the watt-milliseconds drawn, and the highest temperature seen.
     pub supplies: Vec<(f64, f32)>,
 }
@@ -78,7 +93,11 @@ impl Row {
     }
 
     fn absorb(mut self, other: &Self) -> Self {
-        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum += other);
+        self.sums
+            .iter_mut()
+            .zip(&other.sums)
+            .chain(self.services.iter_mut().zip(&other.services))
+            .for_each(|(sum, other)| *sum += other);
         self.supplies
             .iter_mut()
             .zip(&other.supplies)
@@ -93,6 +112,7 @@ impl Timeline {
         let mut timeline = Self {
             rows: vec![Row {
                 sums: vec![0.0; Gauge::Shaped as usize + shapes],
+                services: vec![0.0; Series::NAMES.len() * scene.workload.services.len()],
                 supplies: vec![(0.0, f32::MIN); supplies],
             }],
             width: Time::from_millis(1000),
@@ -122,9 +142,13 @@ impl Timeline {
     }
 
     /// Whether a slow stretch counts as degraded is known only once it is over, so these come late.
-    pub(super) fn add_trouble(&mut self, (state, gpus, times): Trouble) {
-        let gauge = if state == State::Degraded { Gauge::Degraded } else { Gauge::Unavailable };
-        self.overlaps(times).for_each(|(row, millis)| self.rows[row].sums[gauge as usize] += gpus * millis);
+    pub(super) fn plot(&mut self, (sum, value, times): Plot) {
+        for (row, millis) in self.overlaps(times) {
+            *match sum {
+                Sum::Gauge(gauge) => &mut self.rows[row].sums[gauge as usize],
+                Sum::OfService(index) => &mut self.rows[row].services[index],
+            } += value * millis;
+        }
     }
 
     fn make_room(&mut self, end: Time) {
@@ -158,6 +182,7 @@ impl Timeline {
                     .map(|supply| physics.and_then(|physics| physics.temperature(supply, self.end)));
                 self.rows.push(Row {
                     sums: vec![0.0; last.sums.len()],
+                    services: vec![0.0; last.services.len()],
                     supplies: temperatures
                         .map(|temperature| (0.0, temperature.unwrap_or(0.0) as f32))
                         .collect(),

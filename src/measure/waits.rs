@@ -168,7 +168,9 @@ impl Observer for Waits {
             Happening::Queued { job, class, ticket } => self.join(job, now, class, ticket.index(), now),
             Happening::Requeued { job, class, ticket, .. } => self.rejoin(job, class, ticket.index(), now),
             Happening::Moved { ticket, class, .. } => self.change_class(ticket.index(), class, now),
-            Happening::Started { origin: Ok(ticket), .. } => self.leave(ticket.index(), now),
+            Happening::Started { origin: Ok(ticket), .. } | Happening::Withdrawn { ticket, .. } => {
+                self.leave(ticket.index(), now)
+            }
             Happening::Blamed { class, reason, .. } => {
                 let clocks = self.clocks_of(class, now);
                 clocks.totals[clocks.running as usize] += now - clocks.since;

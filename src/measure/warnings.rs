@@ -3,11 +3,12 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::promises::Outcome;
 use super::{Lives, Status};
 use crate::scenario::{Backfill, Order};
 use crate::scheduler::Scene;
 use crate::units::Time;
-use crate::wording::{counted, grouped};
+use crate::wording::{counted, grouped, quoted};
 
 pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> {
     let measured = scene.workload.arrivals().filter(|(_, job)| job.submit >= warmup);
@@ -32,6 +33,15 @@ pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> 
         }),
     ];
     warnings.into_iter().flatten().collect()
+}
+
+pub(super) fn of_promises(Outcome { services, contracts, .. }: &Outcome) -> impl Iterator<Item = String> {
+    let services = services.iter().filter(|it| it.requests == 0.0).map(|it| ("service", &it.name));
+    let idle =
+        services.chain(contracts.iter().filter(|it| it.all.requests == 0).map(|it| ("contract", &it.name)));
+    idle.map(|(kind, name)| {
+        format!("the {kind} {} had no request to measure, so its attainment is given as 0", quoted(name))
+    })
 }
 
 /// The work of some jobs, in GPU-milliseconds.
@@ -102,9 +112,9 @@ fn doubtful_limits(scene: &Scene, lives: &Lives) -> Option<String> {
     if !uses_limits || !workload.arrivals().any(|(id, job)| lives.wait(id, job) > Some(Time::ZERO)) {
         return None;
     }
-    let all = workload.jobs.len();
-    let exact = workload.jobs.iter().filter(|job| job.time_limit() == job.duration).count();
-    let overrun = workload.jobs.iter().filter(|job| job.time_limit() < job.duration).count();
+    let all = workload.job_count();
+    let exact = workload.arrivals().filter(|(_, job)| job.time_limit() == job.duration).count();
+    let overrun = workload.arrivals().filter(|(_, job)| job.time_limit() < job.duration).count();
     if 2 * exact > all {
         let which = if exact == all {
             "every time limit".to_owned()

@@ -32,6 +32,8 @@ pub(super) struct Gait {
     pub load: u64,
     /// How many times as long time-slicing makes it take.
     pub slicing: u64,
+    /// How many times as fast it works for having grown.
+    pub growth: u64,
     pub network: Option<Narrows>,
     pub group: Option<Narrows>,
     pub bottlenecks: [Option<u32>; 3],
@@ -80,6 +82,7 @@ impl Gait {
             model,
             load: 0,
             slicing: 1_f64.to_bits(),
+            growth: 1_f64.to_bits(),
             network: None,
             group: None,
             bottlenecks: [None; 3],
@@ -147,6 +150,7 @@ impl Gait {
             let halts = pace.losses.iter().filter(|added| added.is_infinite()).count().max(1) as f64;
             pace.losses = pace.losses.map(|added| if added.is_infinite() { 1.0 / halts } else { 0.0 });
         }
-        Pace { step: step / model.map_or(1.0, |model| profile.speed_on(&model.name)), ..pace }
+        let normal = model.map_or(1.0, |model| profile.speed_on(&model.name)) * f64::from_bits(self.growth);
+        Pace { step: step / normal, ..pace }
     }
 }

@@ -23,6 +23,9 @@ pub(crate) struct Work<'a, 's> {
     pub allocation: &'a Allocation,
     /// The stores that hold its dataset.
     pub holders: &'s [usize],
+    /// How many times its first size it has, and the work after which it asks for more.
+    pub growth: f64,
+    pub grows_at: Time,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +33,8 @@ pub(crate) enum Milestone {
     /// Its restart is over.
     Resumed,
     Saved,
+    /// It is time for it to ask to grow.
+    Ripe,
     Finished,
 }
 
@@ -40,7 +45,8 @@ pub(super) struct Runner<'s> {
     pub pause: Option<Pause>,
     duration: Time,
     saved: Time,
-    /// The work at which it next changes phase, saves or ends. In a pause, the work that it has done.
+    grows_at: Time,
+    /// The work at which it next changes phase, saves, asks to grow or ends. In a pause, the work that it has done.
     milestone: Time,
     /// What it has to do until then, while it is in no cohort.
     pub left: f64,
@@ -67,11 +73,39 @@ impl Runner<'_> {
 }
 
 impl<'s> Physics<'s> {
-    pub fn start(
-        &mut self,
-        run: usize,
-        Work { profile, duration, from, restart, allocation, holders }: Work<'_, 's>,
-    ) {
+    pub fn start(&mut self, run: usize, work: Work<'_, 's>) {
+        let Work { profile, duration, from, restart, allocation, holders, growth, grows_at } = work;
+        let load = self.cluster.profiles[profile].phase_at(from).0.to_bits();
+        *grown(&mut self.runners, run) = Some(Runner {
+            gait: Gait { load, ..Gait::of(profile, None) },
+            pause: None,
+            duration,
+            saved: from,
+            grows_at,
+            milestone: from,
+            left: 0.0,
+            cells: SmallVec::new(),
+            users: [None; 2],
+            placement: None,
+            holders,
+            is_doubted: false,
+        });
+        self.plug_in(run, allocation, growth);
+        match restart {
+            Time::ZERO => self.go_on(run),
+            _ => self.pause(run, Pause::Restart, restart.millis() as f64),
+        }
+    }
+
+    /// It goes on from where it is, with all of this.
+    pub fn grow(&mut self, run: usize, allocation: &Allocation, growth: f64) {
+        self.load(run, -1);
+        self.bottlenecks.remove(run, Channel::Power);
+        self.plug_in(run, allocation, growth);
+        self.connect(run);
+    }
+
+    fn plug_in(&mut self, run: usize, allocation: &Allocation, growth: f64) {
         let (plant, placement) = (&self.cluster.plant, &allocation.placement);
         let (mut cells, mut model) = (SmallVec::new(), None);
         for &part in placement.parts.iter().filter(|part| part.gpus > 0) {
@@ -87,28 +121,13 @@ impl<'s> Physics<'s> {
         entries.dedup();
         self.bottlenecks.add(run, Channel::Power, entries.into_iter(), &self.solver);
 
-        let of = &self.cluster.profiles[profile];
+        let (of, runner) = (self.profile(run), self.runner_mut(run));
         let talks = of.network.share + of.group.share > 0.0 && placement.nodes().nth(1).is_some();
-        let stores = (of.storage.share > 0.0 && !holders.is_empty())
+        let stores = (of.storage.share > 0.0 && !runner.holders.is_empty())
             || matches!(of.checkpoint, Some((_, Save::Size(_))));
-        *grown(&mut self.runners, run) = Some(Runner {
-            gait: Gait { load: of.phase_at(from).0.to_bits(), ..Gait::of(profile, model) },
-            pause: None,
-            duration,
-            saved: from,
-            milestone: from,
-            left: 0.0,
-            cells,
-            users: [None; 2],
-            placement: (talks || stores).then(|| Box::new(placement.clone())),
-            holders,
-            is_doubted: false,
-        });
+        (runner.cells, runner.gait.model, runner.gait.growth) = (cells, model, growth.to_bits());
+        runner.placement = (talks || stores).then(|| Box::new(placement.clone()));
         self.load(run, 1);
-        match restart {
-            Time::ZERO => self.go_on(run),
-            _ => self.pause(run, Pause::Restart, restart.millis() as f64),
-        }
     }
 
     pub fn stop(&mut self, run: usize, now: Time) {
@@ -254,8 +273,13 @@ impl<'s> Physics<'s> {
             self.runner_mut(run).gait.load = load.to_bits();
             self.load(run, 1);
         }
+        if work >= self.runner(run).grows_at {
+            self.runner_mut(run).grows_at = Time::NEVER;
+            self.reached.push((run, Milestone::Ripe));
+        }
         let runner = self.runner_mut(run);
         runner.milestone = end
+            .min(runner.grows_at)
             .min(runner.duration)
             .min(profile.checkpoint.map_or(Time::NEVER, |(every, _)| runner.saved + every));
         runner.left = (runner.milestone - work).millis() as f64 + beyond;

@@ -26,10 +26,12 @@ pub enum EventKind {
     Arrived,
     /// It has taken its nodes.
     Started,
-    /// It has given them up, because it ended or was evicted.
+    /// It has given them up, because it ended or was evicted. A job that grows stops and starts in one instant.
     Stopped,
     /// It has joined the queue again, after an eviction.
     Requeued,
+    /// A replica has left the queue, since its service no longer wants it.
+    Withdrawn,
 }
 
 impl<'a> Event<'a> {

@@ -9,7 +9,8 @@ use toml::Table;
 use crate::error::{Error, Result};
 use crate::index::index_type;
 use crate::scenario::{
-    CheckpointTable, Count, Factor, Pattern, ProfileTable, Sensitivity, Share, explain, merge_tables,
+    CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Sensitivity, Share, explain,
+    merge_tables,
 };
 use crate::units::{Rate, Time};
 use crate::wording::{quoted, suggestion};
@@ -59,6 +60,7 @@ pub(crate) struct Profile {
     /// With the work between two.
     pub checkpoint: Option<(Time, Save)>,
     pub restart: Time,
+    pub replaces: bool,
     /// It is degraded under this share of its normal speed, if that lasts so long.
     pub degraded: (f64, Time),
     pub is_built_in: bool,
@@ -143,6 +145,7 @@ impl Profile {
                 .transpose()
                 .map_err(|error| error.under(&["checkpoint"]))?,
             restart: table.restart.unwrap_or_default(),
+            replaces: table.on_failure == Some(OnFailure::Replace),
             is_built_in,
             states_load: table.load.is_some() || table.phases.is_some(),
             states_sensitivity: table.sensitivity.is_some(),

@@ -24,11 +24,12 @@ impl OutputFolder {
 
     /// All files are complete before the first replaces an old one.
     pub fn write(&self, recording: &Recording, origin: &Origin) -> Result<()> {
-        let files: [(_, Fill<'_>); 6] = [
+        let files: [(_, Fill<'_>); 7] = [
             ("jobs.csv", &|file| tables::jobs(recording, file)),
             ("episodes.csv", &|file| tables::episodes(recording, file)),
             ("placements.csv", &|file| tables::placements(recording, file)),
             ("timeline.csv", &|file| tables::timeline(recording, file)),
+            ("notices.csv", &|file| tables::notices(recording, file)),
             (page::FILE, &|file| page::run::of(recording).write(origin, file)),
             ("summary.json", &|file| file.write_all(json(recording.summary()).as_bytes())),
         ];

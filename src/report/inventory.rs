@@ -21,7 +21,7 @@ impl<'a> Inventory<'a> {
         let cluster = &setup.cluster;
         let domains = cluster.domain_counts();
         let (nodes, gpus) = (cluster.nodes.len(), cluster.topology.installed());
-        Self { nodes, gpus, domains, jobs: setup.workload.jobs.len(), warnings }
+        Self { nodes, gpus, domains, jobs: setup.workload.job_count(), warnings }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Metrics and their differences, in their own units.
 
-use super::phrases::{amount, length, percent};
+use super::phrases::{amount, length, money, percent};
 use crate::experiment::{Interval, Reading};
 use crate::measure::{Metric, Unit};
 use crate::units::Power;
@@ -12,7 +12,10 @@ const TROUBLES: [&str; 4] = ["jobs.rejected", "jobs.never_started", "states.degr
 
 /// Whether it is shown beside the headlines, if some run has this value.
 pub(super) fn is_telling(path: &str, value: f64) -> bool {
-    path == "failover.worst" || (value > 0.0 && TROUBLES.contains(&path))
+    let is_of_promise = path.starts_with("services.") || path.starts_with("contracts.");
+    ["failover.worst", "cost.total", "cost.per_productive_gpu_hour"].contains(&path)
+        || (is_of_promise && path.ends_with(".attainment"))
+        || (value > 0.0 && (TROUBLES.contains(&path) || (is_of_promise && path.ends_with(".credit"))))
 }
 
 pub(super) fn unit(path: &str) -> Unit {
@@ -24,6 +27,7 @@ pub(super) fn figure(path: &str, value: f64) -> String {
         (Unit::Seconds, size) => length(size).to_string(),
         (Unit::Watts, size) => Power(size).to_string(),
         (Unit::Share, size) => percent(size),
+        (Unit::Money, size) => money(size),
         (Unit::Plain, size) => amount(if size >= 100.0 { size.round() } else { size }),
     };
     if value < 0.0 { format!("-{size}") } else { size }

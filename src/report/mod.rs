@@ -15,6 +15,7 @@ pub(crate) mod page;
 pub(crate) mod perfetto;
 mod phrases;
 pub(crate) mod plan;
+mod promises;
 pub(crate) mod remedies;
 mod replay;
 pub(crate) mod run;

@@ -35,6 +35,18 @@ pub(super) fn rough(number: f64) -> String {
     }
 }
 
+/// In no one currency. Small amounts keep three decimals.
+pub(super) fn money(amount: f64) -> String {
+    match amount {
+        10_000.0.. => grouped(amount.round() as u64),
+        0.0 | 1.0.. => {
+            let cents = (amount * 100.0).round() as u64;
+            format!("{}.{:02}", grouped(cents / 100), cents % 100)
+        }
+        _ => format!("{amount:.3}"),
+    }
+}
+
 /// As in ` in cdu1`.
 pub(super) fn inside(place: Option<&str>) -> String {
     place.map(|place| format!(" in {}", printable(place))).unwrap_or_default()
@@ -90,6 +102,9 @@ pub(super) fn hindrance(cause: &str) -> &'static str {
         "cooling" => "held at a cooling limit",
         "network" => "waiting for the network",
         "storage" => "waiting for storage",
+        "demand" => "asked for more than its replicas can serve",
+        "checkpoint" => "saving a checkpoint",
+        "restart" => "waiting for replicas to start again",
         _ => "waiting for a turn on a time-sliced GPU",
     }
 }

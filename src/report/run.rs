@@ -23,6 +23,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         shapes(summary, setup),
         troubles(summary),
+        super::promises::lines(summary, setup),
         summary.failover.iter().map(|figures| wrapped(&printable(&failover(figures)))).collect(),
         plant(summary, setup),
     ];

@@ -1,18 +1,33 @@
 //! One job's story, in plain sentences.
 
 use super::phrases::{amount, gpus, hindrance, inside, length, obstacle, percent, rough, wrapped};
+use super::promises;
 use crate::cluster::Facility;
 use crate::fit::Reason;
-use crate::measure::{ByReason, State};
-use crate::study::story::{Holdup, Landing, Measured, Ousting, Site, Slowing, Spell, Story};
+use crate::measure::{ByReason, State, Topic};
+use crate::study::story::{Holdup, Landing, Measured, Ousting, ServiceStory, Site, Slowing, Spell, Story};
 use crate::units::Power;
 use crate::wording::{counted, listed, printable, quoted};
+use crate::workload::Service;
 
 /// So many starts and causes of slowing are told. The JSON has them all.
 const TOLD: usize = 5;
 
 pub(crate) fn text(story: &Story) -> String {
-    let sections = [vec![opening(story)], waiting(story), running(story), slowing(story)];
+    let sections = [vec![opening(story)], waiting(story), running(story), slowing(story), contract(story)];
+    paragraphs(&sections)
+}
+
+pub(crate) fn of_service(story: &ServiceStory, service: &Service) -> String {
+    let (spells, more) = costliest(&story.episodes);
+    let more = (more > 0).then(|| format!("It had {}; --json lists them.", counted(more, "cheaper episode")));
+    paragraphs(&[
+        vec![promises::service(&story.figures, service)],
+        spells.into_iter().map(|spell| spell.1).chain(more).collect(),
+    ])
+}
+
+fn paragraphs(sections: &[Vec<String>]) -> String {
     let sections = sections.iter().filter(|lines| !lines.is_empty());
     let sections =
         sections.map(|lines| lines.iter().map(|line| wrapped(&printable(line)) + "\n").collect::<String>());
@@ -29,21 +44,7 @@ pub(super) fn brief(story: &Story, waits: ByReason) -> Vec<String> {
         Some(_) => format!("It waited {}.", Vec::from_iter(reasons).join("; and ")),
         None => "It did not wait.".to_owned(),
     };
-    let mut spells = Vec::from_iter(story.episodes.iter().filter(|spell| spell.state != State::Constrained));
-    spells.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
-    let more = spells.drain(TOLD.min(spells.len())..).len();
-    let spells = spells.into_iter().map(|Spell { state, cause, place, start, end, gpu_hours }| {
-        let why = if *state == State::Degraded { hindrance(cause) } else { &format!("evicted for {cause}") };
-        let [from, time] = [*start, end - start].map(length);
-        let (place, cost) = (inside(place.as_deref()), rough(*gpu_hours));
-        (
-            *start,
-            format!(
-                "From {from} it was {} for {time}, {why}{place}, which cost {cost} GPU-hours.",
-                state.name()
-            ),
-        )
-    });
+    let (spells, more) = costliest(after_start(story));
     let starts = story.placements.iter().take(TOLD).flat_map(|landing| {
         let eviction = landing.eviction.as_ref().map(|it| (it.time, evicted(it)));
         std::iter::once((landing.time, started(landing))).chain(eviction)
@@ -54,7 +55,53 @@ pub(super) fn brief(story: &Story, waits: ByReason) -> Vec<String> {
     let rest =
         Vec::from_iter(rest.into_iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(count, noun)));
     let rest = (!rest.is_empty()).then(|| format!("It also had {}.", listed(rest)));
-    [opening(story), waited].into_iter().chain(events.into_iter().map(|event| event.1)).chain(rest).collect()
+    [opening(story), waited]
+        .into_iter()
+        .chain(events.into_iter().map(|event| event.1))
+        .chain(rest)
+        .chain(contract(story))
+        .collect()
+}
+
+fn after_start(story: &Story) -> impl Iterator<Item = &Spell> {
+    story.episodes.iter().filter(|spell| story.start.is_some_and(|start| spell.start >= start))
+}
+
+/// Each with its start, in order of that; and how many are left out.
+pub(super) fn costliest<'a>(spells: impl IntoIterator<Item = &'a Spell>) -> (Vec<(f64, String)>, usize) {
+    let mut spells = Vec::from_iter(spells);
+    spells.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+    let more = spells.drain(TOLD.min(spells.len())..).len();
+    spells.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let spells = spells.into_iter().map(|Spell { state, cause, place, start, end, gpu_hours }| {
+        let why = match state {
+            State::Degraded => hindrance(cause).to_owned(),
+            State::Constrained => format!("waiting for more GPUs ({cause})"),
+            _ => format!("with the cause {cause}"),
+        };
+        let ([from, time], state) = ([*start, end - start].map(length), state.name());
+        let (place, cost) = (inside(place.as_deref()), rough(*gpu_hours));
+        (*start, format!("From {from} it was {state} for {time}, {why}{place}, which cost {cost} GPU-hours."))
+    });
+    (spells.collect(), more)
+}
+
+fn contract(story: &Story) -> Vec<String> {
+    let Some(name) = &story.contract else { return Vec::new() };
+    let is_breached = story.notices.iter().any(|it| matches!(it.topic, Topic::Late | Topic::Degraded));
+    let verdict = match (story.covered, is_breached, story.start) {
+        (false, ..) => "did not cover it, since its tenant would have held more than up_to",
+        (_, true, _) => "covered it, and was breached",
+        (_, _, Some(_)) => "covered it, and was kept",
+        _ => "covered it, and it still had time to start",
+    };
+    let notices = story.notices.iter().take(TOLD);
+    let notices = notices.map(|it| {
+        format!("  At {}, its tenant should have been told that {}.", it.time, promises::notice(it))
+    });
+    let more = story.notices.len().saturating_sub(TOLD);
+    let more = (more > 0).then(|| format!("  It had {}.", counted(more, "more notice")));
+    [format!("The contract {name} {verdict}.")].into_iter().chain(notices).chain(more).collect()
 }
 
 fn opening(story: &Story) -> String {
@@ -145,6 +192,8 @@ fn running(story: &Story) -> Vec<String> {
     let more = story.placements.len().saturating_sub(TOLD);
     lines
         .extend((more > 0).then(|| format!("It started {} more; --json lists them.", counted(more, "time"))));
+    let growing = after_start(story).filter(|spell| spell.state == State::Constrained);
+    lines.extend(costliest(growing).0.into_iter().map(|spell| spell.1));
     let pauses = [(story.saving, "save checkpoints"), (story.restarting, "start again")]
         .into_iter()
         .filter(|pause| pause.0 > 0.0);
@@ -179,6 +228,7 @@ fn started(landing: &Landing) -> String {
         Some((_, "defragment")) => {
             format!("At {time} it made a planned move to {nodes}, to make room for a waiting job.")
         }
+        Some((_, "growth")) => format!("At {time} it grew, and then had {nodes}."),
         Some((kind, _)) => {
             format!("At {time} it started again ({kind}) on {nodes}, where {} put it.", landing.policy)
         }

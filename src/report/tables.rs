@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::cells::Cells;
 use crate::fit::Reason;
-use crate::measure::{Cause, Gauge, Readings, ratio};
+use crate::measure::{Cause, Gauge, Readings, Series, ratio};
 use crate::study::Recording;
 use crate::units::Time;
 
@@ -30,8 +30,7 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
 pub(super) fn episodes(recording: &Recording, file: &mut dyn Write) -> io::Result<()> {
     let mut cells = Cells::new(file, ["job", "state", "cause", "place", "start", "end", "gpu_hours"])?;
     for episode in recording.episodes() {
-        let texts =
-            [episode.job().id(), episode.state().name(), episode.cause(), episode.place().unwrap_or("")];
+        let texts = [episode.id(), episode.state().name(), episode.cause(), episode.place().unwrap_or("")];
         texts.into_iter().try_for_each(|text| cells.text(text))?;
         episode.times().into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
         cells.number(Some(episode.gpu_hours()), 9)?;
@@ -74,6 +73,33 @@ pub(super) fn placements(Recording { setup, log, .. }: &Recording, file: &mut dy
     cells.finish()
 }
 
+pub(super) fn notices(
+    recording @ Recording { setup, log, .. }: &Recording,
+    file: &mut dyn Write,
+) -> io::Result<()> {
+    let mut cells =
+        Cells::new(file, ["time", "contract", "tenant", "job", "kind", "cause", "place", "since"])?;
+    for notice in &log.notices {
+        let (job, contracts) = (recording.job(notice.job), &setup.rules.contracts);
+        let contract = contracts
+            .of(setup.workload.job(notice.job).tenant)
+            .map_or("", |index| &contracts.all[index].name);
+        cells.seconds(Some(notice.time))?;
+        let texts = [
+            contract,
+            job.tenant().unwrap_or(""),
+            job.id(),
+            notice.topic.name(),
+            notice.cause,
+            notice.place.as_deref().unwrap_or(""),
+        ];
+        texts.into_iter().try_for_each(|text| cells.text(text))?;
+        cells.seconds(Some(notice.since))?;
+        cells.end_row()?;
+    }
+    cells.finish()
+}
+
 pub(super) fn timeline(
     Recording { setup, log, summary, .. }: &Recording,
     file: &mut dyn Write,
@@ -86,7 +112,10 @@ pub(super) fn timeline(
         let kinds = if supply.cooling.is_some() { &["heat", "temperature"][..] } else { &["power"] };
         kinds.iter().map(|kind| format!("{kind}.{}", supply.name))
     });
-    let mut cells = Cells::new(file, own.split(' ').map(str::to_owned).chain(shapes).chain(supplies))?;
+    let services =
+        summary.services.iter().flat_map(|it| Series::NAMES.map(|series| format!("{series}.{}", it.name)));
+    let mut cells =
+        Cells::new(file, own.split(' ').map(str::to_owned).chain(shapes).chain(services).chain(supplies))?;
     let Some(timeline) = log.timeline.as_ref().filter(|timeline| timeline.end > Time::ZERO) else {
         return cells.finish();
     };
@@ -104,6 +133,7 @@ pub(super) fn timeline(
         for shaped in &row.sums[Gauge::Shaped as usize..] {
             cells.number(Some(ratio(free - shaped, free)), 6)?;
         }
+        row.services.iter().try_for_each(|&sum| cells.number(mean(sum), 6))?;
         for &index in &plant.in_file_order {
             let (supply, (energy, temperature)) = (&plant.supplies[index], row.supplies[index]);
             cells.number(mean(supply.counted(energy)), 3)?;

@@ -1,6 +1,7 @@
-//! What is held or forbidden: quotas, reservations and the calendar of events.
+//! What is held or forbidden: quotas, reservations, contracts and the calendar of events.
 
 mod calendar;
+mod contracts;
 mod events;
 mod failures;
 mod reservations;
@@ -8,6 +9,7 @@ mod tenants;
 mod usage;
 
 pub(crate) use calendar::{Calendar, Effect, Harm, Place, Timing};
+pub(crate) use contracts::{Contract, Contracts};
 pub(crate) use reservations::Reservations;
 pub(crate) use tenants::Tenants;
 pub(crate) use usage::Usage;
@@ -22,6 +24,7 @@ pub(crate) struct Rules {
     pub tenants: Tenants,
     /// As they are before the run.
     pub reservations: Reservations,
+    pub contracts: Contracts,
     pub seed: u64,
     pub calendar: Calendar,
 }
@@ -42,6 +45,12 @@ impl Rules {
         Ok(Self {
             reservations: Reservations::new(document, cluster, workload, &tenants)?,
             calendar: Calendar::new(document, cluster, horizon.unwrap_or_default(), seed, warnings)?,
+            contracts: Contracts::new(
+                &document.contracts,
+                (cluster, &tenants),
+                workload,
+                horizon.unwrap_or_default(),
+            )?,
             tenants,
             seed,
         })

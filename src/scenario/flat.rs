@@ -5,19 +5,25 @@ use std::collections::BTreeMap;
 use toml::{Table, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::promises::is_file;
 use crate::units::readings;
 
 pub(crate) struct Flat(Table);
 
 /// The values that name other files.
 pub(super) fn paths(table: &mut Table) -> impl Iterator<Item = &mut String> {
-    let tables = table.iter_mut().flat_map(|(name, table)| match (name.as_str(), table) {
-        ("workload", table) => vec![table],
-        ("failures", Value::Table(tables)) => tables.iter_mut().map(|(_, table)| table).collect(),
+    let values = table.iter_mut().flat_map(|(name, table)| match (name.as_str(), table) {
+        ("workload", table) => vec![table.get_mut("trace")],
+        ("failures", Value::Table(tables)) => {
+            tables.iter_mut().map(|(_, table)| table.get_mut("trace")).collect()
+        }
+        ("services", Value::Table(tables)) => {
+            let demands = tables.iter_mut().map(|(_, table)| table.get_mut("demand"));
+            demands.map(|demand| demand.filter(|it| it.as_str().is_some_and(is_file))).collect()
+        }
         _ => Vec::new(),
     });
-    tables
-        .filter_map(|table| if let Value::String(path) = table.get_mut("trace")? { Some(path) } else { None })
+    values.filter_map(|value| if let Value::String(path) = value? { Some(path) } else { None })
 }
 
 impl Flat {

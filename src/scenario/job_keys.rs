@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toml::Table;
 
 use super::request::{Request, parse_needs, parse_span};
-use super::unknown::{is_unsupported_job_key, misplaced, not_supported, unknown};
+use super::unknown::{misplaced, unknown};
 use super::values::{name, scalar};
 use crate::error::{Error, Result};
 use crate::limits;
@@ -57,6 +57,8 @@ job_keys! {
     Segment "segment" "Its nodes or tasks come in groups of this many, each inside one domain",
     SegmentWithin "segment_within" "The level of those domains; default: the lowest declared",
     Exclusive "exclusive" "A level, or \"node\": it shares no domain of it with another job",
+    GrowAfter "grow_after" "After this much work, it asks for grow_by more GPUs",
+    GrowBy "grow_by" "How many more GPUs it then asks for",
     RunningOn "running_on" "The nodes on which it is already running at time 0, as a hostlist",
     RecordedWait "recorded_wait" "What the real scheduler made it wait; only used to measure the simulator's error",
 }
@@ -69,9 +71,6 @@ impl JobKey {
     /// Like `named`, with an error that also knows the other keys allowed in that place.
     pub fn find(name: &str, others: &[&str]) -> Result<Self> {
         Self::named(name).ok_or_else(|| {
-            if is_unsupported_job_key(name) {
-                return not_supported(name);
-            }
             let known: Vec<_> =
                 others.iter().copied().chain(Self::ALL.iter().map(|key| key.name())).collect();
             misplaced(name).unwrap_or_else(|| unknown("key", name, &known))
@@ -81,7 +80,14 @@ impl JobKey {
     /// Whether it bears on which GPUs the job can use.
     pub fn is_request(self) -> bool {
         use JobKey::*;
-        !matches!(self, Submit | Duration | TimeLimit | Tenant | Priority | RunningOn | RecordedWait)
+        !matches!(
+            self,
+            Submit | Duration | TimeLimit | Tenant | Priority | GrowAfter | GrowBy | RunningOn | RecordedWait
+        )
+    }
+
+    pub fn is_of_replica(self) -> bool {
+        self.is_request() || matches!(self, Self::Tenant | Self::Priority)
     }
 
     pub fn is_text(self) -> bool {
@@ -155,6 +161,8 @@ impl JobKeys {
             JobKey::Partition => request.partition = Some(text.into()),
             JobKey::Span => request.span = Some(parse_span(text)?),
             JobKey::RelaxAfter => request.relax_after = Some(text.parse()?),
+            JobKey::GrowAfter => request.grow_after = Some(text.parse()?),
+            JobKey::GrowBy => request.grow_by = Some(parse_nodes(text)?),
             JobKey::Exclusive => request.exclusive = Some(text.into()),
             JobKey::Nodes => request.nodes = Some(parse_nodes(text)?),
             JobKey::Cpus => request.cpus = Some(text.parse()?),

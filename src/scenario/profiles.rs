@@ -31,8 +31,19 @@ pub(crate) struct ProfileTable {
     pub checkpoint: Option<CheckpointTable>,
     /// The pause with which every start after its first begins; default 0.
     pub restart: Option<Time>,
+    /// What it does when some of its nodes go out of service; default "requeue".
+    pub on_failure: Option<OnFailure>,
     /// When it counts as degraded.
     pub degraded: Option<DegradedTable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum OnFailure {
+    /// It gives up all its nodes, and queues again.
+    Requeue,
+    /// It holds its surviving nodes, and queues for the lost ones.
+    Replace,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -45,6 +45,17 @@ request! {
     segment_within: Arc<str>,
     exclusive: Arc<str>,
     running_on: Arc<str>,
+    grow_after: Time,
+    grow_by: u32,
+    fallback: Arc<Fallback>,
+}
+
+/// What a contract lets a covered request take, once it has waited.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fallback {
+    pub after: Time,
+    pub within: Option<Arc<str>>,
+    pub gpu: Option<Arc<str>>,
 }
 
 impl Request {
@@ -59,6 +70,30 @@ impl Request {
             nodes.filter(|&nodes| nodes > 0).map(|nodes| if gpus > 0 { nodes.min(gpus) } else { nodes });
         limits::NODES.check(nodes.unwrap_or(0))?;
         Ok(Self { nodes: nodes.map(|nodes| nodes as u32), ..Self::of_gpus(Gpus::whole(gpus as u32)) })
+    }
+
+    /// The same with so many whole GPUs, on nodes as full as before.
+    pub fn resized(&self, gpus: u32) -> Self {
+        let each = self.gpus().ceil().div_ceil(self.nodes.unwrap_or(1));
+        self.part(gpus, gpus.div_ceil(each.max(1)))
+    }
+
+    /// With CPUs and memory in proportion. `nodes` counts only if it has that key, and it does not grow.
+    pub fn part(&self, gpus: u32, nodes: u32) -> Self {
+        let (part, whole) = match self.gpus().ceil() {
+            0 => (nodes, self.nodes.unwrap_or(1)),
+            whole => (gpus, whole),
+        };
+        let scaled = |amount: u64| (u128::from(amount) * u128::from(part) / u128::from(whole)) as u64;
+        Self {
+            gpus: Some(Gpus::whole(gpus)),
+            nodes: self.nodes.map(|_| nodes),
+            cpus: self.cpus.map(|cpus| Cpus(scaled(cpus.0))),
+            memory: self.memory.map(|memory| Bytes(scaled(memory.0))),
+            grow_after: None,
+            grow_by: None,
+            ..self.clone()
+        }
     }
 
     /// A MIG profile counts as its compute slices over 7.

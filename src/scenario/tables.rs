@@ -11,8 +11,9 @@ use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTa
 use super::events::{EventTable, FailoverTable, FailureTable};
 use super::job_keys::JobKey;
 use super::profiles::ProfileTable;
+use super::promises::{ContractTable, ServiceTable};
 use super::rules::{ReservationTable, SchedulerTable, TenantTable};
-use super::values::{Count, Factor, Length, Share, Sizes, Text, Texts, TimeOfDay, Until};
+use super::values::{Count, Factor, Length, Price, Share, Sizes, Text, Texts, TimeOfDay, Until};
 use crate::units::{Bytes, Cpus, Frequency, Power, Time};
 
 /// A GPU cluster, its work and its scheduler.
@@ -89,6 +90,12 @@ pub(crate) struct Document {
     /// Seeded streams of jobs.
     #[serde(default)]
     pub generate: IndexMap<String, GenerateTable>,
+    /// Inference services, whose replicas follow their demand.
+    #[serde(default)]
+    pub services: IndexMap<String, ServiceTable>,
+    /// What tenants were promised.
+    #[serde(default)]
+    pub contracts: IndexMap<String, ContractTable>,
     /// Rules that set keys on the jobs that they match, applied in order.
     #[serde(default)]
     pub amend: IndexMap<String, AmendTable>,
@@ -150,6 +157,8 @@ pub(crate) struct NodeTable {
     pub qualified: Option<Time>,
     /// When they are taken away; default: never.
     pub retired: Option<Time>,
+    /// What an installed GPU-hour costs.
+    pub price: Option<Price>,
     /// What jobs can ask for with needs.
     #[serde(default)]
     pub labels: IndexMap<String, Text>,
@@ -286,13 +295,19 @@ fn with_request_keys(schema: &mut Schema) {
     add_keys(schema, JobKey::is_request);
 }
 
+pub(super) fn with_replica_keys(schema: &mut Schema) {
+    add_keys(schema, JobKey::is_of_replica);
+}
+
 fn add_keys(schema: &mut Schema, wanted: fn(JobKey) -> bool) {
     let table = schema.ensure_object();
     table.insert("additionalProperties".to_owned(), false.into());
     let properties = table.entry("properties").or_insert(json!({}));
     for &key in JobKey::ALL.iter().filter(|key| wanted(**key)) {
         let types = match key {
-            JobKey::GpusPerTask | JobKey::Nodes | JobKey::Segment | JobKey::Priority => json!("integer"),
+            JobKey::GpusPerTask | JobKey::Nodes | JobKey::Segment | JobKey::Priority | JobKey::GrowBy => {
+                json!("integer")
+            }
             JobKey::Gpus | JobKey::Cpus => json!("number"),
             JobKey::Memory | JobKey::GpuMemory => json!("string"),
             _ => json!(["string", "number"]),

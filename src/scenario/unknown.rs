@@ -1,28 +1,7 @@
-//! Explains names that a scenario may not use: slips, and keys of features that this version lacks.
+//! Explains names that a scenario may not use.
 
 use crate::error::Error;
 use crate::wording::{quoted, suggestion};
-
-const UNSUPPORTED_JOB_KEYS: &str = "grow_after grow_by";
-
-/// Names that the format reserves, by the top-level table that they appear in.
-fn unsupported(table: &str) -> &'static str {
-    match table {
-        "" => "services contracts",
-        "nodes" => "price",
-        "profiles" => "on_failure",
-        _ => "",
-    }
-}
-
-pub(crate) fn is_unsupported_job_key(name: &str) -> bool {
-    UNSUPPORTED_JOB_KEYS.split(' ').any(|key| key == name)
-}
-
-pub(super) fn not_supported(name: &str) -> Error {
-    Error::new(format!("{} is not supported yet", quoted(name)))
-        .help("remove it: this version does not simulate it, and will not ignore it")
-}
 
 pub(super) fn unknown(kind: &str, name: &str, known: &[&str]) -> Error {
     Error::new(format!("there is no {kind} {}", quoted(name))).help(suggestion(
@@ -49,9 +28,7 @@ pub(crate) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
     let table = if path.len() > 1 { path[0] } else { "" };
     let explained = match (message.split(" `").next(), names.split_first()) {
         (Some(complaint @ ("unknown field" | "unknown variant")), Some((name, known))) => {
-            if unsupported(table).split_whitespace().any(|reserved| reserved == *name) {
-                not_supported(name)
-            } else if let Some(error) = misplaced(name).filter(|_| !table.is_empty()) {
+            if let Some(error) = misplaced(name).filter(|_| !table.is_empty()) {
                 error
             } else {
                 unknown(if complaint == "unknown field" { "key" } else { "value" }, name, known)

@@ -7,6 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use toml::{Table, Value};
 
+use super::promises::{Demand, Replicas, read_demand, read_replicas};
 use super::unknown::unknown;
 use crate::error::{Error, Result};
 use crate::units::{Bytes, Cpus, Frequency, Gpus, Power, Rate, Time, parse_number, parse_whole};
@@ -27,6 +28,10 @@ pub(crate) struct Factor(pub f64);
 /// A number from 0 to 1.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share(pub f64);
+
+/// An amount of money.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Price(pub f64);
 
 /// A temperature.
 #[derive(Clone, Copy, Debug)]
@@ -257,6 +262,22 @@ value_type! {
     Amount, |value| Gpus::parse_amount(&scalar(value)?).map(Amount), { "type": "number", "minimum": 0 };
     Factor, |value| number_where(value, |x| x > 0.0, "above 0").map(Factor), { "type": "number", "exclusiveMinimum": 0 };
     Share, |value| number_where(value, |x| x <= 1.0, "from 0 to 1").map(Share), { "type": "number", "minimum": 0, "maximum": 1 };
+    Price, |value| number_where(value, |x| x <= 1e12, "at most 1e12").map(Price), { "type": "number", "minimum": 0 };
+    Replicas, read_replicas, {
+        "type": ["integer", "object"],
+        "properties": { "min": { "type": "integer", "minimum": 0 }, "max": { "type": "integer", "minimum": 0 } },
+        "additionalProperties": false,
+    };
+    Demand, read_demand, {
+        "type": ["string", "array"],
+        "examples": ["50/s", "demand.csv"],
+        "items": {
+            "type": "object",
+            "properties": { "for": { "type": ["string", "number"] }, "rate": { "type": "string" } },
+            "required": ["for", "rate"],
+            "additionalProperties": false,
+        },
+    };
     Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
     Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };
     TimeOfDay, read_time_of_day, { "type": "string", "examples": ["14h", "14:30"] };

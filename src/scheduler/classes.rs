@@ -9,13 +9,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use super::line::Key;
 use super::queue::{Class, Kind, Prospect, Waiter};
 use super::verdicts::Verdict;
 use super::{ClassId, Floor, Scheduler, Ticket};
 use crate::fit::{Fit, Reason, Stages};
 use crate::scenario::Order;
 use crate::units::Time;
-use crate::workload::{Job, JobId, TenantId};
+use crate::workload::{JobId, TenantId};
 
 const MANY_CLASSES: usize = 256;
 
@@ -25,7 +26,6 @@ pub(super) type Dues = BinaryHeap<Reverse<(Time, JobId, Ticket)>>;
 impl Scheduler<'_> {
     /// An evicted job comes back to the place that it had.
     pub fn submit(&mut self, floor: &Floor<'_>, id: JobId) -> (ClassId, Ticket) {
-        let job = self.scene.workload.job(id);
         if self.scene.is_ranked {
             self.make_room_for_rank(id);
         }
@@ -34,8 +34,8 @@ impl Scheduler<'_> {
             self.note_ticket(id, ticket);
         }
         if self.scene.has_timers {
-            let relaxation = self.scene.needs.relaxed(job).filter(|&(from, _)| from > self.now);
-            self.relaxing.extend(relaxation.map(|(from, _)| Reverse((from, id, ticket))));
+            let later = floor.rungs(id).filter(|&(from, _)| from > self.now);
+            self.relaxing.extend(later.map(|(from, _)| Reverse((from, id, ticket))));
             self.await_reach(floor, id, ticket);
         }
         (class, ticket)
@@ -48,7 +48,7 @@ impl Scheduler<'_> {
 
     fn enter(&mut self, floor: &Floor<'_>, id: JobId, may_park: bool) -> Waiter {
         let job = self.scene.workload.job(id);
-        let mut kind = self.kind(floor, job);
+        let mut kind = self.kind(floor, id);
         let has_jobs = |class| self.queue[class].first().is_some();
         if may_park && self.is_crowded() && !self.queue.find(kind).is_some_and(has_jobs) {
             let [lightest, _] = self.scene.needs.extremes(kind.need);
@@ -63,18 +63,20 @@ impl Scheduler<'_> {
         if self.queue[class].first().is_none() && self.is_timed() {
             self.refresh(floor, class);
         }
-        self.queue.push(class, self.ranking.key(id, job), job.time_limit())
+        let key = if kind.is_urgent { Key::new(i32::MAX, 0, id) } else { self.ranking.key(id, job) };
+        self.queue.push(class, key, job.time_limit())
     }
 
-    fn kind(&self, floor: &Floor<'_>, job: &Job) -> Kind {
-        let scene = self.scene;
+    fn kind(&self, floor: &Floor<'_>, id: JobId) -> Kind {
+        let (scene, job) = (self.scene, self.scene.workload.job(id));
         let minds_priority = scene.discipline.preempts || scene.discipline.order == Order::Multifactor;
         Kind {
-            need: scene.needs.at(job, self.now),
+            need: floor.need_of(id, self.now),
             tenant: if scene.is_distinct[job.tenant.index()] { job.tenant } else { TenantId::NONE },
             priority: if minds_priority { job.priority } else { 0 },
             reach: floor.reservations.reach(self.now, job.time_limit()) as u32,
             is_parked: false,
+            is_urgent: floor.is_replacing(id),
         }
     }
 
@@ -93,9 +95,7 @@ impl Scheduler<'_> {
         if has_new_holds {
             self.reaching.clear();
             for waiter in self.queue.waiters().collect::<Vec<_>>() {
-                if self.kind(floor, self.scene.workload.job(waiter.job())).reach
-                    != self.queue[waiter.class].kind.reach
-                {
+                if self.kind(floor, waiter.job()).reach != self.queue[waiter.class].kind.reach {
                     self.reenter(floor, waiter, true);
                 }
                 self.await_reach(floor, waiter.job(), waiter.ticket);
@@ -137,7 +137,7 @@ impl Scheduler<'_> {
     }
 
     /// Returns whether the job still waits.
-    pub(super) fn reclassify(&mut self, floor: &Floor<'_>, job: JobId, ticket: Ticket) -> bool {
+    pub fn reclassify(&mut self, floor: &Floor<'_>, job: JobId, ticket: Ticket) -> bool {
         self.queue.holder(ticket, job).map(|waiter| self.reenter(floor, waiter, true)).is_some()
     }
 
@@ -199,7 +199,11 @@ fn prospect(floor: &Floor<'_>, kind: Kind, outage: Option<Reason>) -> Prospect {
     };
     match outage {
         Some(Reason::Down) => Prospect::None,
-        None if fits_for_good(&floor.vacant, floor.reservations.all.len()) => Prospect::Sure,
+        None if !floor.scene.needs.is_late(kind.need)
+            && fits_for_good(&floor.vacant, floor.reservations.all.len()) =>
+        {
+            Prospect::Sure
+        }
         _ if fits_for_good(&floor.sound, kind.reach as usize) => Prospect::Doubtful,
         _ => Prospect::None,
     }

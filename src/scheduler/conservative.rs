@@ -51,7 +51,7 @@ impl Trial<'_, '_> {
         let pairs =
             self.scheduler.plan.promised.iter().zip(self.in_order()).take_while(|(promised, place)| {
                 promised.place.job() == place.job()
-                    && promised.need == self.scene.needs.at(self.scene.workload.job(place.job()), self.now)
+                    && promised.need == self.floor.need_of(place.job(), self.now)
             });
         let places: Vec<_> = pairs.map(|(_, place)| place).collect();
         let plan = &mut self.scheduler.plan;
@@ -79,14 +79,14 @@ impl Trial<'_, '_> {
     }
 
     fn has_room_in_plan(&mut self, waiter: Waiter) -> bool {
-        let (job, hold) = (self.scene.workload.job(waiter.job()), self.hold_for(waiter));
+        let (job, hold) = (waiter.job(), self.hold_for(waiter));
         let hold = self.scheduler.plan.hold_now(self.floor, job, hold, None, self.now);
         hold.is_some_and(|hold| hold.look(&mut self.floor.occupancy, |fit| fit.has_room()))
     }
 
     /// The policy's own placement stands if it keeps off all that is promised. Otherwise it is asked once more.
     fn place_unless_promised(&mut self, waiter: Waiter, own: Option<u32>) -> Result<Option<Run>> {
-        let (job, hold) = (self.scene.workload.job(waiter.job()), self.hold_for(waiter));
+        let (job, hold) = (waiter.job(), self.hold_for(waiter));
         let Some(hold) = self.scheduler.plan.hold_now(self.floor, job, hold, own, self.now) else {
             return Ok(None);
         };

@@ -35,7 +35,10 @@ impl Trial<'_, '_> {
             outlooks.push((partition, Outlook::new(self.floor)));
             outlooks.len() - 1
         });
-        let time = outlooks[outlook].1.promise(self.floor, claim, self.now)?;
+        let time = outlooks[outlook]
+            .1
+            .promise(self.floor, claim, self.now)
+            .filter(|&time| time < self.floor.deadline(waiter.job()))?;
         Some(Promise {
             head: waiter.class,
             partition,

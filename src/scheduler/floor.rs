@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Scene;
+use rustc_hash::FxHashSet;
+
+use super::{Scene, Supplement};
 use crate::cluster::{Allocation, Occupancy, Part};
 use crate::rules::{Reservations, Usage};
 use crate::slab::Slab;
@@ -36,7 +38,7 @@ pub(crate) struct Run {
     pub start: Time,
     /// When its time limit is up.
     pub expected_end: Time,
-    /// Whether it only holds GPUs for a job that is about to move to them.
+    /// Whether it only holds GPUs: for a job that is about to move to them, or that waits to replace others.
     pub is_held: bool,
 }
 
@@ -56,6 +58,9 @@ pub(crate) struct Floor<'a> {
     pub reservations: Reservations,
     /// The nodes that are known to come back into service, in order of when.
     pub returns: Vec<(Time, Allocation)>,
+    pub supplements: BTreeMap<JobId, Supplement>,
+    /// The jobs that a contract covers, until they end.
+    pub covered: FxHashSet<JobId>,
     pub(super) cut_stores: Vec<usize>,
     /// In the whole cluster.
     pub(super) free: Gpus,
@@ -83,6 +88,8 @@ impl<'a> Floor<'a> {
             installed: scene.empty.amount_total(),
             reservations: scene.rules.reservations.clone(),
             returns: Vec::new(),
+            supplements: BTreeMap::new(),
+            covered: FxHashSet::default(),
             cut_stores: Vec::new(),
             free: scene.empty.amount_total(),
             usage: Usage::new(&scene.rules.tenants),
@@ -103,16 +110,33 @@ impl<'a> Floor<'a> {
         }
         self.set_present::<true>(id);
         self.taken += 1;
-        if self.scene.discipline.preempts && !self.run(id).is_held {
-            self.by_eviction.insert(self.eviction_key(id));
+        if !self.run(id).is_held {
+            self.expose(id);
         }
         id
+    }
+
+    /// Lets it be preempted.
+    #[inline]
+    pub fn expose(&mut self, id: RunId) {
+        if self.scene.discipline.preempts {
+            self.by_eviction.insert(self.eviction_key(id));
+        }
+    }
+
+    /// Gives a run this, which includes what it had. Returns that.
+    pub fn resize(&mut self, id: RunId, allocation: Allocation) -> Allocation {
+        self.set_present::<false>(id);
+        let before = std::mem::replace(&mut self.runs[id.0].allocation, allocation);
+        self.set_present::<true>(id);
+        self.taken += 1;
+        before
     }
 
     /// The run stays readable until the next start.
     pub fn end(&mut self, id: RunId) {
         self.set_present::<false>(id);
-        if self.scene.discipline.preempts && !self.run(id).is_held {
+        if self.scene.discipline.preempts {
             self.by_eviction.remove(&self.eviction_key(id));
         }
         if self.recently_freed.len() > RECENT {
@@ -150,7 +174,7 @@ impl<'a> Floor<'a> {
         self.occupancy.budget.as_ref().is_some_and(|budget| budget.accounts[supply].headroom()[1] < 0)
     }
 
-    /// What is running, without what is only held for a move.
+    /// What is running, without what is only held.
     pub fn running_jobs(&self) -> impl Iterator<Item = (RunId, &Run)> {
         self.running().filter(|(_, run)| !run.is_held)
     }

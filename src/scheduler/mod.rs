@@ -20,6 +20,7 @@ mod queue;
 mod ranks;
 mod scene;
 mod seats;
+mod terms;
 mod trial;
 mod verdicts;
 
@@ -34,6 +35,7 @@ use plan::Plan;
 pub(crate) use queue::ClassId;
 use queue::{Queue, Waiter};
 pub(crate) use scene::{Extras, Scene};
+pub(crate) use terms::Supplement;
 use verdicts::Verdicts;
 
 use crate::cluster::{Facility, PartitionId};
@@ -138,6 +140,13 @@ impl<'a> Scheduler<'a> {
         self.forget_promises();
         self.era += 1;
         self.review_classes(floor, has_new_holds);
+    }
+
+    /// Takes a waiting job out of the queue.
+    pub fn withdraw(&mut self, job: JobId, ticket: Ticket) {
+        self.queue.holder(ticket, job).into_iter().for_each(|waiter| self.queue.remove(waiter));
+        self.declined.retain(|entry| entry.1 != ticket);
+        self.plan.discard();
     }
 
     pub fn queue_length(&self) -> u64 {

@@ -176,7 +176,7 @@ impl Trial<'_, '_> {
 
     #[inline(always)]
     fn candidate(&mut self, class: ClassId, after: Option<Key>) -> Option<Waiter> {
-        let longest = if self.may_lead(class) {
+        let longest = if self.may_lead(class) || self.scheduler.queue[class].kind.is_urgent {
             Time::NEVER
         } else if self.is_behind(class) && self.scene.discipline.backfill == Backfill::None {
             return None;

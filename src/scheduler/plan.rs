@@ -10,7 +10,7 @@ use crate::cluster::{Allocation, Occupancy};
 use crate::fit::{Fit, Need, NeedId, Stages};
 use crate::slab::Slab;
 use crate::units::{Gpus, Time};
-use crate::workload::{Job, TenantId};
+use crate::workload::{Job, JobId, TenantId};
 
 #[derive(Clone)]
 struct Booking {
@@ -157,7 +157,7 @@ impl Plan {
         now: Time,
     ) {
         for (place, job) in jobs {
-            let id = floor.scene.needs.at(job, now);
+            let id = floor.need_of(place.job(), now);
             let need = &floor.scene.needs[id];
             let openings = self.openings(floor, job, need, now);
             let found =
@@ -199,12 +199,12 @@ impl Plan {
     pub fn hold_now<'a>(
         &mut self,
         floor: &mut Floor<'_>,
-        job: &Job,
+        id: JobId,
         mut hold: Hold<'a>,
         own: Option<u32>,
         now: Time,
     ) -> Option<Hold<'a>> {
-        let need = &floor.scene.needs[floor.scene.needs.at(job, now)];
+        let (job, need) = (floor.scene.workload.job(id), &floor.scene.needs[floor.need_of(id, now)]);
         let end = now + length(job);
         self.counts(floor, job, need, own, now)
             .take_while(|count| count.0 < end)

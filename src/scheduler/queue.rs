@@ -43,13 +43,16 @@ pub(super) struct Kind {
     /// How many reservations begin before its jobs would end.
     pub reach: u32,
     pub is_parked: bool,
+    /// Whether its jobs hold nodes idle while they wait. They go first, and no promise holds them back.
+    pub is_urgent: bool,
 }
 
 /// Whether a class's jobs can be promised a start.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Prospect {
     Sure,
-    /// Only if one fits before a reservation begins that never ends, or once maintenance is over.
+    /// Only if one fits before a reservation begins that never ends, or once maintenance is over; or before the job
+    /// that it is a supplement of ends.
     Doubtful,
     None,
 }

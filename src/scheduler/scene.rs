@@ -104,6 +104,8 @@ impl Scene {
                 || !calendar.effects.is_empty()
                 || !reservations.shapes.is_empty()
                 || cluster.has_transfers()
+                || needs.has_anchors()
+                || !workload.services.is_empty()
                 || habits.iter().any(|habit| habit.0 != ProfileId::NONE),
             empty,
             habits,
@@ -113,11 +115,12 @@ impl Scene {
             has_early_reasons: tenants.has_quotas || has_outages,
             is_fungible: !is_gated
                 && !is_held
+                && !needs.has_anchors()
                 && !discipline.defragments
                 && !discipline.moves_throttled
                 && needs.all().all(Need::takes_any_gpus),
             has_quotas: tenants.has_quotas,
-            has_timers: is_held || needs.has_relaxed(),
+            has_timers: is_held || needs.can_change,
             is_distinct: tenants.all().map(is_distinct).collect(),
             cluster,
             workload,

@@ -7,7 +7,7 @@ use super::hold::Hold;
 use super::queue::{Class, Waiter};
 use super::{ClassId, Floor, Run, Scene, Scheduler};
 use crate::error::{Error, Result};
-use crate::fit::{Fit, Need, Stages};
+use crate::fit::{Fit, Need, NeedId, Stages};
 use crate::placement::{Offer, Policy};
 use crate::scenario::Backfill;
 use crate::units::Time;
@@ -105,6 +105,7 @@ impl<'a, 's> Trial<'a, 's> {
     /// The job must fit.
     pub fn place(&mut self, waiter: Waiter) -> Result<Option<Run>> {
         match self.scene.discipline.backfill {
+            _ if self.scheduler.queue[waiter.class].kind.is_urgent => self.propose(waiter),
             Backfill::Easy if !self.heads.is_empty() => self.place_beside_heads(waiter),
             Backfill::Conservative => self.place_in_plan(waiter),
             _ => self.propose(waiter),
@@ -117,7 +118,8 @@ impl<'a, 's> Trial<'a, 's> {
         let (serial, need) = (self.floor.next_serial(), self.need(waiter.class));
         let fit =
             Fit::new(&self.floor.occupancy, need).fenced(self.scheduler.queue[waiter.class].fence.as_deref());
-        let run = ask(self.scene, self.policy, fit, waiter, self.now, serial)?;
+        let better = self.floor.better_needs(waiter.job(), self.now);
+        let run = ask(self.scene, self.policy, (fit, &better), waiter, self.now, serial)?;
         if run.is_none() {
             self.scheduler.declined.push((waiter.class, waiter.ticket));
         }
@@ -126,9 +128,10 @@ impl<'a, 's> Trial<'a, 's> {
 
     /// Its answer with the promised GPUs held back. The outer `None` says that this leaves the job no room.
     pub fn propose_within(&mut self, hold: &Hold<'_>, waiter: Waiter) -> Option<Result<Option<Run>>> {
-        let serial = self.floor.next_serial();
+        let (serial, better) = (self.floor.next_serial(), self.floor.better_needs(waiter.job(), self.now));
         hold.look(&mut self.floor.occupancy, |fit| {
-            fit.passes(Stages::ALL).then(|| ask(self.scene, self.policy, fit, waiter, self.now, serial))
+            fit.passes(Stages::ALL)
+                .then(|| ask(self.scene, self.policy, (fit, &better), waiter, self.now, serial))
         })
     }
 
@@ -144,14 +147,17 @@ impl<'a, 's> Trial<'a, 's> {
 fn ask(
     scene: &Scene,
     policy: &mut dyn Policy,
-    fit: Fit<'_>,
+    (fit, better): (Fit<'_>, &[NeedId]),
     waiter: Waiter,
     now: Time,
     serial: u64,
 ) -> Result<Option<Run>> {
     let job = scene.workload.job(waiter.job());
-    let strict = Fit { need: &scene.needs[scene.needs.of(job)], ..fit };
-    let fit = if strict.need != fit.need && strict.passes(Stages::ALL) { strict } else { fit };
+    let fit = better
+        .iter()
+        .map(|&need| Fit { need: &scene.needs[need], ..fit })
+        .find(|fit| fit.passes(Stages::ALL))
+        .unwrap_or(fit);
     let (time_limit, tenant) = (job.time_limit(), scene.workload.tenant(job.tenant));
     let offer = Offer {
         fit,

@@ -4,18 +4,16 @@ use super::Floor;
 use super::queue::Class;
 use crate::cluster::Facility;
 use crate::fit::{Fit, NeedId, Reason, Stages};
+use crate::slab::grown;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Verdict {
+    #[default]
     Unknown,
     /// Holds until another job starts.
-    Room {
-        taken: u64,
-    },
+    Room { taken: u64 },
     /// Holds until a node that it could use is freed.
-    NoRoom {
-        freed: u64,
-    },
+    NoRoom { freed: u64 },
 }
 
 impl Verdict {
@@ -54,8 +52,9 @@ impl Verdicts {
         let fit = Fit::new(&floor.occupancy, &needs[need]).fenced(class.fence.as_deref());
         let is_shaped = || {
             let [lightest, heaviest] = needs.extremes(need);
-            let mut has_room =
-                |id: NeedId| self.0[id.index()].has_room(floor, Fit::new(&floor.occupancy, &needs[id]));
+            let mut has_room = |id: NeedId| {
+                grown(&mut self.0, id.index()).has_room(floor, Fit::new(&floor.occupancy, &needs[id]))
+            };
             has_room(lightest) && (need == lightest || has_room(heaviest) || has_room(need))
         };
         let refusal = fit.refusal_given(floor.headroom(class.kind.tenant), is_shaped, || {

@@ -124,7 +124,7 @@ fn rehouse(
     let mut trial = floor.occupancy.clone();
     let moves = victims.into_iter().map(|Movable { id, save }| {
         let job = floor.scene.workload.job(floor.run(id).job);
-        let need = &floor.scene.needs[floor.scene.needs.at(job, now)];
+        let need = &floor.scene.needs[floor.need_of_run(floor.run(id), now)];
         let mut fence = floor.fence(need, job.tenant, now, save + job.time_limit()).unwrap_or_default();
         cleared.parts.iter().for_each(|part| fence.bar(part.word as usize, part.mask));
         let destination = Fit::new(&trial, need)

@@ -26,6 +26,30 @@ pub(crate) enum Happening<'a> {
         cause: Eviction,
         place: Option<Place>,
     },
+    /// A contract covers a job that is about to be queued or rejected.
+    Covered {
+        job: JobId,
+    },
+    /// A running job has joined the queue for more GPUs.
+    Asked {
+        job: JobId,
+        id: RunId,
+        class: ClassId,
+        ticket: Ticket,
+    },
+    /// It has left the queue with them. The occupancy has them already.
+    Grown {
+        id: RunId,
+        run: &'a Run,
+        before: &'a Allocation,
+        occupancy: &'a Occupancy,
+        physics: Option<&'a Physics<'a>>,
+    },
+    /// A replica, or a job that was to grow, has left the queue with nothing.
+    Withdrawn {
+        job: JobId,
+        ticket: Ticket,
+    },
     /// A waiting job has changed class.
     Moved {
         job: JobId,
@@ -50,8 +74,11 @@ pub(crate) enum Happening<'a> {
     Saved {
         id: RunId,
     },
-    /// GPUs are held for a job that is to move to them, or are let go.
+    /// GPUs are held for a job, or are let go.
     Held {
+        job: JobId,
+        /// Why it is to move to them. With none, they are its surviving ones.
+        purpose: Option<Relocation>,
         allocation: &'a Allocation,
         begins: bool,
     },

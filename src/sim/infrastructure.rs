@@ -113,6 +113,9 @@ impl World<'_> {
                 self.floor.cut_off(store, is_cut);
                 self.physics.iter_mut().for_each(|physics| physics.cut_off(store, is_cut));
                 self.infrastructure.has_changed = true;
+                for job in self.survivors(|run| self.floor.is_starved(run, &[])) {
+                    self.shrink_survivors(job, None, audience.observer);
+                }
                 self.evict_all(
                     self.floor.starved(),
                     Eviction::of(condition),
@@ -151,7 +154,16 @@ impl World<'_> {
         audience: &mut Audience<'_, impl Observer>,
     ) {
         self.cancel_moves_to(nodes, audience.observer);
-        self.evict_all(self.floor.touching(nodes, 0), Eviction::of(condition), place, audience);
+        for job in self.survivors(|run| run.allocation.placement.meets(nodes)) {
+            self.shrink_survivors(job, Some(nodes), audience.observer);
+        }
+        for victim in self.floor.touching(nodes, 0) {
+            let job = self.evict(victim, audience);
+            if self.scene.cluster.profiles[self.scene.profile(self.scene.workload.job(job))].replaces {
+                self.keep_survivors(&self.floor.run(victim).clone(), nodes, audience.observer);
+            }
+            self.requeue(job, Eviction::of(condition), Some(place), audience);
+        }
         self.infrastructure.service.change::<true>(nodes, condition, until);
     }
 
@@ -226,6 +238,11 @@ impl World<'_> {
                 (&cluster.plant.supplies[supply], Place::Facility(Facility::Supply(supply as u32)));
             let cause = if of_plant.cooling.is_some() { Eviction::Cooling } else { Eviction::Power };
             self.cancel_moves_to(&of_plant.nodes, audience.observer);
+            for job in self.survivors(|run| run.allocation.placement.meets(&of_plant.nodes)) {
+                if self.floor.is_overloaded(supply) {
+                    self.shrink_survivors(job, None, audience.observer);
+                }
+            }
             for victim in self.floor.touching(&of_plant.nodes, 1) {
                 if self.floor.is_overloaded(supply) {
                     self.evict_all(vec![victim], cause, place, audience);

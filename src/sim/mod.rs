@@ -1,13 +1,17 @@
 //! The world and its events: the only place where the state of a run changes.
 
+mod claims;
 mod defragment;
 mod ends;
 mod futility;
+mod growth;
 mod happening;
 mod infrastructure;
 mod moves;
 mod relocate;
+mod replacement;
 mod saves;
+mod scaling;
 mod slicing;
 #[cfg(test)]
 mod tests;
@@ -17,12 +21,14 @@ mod timetable;
 
 use std::collections::BTreeMap;
 
+use claims::Claims;
 use ends::Ends;
 use futility::Futility;
 pub(crate) use happening::{Eviction, Happening, Observer, Stop};
 use infrastructure::Infrastructure;
 use moves::Move;
 use saves::Saves;
+use scaling::Scaling;
 use slicing::Slicing;
 use throttled::Throttled;
 
@@ -33,8 +39,8 @@ use crate::physics::{Milestone, Physics, Work};
 use crate::placement::{EventKind, Policy};
 use crate::rules::Place;
 use crate::scenario::{CoolingRule, Relocation};
-use crate::scheduler::{Floor, Pass, RunId, Scene, Scheduler, Start, Ticket};
-use crate::units::Time;
+use crate::scheduler::{ClassId, Floor, Pass, Run, RunId, Scene, Scheduler, Start, Ticket};
+use crate::units::{Gpus, Time};
 use crate::workload::JobId;
 
 /// Plain data, so a copy can be played on its own. The policy and the observers live outside it.
@@ -58,6 +64,9 @@ pub(crate) struct World<'a> {
     /// Kept if throttled jobs are moved.
     throttled: Option<Throttled>,
     slicing: Slicing,
+    sizes: replacement::Sizes,
+    scaling: Scaling,
+    claims: Claims,
     infrastructure: Infrastructure,
     futility: Futility,
     /// Whether the first instant has been played. With physics that is at 0, whatever else happens then.
@@ -93,6 +102,9 @@ impl<'a> World<'a> {
             next_search: (Time::ZERO, false),
             throttled: scene.discipline.moves_throttled.then(Throttled::default),
             slicing: Slicing::default(),
+            sizes: Default::default(),
+            scaling: Scaling::new(&scene.workload),
+            claims: Claims(vec![Gpus::ZERO; scene.rules.contracts.all.len()]),
             infrastructure: Infrastructure::new(&scene.rules),
             futility: Futility::default(),
             has_begun: false,
@@ -142,6 +154,7 @@ impl<'a> World<'a> {
             self.infrastructure.timetable.next_time(),
             self.throttled.as_ref().map(Throttled::next_time),
             put_off,
+            self.scaling.next_time(),
             self.next_search.1.then_some(self.next_search.0),
         ];
         times.into_iter().fold(Time::NEVER, |next, time| next.min(time.unwrap_or(Time::NEVER)))
@@ -169,7 +182,7 @@ impl<'a> World<'a> {
     /// A job that is left, with why it waits if it does.
     pub fn straggler(&self) -> Option<(JobId, Option<Reason>)> {
         let waiting = self.scheduler.heads().next().map(|(job, _, reason)| (job, Some(reason)));
-        self.floor.running().next().map(|(_, run)| (run.job, None)).or(waiting)
+        self.floor.running_jobs().next().map(|(_, run)| (run.job, None)).or(waiting)
     }
 
     pub fn has_parked(&self) -> bool {
@@ -184,6 +197,7 @@ impl<'a> World<'a> {
             self.scheduler.advance(&self.floor, now);
             self.finish_jobs(audience);
             if now < self.until {
+                self.scale_down(audience);
                 self.change_infrastructure(audience)?;
                 self.admit_arrivals(audience);
                 return self.advance_to_pass(audience);
@@ -230,11 +244,11 @@ impl<'a> World<'a> {
             is_due |= !is_warm;
         }
         let mut reached = std::mem::take(&mut physics.reached);
-        // Ends, and saves that end in a move, are left for their turn.
+        // Ends, growth, and saves that end in a move are left for their turn.
         reached.retain(|&(run, milestone)| {
             let id = RunId::new(run);
             match milestone {
-                Milestone::Finished => return true,
+                Milestone::Finished | Milestone::Ripe => return true,
                 Milestone::Resumed => {
                     observer.see(self.now, &Happening::Resumed { id, run: self.floor.run(id) })
                 }
@@ -257,6 +271,7 @@ impl<'a> World<'a> {
                     self.ends.cancel(id);
                     self.finish(id, Stop::Finished, audience);
                 }
+                (id, Milestone::Ripe) if self.now < self.until => self.ask_to_grow(id, audience.observer),
                 (id, _) if self.now < self.until => self.complete_move(id, audience),
                 _ => {}
             }
@@ -269,7 +284,9 @@ impl<'a> World<'a> {
     #[inline]
     fn finish(&mut self, id: RunId, stop: Stop, audience: &mut Audience<'_, impl Observer>) {
         self.stop(id, stop, audience);
-        self.forget_work(self.floor.run(id).job);
+        let job = self.floor.run(id).job;
+        self.forget_work(job);
+        self.claims.release(&mut self.floor, job);
         self.done += 1;
         self.futility.note_gain(self.now);
     }
@@ -282,11 +299,16 @@ impl<'a> World<'a> {
         {
             let job = JobId::new(self.arrived);
             self.arrived += 1;
+            if self.claims.cover(&mut self.floor, job) {
+                audience.observer.see(self.now, &Happening::Covered { job });
+            }
             if self.scene.rejection(arrival).is_some() {
+                self.claims.release(&mut self.floor, job);
                 self.done += 1;
                 audience.observer.see(self.now, &Happening::Rejected { job });
             } else {
                 let (class, ticket) = self.scheduler.submit(&self.floor, job);
+                self.scaling.note(&self.scene.workload, job, Err(ticket));
                 audience.observer.see(self.now, &Happening::Queued { job, class, ticket });
                 self.tell(audience.policy, EventKind::Arrived, job, None);
                 if self.now == Time::ZERO && !self.scene.seats.all.is_empty() {
@@ -327,12 +349,36 @@ impl<'a> World<'a> {
         {
             self.report_moves(audience.observer);
             let mut evicted = Vec::new();
-            victims.into_iter().for_each(|victim| evicted.push(self.evict(victim, audience)));
-            let id = self.floor.start(run);
-            self.start(id, Ok(ticket), audience);
+            for victim in victims {
+                match *self.floor.run(victim) {
+                    Run { job, is_held: true, .. } => self.shrink_survivors(job, None, audience.observer),
+                    _ => evicted.push(self.evict(victim, audience)),
+                }
+            }
+            if self.floor.supplements.contains_key(&run.job) {
+                self.complete(run, ticket, audience);
+            } else {
+                let id = self.floor.start(run);
+                self.start(id, Ok(ticket), audience);
+            }
             evicted.into_iter().for_each(|job| self.requeue(job, Eviction::Preemption, None, audience));
         }
         Ok(())
+    }
+
+    /// Gives a job the supplement that it has left the queue with.
+    #[cold]
+    fn complete(&mut self, run: Run, ticket: Ticket, audience: &mut Audience<'_, impl Observer>) {
+        if !self.floor.is_replacing(run.job) {
+            let anchor = self.floor.supplements.remove(&run.job).map(|it| it.anchor);
+            anchor.into_iter().for_each(|id| self.grow(id, &run.allocation, audience));
+        } else if let Some((held, _)) = self.release_survivors(run.job, audience.observer) {
+            self.sizes.remove(&run.job);
+            // It may have broken them.
+            self.scheduler.forget_promises();
+            let id = self.floor.start(Run { allocation: held.allocation.joined(&run.allocation), ..run });
+            self.start(id, Ok(ticket), audience);
+        }
     }
 
     fn start(
@@ -344,18 +390,32 @@ impl<'a> World<'a> {
         let (run, occupancy, physics) = (self.floor.run(id), &self.floor.occupancy, self.physics.as_deref());
         audience.observer.see(self.now, &Happening::Started { origin, id, run, occupancy, physics });
         self.scheduler.started(&self.floor, id);
+        self.scaling.note(&self.scene.workload, run.job, Ok(id));
+        self.claims.note_run(&self.floor, id, true);
         self.tell(audience.policy, EventKind::Started, run.job, Some(run));
         let job = self.scene.workload.job(run.job);
         let (from, restart) = if physics.is_some() { self.restart_of(run) } else { Default::default() };
         if restart == Time::ZERO {
             audience.observer.see(self.now, &Happening::Resumed { id, run });
         }
+        let grows = physics.is_some() && self.scene.needs.has_anchors();
+        let (growth, grows_at) =
+            if grows { (self.floor.growth_of(run), self.growth_point(run)) } else { (1.0, Time::NEVER) };
         let Some(physics) = &mut self.physics else { return self.ends.set(id, run, self.now + job.duration) };
         self.ends.set(id, run, Time::NEVER);
         let (profile, holders) = (self.scene.profile(job), self.scene.holders(job));
         physics.start(
             id.index(),
-            Work { profile, duration: job.duration, from, restart, allocation: &run.allocation, holders },
+            Work {
+                profile,
+                duration: job.duration,
+                from,
+                restart,
+                allocation: &run.allocation,
+                holders,
+                growth,
+                grows_at,
+            },
         );
         self.slicing.change::<true>(&self.floor, id, physics);
         self.plan_saves(id);
@@ -380,16 +440,37 @@ impl<'a> World<'a> {
         place: Option<Place>,
         audience: &mut Audience<'_, impl Observer>,
     ) {
-        self.report_moves(audience.observer);
-        let (class, ticket) = self.scheduler.submit(&self.floor, job);
+        let (class, ticket) = self.submit(job, audience.observer);
         audience.observer.see(self.now, &Happening::Requeued { job, class, ticket, cause, place });
         self.tell(audience.policy, EventKind::Requeued, job, None);
+    }
+
+    /// Queues a job that has run.
+    fn submit(&mut self, job: JobId, observer: &mut impl Observer) -> (ClassId, Ticket) {
+        self.report_moves(observer);
+        let (class, ticket) = self.scheduler.submit(&self.floor, job);
+        self.floor.supplements.entry(job).and_modify(|it| it.ticket = Some(ticket));
+        self.scaling.note(&self.scene.workload, job, Err(ticket));
+        (class, ticket)
+    }
+
+    #[cold]
+    fn withdraw(&mut self, job: JobId, ticket: Ticket, observer: &mut impl Observer) {
+        self.report_moves(observer);
+        self.scheduler.withdraw(job, ticket);
+        observer.see(self.now, &Happening::Withdrawn { job, ticket });
     }
 
     fn stop(&mut self, id: RunId, stop: Stop, audience: &mut Audience<'_, impl Observer>) {
         if !self.moves.is_empty() {
             self.release_destination(id, audience.observer);
         }
+        if !self.floor.supplements.is_empty() {
+            let job = self.floor.run(id).job;
+            let growth = self.floor.supplements.remove(&job).and_then(|it| it.ticket);
+            growth.into_iter().for_each(|ticket| self.withdraw(job, ticket, audience.observer));
+        }
+        self.claims.note_run(&self.floor, id, false);
         self.floor.end(id);
         self.scheduler.ended(&self.floor, id);
         let run = self.floor.run(id);

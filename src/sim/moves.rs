@@ -30,7 +30,10 @@ impl World<'_> {
         };
         let saved = self.now + physics.save_takes(source.index()).unwrap_or_default();
         physics.save(source.index(), self.now);
-        observer.see(self.now, &Happening::Held { allocation: &allocation, begins: true });
+        observer.see(
+            self.now,
+            &Happening::Held { job, purpose: Some(cause), allocation: &allocation, begins: true },
+        );
         let until = saved + self.scene.workload.job(job).time_limit();
         // The job counts once against its quota.
         let held = self.floor.start(Run {
@@ -75,11 +78,11 @@ impl World<'_> {
 
     pub(super) fn release_destination(&mut self, source: RunId, observer: &mut impl Observer) {
         let Some(index) = self.moves.iter().position(|it| it.source == source) else { return };
-        let Move { held, expected_end, .. } = self.moves.remove(index);
+        let Move { held, expected_end, cause, .. } = self.moves.remove(index);
         self.floor.end(held);
         self.floor.expect_end(source, expected_end);
-        observer
-            .see(self.now, &Happening::Held { allocation: &self.floor.run(held).allocation, begins: false });
+        let Run { job, ref allocation, .. } = *self.floor.run(held);
+        observer.see(self.now, &Happening::Held { job, purpose: Some(cause), allocation, begins: false });
         self.scheduler.forget_promises();
     }
 }

@@ -54,7 +54,7 @@ impl World<'_> {
             let job = self.scene.workload.job(self.floor.run(id).job);
             let stay = save + job.time_limit();
             let key = (
-                self.scene.needs.at(job, self.now),
+                self.floor.need_of_run(self.floor.run(id), self.now),
                 job.tenant,
                 self.floor.reservations.reach(self.now, stay),
             );
@@ -76,10 +76,12 @@ impl World<'_> {
         }
     }
 
-    /// One that has started at this instant is left where the policy has just put it.
+    /// One that has started at this instant is left where the policy has just put it, and so is one that waits to grow.
     fn movable(&self, id: RunId) -> Option<Movable> {
-        let is_settled =
-            self.floor.is_running(id) && self.floor.run(id).start < self.now && !self.is_moving(id);
+        let is_settled = self.floor.is_running(id)
+            && self.floor.run(id).start < self.now
+            && !self.is_moving(id)
+            && !self.floor.supplements.contains_key(&self.floor.run(id).job);
         let physics = self.physics.as_ref().filter(|physics| is_settled && !physics.is_paused(id.index()))?;
         Some(Movable { id, save: physics.save_takes(id.index())? })
     }
@@ -106,12 +108,15 @@ impl World<'_> {
                     restart: Time::ZERO,
                     allocation,
                     holders,
+                    growth: self.floor.growth_of(run),
+                    grows_at: Time::NEVER,
                 },
             );
             trial.settle(self.now, |_| {});
             trial.pace(id.index()).step
         } else {
-            1.0 / cluster.model_of(&allocation.placement).map_or(1.0, |model| of.speed_on(&model.name))
+            1.0 / self.floor.growth_of(run)
+                / cluster.model_of(&allocation.placement).map_or(1.0, |model| of.speed_on(&model.name))
         };
         let pauses = save + self.pause_to(run.job, allocation, self.site_of(&run.allocation));
         pauses.millis() as f64 + work * step / (1.0 - pace.losses[Drag::Sharing as usize]) < work * pace.step

@@ -91,6 +91,17 @@ pub(super) fn lead_in(submits: &[Time]) -> Option<(usize, Time)> {
     (3.0 * time >= 1.0 && 10.0 * jobs * (1.0 - time) < time * (1.0 - jobs)).then(|| (count, submits[count]))
 }
 
+pub(super) fn of_prices(document: &Document) -> Option<String> {
+    let groups = document.nodes.iter().filter(|(_, table)| table.gpus.is_some_and(|gpus| gpus.0 > 0));
+    let (priced, free): (Vec<_>, Vec<_>) = groups.partition(|(_, table)| table.price.is_some());
+    (!priced.is_empty() && !free.is_empty()).then(|| {
+        format!(
+            "no price is given for the nodes of {}, so the cost leaves them out",
+            listed(free.iter().map(|it| quoted(it.0)))
+        )
+    })
+}
+
 /// A rule for a tenant that has no jobs is most likely a slip in its name.
 pub(super) fn of_tenants(document: &Document, workload: &Workload, rules: &Rules) -> Option<String> {
     let mut is_used = vec![false; workload.tenant_count()];
@@ -138,7 +149,7 @@ pub(super) fn rejections(scene: &Scene) -> Vec<String> {
 /// Why admission would refuse a job even on the empty cluster, with no derate. Such a job is not rejected.
 pub(super) fn never_admitted(scene: &Scene, job: &Job) -> Option<String> {
     scene.rejection(job).is_none().then_some(())?;
-    let need = &scene.needs[scene.needs.at(job, Time::LIMIT + Time::LIMIT)];
+    let need = &scene.needs[scene.needs.own(job, Time::LIMIT + Time::LIMIT)];
     let (reason, supply) = Fit::new(&scene.empty, need).admission_refusal(Stages::ALL)?;
     let told = supply.zip(scene.empty.budget.as_ref()).map(|(index, budget)| {
         let (supply, account) = (&budget.plant.supplies[index], &budget.accounts[index]);
@@ -160,7 +171,7 @@ pub(super) fn of_admission(scene: &Scene) -> Vec<String> {
     let mut refused = workload.jobs.iter().take_while(|_| scene.is_gated).filter(|job| {
         scene.rejection(job).is_none()
             && *verdicts
-                .entry(scene.needs.at(job, Time::LIMIT + Time::LIMIT))
+                .entry(scene.needs.own(job, Time::LIMIT + Time::LIMIT))
                 .or_insert_with(|| never_admitted(scene, job).is_some())
     });
     let refused = refused.next().and_then(|job| {

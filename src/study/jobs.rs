@@ -4,9 +4,10 @@ use crate::error::{Error, Result};
 use crate::fit::Compiler;
 use crate::limits;
 use crate::scenario::{Document, Factor, JobKeys, Request, TraceFormat, Until, WorkloadTable};
+use crate::units::Time;
 use crate::wording::{counted, quoted};
 use crate::workload::trace::Trace;
-use crate::workload::{Amendment, Generator, Job, Workload};
+use crate::workload::{Amendment, Generator, Job, Service, Workload};
 
 /// The jobs come back in order of arrival, with how many of them are from the trace.
 pub(super) fn gather(
@@ -68,6 +69,24 @@ pub(super) fn gather(
     warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();
     Ok((workload, traced))
+}
+
+/// The jobs stay in order of arrival.
+pub(super) fn add_services(
+    document: &Document,
+    until: Time,
+    workload: &mut Workload,
+    compiler: &mut Compiler<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    for (name, table) in &document.services {
+        let added = Service::keys(table)
+            .and_then(|keys| compiler.sound_need(&keys.request))
+            .and_then(|_| workload.add_service(name, table, until, warnings));
+        added.map_err(|error| error.under(&["services", name]))?;
+    }
+    workload.sort_by_arrival();
+    Ok(())
 }
 
 fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String>) -> Result<Workload> {

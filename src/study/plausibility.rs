@@ -77,10 +77,11 @@ fn count_milestones(profile: &Profile, workload: &Workload) -> Result<()> {
         phases.into_iter().chain(profile.checkpoint.map(|(every, _)| ("checkpoint", every, 1)))
     {
         let own = workload
-            .jobs
-            .iter()
-            .filter(|job| workload.request(job.request).profile.as_deref() == Some(&profile.name));
-        let cycles = own.map(|job| job.duration.millis() / cycle.millis()).fold(0, u64::saturating_add);
+            .arrivals()
+            .map(|(_, job)| (job.request, job.duration.millis()))
+            .chain(workload.services.iter().map(|service| (service.request, service.replica_time() as u64)))
+            .filter(|&(request, _)| workload.request(request).profile.as_deref() == Some(&profile.name));
+        let cycles = own.map(|(_, millis)| millis / cycle.millis()).fold(0, u64::saturating_add);
         limits::PHASES.check(cycles.saturating_mul(each)).map_err(|error| error.under(&[key]))?;
     }
     Ok(())

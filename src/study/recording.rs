@@ -18,7 +18,7 @@ pub struct Recording {
     last_starts: Vec<Option<u32>>,
 }
 
-/// An unbroken stretch in which one job was not usable, for one cause: a row of `episodes.csv`.
+/// An unbroken stretch in which one job or service was not usable, for one cause: a row of `episodes.csv`.
 #[derive(Clone, Copy)]
 pub struct EpisodeRecord<'a> {
     recording: &'a Recording,
@@ -68,9 +68,17 @@ impl Recording {
 }
 
 impl<'a> EpisodeRecord<'a> {
-    /// Whose it is.
-    pub fn job(&self) -> JobRecord<'a> {
-        self.recording.job(self.episode().job)
+    /// Whose it is, unless it is a service's.
+    pub fn job(&self) -> Option<JobRecord<'a>> {
+        let job = self.episode().job;
+        (!self.recording.setup.workload.is_replica(job)).then(|| self.recording.job(job))
+    }
+
+    /// The id of its job, or the name of its service.
+    pub fn id(&self) -> &'a str {
+        let workload = &self.recording.setup.workload;
+        let job = workload.job(self.episode().job);
+        workload.service_of(job).map_or_else(|| workload.id(job), |service| &workload.services[service].name)
     }
 
     /// What the job was.

@@ -89,12 +89,19 @@ impl Setup {
         let warmup = document.warmup.unwrap_or_default();
         if let Some(until) = until {
             check_warmup(warmup, until)?;
+            jobs::add_services(&document, until, &mut workload, &mut compiler, &mut warnings)?;
             let late = workload.cut_at(until);
             warnings.extend(
                 (late > 0)
                     .then(|| format!("the run ends at {until}, before {} can arrive", counted(late, "job"))),
             );
         }
+        if let Some(name) = document.services.keys().next().filter(|_| until.is_none()) {
+            return Err(Error::new("a service never ends, so the run needs an end")
+                .help("add one at the top of the file, as in until = \"7d\" or until = \"last-submit\"")
+                .under(&["services", name]));
+        }
+        warnings.extend(cautions::of_prices(&document));
         warnings.extend(cautions::of_workload(&workload));
         warnings.extend(cautions::of_lead_in(&workload, traced, warmup));
         let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), &mut warnings)?;

@@ -120,14 +120,20 @@ impl FromStr for Rate {
     }
 }
 
+impl Frequency {
+    pub fn or_zero(text: &str) -> Result<Self> {
+        let scale = |unit: &str| Some(1.0 / unit_length(unit.strip_prefix('/')?.trim())? as f64);
+        with_unit(text, scale, "a rate", "\"12/h\" or \"300/d\"").map(Self)
+    }
+}
+
 impl FromStr for Frequency {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let scale = |unit: &str| Some(1.0 / unit_length(unit.strip_prefix('/')?.trim())? as f64);
-        match with_unit(text, scale, "a rate", "\"12/h\" or \"300/d\"")? {
-            0.0 => Err(Error::new("a rate of 0 never brings a job").help("for no jobs, set count = 0")),
-            rate => Ok(Self(rate)),
+        match Self::or_zero(text)? {
+            Self(0.0) => Err(Error::new("this must be above 0").help("a generator of no jobs has count = 0")),
+            rate => Ok(rate),
         }
     }
 }

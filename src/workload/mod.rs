@@ -4,7 +4,9 @@ mod amend;
 mod condition;
 mod generate;
 mod ids;
+pub(crate) mod latency;
 mod resample;
+mod service;
 pub(crate) mod trace;
 mod value;
 
@@ -18,6 +20,7 @@ pub(crate) use generate::{Generator, draw};
 use ids::Ids;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+pub(crate) use service::{Service, Step};
 pub(crate) use value::Value;
 
 use crate::error::{Error, Result};
@@ -52,7 +55,7 @@ pub(crate) struct Job {
     pub request: RequestId,
     pub tenant: TenantId,
     pub priority: i32,
-    /// Its place in the input: trace rows, then `[jobs]`, then each generator.
+    /// Its place in the input: trace rows, then `[jobs]`, then each generator and each service.
     pub position: u32,
 }
 
@@ -68,8 +71,9 @@ impl Job {
 
 #[derive(Clone)]
 pub(crate) struct Workload {
-    /// In input order while the workload is being built, and in order of arrival after `sort_by_arrival`.
+    /// In input order while the workload is being built, and in order of arrival after `sort_by_arrival`. Replicas are among them.
     pub jobs: Vec<Job>,
+    pub services: Vec<Service>,
     ids: Ids,
     /// By position, up to the last job that has one. `Time::NEVER` stands for none.
     recorded_waits: Vec<Time>,
@@ -82,6 +86,7 @@ impl Workload {
         let tenants = IndexSet::from_iter([Arc::from("")]);
         Self {
             jobs: Vec::new(),
+            services: Vec::new(),
             ids: Ids::default(),
             recorded_waits: Vec::new(),
             requests: IndexSet::default(),
@@ -182,9 +187,18 @@ impl Workload {
         self.jobs.drain(kept..).len()
     }
 
-    /// Each job with its id, in order of arrival.
+    /// Each job with its id, in order of arrival. Replicas are left out.
     pub fn arrivals(&self) -> impl Iterator<Item = (JobId, &Job)> + Clone {
+        self.with_replicas().filter(|(_, job)| self.service_of(job).is_none())
+    }
+
+    pub fn with_replicas(&self) -> impl Iterator<Item = (JobId, &Job)> + Clone {
         self.jobs.iter().enumerate().map(|(index, job)| (JobId::new(index), job))
+    }
+
+    /// Without replicas.
+    pub fn job_count(&self) -> usize {
+        self.jobs.len() - self.replica_count()
     }
 
     pub fn job(&self, job: JobId) -> &Job {

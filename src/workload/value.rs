@@ -25,6 +25,8 @@ impl Workload {
             JobKey::TimeLimit => Time(job.time_limit()),
             JobKey::RecordedWait => Time(self.recorded_wait(job)?),
             JobKey::RelaxAfter => Time(request.relax_after?),
+            JobKey::GrowAfter => Time(request.grow_after?),
+            JobKey::GrowBy => Whole(request.grow_by?.into()),
             JobKey::Priority => Whole(job.priority.into()),
             JobKey::Nodes => Whole(request.nodes?.into()),
             JobKey::GpusPerTask => Whole(request.gpus_per_task?.into()),

@@ -53,7 +53,7 @@ fn a_failed_run_leaves_the_old_results_whole() {
     let before = ["out/jobs.csv", "out/summary.json"].map(|name| folder.read(name));
     folder.refusal("run s.toml --out out --set jobs.late.duration=600y --set jobs.early.duration=600y");
     assert_eq!(["out/jobs.csv", "out/summary.json"].map(|name| folder.read(name)), before);
-    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 6);
+    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 7);
 }
 
 #[test]

@@ -66,14 +66,6 @@ fn a_mistake_is_shown_on_its_line() {
 }
 
 #[test]
-fn a_feature_that_is_not_simulated_is_refused() {
-    let folder = Folder::new().with("s.toml", nodes(2, 8));
-    for key in ["services.chat.gpus=8", "nodes.n.price=2", "jobs.a.grow_by=8"] {
-        assert_has(&folder.refusal(&format!("validate s.toml --set {key}")), &["not supported yet", key]);
-    }
-}
-
-#[test]
 fn input_past_a_limit_is_refused_before_it_is_built() {
     let folder = Folder::new()
         .with("s.toml", nodes(2, 8) + "generate.g = { rate = \"1/s\", count = 1, duration = 1 }");

@@ -16,6 +16,7 @@ mod physics;
 mod policies;
 #[cfg(unix)]
 mod programs;
+mod promises;
 mod relocation;
 mod replay;
 mod reports;

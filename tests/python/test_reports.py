@@ -177,6 +177,18 @@ def test_the_map_has_a_row_for_each_rack_in_each_view(show):
     assert [max(row) for row in traces(page, "GPUs out of service")[0]["z"]] == [0, 50]
 
 
+def test_services_contracts_and_cost_show_their_figures(show, scenarios):
+    page, summary = show("run", str(scenarios / "promises.toml"), "--set", "until=9d")
+    assert_drawn(page)
+    gold = summary["contracts"]["gold"]
+    expect(page.locator("#services")).to_contain_text(
+        f"{summary['services']['chat']['attainment']:.1%} of its"
+    )
+    expect(page.locator("#contracts")).to_contain_text(f"kept {gold['kept']} of {gold['requests']}")
+    expect(page.locator("#cost")).to_contain_text(f"{summary['cost']['total']:,.0f}")
+    assert sum(trace["x"][0] for trace in traces(page, "Breaches")) == gold["requests"] - gold["kept"]
+
+
 def test_a_name_stays_text_in_the_page_and_in_its_charts(show):
     page, _ = pump(show, MARKUP)
     assert MARKUP in page.locator("#waits .ytick text").all_text_contents()

@@ -130,14 +130,15 @@ pub(super) fn event(event: &Event<'_>) -> Value {
         EventKind::Started => "started",
         EventKind::Stopped => "stopped",
         EventKind::Requeued => "requeued",
+        EventKind::Withdrawn => "withdrawn",
     };
     let mut told = json!({ "kind": kind, "time": event.now().as_secs_f64(), "number": event.job() });
     match event.placement() {
         Some(placement) if event.kind() == EventKind::Started => {
             told["nodes"] = placement.nodes().map(|(node, gpus)| json!([node.index(), gpus])).collect()
         }
-        Some(_) => {}
-        None => {
+        _ if matches!(event.kind(), EventKind::Stopped | EventKind::Withdrawn) => {}
+        _ => {
             let job = Job {
                 number: Some(event.job()),
                 id: event.id(),

@@ -36,16 +36,21 @@ impl Scale {
     pub fn of_metric(path: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let most = values.into_iter().map(f64::abs).fold(0.0, f64::max);
         let words = [
-            ("gpu_hours.", "GPU-hours"),
+            ("gpu_hours", "GPU-hours"),
             ("energy_kwh", "kWh"),
             ("peak_temperature", "°C"),
             ("slowdown.", "times the run time"),
+            ("peak_replicas", "replicas"),
+            ("missed_periods", "periods"),
+            ("services.", "requests"),
+            ("contracts.", "requests"),
             ("error", "times the recorded wait"),
         ];
         match unit(path) {
             Unit::Seconds => Self::of_time(most),
             Unit::Watts => Self::of_power(most),
             Unit::Share => Self::PERCENT,
+            Unit::Money => Self::plain("units of the price"),
             Unit::Plain => Self::plain(words.iter().find(|it| path.contains(it.0)).map_or("jobs", |it| it.1)),
         }
     }
@@ -60,8 +65,17 @@ impl Scale {
 /// In plain words, if it is one of the usual ones.
 pub(super) fn title(path: &str) -> String {
     let size = path.strip_prefix("wait.by_size.").and_then(|rest| rest.strip_suffix(".mean")?.parse().ok());
-    if let Some(tenant) = path.strip_prefix("wait.by_tenant.").and_then(|rest| rest.strip_suffix(".mean")) {
-        return format!("Mean wait of {tenant}");
+    let named = [
+        ("wait.by_tenant.", ".mean", "Mean wait of"),
+        ("services.", ".attainment", "Attainment of"),
+        ("contracts.", ".attainment", "Attainment of"),
+        ("contracts.", ".credit", "Credit under"),
+    ];
+    let mut named = named
+        .iter()
+        .filter_map(|(before, after, words)| Some((words, path.strip_prefix(before)?.strip_suffix(after)?)));
+    if let Some((words, name)) = named.next() {
+        return format!("{words} {name}");
     }
     match (path, size) {
         (_, Some(1)) => "Mean wait of jobs with 1 GPU",
@@ -76,6 +90,8 @@ pub(super) fn title(path: &str) -> String {
         ("jobs.never_started", _) => "Jobs that never started",
         ("states.degraded", _) => "GPU time asked for that was degraded",
         ("states.unavailable", _) => "GPU time asked for that was unavailable",
+        ("cost.total", _) => "Cost of the nodes",
+        ("cost.per_productive_gpu_hour", _) => "Cost of a productive GPU-hour",
         ("failover.worst", _) => "Worst failover capacity",
         _ => path,
     }

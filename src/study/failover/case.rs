@@ -115,7 +115,7 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
 
     let items = displaced.iter().map(|&id| {
         let (job, run) = (job_of(id), floor.run(id));
-        let need = &scene.needs[scene.needs.at(job, now)];
+        let need = &scene.needs[floor.need_of_run(run, now)];
         let mut fence = floor.fence(need, job.tenant, now, job.time_limit());
         terms
             .without

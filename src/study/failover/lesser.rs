@@ -106,9 +106,12 @@ impl<'a> Lesser<'a> {
         moved.flat_map(|place| plant.draws(place)).for_each(|(supply, _)| is_loaded[supply] = true);
         let mut evicted = Gpus::ZERO;
         for run in self.runs[..self.gone].iter().rev().map(|&id| self.floor.run(id)) {
-            let need = &scene.needs[scene.needs.at(scene.workload.job(run.job), self.now)];
+            let need = &scene.needs[self.floor.need_of_run(run, self.now)];
             let placement = Placement::from(&run.allocation.placement.parts[..]);
-            let back = Fit::new(&ground.occupancy, need).check(placement, fresh_serial(run)).ok();
+            let back = match run.allocation.pieces {
+                Some(_) => ground.occupancy.has_free(&run.allocation).then(|| run.allocation.clone()),
+                None => Fit::new(&ground.occupancy, need).check(placement, fresh_serial(run)).ok(),
+            };
             let back = back.filter(|back| back.charge <= ground.usage.headroom(ground.tenants, run.tenant));
             back.iter().for_each(|back| ground.change::<true>(run.tenant, back));
             let accounts = ground.occupancy.budget.as_ref().map_or(&[][..], |budget| &budget.accounts);

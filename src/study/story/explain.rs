@@ -12,12 +12,11 @@ use crate::measure::{Detail, State};
 use crate::physics::{Route, readers};
 use crate::placement::Policy;
 use crate::rules::Place;
-use crate::scenario::Request;
 use crate::scheduler::{Floor, Run, Scene};
 use crate::sim::World;
 use crate::study::capacity::{Funnel, Stand};
 use crate::study::{Recording, Simulation, cautions};
-use crate::units::{Gpus, Time};
+use crate::units::Time;
 use crate::wording::{nearest, quoted};
 use crate::workload::JobId;
 
@@ -98,7 +97,7 @@ impl Simulation {
         let found =
             workload.arrivals().filter(|(_, job)| workload.id(job) == id).min_by_key(|(_, job)| job.position);
         found.map(|(job, _)| job).ok_or_else(|| {
-            let ids = || workload.jobs.iter().map(|job| workload.id(job));
+            let ids = || workload.arrivals().map(|(_, job)| workload.id(job));
             let help = match (nearest(id, ids().take(100_000)), ids().next()) {
                 (Some(nearest), _) => format!("did you mean {}?", quoted(nearest)),
                 (_, Some(first)) => format!(
@@ -117,7 +116,10 @@ fn visits(recording: &Recording) -> Vec<(Time, Visit)> {
     let holdups = Reason::ALL.into_iter().filter_map(|reason| {
         let own = recording
             .episodes()
-            .filter(|episode| episode.state() == State::Constrained && episode.cause() == reason.name());
+            .filter(|episode| episode.state() == State::Constrained && episode.cause() == reason.name())
+            .filter(|episode| {
+                episode.job().is_some_and(|job| job.start().is_none_or(|start| episode.start() < start))
+            });
         let longest = own.min_by_key(|episode| std::cmp::Reverse(episode.times()[1] - episode.times()[0]))?;
         Some((longest.times()[0], Visit::Holdup(reason, longest.kind().place)))
     });
@@ -141,12 +143,16 @@ fn visits(recording: &Recording) -> Vec<(Time, Visit)> {
 /// The job's funnel, and how many GPUs it could have had.
 fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) -> Result<(Funnel, f64)> {
     let (scene, job) = (floor.scene, floor.scene.workload.job(id));
-    let stand = Stand::new(floor, &scene.needs[scene.needs.at(job, at)], job.tenant, at, job.time_limit());
-    let funnel = stand.funnel(&mut floor.occupancy, &scene.needs[scene.needs.at(job, at)]);
+    let need = &scene.needs[floor.need_of(id, at)];
+    let stand = Stand::new(floor, need, job.tenant, at, job.time_limit());
+    let funnel = stand.funnel(&mut floor.occupancy, need);
     let mut compiler = Compiler::new(&scene.cluster);
     let asked = scene.workload.request(job.request);
-    let is_relaxed = scene.needs.at(job, at) != scene.needs.of(job);
-    let asked = if is_relaxed { compiler.relaxed(asked)? } else { asked.clone() };
+    let is_past = |wait: Option<Time>| wait.is_some_and(|wait| job.submit + wait <= at);
+    let mut asked = if is_past(asked.relax_after) { compiler.relaxed(asked)? } else { asked.clone() };
+    if floor.covered.contains(&id) && is_past(asked.fallback.as_ref().map(|it| it.after)) {
+        asked = compiler.fallen_back(&asked)?;
+    }
     let own = asked.gpus().floor();
     let from = own.min(funnel.matching as u32);
     let halves = (0..u32::BITS)
@@ -154,15 +160,7 @@ fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) 
         .map(|power| 1 << power)
         .filter(|&gpus| gpus < from.saturating_sub(TRIED_IN_TURN));
     for gpus in (1..=from).rev().take(TRIED_IN_TURN as usize + 1).chain(halves) {
-        let scaled = |amount: u64| (u128::from(amount) * u128::from(gpus) / u128::from(own)) as u64;
-        let smaller = Request {
-            gpus: Some(Gpus::whole(gpus)),
-            nodes: asked.nodes.map(|nodes| gpus.div_ceil(own.div_ceil(nodes))),
-            cpus: asked.cpus.map(|cpus| crate::units::Cpus(scaled(cpus.0))),
-            memory: asked.memory.map(|memory| crate::units::Bytes(scaled(memory.0))),
-            ..asked.clone()
-        };
-        let smaller = compiler.tightened(&smaller, |need| policy.tighten(need))?;
+        let smaller = compiler.tightened(&asked.resized(gpus), |need| policy.tighten(need))?;
         if Fit::new(&floor.occupancy, &compiler.need(&smaller)?)
             .fenced(stand.fence.as_ref())
             .refusal(stand.headroom)

@@ -1,15 +1,17 @@
 //! What happened to one job, as far as a recording tells.
 
 mod explain;
+mod service;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+pub(crate) use service::ServiceStory;
 
 use super::capacity::Funnel;
 use super::{EpisodeRecord, Recording, Setup};
 use crate::cluster::Facility;
 use crate::fit::Reason;
-use crate::measure::{self, Cause, Reading, Readings, Start, State};
+use crate::measure::{self, Cause, Notice, Reading, Readings, Start, State};
 use crate::physics::Pause;
 use crate::rules::Place;
 use crate::workload::JobId;
@@ -38,6 +40,10 @@ pub(crate) struct Story {
     /// The costliest first.
     pub slowdowns: Vec<Slowing>,
     pub episodes: Vec<Spell>,
+    /// Its tenant's, and whether that covers it.
+    pub contract: Option<String>,
+    pub covered: bool,
+    pub notices: Vec<Notice>,
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub is_killed: bool,
@@ -149,6 +155,19 @@ pub(crate) struct Spell {
     pub gpu_hours: f64,
 }
 
+impl Spell {
+    pub fn new(episode: EpisodeRecord<'_>) -> Self {
+        Self {
+            state: episode.state(),
+            cause: episode.cause().to_owned(),
+            place: episode.place().map(str::to_owned),
+            start: episode.start(),
+            end: episode.end(),
+            gpu_hours: episode.gpu_hours(),
+        }
+    }
+}
+
 impl Story {
     /// From the job's own starts, evictions and episodes.
     pub fn new<'a>(
@@ -213,14 +232,7 @@ impl Story {
             others: None,
             shared_with: Vec::new(),
         });
-        let episodes = episodes.map(|episode| Spell {
-            state: episode.state(),
-            cause: episode.cause().to_owned(),
-            place: episode.place().map(str::to_owned),
-            start: episode.start(),
-            end: episode.end(),
-            gpu_hours: episode.gpu_hours(),
-        });
+        let contracts = &setup.rules.contracts;
         Self {
             id: record.id().to_owned(),
             tenant: record.tenant().map(str::to_owned),
@@ -238,7 +250,10 @@ impl Story {
             saving: log.pauses[Pause::Checkpoint as usize].seconds(),
             restarting: log.pauses[Pause::Restart as usize].seconds(),
             slowdowns: slowdowns.collect(),
-            episodes: episodes.collect(),
+            episodes: episodes.map(Spell::new).collect(),
+            contract: contracts.of(job.tenant).map(|index| contracts.all[index].name.clone()),
+            covered: log.covered.get(id.index()) == Some(&true),
+            notices: log.notices.iter().filter(|notice| notice.job == id).cloned().collect(),
             warnings: Vec::new(),
             is_killed: log.lives.killed.contains(&id),
             speed: None,

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::header::position;
 use crate::error::{Error, Result};
-use crate::scenario::{JobKey, JobKeys, Text, is_unsupported_job_key};
+use crate::scenario::{JobKey, JobKeys, Text};
 use crate::wording::{listed, nearest, quoted, suggestion};
 
 const HOW_TO_MAP: &str = "for any other CSV, say which column holds each job key, with \
@@ -81,10 +81,7 @@ impl Columns {
             );
         }
         for name in &others {
-            let key = name.to_lowercase();
-            if is_unsupported_job_key(&key) {
-                JobKey::find(&key, &[])?;
-            } else if let Some(key) = is_slip(name) {
+            if let Some(key) = is_slip(name) {
                 return Err(Error::new(format!("the column {} is not a job key", quoted(name)))
                     .help(format!("did you mean \"{key}\"? If not, give it a name that is less alike")));
             }

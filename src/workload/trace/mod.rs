@@ -3,6 +3,7 @@
 mod alibaba;
 mod columns;
 mod date;
+pub(crate) mod demand;
 pub(crate) mod faults;
 pub(crate) mod header;
 mod helios;

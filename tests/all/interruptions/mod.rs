@@ -8,7 +8,7 @@ use crate::harness::*;
 use crate::physics::rig;
 
 fn spells<'a>(run: &'a Recording, id: &str) -> Vec<(&'a str, f64, f64)> {
-    run.episodes().filter(|it| it.job().id() == id).map(|it| (it.cause(), it.start(), it.end())).collect()
+    run.episodes().filter(|it| it.id() == id).map(|it| (it.cause(), it.start(), it.end())).collect()
 }
 
 /// Checkpoint, restart and lost, in GPU-seconds.

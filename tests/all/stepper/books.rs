@@ -82,7 +82,7 @@ fn episodes_add_up_to_the_waits_the_states_and_what_recurs() {
         let summary = run.summary();
         let (mut kinds, mut times, mut last) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for episode in run.episodes() {
-            let (job, length) = (episode.job(), episode.end() - episode.start());
+            let (job, length) = (episode.job().unwrap(), episode.end() - episode.start());
             let kind =
                 kinds.entry((episode.state(), episode.cause(), episode.place())).or_insert((0, 0.0_f64, 0.0));
             *kind = (kind.0 + 1, kind.1.max(length), kind.2 + episode.gpu_hours());

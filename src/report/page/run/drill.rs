@@ -8,7 +8,7 @@ use crate::report::phrases::{gpus, rough, shell_words};
 use crate::report::story;
 use crate::rules::Place;
 use crate::study::Recording;
-use crate::study::story::Story;
+use crate::study::story::{Spell, Story};
 use crate::units::Time;
 use crate::wording::counted;
 use crate::workload::JobId;
@@ -67,6 +67,10 @@ impl<'a> Stories<'a> {
             own.get_mut(&episode.job).into_iter().for_each(|own| own.1.push(run.episode(index)));
         }
         let told = own.into_iter().map(|(job, (starts, episodes, evictions))| {
+            if run.setup.workload.is_replica(job) {
+                let (spells, _) = story::costliest(&Vec::from_iter(episodes.into_iter().map(Spell::new)));
+                return (job, spells.into_iter().map(|spell| spell.1).collect());
+            }
             (
                 job,
                 story::brief(
@@ -81,16 +85,18 @@ impl<'a> Stories<'a> {
     /// `all` is how many these were chosen from.
     pub fn folds(&self, costliest: &Costliest, all: u64) -> Markup {
         let folds = costliest.0.iter().map(|&Blow { job: id, times: [start, end], lost, .. }| {
-            let job = self.run.job(id);
+            let (job, workload) = (self.run.job(id), &self.run.setup.workload);
+            let service = workload.service_of(workload.job(id)).map(|index| workload.services[index].name.as_str());
+            let (name, flag) = service.map_or((job.id(), "job"), |name| (name, "service"));
             let tenant = job.tenant().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
             let when = if end > start { format!("from {start} for {}", end - start) } else { format!("at {start}") };
-            let remark = format!("{}{tenant}, {when}", gpus(job.gpus()));
+            let remark = format!("{}{tenant}, {when}", service.map_or_else(|| gpus(job.gpus()), |_| "a service".to_owned()));
             let cost = format!("{} GPU-hours", rough(lost / Time::HOUR.millis() as f64));
             let body = html! {
                 (list(&self.told[&id]))
-                p.note { "For more, run " code { "rackwise explain" } " on this scenario with " code { (shell_words(&[format!("--job={}", job.id())])) } "." }
+                p.note { "For more, run " code { "rackwise explain" } " on this scenario with " code { (shell_words(&[format!("--{flag}={name}")])) } "." }
             };
-            fold(None, entry(None, job.id(), &remark, &cost), body)
+            fold(None, entry(None, name, &remark, &cost), body)
         });
         html! {
             @if all > costliest.0.len() as u64 { p.note { "It struck a job " (counted(all, "time")) ". These lost most:" } }

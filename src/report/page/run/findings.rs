@@ -3,7 +3,7 @@
 use crate::measure::{State, Summary, ratio};
 use crate::report::losses::{self, Loss, Stage};
 use crate::report::phrases::{length, percent, rough, sizes_of, tag};
-use crate::report::run;
+use crate::report::{promises, run};
 use crate::study::{Recording, Setup};
 use crate::wording::listed;
 
@@ -11,7 +11,10 @@ use crate::wording::listed;
 const LOSSES: usize = 3;
 
 pub(super) fn of(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
-    let last = failover(summary).or_else(|| trouble(summary)).or_else(|| fragmentation(summary));
+    let last = promise(summary, setup)
+        .or_else(|| failover(summary))
+        .or_else(|| trouble(summary))
+        .or_else(|| fragmentation(summary));
     [Some(run::answer(summary, setup)), rest(summary), Some(waits(summary, setup)), last]
         .into_iter()
         .flatten()
@@ -49,6 +52,16 @@ fn waits(Summary { wait, jobs, .. }: &Summary, setup: &Setup) -> String {
         tag(reason),
         percent(ratio(seconds, wait.by_reason.values().sum()))
     )
+}
+
+/// Of the service or the contract that did worst.
+fn promise(summary: &Summary, setup: &Setup) -> Option<String> {
+    let services = summary.services.iter().map(|it| (it.requests, it.attainment));
+    let all = services.chain(summary.contracts.iter().map(|it| (it.all.requests as f64, it.all.attainment)));
+    let told = all.zip(promises::services(summary, setup).chain(promises::contracts(summary, setup)));
+    told.filter(|((requests, _), _)| *requests > 0.0)
+        .min_by(|a, b| a.0.1.total_cmp(&b.0.1))
+        .map(|worst| worst.1)
 }
 
 fn failover(summary: &Summary) -> Option<String> {

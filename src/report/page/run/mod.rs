@@ -7,6 +7,7 @@ mod findings;
 mod lanes;
 mod ledger;
 mod map;
+mod promises;
 mod recurring;
 mod supplies;
 mod timeline;
@@ -43,6 +44,8 @@ pub(crate) fn of(run: &Recording) -> Page {
     });
     let sections = [
         ledger::section(summary),
+        clock.as_ref().and_then(promises::services),
+        promises::contracts(run),
         waits,
         summary.replay.as_ref().and_then(waits::replay),
         clock.as_ref().and_then(timeline::fragmentation),

@@ -62,7 +62,7 @@ impl<'a> Recurring<'a> {
             let what = match Reason::ALL.into_iter().find(|reason| reason.name() == it.cause) {
                 Some(reason) if it.state == State::Constrained => format!("Waiting: {}", tag(reason)),
                 _ if it.state == State::Degraded => format!("Degraded: {}", hindrance(&it.cause)),
-                _ => format!("Evicted: {}", it.cause),
+                _ => format!("Unavailable: {}", it.cause),
             };
             let remark = format!("{}, up to {} long", counted(it.count, "episode"), length(it.longest));
             let (title, cost) =
@@ -71,7 +71,7 @@ impl<'a> Recurring<'a> {
         });
         let body = html! {
             p {
-                "An episode is a stretch in which one job waited, ran too slowly or was evicted, for one cause. "
+                "An episode is a stretch in which one job or service waited, ran too slowly or was evicted, for one cause. "
                 "Its cost is the GPU time that the job asked for and did not get, without any work that an eviction threw away. "
                 span.hint { "Open one to see its jobs." }
             }

@@ -45,7 +45,7 @@ pub(super) fn section(clock: &Clock<'_>, events: &Events<'_>, stories: &Stories<
         (State::Usable, "running well"),
         (State::Degraded, "too slow"),
         (State::Unavailable, "evicted"),
-        (State::Constrained, "not yet started"),
+        (State::Constrained, "waiting"),
     ];
     for (state, meaning) in meanings {
         let values = clock.means(|row| row.states()[state as usize]);

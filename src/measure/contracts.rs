@@ -1,0 +1,289 @@
+//! Which covered requests were kept, and what that makes of each bill.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::episodes::Kind;
+use super::notices::{Notice, Notices, Topic};
+use super::watched::Watched;
+use super::{Figures, Lives, Status, ratio};
+use crate::cluster::Facility;
+use crate::fit::Reason;
+use crate::physics::Drag;
+use crate::rules::{Contract, Place};
+use crate::scheduler::{Run, Scene};
+use crate::sim::Happening;
+use crate::slab::grown;
+use crate::units::{Gpus, Time};
+use crate::workload::JobId;
+
+/// How one contract was kept after the warm-up. Money is in the unit of its price.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ContractFigures {
+    /// Of its table.
+    #[serde(skip)]
+    pub name: String,
+    /// Over all its periods.
+    #[serde(flatten)]
+    pub all: Keeping,
+    /// How many requests ran on terms that only the fallback allows.
+    pub substituted: u64,
+    /// The requests that were not kept, by cause. Every cause is there.
+    #[serde(serialize_with = "in_order")]
+    pub breaches: Vec<(String, u64)>,
+    /// How many periods had requests, and an attainment below the target.
+    pub missed_periods: u64,
+    /// In order of time.
+    pub periods: Vec<Period>,
+}
+
+/// The requests that arrived in some time, and the bill for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Keeping {
+    /// Those that were covered, but for any that still had time to start when the run ended.
+    pub requests: u64,
+    /// Those that started within the window, and were never degraded.
+    pub kept: u64,
+    /// `kept` over `requests`.
+    pub attainment: f64,
+    /// For all that the tenant held, before credit.
+    pub bill: f64,
+    /// What is paid back.
+    pub credit: f64,
+}
+
+/// One period of a contract, as far as it was measured. Times are in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Period {
+    /// When it began.
+    pub start: f64,
+    /// When it ended.
+    pub end: f64,
+    /// Its figures.
+    #[serde(flatten)]
+    pub keeping: Keeping,
+}
+
+/// The tenants with a contract, and the others.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Tiers {
+    /// With one.
+    pub guaranteed: Tier,
+    /// Without.
+    pub best_effort: Tier,
+}
+
+/// The jobs of some tenants.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Tier {
+    /// How many arrived.
+    pub jobs: u64,
+    /// That they and their tenants' replicas held.
+    pub gpu_hours: f64,
+    /// From submit to first start.
+    pub wait: Figures,
+}
+
+fn in_order<S: serde::Serializer>(counts: &[(String, u64)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(counts.iter().map(|(cause, count)| (cause, count)))
+}
+
+/// What the tenants of one contract hold.
+#[derive(Default)]
+struct Meter {
+    gpus: Gpus,
+    since: Time,
+    /// By period.
+    hours: Vec<f64>,
+}
+
+pub(super) struct Bills<'a> {
+    scene: &'a Scene,
+    warmup: Time,
+    /// By contract, and last for the tenants with none.
+    meters: Vec<Meter>,
+}
+
+fn index_at(time: Time, period: Time) -> usize {
+    (time.millis() / period.millis()) as usize
+}
+
+fn start_of(index: usize, period: Time) -> Time {
+    Time::from_millis((index as u64).saturating_mul(period.millis()))
+}
+
+impl Meter {
+    fn pass_to(&mut self, now: Time, period: Time) {
+        while self.since < now {
+            let index = index_at(self.since, period);
+            let end = start_of(index + 1, period).min(now);
+            let millis = (end - std::mem::replace(&mut self.since, end)).millis() as f64;
+            *grown(&mut self.hours, index) += self.gpus.number() * millis / Time::HOUR.millis() as f64;
+        }
+    }
+}
+
+impl<'a> Bills<'a> {
+    pub fn new(scene: &'a Scene, warmup: Time) -> Self {
+        let meters =
+            (0..=scene.rules.contracts.all.len()).map(|_| Meter { since: warmup, ..Meter::default() });
+        Self { scene, warmup, meters: meters.collect() }
+    }
+
+    fn meter(&mut self, contract: usize, now: Time) -> &mut Meter {
+        self.meters[contract]
+            .pass_to(now, self.scene.rules.contracts.all.get(contract).map_or(Time::NEVER, |it| it.period));
+        &mut self.meters[contract]
+    }
+
+    fn gpus(&mut self, run: &Run, now: Time) -> &mut Gpus {
+        &mut self.meter(self.scene.rules.contracts.of(run.tenant).unwrap_or(self.meters.len() - 1), now).gpus
+    }
+
+    pub fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match *happening {
+            Happening::Started { run, .. } => *self.gpus(run, now) += run.allocation.charge,
+            Happening::Grown { run, before, .. } => {
+                *self.gpus(run, now) += run.allocation.charge - before.charge
+            }
+            Happening::Stopped { run, .. } => *self.gpus(run, now) -= run.allocation.charge,
+            _ => {}
+        }
+    }
+
+    pub fn finish(
+        mut self,
+        lives: &Lives,
+        watched: &Watched,
+        notices: &mut Notices<'_>,
+    ) -> (Vec<ContractFigures>, Tiers) {
+        let (scene, warmup, count) = (self.scene, self.warmup, self.meters.len());
+        let (workload, contracts) = (&scene.workload, &scene.rules.contracts);
+        let hours = Vec::from_iter(
+            (0..count).map(|contract| std::mem::take(&mut self.meter(contract, lives.end).hours)),
+        );
+        let causes =
+            Reason::ALL.map(Reason::name).into_iter().chain(Drag::ALL.map(Drag::name)).chain(["rejected"]);
+        let causes = IndexMap::<_, u64>::from_iter(causes.map(|cause| (cause, 0)));
+        let mut tallies = vec![(Vec::<Keeping>::new(), causes, 0); count - 1];
+        let mut tiers = [(); 2].map(|()| (0, Vec::new()));
+        for (id, job) in workload.arrivals() {
+            let contract = contracts.of(job.tenant);
+            let covered = contract.filter(|_| watched.has(id));
+            let verdict = covered
+                .and_then(|index| Some((index, verdict(scene, &contracts.all[index], id, lives, watched)?)));
+            if job.submit >= warmup {
+                let tier = &mut tiers[usize::from(contract.is_none())];
+                tier.0 += 1;
+                tier.1.extend(lives.wait(id, job).map(|wait| wait.millis() as f64));
+            }
+            let Some((index, verdict)) = verdict else { continue };
+            let ((periods, causes, substituted), cause) =
+                (&mut tallies[index], verdict.as_ref().err().map(|it| it.cause));
+            verdict.err().into_iter().for_each(|breach| notices.add(breach));
+            if job.submit >= warmup {
+                let period = grown(periods, index_at(job.submit, contracts.all[index].period));
+                (period.requests, period.kept) =
+                    (period.requests + 1, period.kept + u64::from(cause.is_none()));
+                cause.into_iter().for_each(|cause| causes[cause] += 1);
+                *substituted += u64::from(notices.substituted.contains(&id));
+            }
+        }
+        let figures = contracts.all.iter().zip(tallies).zip(&hours).map(
+            |((contract, (counts, causes, substituted)), hours)| {
+                let (all, periods) = settle(contract, &counts, hours, [warmup, lives.end]);
+                let missed = periods
+                    .iter()
+                    .filter(|it| it.keeping.requests > 0 && it.keeping.attainment < contract.target);
+                let breaches = causes.into_iter().map(|(cause, count)| (cause.to_owned(), count)).collect();
+                ContractFigures {
+                    name: contract.name.clone(),
+                    all,
+                    substituted,
+                    breaches,
+                    missed_periods: missed.count() as u64,
+                    periods,
+                }
+            },
+        );
+        let tier = |(jobs, waits), hours: &[Vec<f64>]| Tier {
+            jobs,
+            gpu_hours: hours.iter().flatten().fold(0.0, |sum, hours| sum + hours),
+            wait: Figures::of(waits, 1000.0),
+        };
+        let ([with, without], (own, others)) = (tiers, hours.split_at(count - 1));
+        (figures.collect(), Tiers { guaranteed: tier(with, own), best_effort: tier(without, others) })
+    }
+}
+
+/// From the counts and the GPU-hours of each period: all together, and each.
+fn settle(
+    contract: &Contract,
+    counts: &[Keeping],
+    hours: &[f64],
+    [warmup, end]: [Time; 2],
+) -> (Keeping, Vec<Period>) {
+    let periods = (index_at(warmup, contract.period)..counts.len().max(hours.len())).map(|index| {
+        let Keeping { requests, kept, .. } = counts.get(index).copied().unwrap_or_default();
+        let (attainment, bill) =
+            (ratio(kept as f64, requests as f64), contract.price * hours.get(index).unwrap_or(&0.0));
+        let credit = if requests > 0 { bill * contract.refund(attainment) } else { 0.0 };
+        let [start, end] =
+            [index, index + 1].map(|index| start_of(index, contract.period).min(end).max(warmup).seconds());
+        Period { start, end, keeping: Keeping { requests, kept, attainment, bill, credit } }
+    });
+    let (periods, mut all) = (Vec::from_iter(periods), Keeping::default());
+    for Period { keeping, .. } in &periods {
+        (all.requests, all.kept) = (all.requests + keeping.requests, all.kept + keeping.kept);
+        (all.bill, all.credit) = (all.bill + keeping.bill, all.credit + keeping.credit);
+    }
+    (Keeping { attainment: ratio(all.kept as f64, all.requests as f64), ..all }, periods)
+}
+
+/// Of a covered request: `None` if it still had time to start.
+fn verdict(
+    scene: &Scene,
+    contract: &Contract,
+    id: JobId,
+    lives: &Lives,
+    watched: &Watched,
+) -> Option<Result<(), Notice>> {
+    let job = scene.workload.job(id);
+    let breach = |topic, cause, place: Option<Place>, [since, time]: [Time; 2]| {
+        Some(Err(Notice {
+            time,
+            job: id,
+            topic,
+            cause,
+            place: place.map(|place| scene.name(place).to_owned()),
+            since,
+        }))
+    };
+    match (lives.wait(id, job), watched.longest_wait(id)) {
+        (None, _) => breach(Topic::Late, "rejected", None, [job.submit; 2]),
+        (Some(wait), Some(Kind { cause, place, .. })) if wait > contract.window => {
+            let level =
+                scene.needs[scene.needs.of(job)].within().filter(|_| cause == Reason::Topology.name());
+            breach(
+                Topic::Late,
+                cause,
+                level.map(|level| Place::Facility(Facility::Level(level))).or(place),
+                [job.submit + contract.window; 2],
+            )
+        }
+        _ if lives.status(id) == Status::NeverStarted => None,
+        _ => watched.first_degradation(id).map_or(Some(Ok(())), |(Kind { cause, place, .. }, start)| {
+            breach(
+                Topic::Degraded,
+                cause,
+                place,
+                [start, start + scene.cluster.profiles[scene.profile(job)].degraded.1],
+            )
+        }),
+    }
+}

@@ -1,0 +1,135 @@
+//! When each customer should have been told, and of what.
+
+use rustc_hash::FxHashSet;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::{Cause, Detail};
+use crate::scheduler::{Run, Scene};
+use crate::sim::{Happening, Stop};
+use crate::units::Time;
+use crate::workload::JobId;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Topic {
+    /// The two kinds of breach.
+    Late,
+    Degraded,
+    Substitution,
+    Relocation,
+}
+
+#[derive(Clone)]
+pub(crate) struct Notice {
+    pub time: Time,
+    pub job: JobId,
+    pub topic: Topic,
+    pub cause: &'static str,
+    pub place: Option<String>,
+    /// When a breach began, which may be before it was known to be one.
+    pub since: Time,
+}
+
+pub(super) struct Notices<'a> {
+    scene: &'a Scene,
+    detail: Detail,
+    pub all: Vec<Notice>,
+    /// The jobs that have run on terms that only the fallback allows, with those that have just started so.
+    pub substituted: FxHashSet<JobId>,
+    fresh: Vec<Notice>,
+    taken_back: Vec<JobId>,
+}
+
+impl Serialize for Notice {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let [time, since] = [self.time, self.since].map(Time::seconds);
+        json!({ "time": time, "kind": self.topic.name(), "cause": self.cause, "place": self.place, "since": since }).serialize(serializer)
+    }
+}
+
+impl Topic {
+    pub fn name(self) -> &'static str {
+        ["breach", "breach", "substitution", "relocation"][self as usize]
+    }
+}
+
+impl<'a> Notices<'a> {
+    pub fn new(scene: &'a Scene, detail: Detail) -> Self {
+        let (all, substituted, fresh, taken_back) = Default::default();
+        Self { scene, detail, all, substituted, fresh, taken_back }
+    }
+
+    pub fn add(&mut self, notice: Notice) {
+        self.all.extend(self.detail.covers(notice.job).then_some(notice));
+    }
+
+    fn relocate(&mut self, time: Time, job: JobId, cause: Cause, place: impl FnOnce() -> Option<String>) {
+        if self.detail.covers(job)
+            && self.scene.rules.contracts.of(self.scene.workload.job(job).tenant).is_some()
+        {
+            self.add(Notice {
+                time,
+                job,
+                topic: Topic::Relocation,
+                cause: cause.name(),
+                place: place(),
+                since: time,
+            });
+        }
+    }
+
+    fn look_at(&mut self, run: &Run, time: Time) {
+        let (Scene { workload, needs, cluster, .. }, placement) = (self.scene, &run.allocation.placement);
+        let job = workload.job(run.job);
+        let request = workload.request(job.request);
+        // One that was running already had no choice.
+        let Some(fallback) =
+            request.fallback.as_ref().filter(|_| request.running_on.is_none() || time > Time::ZERO)
+        else {
+            return;
+        };
+        let cause = match needs[needs.own(job, time)].allows(placement, &cluster.topology) {
+            [false, _] if fallback.gpu.is_some() => "gpu",
+            [_, false] if fallback.within.is_some() => "within",
+            _ => return,
+        };
+        let place = Some(cluster.nodes.hostlist(placement));
+        self.fresh.push(Notice { time, job: run.job, topic: Topic::Substitution, cause, place, since: time });
+    }
+
+    /// A start that is taken back within its own instant was none.
+    pub fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        let scene = self.scene;
+        match *happening {
+            Happening::Passed { .. } if self.fresh.first().is_some_and(|first| first.time < now) => {
+                self.settle()
+            }
+            Happening::Started { run, .. } => self.look_at(run, now),
+            Happening::Stopped { run, stop: Stop::Evicted, .. } if run.start == now => {
+                self.fresh.retain(|notice| notice.job != run.job);
+                self.taken_back.push(run.job);
+            }
+            Happening::Requeued { job, .. } if self.taken_back.contains(&job) => {
+                self.taken_back.retain(|&other| other != job)
+            }
+            Happening::Requeued { job, cause, place, .. } => {
+                self.relocate(now, job, Cause::Evicted(cause), || {
+                    place.map(|place| scene.name(place).to_owned())
+                })
+            }
+            Happening::Held { job, purpose: Some(cause), allocation, begins: true } => {
+                self.relocate(now, job, Cause::Moved(cause), || {
+                    Some(scene.cluster.nodes.hostlist(&allocation.placement))
+                })
+            }
+            _ => {}
+        }
+    }
+
+    pub fn settle(&mut self) {
+        for notice in std::mem::take(&mut self.fresh) {
+            self.substituted.insert(notice.job);
+            self.add(notice);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What a job asks for now, where that depends on the run: on its contract, or on the nodes that it holds.
+
+use smallvec::SmallVec;
+
+use super::{Floor, Run, RunId, Ticket};
+use crate::fit::{Ladder, NeedId};
+use crate::units::Time;
+use crate::workload::JobId;
+
+/// GPUs that a job waits for beside those of a run: to grow by, or if that run is only held, to replace those it lost.
+#[derive(Clone)]
+pub(crate) struct Supplement {
+    pub anchor: RunId,
+    pub ladder: Ladder,
+    /// Once it is in the queue.
+    pub ticket: Option<Ticket>,
+}
+
+impl Floor<'_> {
+    /// Of the whole job, at its first size.
+    pub fn ladder(&self, id: JobId) -> Ladder {
+        self.scene.needs.ladder(self.scene.workload.job(id), self.covered.contains(&id))
+    }
+
+    /// The needs that it waits with by now. The last is the loosest.
+    fn reached(&self, id: JobId, now: Time) -> impl Iterator<Item = NeedId> {
+        self.rungs(id).take_while(move |rung| rung.0 <= now).map(|rung| rung.1)
+    }
+
+    pub(super) fn rungs(&self, id: JobId) -> impl Iterator<Item = (Time, NeedId)> + use<> {
+        self.supplements.get(&id).map_or_else(|| self.ladder(id), |it| it.ladder.clone()).into_iter()
+    }
+
+    /// What it waits for.
+    #[inline]
+    pub fn need_of(&self, id: JobId, now: Time) -> NeedId {
+        match self.scene.needs.can_change {
+            false => self.scene.needs.of(self.scene.workload.job(id)),
+            true => self.reached(id, now).last().expect("a job has a need from its arrival on"),
+        }
+    }
+
+    /// Those that it would rather have, the best first.
+    #[inline]
+    pub(super) fn better_needs(&self, id: JobId, now: Time) -> SmallVec<[NeedId; 4]> {
+        if !self.scene.needs.can_change {
+            return SmallVec::new();
+        }
+        let mut needs: SmallVec<_> = self.reached(id, now).collect();
+        needs.dedup();
+        needs.pop();
+        needs
+    }
+
+    /// What it would take to have a run elsewhere, as large as it is.
+    pub fn need_of_run(&self, run: &Run, now: Time) -> NeedId {
+        let rung = self.ladder(run.job).into_iter().rfind(|rung| rung.0 <= now).expect("the job has arrived");
+        if self.growth_of(run) > 1.0 { self.scene.needs.grown(&self.scene.cluster, rung.1) } else { rung.1 }
+    }
+
+    /// How many times its job's first size a run has.
+    pub fn growth_of(&self, run: &Run) -> f64 {
+        let request = self.scene.workload.request(self.scene.workload.job(run.job).request);
+        request.grow_by.map_or(1.0, |_| run.allocation.charge.number() / request.gpus().number())
+    }
+
+    /// Whether it holds its surviving nodes, and waits for others.
+    #[inline]
+    pub fn is_replacing(&self, id: JobId) -> bool {
+        self.supplements.get(&id).is_some_and(|it| self.run(it.anchor).is_held)
+    }
+
+    /// A start from this time on is of no use to it, since what it holds is by then expected to be gone.
+    pub(super) fn deadline(&self, id: JobId) -> Time {
+        self.supplements.get(&id).map_or(Time::NEVER, |it| self.run(it.anchor).expected_end)
+    }
+}
