@@ -183,7 +183,9 @@ impl<'a> JobRecord<'a> {
         hosts.sort();
         let nodes: &Nodes = &self.recording.setup.cluster.nodes;
         let asked = self.gpus();
-        hosts.into_iter().map(move |(node, gpus)| (nodes.name(node), asked.min(gpus.into())))
+        hosts
+            .into_iter()
+            .map(move |(node, gpus)| (nodes.name(node), if asked < 1.0 { asked } else { gpus.into() }))
     }
 
     pub(crate) fn placement(&self) -> Placement {

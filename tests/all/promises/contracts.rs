@@ -160,6 +160,6 @@ fn plan_finds_the_most_that_can_be_promised_and_the_spares_that_a_promise_needs(
     let rest = jobs.collect::<String>()
         + "events.e = { kind = \"outage\", target = \"n1\" }\nchecks.require = [\"contracts.gold.attainment >= 1\"]";
     let folder = Folder::new().with("s.toml", gold("window = 60, up_to = 48", &rest));
-    assert_eq!(folder.json("plan s.toml --most --vary contracts.gold.up_to=8..64:8")["value"], 24);
-    assert_eq!(folder.json("plan s.toml --vary nodes.n.count=2..20")["value"], 7);
+    assert_eq!(folder.json("plan s.toml --most --vary contracts.gold.up_to=8..64:8")["value"], 24.0);
+    assert_eq!(folder.json("plan s.toml --vary nodes.n.count=2..20")["value"], 7.0);
 }

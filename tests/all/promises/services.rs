@@ -143,7 +143,7 @@ fn a_service_that_makes_no_sense_is_refused() {
         ("services.chat.latency.quantile=1", "below 1"),
         ("services.chat.replicas={min=3,max=2}", "min is above max"),
         ("services.chat.duration=1h", "a replica has no such key"),
-        ("services.chat.demand=1e9/s", "100,000 replicas"),
+        ("services.chat.demand=9000000/s", "100,000 replicas"),
         ("services.chat.demand=[{for='1ms',rate='1/s'}] --set until=1000d", "10,000,000 changes"),
     ];
     let folder = Folder::new()
