@@ -23,7 +23,9 @@ pub(super) fn execute(Arguments { source, job, service }: &Arguments) -> Result<
     let (workload, name) =
         (&simulation.setup.workload, service.as_ref().or(job.as_ref()).map_or("", String::as_str));
     let is_job = service.is_none() && workload.arrivals().any(|(_, job)| workload.id(job) == name);
-    match workload.services.iter().position(|service| service.name == name && !is_job) {
+    // A replica stands for its service.
+    let is_named = |own: &str| own == name || name.rsplit_once('/').is_some_and(|(before, _)| before == own);
+    match workload.services.iter().position(|service| is_named(&service.name) && !is_job) {
         Some(index) => {
             let story = simulation.explain_service(index)?;
             console::warn(&story.warnings);

@@ -221,6 +221,7 @@ impl<'a> Compiler<'a> {
                 .as_deref()
                 .map_or(Ok(Vec::new()), |dataset| self.cluster.fabric.holders(dataset))?,
             within: extents.within.and_then(Extent::level),
+            is_within_node: extents.within == Some(Extent::Node),
             prefer: extents
                 .prefer
                 .and_then(|extent| extent.level().or((!is_single_node).then_some(Level::new(0)))),

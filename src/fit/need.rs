@@ -41,6 +41,7 @@ pub(super) struct Shape {
     pub holders: Vec<usize>,
     pub ways: Vec<Way>,
     pub within: Option<Level>,
+    pub is_within_node: bool,
     pub prefer: Option<Level>,
     pub exclusive: Option<Extent>,
     /// For a supplement: the nodes that are exclusive to its job already.
@@ -127,7 +128,7 @@ impl Need {
         let homes = placement.parts.iter().flat_map(|part| topology.split(part.word as usize, part.mask));
         let mut domains = homes.filter_map(|(home, _)| Some(topology.ancestor(home, self.shape.within?)));
         let is_inside = domains.next().is_none_or(|first| domains.all(|other| other == first));
-        let is_split = self.shape.is_single_node && placement.nodes().nth(1).is_some();
+        let is_split = self.shape.is_within_node && placement.nodes().nth(1).is_some();
         [placement.nodes().all(|(node, _)| self.matches(node)), is_inside && !is_split]
     }
 

@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::changes::{Changes, Want};
 use super::{Compiler, Need, Tightening};
 use crate::cluster::{Cluster, Host, Placement};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::index::index_type;
 use crate::scenario::Request;
 use crate::units::Time;
@@ -30,6 +30,16 @@ struct Terms {
     relaxed: Option<(Time, NeedId)>,
 }
 
+/// A request under its contract's fallback.
+#[derive(Clone, Copy)]
+struct Fallen {
+    after: Time,
+    /// From its strict terms, and from its relaxed ones.
+    needs: [NeedId; 2],
+    /// Whether nothing else could ever fit.
+    is_forced: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Needs {
     needs: IndexSet<Need, FxBuildHasher>,
@@ -37,8 +47,7 @@ pub(crate) struct Needs {
     extremes: Vec<[NeedId; 2]>,
     /// By request: its terms, or why it can never fit. `None` for those that amendments have left without a job.
     of_request: Vec<Option<Result<Terms, Box<str>>>>,
-    /// By request: its ladder where a contract covers it, with waits for times; and whether nothing else could fit.
-    fallbacks: FxHashMap<RequestId, (Ladder, bool)>,
+    fallbacks: FxHashMap<RequestId, Fallen>,
     /// Of the needs of jobs that can grow or replace nodes.
     requests: FxHashMap<NeedId, Request>,
     /// Their ids follow those of `needs`.
@@ -81,39 +90,39 @@ impl Needs {
         let relax_after =
             request.relax_after.filter(|_| is_sound && (request.within.is_some() || request.span.is_some()));
         let fall_after = request.fallback.as_ref().filter(|_| is_sound).map(|fallback| fallback.after);
-        let mut after = |wait: Time, may_fall: bool| -> Result<_> {
-            let is_past = |after: Option<Time>| after.is_some_and(|after| after <= wait);
-            let own = if is_past(relax_after) { compiler.relaxed(request)? } else { request.clone() };
-            let own = if may_fall && is_past(fall_after) { compiler.fallen_back(&own)? } else { own };
-            let own = compiler.tightened(&own, tighten)?;
-            Ok((wait, compiler.need(&own)?, own))
+        let mut loosened = |relaxes: bool, falls: bool| -> Result<_> {
+            let own = if relaxes { compiler.relaxed(request)? } else { request.clone() };
+            let own = compiler.tightened(&if falls { compiler.fallen_back(&own)? } else { own }, tighten)?;
+            Ok((compiler.need(&own)?, own))
         };
-        let relaxed = relax_after.map(|wait| after(wait, false)).transpose()?;
-        let mut waits =
-            Vec::from_iter(fall_after.into_iter().flat_map(|wait| [Some(wait), relax_after]).flatten());
-        waits.sort_unstable();
-        let fallen = waits.into_iter().map(|wait| after(wait, true)).collect::<Result<Vec<_>>>()?;
-        let strict = (Time::ZERO, strict_need, strict);
-        let rejection = |(_, need, request): &(_, Need, Request)| compiler.rejection(request, need);
+        let relaxed = relax_after.map(|_| loosened(true, false)).transpose()?;
+        let fallen = fall_after
+            .map(|_| Ok::<_, Error>([loosened(false, true)?, loosened(relax_after.is_some(), true)?]))
+            .transpose()?;
+        let strict = (strict_need, strict);
+        let rejection = |(need, request): &(Need, Request)| compiler.rejection(request, need);
         let own = rejection(relaxed.as_ref().unwrap_or(&strict));
-        if let Some(why) = own.as_ref().filter(|_| fallen.last().is_none_or(|last| rejection(last).is_some()))
+        if let Some(why) =
+            own.as_ref().filter(|_| fallen.as_ref().is_none_or(|[_, last]| rejection(last).is_some()))
         {
             return Ok(Err(why.as_str().into()));
         }
         let profiles = &compiler.cluster.profiles;
         let has_anchor =
             request.grow_by.is_some() || profiles[profiles.named(request.profile.as_deref())?].replaces;
-        let mut rung = |(wait, need, request)| {
+        let mut keep = |(need, request)| {
             let need = self.id(need);
             self.requests.extend(has_anchor.then_some((need, request)));
-            (wait, need)
+            need
         };
-        let (strict, relaxed) = (rung(strict), relaxed.map(&mut rung));
-        if !fallen.is_empty() {
-            let ladder = [strict].into_iter().chain(fallen.into_iter().map(rung)).collect();
-            self.fallbacks.insert(id, (ladder, own.is_some()));
-        }
-        Ok(Ok(Terms { strict: strict.1, relaxed }))
+        let terms = Terms { strict: keep(strict), relaxed: relax_after.zip(relaxed.map(&mut keep)) };
+        let fallen = fall_after.zip(fallen).map(|(after, both)| Fallen {
+            after,
+            needs: both.map(keep),
+            is_forced: own.is_some(),
+        });
+        self.fallbacks.extend(fallen.map(|fallen| (id, fallen)));
+        Ok(Ok(terms))
     }
 
     fn id(&mut self, need: Need) -> NeedId {
@@ -155,18 +164,24 @@ impl Needs {
         !self.requests.is_empty()
     }
 
-    /// A job that only the fallback can serve gets it, covered or not.
-    pub fn ladder(&self, job: &Job, is_covered: bool) -> Ladder {
-        let fallback = self.fallbacks.get(&job.request).filter(|(_, is_forced)| is_covered || *is_forced);
-        let mut ladder = fallback.map_or_else(|| self.own_ladder(job), |(ladder, _)| ladder.clone());
-        ladder.iter_mut().for_each(|rung| rung.0 += job.submit);
-        ladder
-    }
-
-    fn own_ladder(&self, job: &Job) -> Ladder {
+    /// `covered` is when a job that a contract covers began to wait. One that only the fallback can serve gets it anyway.
+    pub fn ladder(&self, job: &Job, covered: Option<Time>) -> Ladder {
         let Terms { strict, relaxed } = self.terms_of(job);
-        let mut ladder: Ladder = smallvec![(Time::ZERO, strict)];
-        ladder.extend(relaxed);
+        let relaxed = relaxed.map(|(wait, need)| (job.submit + wait, need));
+        let fallen = self
+            .fallbacks
+            .get(&job.request)
+            .and_then(|it| Some((it.after + if it.is_forced { job.submit } else { covered? }, it.needs)));
+        let mut ladder: Ladder = smallvec![(job.submit, strict)];
+        match (relaxed, fallen) {
+            (Some(relaxed), Some((from, [_, both]))) if relaxed.0 <= from => {
+                ladder.extend([relaxed, (from, both)])
+            }
+            (Some((later, _)), Some((from, [fallen, both]))) => {
+                ladder.extend([(from, fallen), (later, both)])
+            }
+            _ => ladder.extend(relaxed.or(fallen.map(|(from, needs)| (from, needs[0])))),
+        }
         ladder
     }
 

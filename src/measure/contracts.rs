@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::episodes::Kind;
+use super::ledger::shift;
 use super::notices::{Notice, Notices, Topic};
 use super::watched::Watched;
 use super::{Figures, Lives, Status, ratio};
@@ -11,7 +12,7 @@ use crate::cluster::Facility;
 use crate::fit::Reason;
 use crate::physics::Drag;
 use crate::rules::{Contract, Place};
-use crate::scheduler::{Run, Scene};
+use crate::scheduler::Scene;
 use crate::sim::Happening;
 use crate::slab::grown;
 use crate::units::{Gpus, Time};
@@ -141,24 +142,36 @@ impl<'a> Bills<'a> {
         &mut self.meters[contract]
     }
 
-    fn gpus(&mut self, run: &Run, now: Time) -> &mut Gpus {
-        &mut self.meter(self.scene.rules.contracts.of(run.tenant).unwrap_or(self.meters.len() - 1), now).gpus
+    fn gpus(&mut self, job: JobId, now: Time) -> &mut Gpus {
+        &mut self
+            .meter(
+                self.scene
+                    .rules
+                    .contracts
+                    .of(self.scene.workload.job(job).tenant)
+                    .unwrap_or(self.meters.len() - 1),
+                now,
+            )
+            .gpus
     }
 
     pub fn see(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
-            Happening::Started { run, .. } => *self.gpus(run, now) += run.allocation.charge,
+            Happening::Started { run, .. } => *self.gpus(run.job, now) += run.allocation.charge,
             Happening::Grown { run, before, .. } => {
-                *self.gpus(run, now) += run.allocation.charge - before.charge
+                *self.gpus(run.job, now) += run.allocation.charge - before.charge
             }
-            Happening::Stopped { run, .. } => *self.gpus(run, now) -= run.allocation.charge,
+            Happening::Held { job, purpose: None, allocation, begins } => {
+                shift(self.gpus(job, now), allocation.charge, begins)
+            }
+            Happening::Stopped { run, .. } => *self.gpus(run.job, now) -= run.allocation.charge,
             _ => {}
         }
     }
 
     pub fn finish(
         mut self,
-        lives: &Lives,
+        (lives, is_final): (&Lives, bool),
         watched: &Watched,
         notices: &mut Notices<'_>,
     ) -> (Vec<ContractFigures>, Tiers) {
@@ -175,8 +188,9 @@ impl<'a> Bills<'a> {
         for (id, job) in workload.arrivals() {
             let contract = contracts.of(job.tenant);
             let covered = contract.filter(|_| watched.has(id));
-            let verdict = covered
-                .and_then(|index| Some((index, verdict(scene, &contracts.all[index], id, lives, watched)?)));
+            let verdict = covered.and_then(|index| {
+                Some((index, verdict(scene, &contracts.all[index], id, (lives, is_final), watched)?))
+            });
             if job.submit >= warmup {
                 let tier = &mut tiers[usize::from(contract.is_none())];
                 tier.0 += 1;
@@ -250,7 +264,7 @@ fn verdict(
     scene: &Scene,
     contract: &Contract,
     id: JobId,
-    lives: &Lives,
+    (lives, is_final): (&Lives, bool),
     watched: &Watched,
 ) -> Option<Result<(), Notice>> {
     let job = scene.workload.job(id);
@@ -266,7 +280,9 @@ fn verdict(
     };
     match (lives.wait(id, job), watched.longest_wait(id)) {
         (None, _) => breach(Topic::Late, "rejected", None, [job.submit; 2]),
-        (Some(wait), Some(Kind { cause, place, .. })) if wait > contract.window => {
+        (Some(wait), Some(Kind { cause, place, .. }))
+            if wait > contract.window || (is_final && lives.start(id).is_none()) =>
+        {
             let level =
                 scene.needs[scene.needs.of(job)].within().filter(|_| cause == Reason::Topology.name());
             breach(

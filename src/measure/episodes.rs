@@ -219,9 +219,6 @@ impl<'a> Episodes<'a> {
         if of_job.submit >= self.warmup {
             self.times[kind.state as usize] += gpus * (end - start).millis() as f64;
         }
-        if kind.state == State::Degraded && self.watched.has(job) {
-            self.watched.note_degradation(job, kind, start);
-        }
     }
 
     /// A service wanted so many GPUs, and was in this state.

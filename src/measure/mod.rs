@@ -181,8 +181,10 @@ impl<'a> Measures<'a> {
         lives.close(end);
         let reasons = self.waits.map(|waits| waits.finish(end)).unwrap_or_default();
         let by_reason = self.states.close(end, &paces);
-        let promised =
-            self.promises.map(|it| it.finish(&lives, &paces, &mut self.states.episodes)).unwrap_or_default();
+        let promised = self
+            .promises
+            .map(|it| it.finish(&lives, self.until.is_none(), &paces, &mut self.states.episodes))
+            .unwrap_or_default();
         if let Some(timeline) = &mut timeline {
             self.states.episodes.plots.drain(..).for_each(|plot| timeline.plot(plot));
         }

@@ -79,22 +79,21 @@ impl<'a> Notices<'a> {
     }
 
     fn look_at(&mut self, run: &Run, time: Time) {
-        let (Scene { workload, needs, cluster, .. }, placement) = (self.scene, &run.allocation.placement);
-        let job = workload.job(run.job);
-        let request = workload.request(job.request);
+        let Scene { workload, cluster, .. } = self.scene;
         // One that was running already had no choice.
-        let Some(fallback) =
-            request.fallback.as_ref().filter(|_| request.running_on.is_none() || time > Time::ZERO)
-        else {
-            return;
-        };
-        let cause = match needs[needs.own(job, time)].allows(placement, &cluster.topology) {
-            [false, _] if fallback.gpu.is_some() => "gpu",
-            [_, false] if fallback.within.is_some() => "within",
-            _ => return,
-        };
-        let place = Some(cluster.nodes.hostlist(placement));
-        self.fresh.push(Notice { time, job: run.job, topic: Topic::Substitution, cause, place, since: time });
+        let is_seated =
+            time == Time::ZERO && workload.request(workload.job(run.job).request).running_on.is_some();
+        if let Some(cause) = self.scene.substitution(run, time).filter(|_| !is_seated) {
+            let place = Some(cluster.nodes.hostlist(&run.allocation.placement));
+            self.fresh.push(Notice {
+                time,
+                job: run.job,
+                topic: Topic::Substitution,
+                cause,
+                place,
+                since: time,
+            });
+        }
     }
 
     /// A start that is taken back within its own instant was none.
@@ -104,7 +103,7 @@ impl<'a> Notices<'a> {
             Happening::Passed { .. } if self.fresh.first().is_some_and(|first| first.time < now) => {
                 self.settle()
             }
-            Happening::Started { run, .. } => self.look_at(run, now),
+            Happening::Started { run, .. } | Happening::Grown { run, .. } => self.look_at(run, now),
             Happening::Stopped { run, stop: Stop::Evicted, .. } if run.start == now => {
                 self.fresh.retain(|notice| notice.job != run.job);
                 self.taken_back.push(run.job);

@@ -65,6 +65,9 @@ impl<'a> Promises<'a> {
         match *happening {
             Happening::Passed { .. } => self.pass_to(now, paces, episodes),
             Happening::Covered { job } => episodes.watched.add(job),
+            Happening::Queued { job, class, ticket } if episodes.watched.has(job) => {
+                self.queued.join(job, class, ticket)
+            }
             Happening::Asked { job, class, ticket, .. } => {
                 self.queued.join(job, class, ticket);
                 self.growths.begin(job);
@@ -95,8 +98,14 @@ impl<'a> Promises<'a> {
         }
     }
 
-    /// The episodes of all jobs must have been closed.
-    pub fn finish(mut self, lives: &Lives, paces: &Paces<'_>, episodes: &mut Episodes<'_>) -> Outcome {
+    /// The episodes of all jobs must have been closed. `is_final` says that no job that still waits would ever start.
+    pub fn finish(
+        mut self,
+        lives: &Lives,
+        is_final: bool,
+        paces: &Paces<'_>,
+        episodes: &mut Episodes<'_>,
+    ) -> Outcome {
         self.pass_to(lives.end, paces, episodes);
         self.growths.finish(lives.end, self.scene, episodes);
         let services = self.tracks.into_iter().map(|track| track.finish(lives.end, episodes)).collect();
@@ -104,7 +113,12 @@ impl<'a> Promises<'a> {
             return Outcome { services, ..Outcome::default() };
         };
         notices.settle();
-        let (contracts, tiers) = bills.finish(lives, &episodes.watched, &mut notices);
+        if is_final {
+            self.queued
+                .all(self.scene)
+                .for_each(|(job, kind)| episodes.watched.note_wait(job, kind, Time::ZERO));
+        }
+        let (contracts, tiers) = bills.finish((lives, is_final), &episodes.watched, &mut notices);
         notices.all.sort_by_key(|notice| notice.time);
         Outcome {
             services,

@@ -41,6 +41,10 @@ impl Queued {
         }
     }
 
+    pub fn all(&self, scene: &Scene) -> impl Iterator<Item = (JobId, Kind)> {
+        self.waiters.keys().filter_map(|&job| Some((job, self.kind(scene, job)?)))
+    }
+
     /// Of the episode that the job is in, if it waits.
     pub fn kind(&self, scene: &Scene, job: JobId) -> Option<Kind> {
         let waiter = self.waiters.get(&job)?;

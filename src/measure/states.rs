@@ -53,9 +53,16 @@ impl<'a> Classifier<'a> {
             Happening::Started { run, .. } if is_replica(run.job) => {}
             Happening::Asked { job, id, class, .. } => {
                 holdups.meet(class, job);
-                stretches.mute(id.index(), Books { now, paces, episodes });
+                stretches.mute(
+                    id.index(),
+                    true,
+                    scene.workload.gpus(scene.workload.job(job)),
+                    Books { now, paces, episodes },
+                );
             }
-            Happening::Grown { id, run, .. } => stretches.grow(id.index(), run),
+            Happening::Grown { id, run, .. } => {
+                stretches.mute(id.index(), false, run.allocation.charge, Books { now, paces, episodes })
+            }
             Happening::Queued { job, class, ticket } => holdups.join(job, class, ticket.index()),
             Happening::Requeued { job, class, ticket, .. } if lives.start(job).is_none() => {
                 holdups.join(job, class, ticket.index())

@@ -14,7 +14,7 @@ use crate::rosters::{Rosters, Seat};
 use crate::rules::Place;
 use crate::scheduler::{Run, Scene};
 use crate::slab::grown;
-use crate::units::Time;
+use crate::units::{Gpus, Time};
 use crate::workload::JobId;
 
 /// What slows a job most, if it is under its threshold.
@@ -22,6 +22,7 @@ type Trouble = Option<(Drag, Option<Facility>)>;
 
 struct Part {
     cause: Drag,
+    is_muted: bool,
     start: Time,
     end: Time,
     /// The GPU-milliseconds lost at each place.
@@ -32,7 +33,7 @@ struct Runner {
     job: JobId,
     gpus: f64,
     seat: Option<Seat>,
-    /// While it waits to grow, it is constrained instead.
+    /// While it waits to grow, it is constrained instead. That still breaches a contract.
     is_muted: bool,
     trouble: Trouble,
     /// When that began, and its losses until then.
@@ -87,17 +88,10 @@ impl<'a> Stretches<'a> {
         }
     }
 
-    pub fn mute(&mut self, run: usize, mut books: Books<'_, '_>) {
+    pub fn mute(&mut self, run: usize, is_muted: bool, gpus: Gpus, mut books: Books<'_, '_>) {
         let Some(runner) = &mut self.runners[run] else { return };
-        runner.turn(run, None, self.scene, &mut books);
-        runner.is_muted = true;
-    }
-
-    /// It is about to join another cohort.
-    pub fn grow(&mut self, id: usize, run: &Run) {
-        self.runners[id]
-            .iter_mut()
-            .for_each(|it| (it.is_muted, it.gpus) = (false, run.allocation.charge.number()));
+        runner.cut(run, runner.trouble, self.scene, &mut books);
+        (runner.is_muted, runner.gpus) = (is_muted, gpus.number());
     }
 
     pub fn stop(&mut self, run: usize, mut books: Books<'_, '_>) {
@@ -121,19 +115,30 @@ pub(super) struct Books<'a, 's> {
 }
 
 impl Runner {
-    /// A stretch is ended only once time has passed without it.
+    #[inline]
     fn turn(&mut self, run: usize, trouble: Trouble, scene: &Scene, books: &mut Books<'_, '_>) {
-        if trouble == self.trouble || self.is_muted {
-            return;
+        if trouble != self.trouble {
+            self.cut(run, trouble, scene, books);
         }
+    }
+
+    /// A stretch is ended only once time has passed without it.
+    fn cut(&mut self, run: usize, trouble: Trouble, scene: &Scene, books: &mut Books<'_, '_>) {
         let (now, lost) = (books.now, books.paces.losses(run, books.now).slowed);
         let (since, before) = std::mem::replace(&mut self.since, (now, lost));
         match std::mem::replace(&mut self.trouble, trouble) {
             _ if since == now => {}
             None => self.end_stretch(scene, books.episodes),
             Some((cause, place)) => {
-                if self.parts.last().is_none_or(|part| part.cause != cause) {
-                    self.parts.push(Part { cause, start: since, end: now, losses: SmallVec::new() });
+                if self.parts.last().is_none_or(|part| (part.cause, part.is_muted) != (cause, self.is_muted))
+                {
+                    self.parts.push(Part {
+                        cause,
+                        is_muted: self.is_muted,
+                        start: since,
+                        end: now,
+                        losses: SmallVec::new(),
+                    });
                 }
                 let last = self.parts.len() - 1;
                 let part = &mut self.parts[last];
@@ -149,18 +154,17 @@ impl Runner {
     fn end_stretch(&mut self, scene: &Scene, episodes: &mut Episodes<'_>) {
         let Some((first, last)) = self.parts.first().zip(self.parts.last()) else { return };
         let least = scene.cluster.profiles[scene.profile(scene.workload.job(self.job))].degraded.1;
-        for Part { cause, start, end, losses } in
+        for Part { cause, is_muted, start, end, losses } in
             self.parts.iter().filter(|_| last.end - first.start >= least)
         {
             let place =
                 losses.iter().max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|loss| loss.0).map(Place::Facility);
             let lost = losses.iter().map(|loss| loss.1).sum::<f64>();
-            episodes.add(
-                self.job,
-                Kind { state: State::Degraded, cause: cause.name(), place },
-                [*start, *end],
-                lost,
-            );
+            let kind = Kind { state: State::Degraded, cause: cause.name(), place };
+            episodes.watched.note_degradation(self.job, kind, *start);
+            if !is_muted {
+                episodes.add(self.job, kind, [*start, *end], lost);
+            }
         }
         self.parts.clear();
     }

@@ -36,7 +36,9 @@ impl Watched {
     }
 
     pub fn note_degradation(&mut self, job: JobId, kind: Kind, start: Time) {
-        self.degradations.entry(job).or_insert((kind, start));
+        if self.has(job) {
+            self.degradations.entry(job).or_insert((kind, start));
+        }
     }
 
     /// Its longest reason, with the place at which that held longest. Of equals, the first.

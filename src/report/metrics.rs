@@ -55,6 +55,9 @@ pub(super) fn change(path: &str, interval @ Interval { mean, .. }: Interval) -> 
 /// What a requirement came to.
 pub(super) fn reading(Reading { metric, value, failing_seeds, .. }: &Reading, seeds: usize) -> String {
     match (value, failing_seeds) {
+        (None, _) if metric.ends_with(".peak_latency") => {
+            "its queue grew without end, or there is no such service".to_owned()
+        }
         (None, _) => "the run has no such figure".to_owned(),
         (&Some(value), &count) if count == 0 || count == seeds => format!("it is {}", figure(metric, value)),
         (&Some(value), count) => {

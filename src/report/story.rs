@@ -263,6 +263,9 @@ fn slowing(story: &Story) -> Vec<String> {
     }
     let degraded: Vec<_> = story.episodes.iter().filter(|spell| spell.state == State::Degraded).collect();
     lines.push(match degraded.len() {
+        0 if after_start(story).any(|spell| spell.state == State::Constrained) => {
+            "While it waited to grow, it counted as constrained and not as degraded.".to_owned()
+        }
         0 => "That was never slow enough, for long enough, to count as degraded.".to_owned(),
         count => format!(
             "It was degraded for {}, in {}.",

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::Tenants;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, GpuModel};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scenario::{ContractTable, CreditTable, Fallback, FallbackTable, Request};
@@ -181,7 +181,8 @@ fn check<'a>(
     };
     let has = |models: &[&str], model: &str| models.iter().any(|it| it.eq_ignore_ascii_case(model));
     let installed = Vec::from_iter(cluster.nodes.models.iter().map(|model| model.name.as_str()));
-    if !models.iter().any(|model| has(&installed, model)) {
+    let is_known = |model: &&str| has(&installed, model) || GpuModel::is_built_in(model);
+    if !models.iter().all(is_known) || !models.iter().any(|model| has(&installed, model)) {
         return Err(Error::new(format!("no node has such a GPU; the cluster has {}", listed(installed)))
             .under(&["gpu"]));
     }

@@ -43,7 +43,8 @@ impl Scheduler<'_> {
 
     fn await_reach(&mut self, floor: &Floor<'_>, id: JobId, ticket: Ticket) {
         let due = floor.reservations.next_reach(self.now, self.scene.workload.job(id).time_limit());
-        self.reaching.extend(due.map(|due| Reverse((due, id, ticket))));
+        self.reaching
+            .extend(due.filter(|_| floor.growth_end(id).is_none()).map(|due| Reverse((due, id, ticket))));
     }
 
     fn enter(&mut self, floor: &Floor<'_>, id: JobId, may_park: bool) -> Waiter {
@@ -64,7 +65,8 @@ impl Scheduler<'_> {
             self.refresh(floor, class);
         }
         let key = if kind.is_urgent { Key::new(i32::MAX, 0, id) } else { self.ranking.key(id, job) };
-        self.queue.push(class, key, job.time_limit())
+        // What is left of a running job's limit shrinks as it waits, so it is always worth a try.
+        self.queue.push(class, key, floor.growth_end(id).map_or(job.time_limit(), |_| Time::ZERO))
     }
 
     fn kind(&self, floor: &Floor<'_>, id: JobId) -> Kind {
@@ -74,7 +76,7 @@ impl Scheduler<'_> {
             need: floor.need_of(id, self.now),
             tenant: if scene.is_distinct[job.tenant.index()] { job.tenant } else { TenantId::NONE },
             priority: if minds_priority { job.priority } else { 0 },
-            reach: floor.reservations.reach(self.now, job.time_limit()) as u32,
+            reach: floor.reservations.reach(self.now, floor.limit_of(id, self.now)) as u32,
             is_parked: false,
             is_urgent: floor.is_replacing(id),
         }

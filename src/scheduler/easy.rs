@@ -28,7 +28,7 @@ impl Trial<'_, '_> {
         let class = &self.scheduler.queue[waiter.class];
         let (partition, need) = (class.partition, self.need(waiter.class));
         let has_reservations = self.floor.has_fences();
-        let limit = has_reservations.then(|| self.scene.workload.job(waiter.job()).time_limit());
+        let limit = has_reservations.then(|| self.floor.limit_of(waiter.job(), self.now));
         let claim = Claim { need: class.kind.need, tenant: class.kind.tenant, limit };
         let outlooks = &mut self.scheduler.outlooks;
         let outlook = outlooks.iter().position(|entry| entry.0 == partition).unwrap_or_else(|| {

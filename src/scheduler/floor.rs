@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::{Scene, Supplement};
 use crate::cluster::{Allocation, Occupancy, Part};
@@ -59,8 +59,8 @@ pub(crate) struct Floor<'a> {
     /// The nodes that are known to come back into service, in order of when.
     pub returns: Vec<(Time, Allocation)>,
     pub supplements: BTreeMap<JobId, Supplement>,
-    /// The jobs that a contract covers, until they end.
-    pub covered: FxHashSet<JobId>,
+    /// The jobs that a contract covers, until they end, each with when it last began to wait on its own terms.
+    pub covered: FxHashMap<JobId, Time>,
     pub(super) cut_stores: Vec<usize>,
     /// In the whole cluster.
     pub(super) free: Gpus,
@@ -89,7 +89,7 @@ impl<'a> Floor<'a> {
             reservations: scene.rules.reservations.clone(),
             returns: Vec::new(),
             supplements: BTreeMap::new(),
-            covered: FxHashSet::default(),
+            covered: FxHashMap::default(),
             cut_stores: Vec::new(),
             free: scene.empty.amount_total(),
             usage: Usage::new(&scene.rules.tenants),

@@ -205,7 +205,7 @@ impl Plan {
         now: Time,
     ) -> Option<Hold<'a>> {
         let (job, need) = (floor.scene.workload.job(id), &floor.scene.needs[floor.need_of(id, now)]);
-        let end = now + length(job);
+        let end = now + floor.limit_of(id, now).max(Time::MILLISECOND);
         self.counts(floor, job, need, own, now)
             .take_while(|count| count.0 < end)
             .all(|count| count.1)

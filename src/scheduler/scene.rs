@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::seats::Seats;
-use super::{Discipline, gates};
+use super::{Discipline, Run, gates};
 use crate::cluster::{Cluster, Occupancy, Sharing};
 use crate::error::{Error, Result};
 use crate::fit::{Compiler, Need, Needs};
@@ -12,6 +12,7 @@ use crate::placement::Policy;
 use crate::profile::ProfileId;
 use crate::rules::{Place, Rules};
 use crate::scenario::Order;
+use crate::units::Time;
 use crate::wording::quoted;
 use crate::workload::{Job, Workload};
 
@@ -142,6 +143,17 @@ impl Scene {
     /// The stores that hold its dataset.
     pub fn holders(&self, job: &Job) -> &[usize] {
         &self.habits[job.request.index()].1
+    }
+
+    /// The key of its fallback without which a run could not be where it is.
+    pub fn substitution(&self, run: &Run, now: Time) -> Option<&'static str> {
+        let job = self.workload.job(run.job);
+        let fallback = self.workload.request(job.request).fallback.as_ref()?;
+        match self.needs[self.needs.own(job, now)].allows(&run.allocation.placement, &self.cluster.topology) {
+            [false, _] if fallback.gpu.is_some() => Some("gpu"),
+            [_, false] if fallback.within.is_some() => Some("within"),
+            _ => None,
+        }
     }
 
     /// Why a job could never start, even on the empty cluster.

@@ -19,7 +19,7 @@ pub(crate) struct Supplement {
 impl Floor<'_> {
     /// Of the whole job, at its first size.
     pub fn ladder(&self, id: JobId) -> Ladder {
-        self.scene.needs.ladder(self.scene.workload.job(id), self.covered.contains(&id))
+        self.scene.needs.ladder(self.scene.workload.job(id), self.covered.get(&id).copied())
     }
 
     /// The needs that it waits with by now. The last is the loosest.
@@ -54,8 +54,35 @@ impl Floor<'_> {
 
     /// What it would take to have a run elsewhere, as large as it is.
     pub fn need_of_run(&self, run: &Run, now: Time) -> NeedId {
-        let rung = self.ladder(run.job).into_iter().rfind(|rung| rung.0 <= now).expect("the job has arrived");
-        if self.growth_of(run) > 1.0 { self.scene.needs.grown(&self.scene.cluster, rung.1) } else { rung.1 }
+        let own = self.scene.needs.own(self.scene.workload.job(run.job), now);
+        let loosest = self.ladder(run.job).into_iter().rfind(|rung| rung.0 <= now);
+        let need = loosest.filter(|_| self.is_substituted(run, now)).map_or(own, |rung| rung.1);
+        if self.growth_of(run) > 1.0 { self.scene.needs.grown(&self.scene.cluster, need) } else { need }
+    }
+
+    fn is_substituted(&self, run: &Run, now: Time) -> bool {
+        self.scene.substitution(run, now).is_some()
+    }
+
+    /// A job that has taken the fallback does not have to wait for it again.
+    pub fn begin_wait(&mut self, id: RunId, now: Time) {
+        if self.covered.contains_key(&self.run(id).job) && !self.is_substituted(self.run(id), now) {
+            self.covered.insert(self.run(id).job, now);
+        }
+    }
+
+    /// For how long it would hold what it waits for.
+    #[inline]
+    pub(super) fn limit_of(&self, id: JobId, now: Time) -> Time {
+        self.growth_end(id)
+            .map_or_else(|| self.scene.workload.job(id).time_limit(), |end| end.saturating_sub(now))
+    }
+
+    /// Of a job that waits to grow: when its time limit is up.
+    #[inline]
+    pub(super) fn growth_end(&self, id: JobId) -> Option<Time> {
+        let anchor = self.run(self.supplements.get(&id)?.anchor);
+        (!anchor.is_held).then_some(anchor.expected_end)
     }
 
     /// How many times its job's first size a run has.

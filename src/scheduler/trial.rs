@@ -28,6 +28,9 @@ pub(super) struct Trial<'a, 's> {
     pub is_synced: bool,
 }
 
+/// The needs that a job would rather have, and for how long it would hold its GPUs.
+type Terms = (SmallVec<[NeedId; 4]>, Time);
+
 /// A stretch in which everything that backfill looks at stays the same.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Epoch {
@@ -97,7 +100,7 @@ impl<'a, 's> Trial<'a, 's> {
 
     /// For the rest of this round, passes over the jobs of its class that are at least as long as this one.
     pub fn cut_off_at(&mut self, waiter: Waiter) {
-        let end = self.now + self.scene.workload.job(waiter.job()).time_limit();
+        let end = self.now + self.floor.limit_of(waiter.job(), self.now);
         self.scheduler.queue[waiter.class].cutoff =
             Some(Cutoff { epoch: Epoch::Round(self.round), end, is_final: true });
     }
@@ -118,8 +121,8 @@ impl<'a, 's> Trial<'a, 's> {
         let (serial, need) = (self.floor.next_serial(), self.need(waiter.class));
         let fit =
             Fit::new(&self.floor.occupancy, need).fenced(self.scheduler.queue[waiter.class].fence.as_deref());
-        let better = self.floor.better_needs(waiter.job(), self.now);
-        let run = ask(self.scene, self.policy, (fit, &better), waiter, self.now, serial)?;
+        let terms = self.terms(waiter);
+        let run = ask(self.scene, self.policy, (fit, &terms), waiter, self.now, serial)?;
         if run.is_none() {
             self.scheduler.declined.push((waiter.class, waiter.ticket));
         }
@@ -128,11 +131,16 @@ impl<'a, 's> Trial<'a, 's> {
 
     /// Its answer with the promised GPUs held back. The outer `None` says that this leaves the job no room.
     pub fn propose_within(&mut self, hold: &Hold<'_>, waiter: Waiter) -> Option<Result<Option<Run>>> {
-        let (serial, better) = (self.floor.next_serial(), self.floor.better_needs(waiter.job(), self.now));
+        let (serial, terms) = (self.floor.next_serial(), self.terms(waiter));
         hold.look(&mut self.floor.occupancy, |fit| {
             fit.passes(Stages::ALL)
-                .then(|| ask(self.scene, self.policy, (fit, &better), waiter, self.now, serial))
+                .then(|| ask(self.scene, self.policy, (fit, &terms), waiter, self.now, serial))
         })
+    }
+
+    #[inline]
+    fn terms(&self, waiter: Waiter) -> Terms {
+        (self.floor.better_needs(waiter.job(), self.now), self.floor.limit_of(waiter.job(), self.now))
     }
 
     /// A hold that so far keeps only the reserved nodes from the job.
@@ -147,7 +155,7 @@ impl<'a, 's> Trial<'a, 's> {
 fn ask(
     scene: &Scene,
     policy: &mut dyn Policy,
-    (fit, better): (Fit<'_>, &[NeedId]),
+    (fit, &(ref better, time_limit)): (Fit<'_>, &Terms),
     waiter: Waiter,
     now: Time,
     serial: u64,
@@ -158,7 +166,7 @@ fn ask(
         .map(|&need| Fit { need: &scene.needs[need], ..fit })
         .find(|fit| fit.passes(Stages::ALL))
         .unwrap_or(fit);
-    let (time_limit, tenant) = (job.time_limit(), scene.workload.tenant(job.tenant));
+    let tenant = scene.workload.tenant(job.tenant);
     let offer = Offer {
         fit,
         cluster: &scene.cluster,

@@ -20,14 +20,14 @@ impl Claims {
         let with = self.0[index] + workload.gpus(job);
         with <= contracts.all[index].up_to && {
             self.0[index] = with;
-            floor.covered.insert(id)
+            floor.covered.insert(id, job.submit).is_none()
         }
     }
 
     #[inline]
     pub fn release(&mut self, floor: &mut Floor<'_>, id: JobId) {
         let workload = &floor.scene.workload;
-        if !self.0.is_empty() && floor.covered.remove(&id) {
+        if !self.0.is_empty() && floor.covered.remove(&id).is_some() {
             let job = workload.job(id);
             floor
                 .scene
@@ -43,7 +43,7 @@ impl Claims {
     pub fn note_run(&mut self, floor: &Floor<'_>, id: RunId, begins: bool) {
         let (run, workload) = (floor.run(id), &floor.scene.workload);
         if let Some(index) = floor.scene.rules.contracts.of(run.tenant) {
-            let counted = if floor.covered.contains(&run.job) {
+            let counted = if floor.covered.contains_key(&run.job) {
                 workload.gpus(workload.job(run.job))
             } else {
                 Gpus::ZERO

@@ -16,6 +16,7 @@ impl World<'_> {
     }
 
     pub(super) fn ask_to_grow(&mut self, id: RunId, observer: &mut impl Observer) {
+        self.floor.begin_wait(id, self.now);
         let (&Run { job, ref allocation, .. }, scene) = (self.floor.run(id), self.scene);
         let ladder = scene.needs.supplement(
             &scene.cluster,

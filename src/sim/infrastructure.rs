@@ -113,9 +113,6 @@ impl World<'_> {
                 self.floor.cut_off(store, is_cut);
                 self.physics.iter_mut().for_each(|physics| physics.cut_off(store, is_cut));
                 self.infrastructure.has_changed = true;
-                for job in self.survivors(|run| self.floor.is_starved(run, &[])) {
-                    self.shrink_survivors(job, None, audience.observer);
-                }
                 self.evict_all(
                     self.floor.starved(),
                     Eviction::of(condition),

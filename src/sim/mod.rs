@@ -339,6 +339,9 @@ impl<'a> World<'a> {
             return Ok(());
         }
         self.next_pass = (self.now + self.scene.discipline.interval, false);
+        if !self.floor.supplements.is_empty() {
+            self.vacate_fenced_survivors(audience.observer);
+        }
         if self.scene.is_ranked && self.scheduler.queue_length() > 1 {
             self.scheduler.rerank(&self.floor, audience.policy.rank(self.now.into())?)?;
             self.report_moves(audience.observer);
@@ -424,6 +427,9 @@ impl<'a> World<'a> {
     /// It falls back to its last checkpoint.
     fn evict(&mut self, id: RunId, audience: &mut Audience<'_, impl Observer>) -> JobId {
         self.keep_work(id);
+        if self.floor.run(id).start < self.now {
+            self.floor.begin_wait(id, self.now);
+        }
         self.ends.cancel(id);
         self.stop(id, Stop::Evicted, audience);
         let jobs = self.scene.workload.jobs.len();

@@ -35,8 +35,7 @@ impl World<'_> {
         let want = Want::Replacement { gpus: whole[0] - gpus, nodes: whole[1] - nodes };
         let ladder =
             scene.needs.supplement(&scene.cluster, self.floor.ladder(job), &allocation.placement, want);
-        let loosest = ladder.iter().rfind(|rung| rung.0 <= self.now);
-        if !loosest.is_some_and(|rung| Fit::new(&scene.empty, &scene.needs[rung.1]).has_room()) {
+        if !ladder.last().is_some_and(|rung| Fit::new(&scene.empty, &scene.needs[rung.1]).has_room()) {
             return false;
         }
         observer
@@ -53,6 +52,7 @@ impl World<'_> {
         let anchor = self.floor.start(held);
         self.floor.supplements.insert(job, Supplement { anchor, ladder, ticket: None });
         self.floor.expose(anchor);
+        self.claims.note_run(&self.floor, anchor, true);
         self.scheduler.started(&self.floor, anchor);
         true
     }
@@ -90,6 +90,7 @@ impl World<'_> {
         observer: &mut impl Observer,
     ) -> Option<(Run, Supplement)> {
         let supplement = self.floor.supplements.remove(&job)?;
+        self.claims.note_run(&self.floor, supplement.anchor, false);
         self.floor.end(supplement.anchor);
         self.scheduler.ended(&self.floor, supplement.anchor);
         let run = self.floor.run(supplement.anchor).clone();
@@ -117,6 +118,32 @@ impl World<'_> {
         self.scheduler.forget_promises();
         self.scheduler.reclassify(&self.floor, job, ticket);
         self.report_moves(observer);
+    }
+
+    /// Comes before a pass. No job may keep a node that it could not start on now: one that is reserved or draining, or that
+    /// has lost its store.
+    #[cold]
+    pub(super) fn vacate_fenced_survivors(&mut self, observer: &mut impl Observer) {
+        for id in self.survivors(|_| self.floor.has_fences()) {
+            let (job, run) =
+                (self.scene.workload.job(id), self.floor.run(self.floor.supplements[&id].anchor));
+            let fence = self.floor.fence(
+                &self.scene.needs[self.scene.needs.of(job)],
+                job.tenant,
+                self.now,
+                job.time_limit(),
+            );
+            let parts = fence
+                .iter()
+                .flat_map(|fence| run.allocation.placement.parts.iter().map(move |part| (fence, part)));
+            let barred = parts.map(|(fence, part)| {
+                (part.word as usize, part.mask & fence.barred(part.word as usize, part.gpus))
+            });
+            let barred = NodeSet::of_words(barred.collect());
+            if barred.len() > 0 {
+                self.shrink_survivors(id, Some(&barred), observer);
+            }
+        }
     }
 
     /// The jobs whose held nodes are like this.

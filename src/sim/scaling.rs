@@ -42,14 +42,16 @@ impl Scaling {
 }
 
 impl World<'_> {
-    /// Those that wait go first, and then the newest.
+    /// Those that wait go first, then those in a restart, and then the newest.
     #[inline]
     pub(super) fn scale_down(&mut self, audience: &mut Audience<'_, impl Observer>) {
         while self.scaling.next_time().is_some_and(|time| time <= self.now) {
             self.scaling.left -= 1;
             let (_, service, wanted) = self.scaling.cuts[self.scaling.left];
             let mut replicas = Vec::from_iter(std::mem::take(&mut self.scaling.replicas[service]));
-            replicas.sort_by_key(|(_, whereabouts)| whereabouts.is_err());
+            let is_restarting =
+                |id: RunId| self.physics.as_ref().is_some_and(|physics| physics.is_restarting(id.index()));
+            replicas.sort_by_key(|(_, whereabouts)| whereabouts.map(is_restarting).map_err(drop));
             for (job, whereabouts) in replicas.split_off(replicas.len().min(wanted as usize)) {
                 match whereabouts {
                     Ok(id) => {

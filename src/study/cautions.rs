@@ -197,6 +197,53 @@ pub(super) fn of_admission(scene: &Scene) -> Vec<String> {
     refused.into_iter().chain(warm).collect()
 }
 
+/// Of the jobs that will never grow, and of the services that will misjudge how many replicas they need.
+pub(super) fn of_changes(scene: &Scene) -> Vec<String> {
+    let (Scene { workload, needs, cluster, .. }, mut verdicts) = (scene, FxHashMap::default());
+    let jobs = workload
+        .arrivals()
+        .take_while(|_| needs.has_anchors())
+        .filter(|(_, job)| scene.rejection(job).is_none());
+    let mut causes = IndexMap::<_, (u64, &str), FxBuildHasher>::default();
+    for (_, job) in jobs {
+        let Some(after) = workload.request(job.request).grow_after else { continue };
+        let loosest = needs.ladder(job, Some(job.submit)).last().map(|rung| needs.grown(cluster, rung.1));
+        let Some(grown) = loosest else { continue };
+        let cause = match *verdicts
+            .entry(grown)
+            .or_insert_with(|| Fit::new(&scene.empty, &needs[grown]).has_room())
+        {
+            _ if after >= job.duration => "its work is done by grow_after",
+            false => "at that size it would not fit the empty cluster, so it waits until it ends",
+            _ if scene
+                .rules
+                .tenants
+                .ceiling(job.tenant)
+                .is_some_and(|(cap, _)| needs[grown].most() > cap) =>
+            {
+                "that size is more than its tenant may hold, so it waits until it ends"
+            }
+            _ => continue,
+        };
+        causes.entry(cause).or_insert((0, workload.id(job))).0 += 1;
+    }
+    let stunted = causes.into_iter().map(|(cause, (count, id))| {
+        format!("{} will not grow; for {}, {cause}", counted(count, "job"), quoted(id))
+    });
+    let slow = workload.services.iter().filter_map(|service| {
+        let request = workload.request(service.request);
+        let profile = &cluster.profiles[cluster.profiles.named(request.profile.as_deref()).ok()?];
+        let is_allowed = |name: &str| request.models().is_none_or(|mut own| own.any(|own| own.eq_ignore_ascii_case(name)));
+        let model = cluster.nodes.models.iter().find(|it| is_allowed(&it.name) && profile.speed_on(&it.name) < 1.0)?;
+        Some(format!(
+            "the service {} counts its replicas at full speed, and they are slower on {}; a target that it misses there is put down to demand",
+            quoted(&service.name),
+            model.name
+        ))
+    });
+    stunted.chain(slow).collect()
+}
+
 /// Of a run that had no set end, and has left jobs behind.
 pub(super) fn of_early_end(world: &World<'_>) -> Option<String> {
     let (workload, (job, reason)) = (&world.floor.scene.workload, world.straggler()?);

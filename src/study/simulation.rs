@@ -104,6 +104,7 @@ impl Simulation {
             .into_iter()
             .chain(scene.seats.warnings.iter().cloned())
             .chain(cautions::of_admission(&scene))
+            .chain(cautions::of_changes(&scene))
             .chain(
                 (scene.discipline.order != discipline.order)
                     .then(|| "the policy ranks the queue, so scheduler.order has no effect".to_owned()),

@@ -148,11 +148,10 @@ fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) 
     let funnel = stand.funnel(&mut floor.occupancy, need);
     let mut compiler = Compiler::new(&scene.cluster);
     let asked = scene.workload.request(job.request);
-    let is_past = |wait: Option<Time>| wait.is_some_and(|wait| job.submit + wait <= at);
-    let mut asked = if is_past(asked.relax_after) { compiler.relaxed(asked)? } else { asked.clone() };
-    if floor.covered.contains(&id) && is_past(asked.fallback.as_ref().map(|it| it.after)) {
-        asked = compiler.fallen_back(&asked)?;
-    }
+    let is_relaxed = asked.relax_after.is_some_and(|wait| job.submit + wait <= at);
+    let asked = if is_relaxed { compiler.relaxed(asked)? } else { asked.clone() };
+    let has_fallen = floor.need_of(id, at) != scene.needs.own(job, at);
+    let asked = if has_fallen { compiler.fallen_back(&asked)? } else { asked };
     let own = asked.gpus().floor();
     let from = own.min(funnel.matching as u32);
     let halves = (0..u32::BITS)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::date::Moments;
+use super::date::{Moments, doubt_of_days};
 use super::header::{Header, folded};
 use super::{Trace, rows};
 use crate::error::{Error, Result};
@@ -38,7 +38,8 @@ pub(crate) fn read(path: &Path, until: Time, warnings: &mut Vec<String>) -> Resu
         steps.push((time, rate, row.line));
         limits::DEMAND.check(steps.len() as u64).map(|()| None)
     })?;
-    warnings.extend(tally.skipped_rows(steps.len() as u64).map(|skipped| format!("in {file}, {skipped}")));
+    warnings.extend(tally.skipped_in_file());
+    warnings.extend(doubt_of_days(&format!("the times in {file}"), steps.iter().map(|step| step.0)));
     steps.sort_by_key(|step| step.0);
     if let Some([first, second]) = steps.array_windows().find(|[a, b]| a.0 == b.0 && a.1 != b.1) {
         return Err(Error::new(format!("line {} has the same time, and another rate", first.2))

@@ -137,7 +137,7 @@ fn read_rows(input: Input, path: &Path, warnings: &mut Vec<String>) -> Result<Ve
         });
         Ok(None)
     })?;
-    warnings.extend(tally.skipped_rows(faults.len() as u64).map(|skipped| format!("in {file}, {skipped}")));
+    warnings.extend(tally.skipped_in_file());
     warnings.extend(doubt_of_days(&format!("the starts in {file}"), faults.iter().map(|fault| fault.start)));
     if let Some(first) = faults.iter().map(|fault| fault.start).min().filter(|_| !moments.is_relative()) {
         faults.iter_mut().for_each(|fault| {

@@ -157,6 +157,18 @@ impl Trace {
         })
     }
 
+    /// The same, of a file whose rows are not jobs.
+    fn skipped_in_file(&self) -> Option<String> {
+        let (count, file) = (self.skipped.total(), self.path.display());
+        (count > 0).then(|| {
+            format!(
+                "in {file}, {} could not be used: {}",
+                counted(count, "row"),
+                listed(self.skipped.phrases())
+            )
+        })
+    }
+
     fn finish(&mut self) -> Result<()> {
         if self.workload.jobs.is_empty() {
             return Err(Error::new("the trace holds no jobs").help(match self.skipped.total() {

@@ -144,3 +144,29 @@ fn growth_that_makes_no_sense_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_replacement_does_not_restart_on_a_node_that_is_reserved_within_its_limit() {
+    let rest = "reservations.r = { tenant = \"b\", nodes = \"n1\", at = 1100, for = 500 }\ntenants.b = {}
+        jobs.a = { gpus = 16, duration = 1000, profile = \"s\" }\n";
+    assert_eq!(
+        hosts(job(&record(&racks(1, 4, &[STICKY, rest, &outage("n2", 900, 5000)].concat())), "a")),
+        "n3:8 n4:8"
+    );
+}
+
+#[test]
+fn growth_needs_its_gpus_only_for_the_rest_of_the_time_limit() {
+    let window = "events.m = { kind = \"maintenance\", target = \"n2\", at = 1000, for = 100 }\n";
+    let head = "jobs.head = { gpus = 16, duration = 10, submit = 50, priority = 1 }\n";
+    for (rest, backfill) in [(window, "easy"), (head, "easy"), (head, "conservative")] {
+        let rest = format!("{}{rest}scheduler.backfill = \"{backfill}\"", grower("gpus = 8, grow_by = 8"));
+        assert_eq!(job(&record(&racks(1, 2, &rest)), "g").end(), Some(550.0), "{rest}");
+    }
+}
+
+#[test]
+fn growth_that_can_never_happen_gets_a_warning() {
+    let run = record(&racks(2, 2, &grower("gpus = 8, grow_by = 16, within = \"rack\"")));
+    assert_has(&run.summary().warnings.concat(), &["1 job will not grow", "would not fit the empty cluster"]);
+}

@@ -163,3 +163,39 @@ fn plan_finds_the_most_that_can_be_promised_and_the_spares_that_a_promise_needs(
     assert_eq!(folder.json("plan s.toml --most --vary contracts.gold.up_to=8..64:8")["value"], 24.0);
     assert_eq!(folder.json("plan s.toml --vary nodes.n.count=2..20")["value"], 7.0);
 }
+
+#[test]
+fn a_request_that_nothing_will_ever_start_is_a_breach() {
+    let rest = "events.e = { kind = \"outage\", target = \"n\", at = 60 }\njobs.x = { duration = 60, submit = 100, tenant = \"lab\" }";
+    assert_eq!(breaches(&figures(&gold("window = 900", rest))), [("down", 1)]);
+}
+
+#[test]
+fn a_job_that_is_too_slow_while_it_waits_to_grow_is_a_breach() {
+    let rest = "power.pdu.limit = \"1200W\"\ncontracts.gold = { tenant = \"lab\", window = 0 }
+        jobs.a = { gpus = 4, duration = 2000, tenant = \"lab\", grow_after = 0, grow_by = 4 }";
+    assert_eq!(breaches(&figures(&rig(1, rest))), [("power", 1)]);
+}
+
+#[test]
+fn each_wait_has_to_last_before_the_fallback_is_taken() {
+    let (keys, x) = (
+        "window = 900, fallback = { after = 600, within = \"leaf\" }",
+        "jobs.x = { gpus = 16, duration = 9000, within = \"rack\", tenant = \"lab\"",
+    );
+    let grown = notices(&gold(keys, &format!("{x}, grow_after = 1000, grow_by = 8 }}")));
+    assert_eq!(grown, ["1600,gold,lab,x,substitution,within,n[1-3],1600"]);
+    let outage =
+        format!("{x} }}\nevents.e = {{ kind = \"outage\", target = \"n[1,3]\", at = 1000, for = 599 }}");
+    assert_eq!(figures(&gold(keys, &outage)).substituted, 0);
+    assert_eq!(figures(&gold(keys, &outage.replace("599", "601"))).substituted, 1);
+}
+
+#[test]
+fn surviving_nodes_are_held_and_billed() {
+    let rest = "profiles.s.on_failure = \"replace\"\nevents.e = { kind = \"outage\", target = \"n1\", at = \"1h\", for = \"1h\" }
+        jobs.a = { gpus = 32, duration = \"2h\", profile = \"s\", tenant = \"lab\" }
+        jobs.b = { gpus = 8, duration = 0, submit = \"90m\", tenant = \"lab\" }";
+    let all = figures(&gold("window = 0, up_to = 24, price = 1", rest)).all;
+    assert_eq!((all.requests, all.bill), (0, 32.0 + 24.0 + 64.0));
+}

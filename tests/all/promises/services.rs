@@ -165,3 +165,11 @@ fn explain_and_the_timeline_tell_of_a_service() {
     let columns = ["demand.chat", "late.chat", "wanted.chat", "replicas.chat", "constrained", "waiting_jobs"];
     assert_eq!(columns.map(|column| &*last[column]), ["8", "8", "2", "1", "16", "0"]);
 }
+
+#[test]
+fn a_replica_in_a_restart_goes_before_one_that_serves() {
+    let rest =
+        "profiles.p.restart = 900\nevents.x = { kind = \"outage\", target = \"n1\", at = 1500, for = 10 }";
+    let run = record(&chat(2, &format!("{CYCLE}, profile = \"p\""), rest));
+    assert_eq!(spells(&run), ["chat constrained busy 1500-1510", "chat degraded restart 1510-2000"]);
+}
