@@ -15,7 +15,7 @@ import threading
 import time
 from pathlib import Path
 
-from peers import HERE, NODES, write_trace
+from workloads import FLAT_NODES, flat_trace
 
 from rackwise import Offer, Placement, Policy
 
@@ -44,9 +44,13 @@ def timed(command: list[str | Path], threads: int) -> tuple[float, bytes]:
 
 def scaling(binary: Path, folder: Path) -> bool:
     jobs, runs = 200_000, 32
-    trace, pipe = write_trace(folder / "all.swf", jobs, 0.84).read_bytes(), folder / "pipe.swf"
+    trace, pipe = flat_trace(folder, jobs).read_bytes(), folder / "pipe.swf"
     os.mkfifo(pipe)
-    flags = [f"--trace={pipe}", "--set=nodes.n.gpus=1", f"--vary=nodes.n.count={NODES}..{NODES + runs - 1}"]
+    flags = [
+        f"--trace={pipe}",
+        "--set=nodes.n.gpus=1",
+        f"--vary=nodes.n.count={FLAT_NODES}..{FLAT_NODES + runs - 1}",
+    ]
     seconds, tables = [], set()
     for repeat, threads in enumerate([1, 2] * 7):
         threading.Thread(target=pipe.write_bytes, args=[trace], daemon=True).start()
@@ -80,7 +84,9 @@ def decisions(binary: Path, folder: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=HERE.parent / "target/release/rackwise")
+    parser.add_argument(
+        "--binary", type=Path, default=Path(__file__).resolve().parents[1] / "target/release/rackwise"
+    )
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:

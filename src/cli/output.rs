@@ -49,11 +49,14 @@ impl Output {
         origin: &Origin,
         page: impl FnOnce() -> Page,
     ) -> Result<String> {
-        let Some(OutputFolder(folder)) = folder else { return Ok(String::new()) };
-        page().save(origin, &folder)?;
-        show(&folder, self.open);
-        Ok(format!("\nWrote {}.\n", printable(&folder.join(page::FILE).display().to_string())))
+        let Some(folder) = folder else { return Ok(String::new()) };
+        save(&folder, origin, page()).inspect(|_| show(&folder.0, self.open))
     }
+}
+
+pub(super) fn save(OutputFolder(folder): &OutputFolder, origin: &Origin, page: Page) -> Result<String> {
+    page.save(origin, folder)?;
+    Ok(format!("\nWrote {}.\n", printable(&folder.join(page::FILE).display().to_string())))
 }
 
 /// A report that cannot be shown is still there, so that is no error.

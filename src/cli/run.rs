@@ -31,21 +31,24 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
     } else {
         let (recording, origin) =
             (console::with_bar(&simulation).record()?, source.origin(&simulation.setup.scenario));
-        let mut next = match folder {
+        let mut next = match &folder {
             Some(folder) if output.out.is_some() => {
                 folder.write(&recording, &origin)?;
                 warn_of_cuts(&recording);
-                output::show(&folder.0, output.open);
                 let folder = printable(&folder.0.display().to_string());
                 format!("\nWrote report.html, summary.json and five CSV files to {folder}.\n")
             }
-            folder => output.deliver(folder, &origin, || page::run::of(&recording))?,
+            Some(folder) => output::save(folder, &origin, page::run::of(&recording))?,
+            None => String::new(),
         };
         if let Some(path) = perfetto {
             report::write_over(path, |file| perfetto::write(&recording, file))?;
             next += &format!("\nWrote the schedule to {}.\n", printable(&path.display().to_string()));
         }
-        (recording.summary, next)
+        // Starting a browser copies the tables of this process's memory.
+        let summary = { recording }.summary;
+        folder.iter().for_each(|folder| output::show(&folder.0, output.open));
+        (summary, next)
     };
     console::warn(&summary.warnings);
     Ok(if source.json {

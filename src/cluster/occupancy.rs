@@ -30,6 +30,8 @@ pub(crate) struct Occupancy {
     counts: Vec<u32>,
     /// Free GPUs, by domain.
     free: Vec<u32>,
+    /// By domain of the lowest level: its nodes that have GPUs, and all of them free.
+    empty_nodes: Vec<u32>,
     tiers: Tiers,
     /// Free CPUs and memory, by node. Empty if no node limits them.
     hosts: Vec<Host>,
@@ -52,10 +54,11 @@ impl Occupancy {
         let words = topology.node_count().div_ceil(64);
         let mut at_least = vec![0; words * stride];
         let mut words_with = vec![0; words.div_ceil(64) * stride];
-        let mut counts = vec![0; stride];
+        let (mut counts, mut empty_nodes) = (vec![0; stride], vec![0; topology.domains().len()]);
         for node in (0..topology.node_count()).map(NodeId::new) {
             let gpus = topology.gpus(node) as usize;
             at_least[node.word() * stride..][..=gpus].iter_mut().for_each(|mask| *mask |= node.bit());
+            empty_nodes[topology.home(node).index()] += u32::from(gpus > 0);
             counts[..=gpus].iter_mut().for_each(|count| *count += 1);
             words_with[node.word() / 64 * stride + gpus] |= 1 << (node.word() % 64);
         }
@@ -70,6 +73,7 @@ impl Occupancy {
             stride,
             words_with,
             counts,
+            empty_nodes,
             free: topology.domains().iter().map(|domain| domain.gpus).collect(),
             tiers: Tiers::new(topology),
             hosts: topology.hosts.clone(),
@@ -85,6 +89,11 @@ impl Occupancy {
     /// Wholly free GPUs. The *amounts* below also count what is free on partly used ones.
     pub fn free(&self, domain: DomainId) -> u32 {
         self.free[domain.index()]
+    }
+
+    /// Of a declared domain of the lowest level.
+    pub fn empty_nodes(&self, domain: DomainId) -> u32 {
+        self.empty_nodes[domain.index()]
     }
 
     pub fn free_on(&self, node: NodeId) -> u32 {
@@ -302,10 +311,10 @@ impl Occupancy {
     fn change_gpus<const TAKE: bool>(&mut self, part: Part) {
         if part.gpus > 0 {
             let nodes = part.mask.count_ones();
-            self.change_nodes::<TAKE>(part, nodes);
+            let whole = self.change_nodes::<TAKE>(part, nodes);
             adjust::<TAKE>(&mut self.free[DomainId::CLUSTER.index()], part.gpus * nodes);
             if self.free.len() > 1 {
-                self.change_domains::<TAKE>(part, nodes);
+                self.change_domains::<TAKE>(part, nodes, whole);
             }
         }
     }
@@ -314,8 +323,10 @@ impl Occupancy {
         &self.at_least[word * self.stride..][..self.stride]
     }
 
+    /// Returns the nodes that have become wholly free, or ceased to be.
     #[inline(always)]
-    fn change_nodes<const TAKE: bool>(&mut self, Part { word, gpus, mask }: Part, nodes: u32) {
+    fn change_nodes<const TAKE: bool>(&mut self, Part { word, gpus, mask }: Part, nodes: u32) -> u64 {
+        let mut whole = 0;
         let (word, gpus, stride) = (word as usize, gpus as usize, self.stride);
         let row = &mut self.at_least[word * stride..][..stride];
         let installed = &self.installed[word * stride..][..stride];
@@ -331,6 +342,7 @@ impl Occupancy {
                 adjust::<TAKE>(&mut self.counts[k], count(flipped));
                 let wholly = flipped & !installed[k + 1];
                 if wholly != 0 {
+                    whole |= wholly;
                     adjust::<TAKE>(&mut self.whole[0], k as u32 * count(wholly));
                 }
             }
@@ -339,10 +351,12 @@ impl Occupancy {
         for (words, pair) in words_with.iter_mut().zip(row.windows(2)) {
             *words = *words & !(1 << bit) | u64::from(pair[0] != pair[1]) << bit;
         }
+        whole
     }
 
-    fn change_domains<const TAKE: bool>(&mut self, part: Part, nodes: u32) {
+    fn change_domains<const TAKE: bool>(&mut self, part: Part, nodes: u32, whole: u64) {
         for (mut id, piece) in self.topology.split(part.word as usize, part.mask) {
+            adjust::<TAKE>(&mut self.empty_nodes[id.index()], (whole & piece).count_ones());
             let gpus = part.gpus * if piece == part.mask { nodes } else { piece.count_ones() };
             while id != DomainId::CLUSTER {
                 let domain = self.topology.domain(id);

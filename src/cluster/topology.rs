@@ -59,6 +59,8 @@ pub(crate) struct Domain {
 
 pub(crate) struct Topology {
     domains: Vec<Domain>,
+    /// By domain, apart from the rest of it, so that many can be compared without a miss of the cache for each.
+    parents: Vec<DomainId>,
     /// The ids of each level's domains, lowest level first.
     levels: Vec<Range<usize>>,
     /// By node: its domain at the lowest level, and the nodes of its word that share that domain.
@@ -79,6 +81,7 @@ impl Topology {
         let is_limited = |host: Host| host.cpus != Host::UNLIMITED || host.memory != Host::UNLIMITED;
         let mut topology = Self {
             domains: Vec::new(),
+            parents: Vec::new(),
             levels: vec![0..1; levels.len() + 1],
             homes: vec![(DomainId::CLUSTER, 0); nodes.len()],
             gpus: each_node().map(|group| group.gpus).collect(),
@@ -128,6 +131,7 @@ impl Topology {
         }
         let gpus = members.iter().map(|&node| self.gpus(node)).sum();
         let (is_filler, name) = (name.is_none() && id != DomainId::CLUSTER, name.map(Into::into));
+        self.parents.push(parent);
         self.domains.push(Domain { level, parent, children: Vec::new(), words, gpus, is_filler, name });
     }
 
@@ -149,6 +153,10 @@ impl Topology {
 
     pub fn domain(&self, domain: DomainId) -> &Domain {
         &self.domains[domain.index()]
+    }
+
+    pub fn parent(&self, domain: DomainId) -> DomainId {
+        self.parents[domain.index()]
     }
 
     pub fn domains(&self) -> &[Domain] {

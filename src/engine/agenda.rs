@@ -1,33 +1,81 @@
 //! Future events, in order of time and then of scheduling.
+//!
+//! A heap of very many would miss the cache at each of its levels. So only those up to a *horizon* are kept in one. The
+//! others lie unsorted in buckets, by the highest bit in which their time differs from the horizon, as in a radix heap.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crate::slab::grown;
 use crate::units::Time;
+
+/// Up to so many are simply all kept in the heap, and a bucket of a quarter as many goes there whole.
+const FEW: usize = 256;
+
+/// The sequence number is unique, so events themselves are never compared.
+type Entry<E> = Reverse<(Time, u64, E)>;
 
 #[derive(Clone)]
 pub(crate) struct Agenda<E> {
-    /// The sequence number is unique, so events themselves are never compared.
-    heap: BinaryHeap<Reverse<(Time, u64, E)>>,
+    /// It is empty only if the buckets are too.
+    near: BinaryHeap<Entry<E>>,
+    horizon: Time,
+    buckets: Vec<Vec<Entry<E>>>,
     scheduled: u64,
 }
 
 impl<E: Ord> Agenda<E> {
     pub fn new() -> Self {
-        Self { heap: BinaryHeap::new(), scheduled: 0 }
+        Self { near: BinaryHeap::new(), horizon: Time::NEVER, buckets: Vec::new(), scheduled: 0 }
     }
 
     pub fn schedule(&mut self, at: Time, event: E) {
-        self.heap.push(Reverse((at, self.scheduled, event)));
+        self.file(Reverse((at, self.scheduled, event)));
         self.scheduled += 1;
+        if self.horizon == Time::NEVER && self.near.len() > FEW {
+            let all = std::mem::take(&mut self.near).into_vec();
+            self.horizon = all.iter().map(|entry| entry.0.0).min().unwrap_or(at).min(Time::LIMIT);
+            all.into_iter().for_each(|entry| self.file(entry));
+            self.refill();
+        }
     }
 
     pub fn peek(&self) -> Option<(Time, &E)> {
-        self.heap.peek().map(|Reverse((at, _, event))| (*at, event))
+        self.near.peek().map(|Reverse((at, _, event))| (*at, event))
     }
 
     pub fn pop(&mut self) -> Option<E> {
-        self.heap.pop().map(|Reverse((.., event))| event)
+        let Reverse((.., event)) = self.near.pop()?;
+        if self.horizon != Time::NEVER {
+            self.refill();
+        }
+        Some(event)
+    }
+
+    #[inline]
+    fn file(&mut self, entry @ Reverse((at, ..)): Entry<E>) {
+        match at <= self.horizon {
+            true => self.near.push(entry),
+            false => {
+                grown(&mut self.buckets, (at.millis() ^ self.horizon.millis()).ilog2() as usize).push(entry)
+            }
+        }
+    }
+
+    /// A horizon from the lowest bucket differs from the times of the higher ones in the same bit as the last did.
+    fn refill(&mut self) {
+        if !self.near.is_empty() {
+            return;
+        }
+        let Some(lowest) = self.buckets.iter().position(|bucket| !bucket.is_empty()) else {
+            return self.horizon = Time::NEVER;
+        };
+        let mut bucket = std::mem::take(&mut self.buckets[lowest]);
+        let times = bucket.iter().map(|entry| entry.0.0);
+        self.horizon =
+            if bucket.len() <= FEW / 4 { times.max() } else { times.min() }.unwrap_or(self.horizon);
+        bucket.drain(..).for_each(|entry| self.file(entry));
+        self.buckets[lowest] = bucket;
     }
 }
 
@@ -43,5 +91,22 @@ mod tests {
         }
         let due: String = std::iter::from_fn(|| agenda.pop()).collect();
         assert_eq!(due, "qzam");
+    }
+
+    #[test]
+    fn many_events_come_as_from_a_sorted_set() {
+        let (mut agenda, mut set) = (Agenda::new(), std::collections::BTreeSet::new());
+        let mut stream = crate::engine::Stream::new(1, &[]);
+        for event in 0..200_000_u64 {
+            // It fills and drains in turn, with times of every size, many of them equal.
+            if stream.bits() % 10 < if event / 20_000 % 2 == 0 { 7 } else { 2 } {
+                let at = Time::from_millis(event / 8 + (stream.bits() >> (14 + stream.bits() % 50)));
+                agenda.schedule(at, event);
+                set.insert((at, event));
+            } else {
+                assert_eq!(agenda.pop(), set.pop_first().map(|first| first.1));
+            }
+            assert_eq!(agenda.peek(), set.first().map(|(at, event)| (*at, event)));
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::need::Shape;
+use super::way::Way;
 use super::{Compiler, Need};
 use crate::cluster::{Cluster, DomainId, Extent, Level, NodeSet, Placement};
 use crate::scenario::Request;
@@ -122,7 +123,8 @@ impl Changes {
             });
             let mut shape = shapes.next().expect("there is a choice");
             shape.ways.extend(shapes.flat_map(|other| other.ways));
-            Arc::new(Shape { serial, own: own.clone(), ..shape })
+            let whole_nodes = shape.ways.iter().map(Way::whole_nodes).min().unwrap_or(0);
+            Arc::new(Shape { serial, whole_nodes, own: own.clone(), ..shape })
         });
         *indices
             .entry(Need { shape: shape.clone(), host })

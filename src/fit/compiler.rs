@@ -211,6 +211,7 @@ impl<'a> Compiler<'a> {
             charge: [charges.clone().min(), charges.max()].map(|charge| charge.unwrap_or(request.gpus())),
             whole: if cuts.is_some() { 0 } else { request.gpus().floor() },
             nodes: ways.iter().map(|way| self.fewest_nodes(way, &pools)).max().unwrap_or(0),
+            whole_nodes: ways.iter().map(Way::whole_nodes).min().unwrap_or(0),
             is_single_node,
             models: request.gpu.clone(),
             partition,

@@ -120,7 +120,7 @@ impl<'a> Fit<'a> {
                 .tiers()
                 .from(level, self.need.whole(), true)
                 .flatten()
-                .any(|&domain| holds(domain)),
+                .any(|&domain| self.may_hold(level, domain) && holds(domain)),
         }
     }
 

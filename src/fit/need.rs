@@ -28,6 +28,8 @@ pub(super) struct Shape {
     pub charge: [Gpus; 2],
     /// The wholly free GPUs that it is sure to need.
     pub whole: u32,
+    /// The same, of nodes.
+    pub whole_nodes: u32,
     /// Its profile's highest, where there are supplies to mind that.
     pub load: f64,
     pub nodes: u32,

@@ -115,15 +115,16 @@ impl Room<'_> {
             return best;
         }
         self.occupancy().tiers().from(Level::new(0), *free.start(), false).find_map(|tier| {
-            for &home in tier {
-                if is_better(home, best) {
-                    let _ = self.each_word(home, slots, free, |word, mask| {
-                        best = Some(NodeId::first_in(word, mask));
-                        ControlFlow::Break(())
-                    });
-                }
-            }
-            best
+            let homes = tier.iter().copied().filter(|&home| self.fit.may_hold(Level::new(0), home));
+            let first_node = |home| {
+                let mut node = None;
+                let _ = self.each_word(home, slots, free, |word, mask| {
+                    node = Some(NodeId::first_in(word, mask));
+                    ControlFlow::Break(())
+                });
+                node
+            };
+            Pick::Packed.best(self.occupancy(), homes, first_node).map(|found| found.1)
         })
     }
 }

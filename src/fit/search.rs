@@ -30,18 +30,51 @@ impl Pick {
         }
     }
 
+    /// The preferred domain of those in which something is found. That is dear to find out, and mostly holds of the first.
+    #[inline]
+    pub(super) fn best<T>(
+        self,
+        occupancy: &Occupancy,
+        domains: impl Iterator<Item = DomainId> + Clone,
+        find: impl Fn(DomainId) -> Option<T>,
+    ) -> Option<(DomainId, T)> {
+        let first = domains.clone().min_by(|&a, &b| self.compare(occupancy, a, b))?;
+        let found = |domain| Some((domain, find(domain)?));
+        found(first).or_else(|| {
+            domains.filter(|&domain| domain != first).fold(None, |best, domain| {
+                let is_better =
+                    best.as_ref().is_none_or(|&(best, _)| self.compare(occupancy, domain, best).is_lt());
+                is_better.then(|| found(domain)).flatten().or(best)
+            })
+        })
+    }
+
     /// Orders two domains of one level, the preferred one first.
+    #[inline]
     pub(super) fn compare(self, occupancy: &Occupancy, a: DomainId, b: DomainId) -> Ordering {
+        match occupancy.has_spare() {
+            true => self.compare_by(occupancy, [a, b], |domain| occupancy.amount(domain)),
+            false => self.compare_by(occupancy, [a, b], |domain| occupancy.free(domain)),
+        }
+    }
+
+    #[inline]
+    fn compare_by<T: Ord>(
+        self,
+        occupancy: &Occupancy,
+        [a, b]: [DomainId; 2],
+        free: impl Fn(DomainId) -> T,
+    ) -> Ordering {
         let by_free = match self {
             Self::First => Ordering::Equal,
-            Self::Tightest => occupancy.amount(a).cmp(&occupancy.amount(b)),
-            Self::Emptiest => occupancy.amount(b).cmp(&occupancy.amount(a)),
+            Self::Tightest => free(a).cmp(&free(b)),
+            Self::Emptiest => free(b).cmp(&free(a)),
             Self::Packed => {
                 let (mut a, mut b) = (a, b);
-                while a != b && occupancy.amount(a) == occupancy.amount(b) {
-                    (a, b) = (occupancy.topology.domain(a).parent, occupancy.topology.domain(b).parent);
+                while a != b && free(a) == free(b) {
+                    (a, b) = (occupancy.topology.parent(a), occupancy.topology.parent(b));
                 }
-                occupancy.amount(a).cmp(&occupancy.amount(b))
+                free(a).cmp(&free(b))
             }
         };
         by_free.then(a.cmp(&b))
@@ -77,13 +110,13 @@ impl<'a> Fit<'a> {
         }
         let mut best: Option<Room<'a>> = None;
         for tier in self.occupancy.tiers().from(level, self.need.whole(), pick == Pick::Emptiest) {
-            for &domain in tier {
-                if best.is_none_or(|best| pick.compare(self.occupancy, domain, best.domain).is_lt())
-                    && !self.occupancy.topology.domain(domain).is_filler
-                {
-                    best = self.best_in(domain, pick).or(best);
-                }
-            }
+            let domains = tier.iter().copied().filter(|&domain| self.may_hold(level, domain));
+            let room = |domain| {
+                (!self.occupancy.topology.domain(domain).is_filler).then(|| self.best_in(domain, pick))?
+            };
+            let found = pick.best(self.occupancy, domains, room).map(|found| found.1);
+            best =
+                best.into_iter().chain(found).min_by(|a, b| pick.compare(self.occupancy, a.domain, b.domain));
             // The tiers go by wholly free GPUs, so a later one can win only on partly free ones.
             if best.is_some() && !self.occupancy.has_spare() {
                 break;
@@ -98,6 +131,12 @@ impl<'a> Fit<'a> {
         let top = self.occupancy.topology.top();
         let lowest = if self.need.shape.is_single_node { top.index() } else { 0 };
         (lowest..=top.index()).find_map(|level| self.room(Level::new(level), pick))
+    }
+
+    /// Most racks that have enough GPUs free for a gang have them on the wrong nodes, which one count shows.
+    #[inline]
+    pub(super) fn may_hold(self, level: Level, domain: DomainId) -> bool {
+        level != Level::new(0) || self.occupancy.empty_nodes(domain) >= self.need.shape.whole_nodes
     }
 
     fn allows(self, level: Level) -> bool {

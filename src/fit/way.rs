@@ -51,6 +51,11 @@ impl Way {
         self.large.count + self.small.count
     }
 
+    /// How many nodes it takes with all their GPUs, for certain.
+    pub(super) fn whole_nodes(&self) -> u32 {
+        if self.large.is_whole && self.large.gpus > 0 && self.cuts.is_none() { self.large.count } else { 0 }
+    }
+
     /// On these nodes only, unless it has none of them.
     pub(super) fn confined(&self, nodes: &NodeSet) -> Option<Self> {
         let slots = |slots: &Slots| Slots {

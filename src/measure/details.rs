@@ -21,7 +21,7 @@ pub(super) struct Demand {
 
 impl Measures<'_> {
     /// It comes before the other observers, whose books it reads as they were.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn keep_details(&mut self, now: Time, happening: &Happening<'_>) {
         self.waits.iter_mut().for_each(|waits| waits.see(now, happening));
         self.slowdowns.iter_mut().for_each(|slowdowns| slowdowns.see(now, happening, &self.paces));
@@ -32,7 +32,7 @@ impl Measures<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_starts(&mut self, now: Time, happening: &Happening<'_>) {
         match *happening {
             Happening::Started { id, run, origin, occupancy, physics } if self.detail.covers(run.job) => {
@@ -60,7 +60,7 @@ impl Measures<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_timeline(&mut self, now: Time, happening: &Happening<'_>) {
         let (workload, demand) = (&self.scene.workload, &mut self.demand);
         let gpus = |job| workload.gpus(workload.job(job));
@@ -106,7 +106,7 @@ impl Measures<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn read_gauges(&mut self, now: Time, physics: Option<&Physics<'_>>) {
         let Some(timeline) = self.timeline.as_mut().filter(|timeline| now > timeline.end) else { return };
         let Amounts { allocated, held, out } = self.ledger.now;

@@ -14,6 +14,9 @@ use crate::slab::grown;
 use crate::units::Time;
 use crate::workload::JobId;
 
+/// Ends are written so many at a time, which lets their misses of the cache overlap.
+const BATCH: usize = 256;
+
 /// A figure of the domain, of those that a job has GPUs in, in which it is worst.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
@@ -72,7 +75,7 @@ pub(crate) struct Start {
     pub time: Time,
     /// When it stopped, or else the run did.
     pub end: Time,
-    parts: Range<usize>,
+    parts: Range<u32>,
     /// What it counts as, if it has a share of one GPU.
     pub share: Option<f32>,
     pub readings: Option<Box<Readings>>,
@@ -85,7 +88,8 @@ pub(crate) struct Starts {
     pub all: Vec<Start>,
     parts: Vec<Part>,
     /// By run: an index into `all`.
-    running: Vec<usize>,
+    running: Vec<u32>,
+    stops: Vec<(usize, Time)>,
     taken_back: Vec<usize>,
     pub evictions: Vec<Ousting>,
     /// Why each job that waits to start again was evicted.
@@ -98,9 +102,10 @@ impl Starts {
     }
 
     pub fn parts(&self, start: &Start) -> &[Part] {
-        &self.parts[start.parts.clone()]
+        &self.parts[start.parts.start as usize..start.parts.end as usize]
     }
 
+    #[inline(never)]
     pub(super) fn add(
         &mut self,
         id: RunId,
@@ -132,12 +137,12 @@ impl Starts {
         let cause = planned.or_else(|| self.evicted.remove(&run.job).map(Cause::Evicted));
         let first = self.parts.len();
         self.parts.extend_from_slice(&run.allocation.placement.parts);
-        *grown(&mut self.running, id.index()) = self.all.len();
+        *grown(&mut self.running, id.index()) = self.all.len() as u32;
         self.all.push(Start {
             job: run.job,
             time: now,
             end: Time::NEVER,
-            parts: first..self.parts.len(),
+            parts: first as u32..self.parts.len() as u32,
             share: run.allocation.slice.map(|_| run.allocation.charge.number() as f32),
             readings,
             cause,
@@ -146,12 +151,20 @@ impl Starts {
 
     /// A start that is taken back within its own instant was none.
     pub(super) fn stop(&mut self, id: RunId, now: Time, is_taken_back: bool) {
-        let index = self.running[id.index()];
-        self.all[index].end = now;
+        let index = self.running[id.index()] as usize;
+        self.stops.push((index, now));
+        if self.stops.len() == BATCH {
+            self.write_stops();
+        }
         self.taken_back.extend(is_taken_back.then_some(index));
     }
 
+    fn write_stops(&mut self) {
+        self.stops.drain(..).for_each(|(index, end)| self.all[index].end = end);
+    }
+
     pub(super) fn close(&mut self, end: Time) {
+        self.write_stops();
         self.taken_back.sort_unstable();
         let mut indices = 0..;
         self.all.retain_mut(|start| {

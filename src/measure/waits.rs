@@ -3,8 +3,6 @@
 //! Each class has a clock for each reason, of which one runs at a time. A job reads its class's clocks as it joins
 //! and as it leaves, so a change of reason costs the same however many jobs wait.
 
-use std::ops::Range;
-
 use crate::fit::Reason;
 use crate::scheduler::{ClassId, Ticket};
 use crate::sim::{Happening, Observer};
@@ -41,7 +39,8 @@ struct Waiter {
 /// Each job's waits. Only those above 0 take room.
 #[derive(Default)]
 pub(crate) struct ReasonLog {
-    of_job: Vec<Range<u32>>,
+    /// Where its waits begin and end.
+    of_job: Vec<[u32; 2]>,
     waits: Vec<(Reason, Time)>,
 }
 
@@ -51,11 +50,11 @@ impl ReasonLog {
         let waits =
             Reason::ALL.into_iter().map(|reason| (reason, before[reason as usize] + more[reason as usize]));
         self.waits.extend(waits.filter(|&(_, wait)| wait > Time::ZERO));
-        self.of_job[job.index()] = first..self.waits.len() as u32;
+        self.of_job[job.index()] = [first, self.waits.len() as u32];
     }
 
     pub fn of(&self, job: JobId) -> ByReason {
-        let Range { start, end } = self.of_job[job.index()];
+        let [start, end] = self.of_job[job.index()];
         let mut waits = ByReason::default();
         self.waits[start as usize..end as usize]
             .iter()
@@ -69,6 +68,8 @@ pub(super) struct Waits {
     clocks: Vec<Clocks>,
     /// By ticket. A job that waits again after an eviction is not here: its reasons stop at its first start.
     waiters: Vec<Option<Waiter>>,
+    /// The job that arrived last. Most start in the same instant, and so never have to read a clock.
+    newcomer: Option<(JobId, ClassId, Ticket, Time)>,
     /// The jobs that last had their first start, with their submit times. An eviction at that instant takes it back.
     just_started: (Time, Vec<(JobId, Time)>),
     declined: Vec<Ticket>,
@@ -82,14 +83,16 @@ impl Waits {
         Self {
             clocks: Vec::new(),
             waiters: Vec::new(),
+            newcomer: None,
             just_started: (Time::ZERO, Vec::new()),
             declined: Vec::new(),
             declined_since: Time::ZERO,
-            log: ReasonLog { of_job: vec![0..0; jobs], waits: Vec::new() },
+            log: ReasonLog { of_job: vec![[0; 2]; jobs], waits: Vec::new() },
         }
     }
 
     pub fn finish(mut self, end: Time) -> ReasonLog {
+        self.seat_newcomer();
         (0..self.waiters.len()).for_each(|ticket| self.leave(ticket, end));
         self.log
     }
@@ -117,6 +120,21 @@ impl Waits {
         self.waiters[ticket] = Some(Waiter { job, class, since, offsets });
     }
 
+    /// Comes before any clock is changed.
+    #[inline]
+    fn seat_newcomer(&mut self) {
+        if let Some((job, class, ticket, since)) = self.newcomer.take() {
+            self.join(job, since, class, ticket.index(), since);
+        }
+    }
+
+    fn note_start(&mut self, job: JobId, since: Time, now: Time) {
+        if std::mem::replace(&mut self.just_started.0, now) != now {
+            self.just_started.1.clear();
+        }
+        self.just_started.1.push((job, since));
+    }
+
     fn change_class(&mut self, ticket: usize, class: ClassId, now: Time) {
         let Some(mut waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
         let (old, new) = (self.read(waiter.class, now), self.read(class, now));
@@ -127,10 +145,7 @@ impl Waits {
     fn leave(&mut self, ticket: usize, now: Time) {
         self.charge_declined(now);
         let Some(waiter) = self.waiters.get_mut(ticket).and_then(Option::take) else { return };
-        if std::mem::replace(&mut self.just_started.0, now) != now {
-            self.just_started.1.clear();
-        }
-        self.just_started.1.push((waiter.job, waiter.since));
+        self.note_start(waiter.job, waiter.since, now);
         if waiter.since == now {
             return;
         }
@@ -164,8 +179,25 @@ impl Waits {
 impl Observer for Waits {
     #[inline(always)]
     fn see(&mut self, now: Time, happening: &Happening<'_>) {
+        match (happening, self.newcomer) {
+            (&Happening::Started { origin: Ok(ticket), .. }, Some((job, _, own, _))) if ticket == own => {
+                self.newcomer = None;
+                self.charge_declined(now);
+                return self.note_start(job, now, now);
+            }
+            (
+                Happening::Queued { .. }
+                | Happening::Moved { .. }
+                | Happening::Blamed { .. }
+                | Happening::Withdrawn { .. }
+                | Happening::Settled { .. }
+                | Happening::Passed { .. },
+                _,
+            ) => self.seat_newcomer(),
+            _ => {}
+        }
         match *happening {
-            Happening::Queued { job, class, ticket } => self.join(job, now, class, ticket.index(), now),
+            Happening::Queued { job, class, ticket } => self.newcomer = Some((job, class, ticket, now)),
             Happening::Requeued { job, class, ticket, .. } => self.rejoin(job, class, ticket.index(), now),
             Happening::Moved { ticket, class, .. } => self.change_class(ticket.index(), class, now),
             Happening::Started { origin: Ok(ticket), .. } | Happening::Withdrawn { ticket, .. } => {

@@ -16,6 +16,10 @@ impl Policy for Coolest {
         let (hardware, packed) = (offer.hardware(), offer.lowest_room(Pick::Packed)?);
         let level = hardware.level(packed.domain());
         let best = packed.fill(Pick::Packed);
+        // Nothing beats nodes that have no limit.
+        if best.nodes().all(|(node, _)| offer.cooling(node).next().is_none()) {
+            return Some(best);
+        }
         let shape = spans(offer, &best);
         let mut best = (margins(offer, &best), best);
         for room in offer.rooms(level) {

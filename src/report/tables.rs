@@ -16,7 +16,10 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
     for job in recording.jobs() {
         cells.text(job.id())?;
         cells.text(job.tenant().unwrap_or(""))?;
-        cells.text(&job.gpus().to_string())?;
+        match job.gpus() {
+            gpus if gpus.fract() == 0.0 => cells.whole(gpus as u32),
+            share => cells.text(&share.to_string()),
+        }?;
         job.times().into_iter().try_for_each(|time| cells.seconds(time))?;
         cells.text(job.status().name())?;
         cells.hosts(&job.placement(), &recording.setup.cluster.nodes)?;

@@ -1,8 +1,5 @@
 //! Conservative backfill: a job may start only if it breaks no waiting job's promise.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use super::Run;
 use super::line::Key;
 use super::queue::Waiter;
@@ -61,21 +58,14 @@ impl Trial<'_, '_> {
 
     /// The jobs that are due a promise: those within their queue's depth that no quota holds.
     fn in_order(&self) -> impl Iterator<Item = Key> {
-        let queue = &self.scheduler.queue;
-        let classes = queue.active().iter().map(|&class| &queue[class]).filter(|class| !self.is_held(class));
-        let mut next: BinaryHeap<_> = classes.filter_map(|class| class.first()).map(Reverse).collect();
         let mut counts = vec![0; self.scene.cluster.partitions.len()];
-        std::iter::from_fn(move || {
-            while let Some(Reverse(waiter)) = next.pop() {
-                let count = &mut counts[queue[waiter.class].partition.index()];
-                if *count < self.scene.discipline.depth {
-                    *count += 1;
-                    next.extend(queue.next(waiter.class, Some(waiter.place), Time::NEVER).map(Reverse));
-                    return Some(waiter.place);
-                }
-            }
-            None
-        })
+        self.scheduler.queue.in_order(
+            |class| !self.is_held(class),
+            move |class| {
+                counts[class.partition.index()] += 1;
+                counts[class.partition.index()] <= self.scene.discipline.depth
+            },
+        )
     }
 
     fn has_room_in_plan(&mut self, waiter: Waiter) -> bool {

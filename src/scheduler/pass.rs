@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::line::Key;
-use super::queue::{Prospect, Waiter};
+use super::queue::{Class, Prospect, Waiter};
 use super::trial::Trial;
 use super::{ClassId, Floor, Run, RunId, Scheduler, Ticket};
 use crate::error::Result;
@@ -12,6 +12,11 @@ use crate::placement::Policy;
 use crate::scenario::Backfill;
 use crate::units::Time;
 use crate::workload::JobId;
+
+/// Counting the jobs ahead of one takes a look at every class. Past so many classes and so many counts in one round, it
+/// is cheaper to find the last job within the depth, once.
+const FEW_CLASSES: usize = 32;
+const FEW_CHECKS: u32 = 4;
 
 /// A job that has left the queue. It is to start once its victims have been evicted.
 pub(crate) struct Start {
@@ -189,11 +194,19 @@ impl Trial<'_, '_> {
     }
 
     #[inline]
-    fn is_within_depth(&self, waiter: Waiter) -> bool {
-        let queue = &self.scheduler.queue;
-        queue.is_within(self.scene.discipline.depth, waiter.place, |class| {
-            class.partition == queue[waiter.class].partition && !self.is_held(class)
-        })
+    fn is_within_depth(&mut self, waiter: Waiter) -> bool {
+        let (queue, depth) = (&self.scheduler.queue, self.scene.discipline.depth);
+        let partition = queue[waiter.class].partition;
+        let counts = |class: &Class| class.partition == partition && !self.is_held(class);
+        if queue.len() <= depth || queue.active().len() <= FEW_CLASSES || self.depth_checks < FEW_CHECKS {
+            let is_within = queue.is_within(depth, waiter.place, counts);
+            self.depth_checks += 1;
+            return is_within;
+        }
+        let known = self.depths.iter().find(|known| known.0 == partition).map(|known| known.1);
+        let last = known.unwrap_or_else(|| queue.in_order(counts, |_| true).nth(depth as usize - 1));
+        self.depths.extend(known.is_none().then_some((partition, last)));
+        last.is_none_or(|last| waiter.place <= last)
     }
 
     fn attempt(&mut self, waiter: Waiter, may_evict: bool) -> Result<Option<Start>> {

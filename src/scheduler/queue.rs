@@ -1,5 +1,7 @@
 //! The waiting jobs, in classes. What is true of one job of a class is true of all, but for its time limit.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -249,6 +251,22 @@ impl Queue {
             classes.map(|class| self.lines.count_while(class.line, |key| class.lens.place(key) < place));
         self.len <= depth
             || counts.try_fold(0, |ahead, count| Some(ahead + count).filter(|&ahead| ahead < depth)).is_some()
+    }
+
+    /// The jobs of the classes that count, in queue order. A class is left once `goes_on` says so of one of its jobs.
+    pub fn in_order(
+        &self,
+        counts: impl Fn(&Class) -> bool,
+        mut goes_on: impl FnMut(&Class) -> bool,
+    ) -> impl Iterator<Item = Key> {
+        let classes = self.active.iter().map(|&class| &self[class]).filter(|class| counts(class));
+        let mut next: BinaryHeap<_> = classes.filter_map(Class::first).map(Reverse).collect();
+        std::iter::from_fn(move || {
+            let Reverse(waiter) =
+                std::iter::from_fn(|| next.pop()).find(|next| goes_on(&self[next.0.class]))?;
+            next.extend(self.next(waiter.class, Some(waiter.place), Time::NEVER).map(Reverse));
+            Some(waiter.place)
+        })
     }
 
     fn waiter(&self, class: ClassId, ticket: Ticket) -> Waiter {

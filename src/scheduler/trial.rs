@@ -4,8 +4,10 @@ use smallvec::SmallVec;
 
 use super::easy::Promise;
 use super::hold::Hold;
+use super::line::Key;
 use super::queue::{Class, Waiter};
 use super::{ClassId, Floor, Run, Scene, Scheduler};
+use crate::cluster::PartitionId;
 use crate::error::{Error, Result};
 use crate::fit::{Fit, Need, NeedId, Stages};
 use crate::placement::{Offer, Policy};
@@ -26,6 +28,9 @@ pub(super) struct Trial<'a, 's> {
     pub promises: Option<SmallVec<[Promise; 1]>>,
     /// Under `conservative`: whether the plan is known to match the queue.
     pub is_synced: bool,
+    /// How often a depth has been checked, and for some queues the last place within it, unless all are.
+    pub depth_checks: u32,
+    pub depths: Vec<(PartitionId, Option<Key>)>,
 }
 
 /// The needs that a job would rather have, and for how long it would hold its GPUs.
@@ -71,6 +76,8 @@ impl<'a, 's> Trial<'a, 's> {
             round,
             promises: None,
             is_synced: false,
+            depth_checks: 0,
+            depths: Vec::new(),
         }
     }
 

@@ -41,6 +41,12 @@ impl Claims {
 
     #[inline]
     pub fn note_run(&mut self, floor: &Floor<'_>, id: RunId, begins: bool) {
+        if !self.0.is_empty() {
+            self.count(floor, id, begins);
+        }
+    }
+
+    fn count(&mut self, floor: &Floor<'_>, id: RunId, begins: bool) {
         let (run, workload) = (floor.run(id), &floor.scene.workload);
         if let Some(index) = floor.scene.rules.contracts.of(run.tenant) {
             let counted = if floor.covered.contains_key(&run.job) {

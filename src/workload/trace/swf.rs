@@ -127,7 +127,7 @@ impl Row<'_> {
 
     /// `None` where the log does not know, which some logs mark with other negative numbers than -1.
     ///
-    /// Nearly every field is a few digits, which `of_digits` takes without a look at any other spelling.
+    /// Nearly every field is -1 or a few digits, which `of_digits` takes without a look at any other spelling.
     fn get<T>(
         &self,
         field: Field,
@@ -139,6 +139,9 @@ impl Row<'_> {
             return Ok(Some(of_digits(
                 bytes.iter().fold(0, |number, digit| 10 * number + u64::from(digit - b'0')),
             )));
+        }
+        if bytes == b"-1" {
+            return Ok(None);
         }
         let text = self.text(field)?;
         if text.starts_with('-') && text.parse::<f64>().is_ok() {
