@@ -107,10 +107,10 @@ def differences(
 ) -> Axes:
     """How each variant of `compare` differs from the first, with the 95% intervals, as shares of the first's mean.
 
-    A metric that is 0 in the first variant has no such share, and is left out.
+    A metric that is 0 or missing in the first variant has no such share, and is left out.
     """
     ax, first = _axes(ax), comparison["variant"].iloc[0]
-    bases = comparison[comparison["variant"] == first].set_index("metric")["mean"][list(metrics)]
+    bases = comparison[comparison["variant"] == first].set_index("metric")["mean"].reindex(list(metrics))
     rows = comparison[comparison["metric"].isin(bases.index[bases > 0])].dropna(subset="difference")
     for place, row in enumerate(rows.to_dict("records")):
         mean, high = (row[column] / bases[row["metric"]] for column in ["difference", "difference_high"])

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::fit::Reason;
-use crate::scenario::{Backfill, Count, Document, Length, Order, Relocation};
+use crate::scenario::{Backfill, Count, Document, Length, Order, Relocation, dotted};
 use crate::study::Recording;
 use crate::units::{Power, Rate, Time};
 use crate::wording::counted;
@@ -27,19 +27,8 @@ pub(super) struct Ideas<'a> {
     pub run: &'a Recording,
 }
 
-fn key(names: &[&str]) -> String {
-    let is_bare =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    Vec::from_iter(
-        names
-            .iter()
-            .map(|&name| if is_bare(name) { name.to_owned() } else { serde_json::json!(name).to_string() }),
-    )
-    .join(".")
-}
-
 fn set(change: String, names: &[&str], value: String) -> Idea {
-    Idea { change, policy: None, settings: vec![(key(names), value)] }
+    Idea { change, policy: None, settings: vec![(dotted(names), value)] }
 }
 
 /// In the largest unit that keeps it whole.
@@ -236,7 +225,7 @@ impl Ideas<'_> {
                 .collect();
             let more = (quotas[0].2 * QUOTA).ceil().max(1.0);
             let settings = quotas.iter().map(|&(name, quota, _)| {
-                (key(&["tenants", name, "quota"]), (quota + more).min(installed).to_string())
+                (dotted(&["tenants", name, "quota"]), (quota + more).min(installed).to_string())
             });
             Idea {
                 change: format!("raise the quota of {}", quotas[0].0),

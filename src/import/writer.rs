@@ -41,8 +41,7 @@ pub(super) fn workload(trace: &Path) -> Result<String> {
 }
 
 fn key(name: &str) -> String {
-    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    if is_bare { name.to_owned() } else { Value::from(printable(name)).to_string() }
+    crate::scenario::dotted(&[&printable(name)])
 }
 
 /// A long one runs over several lines.

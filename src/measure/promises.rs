@@ -1,6 +1,6 @@
 //! The observers of services, contracts and growth, which most runs do without.
 
-use super::contracts::{Bills, ContractFigures, Tiers};
+use super::contracts::Bills;
 use super::episodes::Episodes;
 use super::growths::Growths;
 use super::notices::{Notice, Notices};
@@ -8,7 +8,7 @@ use super::paces::Paces;
 use super::queued::Queued;
 use super::replicas::Replicas;
 use super::services::{ServiceFigures, Track};
-use super::{Detail, Lives};
+use super::{ContractFigures, Detail, Lives, Tiers};
 use crate::scheduler::Scene;
 use crate::sim::Happening;
 use crate::units::Time;

@@ -180,3 +180,13 @@ pub(crate) fn split_assignment(assignment: &str) -> Option<(&str, &str)> {
         character == '=' && !is_quoted
     })
 }
+
+/// A key as TOML spells it. A string of JSON is also one of TOML, and never has three quotes, which a key may not.
+pub(crate) fn dotted(names: &[&str]) -> String {
+    let is_bare =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    let spelled = names
+        .iter()
+        .map(|&name| if is_bare(name) { name.to_owned() } else { serde_json::json!(name).to_string() });
+    Vec::from_iter(spelled).join(".")
+}

@@ -6,7 +6,6 @@ use super::queue::Waiter;
 use super::trial::Trial;
 use crate::error::Result;
 use crate::fit::{Fit, Stages};
-use crate::units::Time;
 
 impl Trial<'_, '_> {
     pub fn place_in_plan(&mut self, waiter: Waiter) -> Result<Option<Run>> {

@@ -83,6 +83,7 @@ def test_the_plots_draw_the_figures_of_the_results(hall):
     assert plot.differences(comparison, ["wait.mean"]).lines[0].get_xdata()[0] == pytest.approx(
         second / first - 1
     )
+    assert len(plot.differences(comparison[comparison["metric"] == "goodput"]).get_yticks()) == 1
 
     rows = rackwise.sweep(hall, vary={"nodes.n.count": [28, 20], "policy": ["pack", "spread"]}, seeds=2)
     ax = plot.sweep(rows, "nodes.n.count", "wait.mean", by="policy")

@@ -116,3 +116,9 @@ fn an_operators_text_stays_text() {
     assert!(!imported.text.contains('\u{1b}') && !imported.text.contains("secret"));
     assert_eq!(imported.totals(), [1, 1]);
 }
+
+#[test]
+fn a_name_with_a_quote_and_a_backslash_stays_one_key() {
+    let imported = import(&["BlockName=b'\\1 Nodes=n[1-2]\nBlockName=b2 Nodes=n[3-5]\n"]);
+    assert!(imported.scenario["network"]["block"]["domains"].get("b'\\1").is_some(), "{}", imported.text);
+}
