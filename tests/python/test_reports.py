@@ -178,7 +178,7 @@ def test_the_map_has_a_row_for_each_rack_in_each_view(show):
 
 
 def test_services_contracts_and_cost_show_their_figures(show, scenarios):
-    page, summary = show("run", str(scenarios / "promises.toml"), "--set", "until=9d")
+    page, summary = show("run", str(scenarios / "promises.toml"))
     assert_drawn(page)
     gold = summary["contracts"]["gold"]
     expect(page.locator("#services")).to_contain_text(
@@ -186,7 +186,7 @@ def test_services_contracts_and_cost_show_their_figures(show, scenarios):
     )
     expect(page.locator("#contracts")).to_contain_text(f"kept {gold['kept']} of {gold['requests']}")
     expect(page.locator("#cost")).to_contain_text(f"{summary['cost']['total']:,.0f}")
-    assert sum(trace["x"][0] for trace in traces(page, "Breaches")) == gold["requests"] - gold["kept"]
+    assert sum(trace["x"][0] for trace in traces(page, "Breaches")) == gold["requests"] - gold["kept"] > 0
 
 
 def test_a_name_stays_text_in_the_page_and_in_its_charts(show):
