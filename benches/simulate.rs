@@ -7,7 +7,7 @@ use rackwise::{Scenario, Simulation};
 
 const JOBS: u64 = 100_000;
 
-/// The workload of `peers.py`, at a load of 0.84. A p95 of 9,324 s is a sigma of 1.
+/// The flat workload of `workloads.py`, at a load of 0.84. A p95 of 9,324 s is a sigma of 1.
 const FLAT: &str = r#"
     nodes.n = { count = 256, gpu = "H100", gpus = 1 }
     [generate.g]

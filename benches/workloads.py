@@ -75,7 +75,14 @@ def diverse(folder: Path, jobs: int, load: float, is_alike: bool = False) -> lis
         file.write("submit,duration,time_limit,gpus,cpus,memory,tenant\n")
         for _ in range(jobs):
             size, run = dice.choice(SIZES), max(1, round(dice.lognormvariate(math.log(MEDIAN_RUN), SIGMA)))
-            own = dice.uniform(1, 3), dice.uniform(2, 14), dice.uniform(16, 140), dice.randrange(500)
+            # A job that shares a node may ask for more than its GPUs' part of it, so that CPUs and memory do bind.
+            most = 1.5 if size < 8 else 1
+            own = (
+                dice.uniform(1, 3),
+                dice.uniform(2, 14 * most),
+                dice.uniform(16, 140 * most),
+                dice.randrange(500),
+            )
             slack, cpus, memory, tenant = (2, 8, 78, 0) if is_alike else own
             limit, clock = round(run * slack), clock + dice.expovariate(rate)
             file.write(

@@ -3,8 +3,6 @@
 //! They are parsed here, and not by a crate, because a list has to be counted before it is expanded and has to
 //! keep the order in which it was written.
 
-use std::fmt::Write;
-
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::wording::quoted;
@@ -115,38 +113,47 @@ fn split_number(name: &str) -> Option<(&str, u64, &str)> {
     Some((stem, written.parse().ok()?, written))
 }
 
-/// Appends the hostlist that expands to these names, in this order.
-pub(crate) fn compress<'a>(names: impl Iterator<Item = &'a str>, list: &mut String) {
-    let mut names = names.map(|name| (name, split_number(name))).peekable();
+/// Whether a range that ends with one name could go on to the next.
+pub(crate) fn follows(name: &str, next: &str) -> bool {
+    split_number(name).zip(split_number(next)).is_some_and(|((stem, number, written), next)| {
+        next.1.checked_sub(1) == Some(number)
+            && next.0 == stem
+            && next.2.len() == written.len().max(digits(next.1))
+    })
+}
+
+/// Appends the hostlist that expands to these names, in this order. They come as the first and the last of *spans*, in
+/// which each name follows the one before.
+pub(crate) fn compress<'a>(spans: impl Iterator<Item = [&'a str; 2]>, list: &mut String) {
+    let mut spans = spans.map(|span| (span, split_number(span[0]).map(|(stem, ..)| stem))).peekable();
     let mut separator = "";
-    while let Some((name, numbered)) = names.next() {
+    while let Some((mut range, stem)) = spans.next() {
         list.push_str(std::mem::replace(&mut separator, ","));
-        let stem = numbered.map(|(stem, ..)| stem);
-        let mut next_of_stem = || names.next_if(|(_, next)| stem.is_some() && next.map(|n| n.0) == stem)?.1;
-        let (Some((stem, mut number, mut first)), Some(second)) = (numbered, next_of_stem()) else {
-            list.push_str(name);
+        let mut rest =
+            std::iter::from_fn(|| Some(spans.next_if(|next| stem.is_some() && next.1 == stem)?.0)).peekable();
+        let Some(stem) = stem.filter(|_| rest.peek().is_some() || range[0] != range[1]) else {
+            list.push_str(range[0]);
             continue;
         };
-        let _ = write!(list, "{stem}[{first}");
-        let mut last = None;
-        for (_, next, written) in std::iter::once(second).chain(std::iter::from_fn(next_of_stem)) {
-            if next.checked_sub(1) == Some(number) && written.len() == first.len().max(digits(next)) {
-                last = Some(written);
-            } else {
-                list.extend(last.take().into_iter().flat_map(|last| ["-", last]));
-                list.extend([",", written]);
-                first = written;
+        list.extend([stem, "["]);
+        loop {
+            while let Some([_, last]) = rest.next_if(|next| follows(range[1], next[0])) {
+                range[1] = last;
             }
-            number = next;
+            list.push_str(&range[0][stem.len()..]);
+            if range[0] != range[1] {
+                list.extend(["-", &range[1][stem.len()..]]);
+            }
+            let Some(next) = rest.next() else { break list.push(']') };
+            list.push(',');
+            range = next;
         }
-        list.extend(last.into_iter().flat_map(|last| ["-", last]));
-        list.push(']');
     }
 }
 
 pub(crate) fn of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let (names, mut list) = (Vec::from_iter(names), String::new());
-    compress(names.iter().map(AsRef::as_ref), &mut list);
+    compress(names.iter().map(|name| [name.as_ref(); 2]), &mut list);
     list
 }
 

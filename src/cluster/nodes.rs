@@ -1,13 +1,15 @@
 //! The nodes that a scenario declares, with their names and their groups.
 
+use std::sync::OnceLock;
+
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::catalogue::GpuModel;
 use super::host::Host;
-use super::node_set::NodeId;
-use super::placement::Placement;
+use super::node_set::{NodeId, NodeSet, nodes_in};
+use super::placement::{Part, Placement};
 use super::places::check_name;
 use super::sharing::Sharing;
 use crate::error::{Error, Result};
@@ -36,6 +38,8 @@ pub(crate) struct Group {
 #[derive(Default)]
 pub(crate) struct Nodes {
     names: IndexSet<Box<str>, FxBuildHasher>,
+    /// Those whose names carry on a range from the node before.
+    followers: OnceLock<NodeSet>,
     pub groups: Vec<Group>,
     pub models: Vec<GpuModel>,
 }
@@ -168,14 +172,23 @@ impl Nodes {
 
     pub fn hostlist(&self, placement: &Placement) -> String {
         let mut list = String::new();
-        self.write_hostlist(placement, &mut list);
+        self.write_hostlist(&placement.parts, &mut list);
         list
     }
 
-    pub fn write_hostlist(&self, placement: &Placement, list: &mut String) {
-        let mut nodes: SmallVec<[_; 16]> = placement.nodes().map(|(node, _)| node).collect();
-        nodes.sort_unstable();
-        hostlist::compress(nodes.into_iter().map(|node| self.name(node)), list);
+    pub fn write_hostlist(&self, parts: &[Part], list: &mut String) {
+        let followers = self.followers.get_or_init(|| {
+            let follows = |node: &NodeId| hostlist::follows(&self.names[node.index() - 1], self.name(*node));
+            self.all().skip(1).filter(follows).collect()
+        });
+        let mut parts = SmallVec::<[_; 8]>::from_slice(parts);
+        parts.sort_unstable_by_key(|part| part.word);
+        let spans = parts.chunk_by(|a, b| a.word == b.word).flat_map(|parts| {
+            let (word, mask) = (parts[0].word as usize, parts.iter().fold(0, |mask, part| mask | part.mask));
+            let inner = mask & mask << 1 & followers.word(word);
+            nodes_in(word, mask & !inner).zip(nodes_in(word, mask & !(inner >> 1)))
+        });
+        hostlist::compress(spans.map(|(first, last)| [self.name(first), self.name(last)]), list);
     }
 
     pub fn named(&self, name: &str) -> Option<NodeId> {

@@ -187,6 +187,28 @@ impl Need {
         self.shape.within.filter(|_| !self.shape.is_single_node)
     }
 
+    /// Whether it could take CPUs or memory on a node, and none of its GPUs.
+    pub(super) fn may_take_no_gpu(&self) -> bool {
+        self.shape.ways.iter().any(|way| way.least().gpus == 0)
+    }
+
+    /// If its shape takes only whole nodes: the CPUs and memory that any such nodes have between them.
+    pub(super) fn ample_host(&self, cluster: &Cluster) -> Option<Host> {
+        let mut ample = Host { cpus: Host::UNLIMITED, memory: Host::UNLIMITED };
+        for way in &self.shape.ways {
+            let nodes = Some(way.whole_nodes()).filter(|&nodes| nodes == way.slots())?;
+            let groups = cluster.nodes.groups.iter().filter(|group| {
+                group.gpus == way.large.gpus
+                    && group.nodes.clone().any(|node| way.large.hosts.contains(NodeId::new(node)))
+            });
+            for Host { cpus, memory } in groups.map(|group| group.host) {
+                ample.cpus = ample.cpus.min(cpus.saturating_mul(nodes.into()));
+                ample.memory = ample.memory.min(memory.saturating_mul(nodes.into()));
+            }
+        }
+        Some(ample)
+    }
+
     /// Whether any free GPUs will do for it, so that counting them is enough.
     pub(crate) fn takes_any_gpus(&self) -> bool {
         let is_plain = |way: &Way| {

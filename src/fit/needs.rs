@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
@@ -12,6 +12,7 @@ use crate::cluster::{Cluster, Host, Placement};
 use crate::error::{Error, Result};
 use crate::index::index_type;
 use crate::scenario::Request;
+use crate::slab::grown;
 use crate::units::Time;
 use crate::workload::{Job, RequestId, Workload};
 
@@ -40,11 +41,20 @@ struct Fallen {
     is_forced: bool,
 }
 
+/// The needs of one shape.
+#[derive(Clone, Copy)]
+struct Family {
+    /// With no CPUs or memory, and with the most of each that any job of that shape asks for.
+    extremes: [NeedId; 2],
+    /// A need with no more than this fits exactly where the lightest does.
+    ample: Option<Host>,
+}
+
 #[derive(Default)]
 pub(crate) struct Needs {
     needs: IndexSet<Need, FxBuildHasher>,
-    /// By need: its shape with no CPUs or memory, and with the most of each that any job of that shape asks for.
-    extremes: Vec<[NeedId; 2]>,
+    /// By shape.
+    families: Vec<Option<Family>>,
     /// By request: its terms, or why it can never fit. `None` for those that amendments have left without a job.
     of_request: Vec<Option<Result<Terms, Box<str>>>>,
     fallbacks: FxHashMap<RequestId, Fallen>,
@@ -62,17 +72,22 @@ impl Needs {
         compiler: &mut Compiler<'_>,
         tighten: &dyn Fn(&Need) -> Tightening,
     ) -> Result<Self> {
-        let mut needs = Self { of_request: vec![None; workload.request_count()], ..Self::default() };
+        let mut needs = Self { of_request: vec![None; workload.requests.len()], ..Self::default() };
         for job in &workload.jobs {
             if needs.of_request[job.request.index()].is_none() {
-                needs.of_request[job.request.index()] =
-                    Some(needs.terms(job.request, workload.request(job.request), compiler, tighten)?);
+                needs.of_request[job.request.index()] = Some(needs.terms(
+                    job.request,
+                    &workload.requests.whole(job.request),
+                    compiler,
+                    tighten,
+                )?);
             }
         }
-        needs.find_extremes();
         needs.can_change = needs.has_anchors()
             || !needs.fallbacks.is_empty()
             || needs.of_request.iter().flatten().flatten().any(|terms| terms.relaxed.is_some());
+        let has_seats = workload.requests.outlines().any(|request| request.running_on.is_some());
+        needs.find_families(compiler.cluster, has_seats);
         Ok(needs)
     }
 
@@ -129,18 +144,24 @@ impl Needs {
         NeedId::new(self.needs.insert_full(need).0)
     }
 
-    fn find_extremes(&mut self) {
-        let mut most: FxHashMap<_, Host> = FxHashMap::default();
+    fn find_families(&mut self, cluster: &Cluster, has_seats: bool) {
+        let mut heaviest: IndexMap<_, Need, FxBuildHasher> = IndexMap::default();
         for need in &self.needs {
-            let most = most.entry(need.shape.serial).or_default();
+            let most = &mut heaviest.entry(need.shape.serial).or_insert_with(|| need.clone()).host;
             *most = most.changed(need.host, u64::max);
         }
-        // The extremes are needs too, and so join the list that is being gone through.
-        while let Some(need) = self.needs.get_index(self.extremes.len()).cloned() {
-            let extremes = [Host::default(), most[&need.shape.serial]]
-                .map(|host| self.id(Need { host, ..need.clone() }));
-            self.extremes.push(extremes);
+        // A node whose GPUs are all free then has all its CPUs and memory free too.
+        let all_take_gpus = !has_seats && !heaviest.values().any(Need::may_take_no_gpu);
+        for (shape, need) in heaviest {
+            let varies = need.host != Host::default() && all_take_gpus && !self.can_change;
+            let ample = varies.then(|| need.ample_host(cluster)).flatten();
+            let extremes = [self.id(Need { host: Host::default(), ..need.clone() }), self.id(need)];
+            *grown(&mut self.families, shape) = Some(Family { extremes, ample });
         }
+    }
+
+    fn family(&self, need: NeedId) -> Option<&Family> {
+        self.families[self.needs.get_index(need.index())?.shape.serial].as_ref()
     }
 
     pub fn all(&self) -> impl ExactSizeIterator<Item = &Need> {
@@ -216,7 +237,13 @@ impl Needs {
 
     /// The lightest and the heaviest need of the same shape.
     pub fn extremes(&self, need: NeedId) -> [NeedId; 2] {
-        self.extremes.get(need.index()).copied().unwrap_or([need; 2])
+        self.family(need).map_or([need; 2], |family| family.extremes)
+    }
+
+    /// The lightest of its shape, if it takes whole nodes and its CPUs and memory can therefore keep it off none.
+    pub fn stand_in(&self, need: NeedId) -> Option<NeedId> {
+        let family = self.family(need)?;
+        family.ample?.covers(self[need].host).then_some(family.extremes[0])
     }
 }
 

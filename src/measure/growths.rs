@@ -13,7 +13,7 @@ use crate::workload::JobId;
 pub(super) struct Growths(BTreeMap<JobId, Option<(Kind, Time)>>);
 
 fn close(job: JobId, open: Option<(Kind, Time)>, end: Time, scene: &Scene, episodes: &mut Episodes<'_>) {
-    let gpus = scene.workload.request(scene.workload.job(job).request).grow_by.unwrap_or(0);
+    let gpus = scene.workload.outline(scene.workload.job(job)).grow_by.unwrap_or(0);
     if let Some((kind, start)) = open {
         episodes.add(job, kind, [start, end], f64::from(gpus) * (end - start).millis() as f64);
     }

@@ -259,11 +259,8 @@ impl<'a> Holdups<'a> {
             Some(spell) if spell.reason == blamed.0 => spell,
             ended => {
                 ended.into_iter().for_each(|spell| class.close(*waiter, spell, self.now, episodes));
-                if waiter.is_declined {
-                    class.spell(blamed, self.now, episodes)
-                } else {
-                    Spell { since: self.now, ..class.spell }
-                }
+                // The class's episode has the place that was to blame when it began, which may no longer be.
+                class.spell(blamed, self.now, episodes)
             }
         };
         if (spell.kind, spell.since) == (class.spell.kind, class.spell.since) {

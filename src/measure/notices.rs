@@ -81,8 +81,7 @@ impl<'a> Notices<'a> {
     fn look_at(&mut self, run: &Run, time: Time) {
         let Scene { workload, cluster, .. } = self.scene;
         // One that was running already had no choice.
-        let is_seated =
-            time == Time::ZERO && workload.request(workload.job(run.job).request).running_on.is_some();
+        let is_seated = time == Time::ZERO && workload.outline(workload.job(run.job)).running_on.is_some();
         if let Some(cause) = self.scene.substitution(run, time).filter(|_| !is_seated) {
             let place = Some(cluster.nodes.hostlist(&run.allocation.placement));
             self.fresh.push(Notice {

@@ -102,12 +102,11 @@ impl<'a> Classifier<'a> {
 
     pub fn finish(self, lives: &Lives) -> (States, Vec<Recurrence>, EpisodeLog) {
         let workload = &self.scene.workload;
-        let sizes: Vec<_> = workload.requests().map(|request| request.gpus().number()).collect();
         let counted = workload
             .arrivals()
             .filter(|&(id, job)| job.submit >= self.warmup && lives.status(id) != Status::Rejected);
         let asked = counted.map(|(id, job)| {
-            sizes[job.request.index()] * (lives.finish(id).unwrap_or(lives.end) - job.submit).millis() as f64
+            workload.gpus(job).number() * (lives.finish(id).unwrap_or(lives.end) - job.submit).millis() as f64
         });
         self.episodes.finish(asked.sum())
     }

@@ -79,7 +79,7 @@ impl<'a> PolicyContext<'a> {
         let (mut compiler, mut needs) =
             (Compiler::new(self.cluster), IndexMap::<_, u64, FxBuildHasher>::default());
         for (request, count) in requests {
-            *needs.entry(compiler.need(self.workload.request(request))?).or_default() += count;
+            *needs.entry(compiler.need(&self.workload.requests.whole(request))?).or_default() += count;
         }
         Ok(needs.into_iter().collect())
     }

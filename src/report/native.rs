@@ -21,7 +21,7 @@ fn write(trace: &Trace, text: &mut Vec<u8>) -> csv::Result<()> {
         match workload.id(job) {
             id if is_total(id.as_bytes()) => cells.value_as_written(&format!("'{id}")),
             id => cells.text(id),
-        }?;
+        }
         for &key in &keys {
             match workload.stated(job, key) {
                 None => cells.text(""),
@@ -31,10 +31,10 @@ fn write(trace: &Trace, text: &mut Vec<u8>) -> csv::Result<()> {
                 Some(Value::Gpus(gpus)) => cells.number(Some(gpus.number()), 6),
                 Some(Value::Cpus(cpus)) => cells.number(Some(cpus.number()), 3),
                 Some(Value::Bytes(bytes)) => cells.text(&bytes.exact()),
-            }?;
+            }
         }
         if let Some(size) = trace.processors {
-            cells.number((job.position == 0).then_some(size as f64), 0)?;
+            cells.number((job.position == 0).then_some(size as f64), 0);
         }
         cells.end_row()?;
     }

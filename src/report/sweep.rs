@@ -49,14 +49,14 @@ pub(crate) fn write(
         )?;
         for entry in results.entries() {
             let entry = entry.map_err(io::Error::other)?;
-            sweep.keys().try_for_each(|key| cells.value(&entry.settings[key]))?;
-            cells.value(&entry.seed.to_string())?;
-            metrics.iter().try_for_each(|&path| {
+            sweep.keys().for_each(|key| cells.value(&entry.settings[key]));
+            cells.value(&entry.seed.to_string());
+            metrics.iter().for_each(|&path| {
                 cells.value(&entry.outcome.metrics.get(path).map(f64::to_string).unwrap_or_default())
-            })?;
+            });
             [entry.outcome.digest, entry.outcome.warnings.join(" | "), entry.error.unwrap_or_default()]
                 .iter()
-                .try_for_each(|text| cells.text(text))?;
+                .for_each(|text| cells.text(text));
             cells.end_row()?;
         }
         cells.finish()

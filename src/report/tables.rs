@@ -14,17 +14,17 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
     let reasons = Reason::ALL.map(|reason| format!("wait_{}", reason.name()));
     let mut cells = Cells::new(file, columns.into_iter().chain(reasons.iter().map(String::as_str)))?;
     for job in recording.jobs() {
-        cells.text(job.id())?;
-        cells.text(job.tenant().unwrap_or(""))?;
+        cells.text(job.id());
+        cells.text(job.tenant().unwrap_or(""));
         match job.gpus() {
             gpus if gpus.fract() == 0.0 => cells.whole(gpus as u32),
             share => cells.text(&share.to_string()),
-        }?;
-        job.times().into_iter().try_for_each(|time| cells.seconds(time))?;
-        cells.text(job.status().name())?;
-        cells.hosts(&job.placement(), &recording.setup.cluster.nodes)?;
-        cells.whole(job.restarts())?;
-        job.waits().into_iter().try_for_each(|wait| cells.seconds(Some(wait)))?;
+        }
+        job.times().into_iter().for_each(|time| cells.seconds(time));
+        cells.text(job.status().name());
+        cells.hosts(job.parts(), &recording.setup.cluster.nodes);
+        cells.whole(job.restarts());
+        job.waits().into_iter().for_each(|wait| cells.seconds(Some(wait)));
         cells.end_row()?;
     }
     cells.finish()
@@ -34,9 +34,9 @@ pub(super) fn episodes(recording: &Recording, file: &mut dyn Write) -> io::Resul
     let mut cells = Cells::new(file, ["job", "state", "cause", "place", "start", "end", "gpu_hours"])?;
     for episode in recording.episodes() {
         let texts = [episode.id(), episode.state().name(), episode.cause(), episode.place().unwrap_or("")];
-        texts.into_iter().try_for_each(|text| cells.text(text))?;
-        episode.times().into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
-        cells.number(Some(episode.gpu_hours()), 9)?;
+        texts.into_iter().for_each(|text| cells.text(text));
+        episode.times().into_iter().for_each(|time| cells.seconds(Some(time)));
+        cells.number(Some(episode.gpu_hours()), 9);
         cells.end_row()?;
     }
     cells.finish()
@@ -59,18 +59,16 @@ pub(super) fn placements(Recording { setup, log, .. }: &Recording, file: &mut dy
         ],
     )?;
     for start in &log.starts.all {
-        cells.text(setup.workload.id(setup.workload.job(start.job)))?;
-        cells.seconds(Some(start.time))?;
-        cells.hosts(&log.starts.placement(start), &setup.cluster.nodes)?;
-        cells.text(&setup.placement)?;
+        cells.text(setup.workload.id(setup.workload.job(start.job)));
+        cells.seconds(Some(start.time));
+        cells.hosts(log.starts.parts(start), &setup.cluster.nodes);
+        cells.text(&setup.placement);
         let Readings { power_headroom, temperature, cooling_headroom } =
             start.readings.as_deref().copied().unwrap_or_default();
         for reading in [power_headroom, temperature, cooling_headroom] {
-            cells.number(reading.map(|reading| reading.value), 3)?;
+            cells.number(reading.map(|reading| reading.value), 3);
         }
-        [Cause::kind, Cause::name]
-            .into_iter()
-            .try_for_each(|text| cells.text(start.cause.map_or("", text)))?;
+        [Cause::kind, Cause::name].into_iter().for_each(|text| cells.text(start.cause.map_or("", text)));
         cells.end_row()?;
     }
     cells.finish()
@@ -87,7 +85,7 @@ pub(super) fn notices(
         let contract = contracts
             .of(setup.workload.job(notice.job).tenant)
             .map_or("", |index| &contracts.all[index].name);
-        cells.seconds(Some(notice.time))?;
+        cells.seconds(Some(notice.time));
         let texts = [
             contract,
             job.tenant().unwrap_or(""),
@@ -96,8 +94,8 @@ pub(super) fn notices(
             notice.cause,
             notice.place.as_deref().unwrap_or(""),
         ];
-        texts.into_iter().try_for_each(|text| cells.text(text))?;
-        cells.seconds(Some(notice.since))?;
+        texts.into_iter().for_each(|text| cells.text(text));
+        cells.seconds(Some(notice.since));
         cells.end_row()?;
     }
     cells.finish()
@@ -125,22 +123,22 @@ pub(super) fn timeline(
     for (index, row) in timeline.rows.iter().enumerate() {
         let [start, end] = timeline.span_of(index);
         let mean = |sum: f64| Some(sum / (end - start).millis() as f64);
-        [start, end].into_iter().try_for_each(|time| cells.seconds(Some(time)))?;
+        [start, end].into_iter().for_each(|time| cells.seconds(Some(time)));
         let [allocated, free] = [Gauge::Allocated, Gauge::Free].map(|gauge| row.sum(gauge));
         let queue = [allocated, row.sum(Gauge::WaitingJobs), row.sum(Gauge::WaitingGpus), row.productive()];
         let losses = [Gauge::Application, Gauge::Slowed, Gauge::Overhead].map(|gauge| row.sum(gauge));
         for sum in queue.into_iter().chain(losses).chain([row.down(), free]).chain(row.states()) {
-            cells.number(mean(sum), 6)?;
+            cells.number(mean(sum), 6);
         }
-        cells.number(mean(row.sum(Gauge::Power)).filter(|_| plant.is_metered), 3)?;
+        cells.number(mean(row.sum(Gauge::Power)).filter(|_| plant.is_metered), 3);
         for shaped in &row.sums[Gauge::Shaped as usize..] {
-            cells.number(Some(ratio(free - shaped, free)), 6)?;
+            cells.number(Some(ratio(free - shaped, free)), 6);
         }
-        row.services.iter().try_for_each(|&sum| cells.number(mean(sum), 6))?;
+        row.services.iter().for_each(|&sum| cells.number(mean(sum), 6));
         for &index in &plant.in_file_order {
             let (supply, (energy, temperature)) = (&plant.supplies[index], row.supplies[index]);
-            cells.number(mean(supply.counted(energy)), 3)?;
-            supply.cooling.into_iter().try_for_each(|_| cells.number(Some(temperature.into()), 3))?;
+            cells.number(mean(supply.counted(energy)), 3);
+            supply.cooling.into_iter().for_each(|_| cells.number(Some(temperature.into()), 3));
         }
         cells.end_row()?;
     }

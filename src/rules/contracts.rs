@@ -137,16 +137,16 @@ impl Contracts {
             if self.of(job.tenant) == Some(contract) && workload.service_of(&job).is_none() {
                 workload.jobs[index].request = *changed.entry(job.request).or_insert_with(|| {
                     let request =
-                        Request { fallback: Some(fallback.clone()), ..workload.request(job.request).clone() };
+                        Request { fallback: Some(fallback.clone()), ..workload.requests.whole(job.request) };
                     if request.gpus() <= self.all[contract].up_to {
-                        workload.request_id(request)
+                        workload.requests.id(request)
                     } else {
                         job.request
                     }
                 });
             }
         }
-        check(&fallback, cluster, changed.keys().map(|&request| workload.request(request)))
+        check(&fallback, cluster, changed.keys().map(|&request| workload.requests.outline(request)))
     }
 }
 

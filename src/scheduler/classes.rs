@@ -1,5 +1,8 @@
 //! Puts each waiting job in its class, and moves it when that changes.
 //!
+//! Jobs that take whole nodes seldom fit any differently for their CPUs and memory, and then share the class of a
+//! *stand-in*, which asks for neither. That changes no start and no reason.
+//!
 //! The number of classes has to stay bounded when nearly every job asks for its own CPUs or memory. So once there
 //! are very many, a new job is *parked* with all others of its shape, as if it asked for neither. It gets a class of
 //! its own when there is room for one, or when a pass is about to try it. It then starts when it would have anyway,
@@ -49,24 +52,25 @@ impl Scheduler<'_> {
 
     fn enter(&mut self, floor: &Floor<'_>, id: JobId, may_park: bool) -> Waiter {
         let job = self.scene.workload.job(id);
-        let mut kind = self.kind(floor, id);
-        let has_jobs = |class| self.queue[class].first().is_some();
-        if may_park && self.is_crowded() && !self.queue.find(kind).is_some_and(has_jobs) {
-            let [lightest, _] = self.scene.needs.extremes(kind.need);
-            kind = Kind { need: lightest, is_parked: lightest != kind.need, ..kind };
-            self.has_parked |= kind.is_parked;
+        let (needs, mut kind) = (&self.scene.needs, self.kind(floor, id));
+        let need = kind.need;
+        let stand_in = self.scene.has_stand_ins.then(|| needs.stand_in(need)).flatten();
+        let mut own = stand_in.map(|stand_in| std::mem::replace(&mut kind.need, stand_in));
+        if may_park && self.is_crowded() && !self.queue.has(kind, own) && needs.extremes(need)[0] != need {
+            (kind, own) = (Kind { need: needs.extremes(need)[0], is_parked: true, ..kind }, None);
+            self.has_parked = true;
         }
-        let class = self
-            .queue
-            .find(kind)
-            .unwrap_or_else(|| self.queue.add_class(Class::new(kind, &self.scene.needs[kind.need])));
+        let class = self.queue.find(kind).unwrap_or_else(|| {
+            let shape = (!needs.is_late(need)).then(|| needs[need].shape_number());
+            self.queue.add_class(Class::new(kind, &needs[kind.need]), shape)
+        });
         self.review_prospect(floor, class);
         if self.queue[class].first().is_none() && self.is_timed() {
             self.refresh(floor, class);
         }
         let key = if kind.is_urgent { Key::new(i32::MAX, 0, id) } else { self.ranking.key(id, job) };
         // What is left of a running job's limit shrinks as it waits, so it is always worth a try.
-        self.queue.push(class, key, floor.growth_end(id).map_or(job.time_limit(), |_| Time::ZERO))
+        self.queue.push(class, own, key, floor.growth_end(id).map_or(job.time_limit(), |_| Time::ZERO))
     }
 
     fn kind(&self, floor: &Floor<'_>, id: JobId) -> Kind {
@@ -188,7 +192,7 @@ impl Scheduler<'_> {
     }
 
     fn is_crowded(&self) -> bool {
-        self.queue.active().len() >= MANY_CLASSES.max(self.scene.discipline.depth as usize)
+        self.queue.variety() >= MANY_CLASSES.max(self.scene.discipline.depth as usize)
     }
 }
 

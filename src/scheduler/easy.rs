@@ -13,7 +13,8 @@ use crate::units::{Gpus, Time};
 
 #[derive(Clone, Copy)]
 pub(super) struct Promise {
-    head: ClassId,
+    /// Its class's serial.
+    head: u64,
     partition: PartitionId,
     /// An index into the scheduler's outlooks.
     outlook: usize,
@@ -26,7 +27,7 @@ impl Trial<'_, '_> {
     /// The earliest time at which the job fits, if there is one.
     pub fn promise_to(&mut self, waiter: Waiter) -> Option<Promise> {
         let class = &self.scheduler.queue[waiter.class];
-        let (partition, need) = (class.partition, self.need(waiter.class));
+        let (head, partition, need) = (class.serial, class.partition, self.need(waiter.class));
         let has_reservations = self.floor.has_fences();
         let limit = has_reservations.then(|| self.floor.limit_of(waiter.job(), self.now));
         let claim = Claim { need: class.kind.need, tenant: class.kind.tenant, limit };
@@ -39,13 +40,7 @@ impl Trial<'_, '_> {
             .1
             .promise(self.floor, claim, self.now)
             .filter(|&time| time < self.floor.deadline(waiter.job()))?;
-        Some(Promise {
-            head: waiter.class,
-            partition,
-            outlook,
-            time,
-            spare: outlooks[outlook].1.free - need.least(),
-        })
+        Some(Promise { head, partition, outlook, time, spare: outlooks[outlook].1.free - need.least() })
     }
 
     /// The promises that a job of this class could break: those of the heads ahead of it, whatever their queue,

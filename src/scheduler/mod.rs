@@ -165,9 +165,10 @@ impl<'a> Scheduler<'a> {
 
     /// The first waiting job of each queue as of the last review, with its need and its reason.
     pub fn heads(&self) -> impl Iterator<Item = (JobId, NeedId, Reason)> + Clone {
-        self.firsts
-            .iter()
-            .map(|&(waiter, _, reason)| (waiter.job(), self.queue[waiter.class].kind.need, reason))
+        self.firsts.iter().map(|&(waiter, _, reason)| {
+            let own = self.queue.own_need(waiter.ticket);
+            (waiter.job(), own.unwrap_or(self.queue[waiter.class].kind.need), reason)
+        })
     }
 
     fn foresee(&mut self, floor: &Floor<'_>, id: RunId) {
@@ -190,7 +191,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// To be called once an instant's pass is over. Reports each class whose reason has changed.
+    /// To be called once an instant's pass is over. Reports each class whose reason or place has changed.
     pub fn review(
         &mut self,
         floor: &Floor<'_>,
@@ -201,14 +202,12 @@ impl<'a> Scheduler<'a> {
             let id = self.queue.active()[index];
             let reason = self.refusal(floor, id).unwrap_or(Reason::Queue);
             let class = &mut self.queue[id];
-            if std::mem::replace(&mut class.reason, reason) != reason {
-                changed(
-                    id,
-                    reason,
-                    class
-                        .obstacle
-                        .filter(|_| matches!(reason, Reason::Reserved | Reason::Power | Reason::Cooling)),
-                );
+            let place = class
+                .obstacle
+                .filter(|_| matches!(reason, Reason::Reserved | Reason::Power | Reason::Cooling));
+            if (class.reason, class.place) != (reason, place) {
+                (class.reason, class.place) = (reason, place);
+                changed(id, reason, place);
             }
             match (class.first(), self.firsts.iter_mut().find(|first| first.1 == class.partition)) {
                 (Some(waiter), Some(first)) if waiter.place < first.0.place => {

@@ -1,7 +1,8 @@
 //! The waiting jobs, in classes. What is true of one job of a class is true of all, but for its time limit.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -14,8 +15,12 @@ use super::verdicts::Verdict;
 use crate::cluster::{Facility, Fence, PartitionId};
 use crate::fit::{Need, NeedId, Reason};
 use crate::index::index_type;
+use crate::slab::grown;
 use crate::units::{Gpus, Time};
 use crate::workload::{JobId, TenantId};
+
+/// Once there are so many classes, empty ones are used again.
+const KEPT_CLASSES: usize = 1024;
 
 index_type! {
     pub(crate) struct ClassId;
@@ -62,6 +67,8 @@ pub(super) enum Prospect {
 #[derive(Clone)]
 pub(super) struct Class {
     pub kind: Kind,
+    /// Unlike its id, this is never another's.
+    pub serial: u64,
     pub partition: PartitionId,
     /// The least and the most that one of its jobs counts as.
     pub least: Gpus,
@@ -77,6 +84,7 @@ pub(super) struct Class {
     pub obstacle: Option<Facility>,
     /// As of the last review.
     pub reason: Reason,
+    pub place: Option<Facility>,
     /// What reservations keep from it, which holds until `fence_until`; and whether it has room in spite of that.
     pub fence: Option<Arc<Fence>>,
     pub fence_until: Time,
@@ -95,6 +103,7 @@ impl Class {
     pub fn new(kind: Kind, need: &Need) -> Self {
         Self {
             kind,
+            serial: 0,
             partition: need.partition(),
             least: need.least(),
             most: need.most(),
@@ -104,6 +113,7 @@ impl Class {
             refusal: (u64::MAX, None),
             obstacle: None,
             reason: Reason::Queue,
+            place: None,
             fence: None,
             fence_until: Time::ZERO,
             fenced: Verdict::Unknown,
@@ -127,11 +137,18 @@ pub(super) struct Queue {
     of_kind: FxHashMap<Kind, ClassId>,
     /// By need: the class that was last made for it, which in most runs is its only one. Others hold any class.
     latest: Vec<ClassId>,
+    /// By shape: its classes, in the order in which they come up for use again.
+    turns: FxHashMap<usize, VecDeque<ClassId>>,
+    serial: u64,
     /// The classes that have jobs, in no set order.
     active: Vec<ClassId>,
     lines: Lines,
-    /// By ticket.
-    class_of: Vec<Option<ClassId>>,
+    /// By ticket: its class, and its own need if that class is a stand-in's.
+    class_of: Vec<Option<(ClassId, Option<NeedId>)>>,
+    /// How many jobs have each such pair.
+    guests: FxHashMap<(ClassId, NeedId), u32>,
+    /// How many classes would have jobs if there were no stand-ins.
+    variety: usize,
     len: u64,
 }
 
@@ -141,9 +158,13 @@ impl Queue {
             classes: Vec::new(),
             of_kind: FxHashMap::default(),
             latest: Vec::new(),
+            turns: FxHashMap::default(),
+            serial: 0,
             active: Vec::new(),
             lines: Lines::new(),
             class_of: Vec::new(),
+            guests: FxHashMap::default(),
+            variety: 0,
             len: 0,
         }
     }
@@ -153,12 +174,29 @@ impl Queue {
         latest.or_else(|| self.of_kind.get(&kind)).copied()
     }
 
-    pub fn add_class(&mut self, class: Class) -> ClassId {
-        let id = ClassId::new(self.classes.len());
+    /// It may take over an empty class of the same `shape`, with its last reason. Observers, who know a class by its
+    /// id, size and partition, then see no difference.
+    pub fn add_class(&mut self, mut class: Class, shape: Option<usize>) -> ClassId {
+        let mut id = ClassId::new(self.classes.len());
+        if let Some(turns) = shape.map(|shape| self.turns.entry(shape).or_default()) {
+            match turns.pop_front_if(|_| self.classes.len() >= KEPT_CLASSES) {
+                Some(old) if self.classes[old.index()].first.is_none() => id = old,
+                busy => turns.extend(busy),
+            }
+            turns.push_back(id);
+        }
+        self.serial += 1;
+        class.serial = self.serial;
         self.of_kind.insert(class.kind, id);
         self.latest.resize(self.latest.len().max(class.kind.need.index() + 1), id);
         self.latest[class.kind.need.index()] = id;
-        self.classes.push(class);
+        match self.classes.get_mut(id.index()) {
+            Some(old) => {
+                self.of_kind.remove(&old.kind);
+                *old = Class { reason: old.reason, place: old.place, ..class };
+            }
+            None => self.classes.push(class),
+        }
         id
     }
 
@@ -168,31 +206,39 @@ impl Queue {
     }
 
     /// A ticket that has just been given up is the next to be handed out, so a job that changes class keeps its own.
-    pub fn push(&mut self, id: ClassId, key: Key, limit: Time) -> Waiter {
+    pub fn push(&mut self, id: ClassId, own: Option<NeedId>, key: Key, limit: Time) -> Waiter {
         let class = &mut self.classes[id.index()];
         let waiter = Waiter {
             place: class.lens.place(key),
             class: id,
             ticket: self.lines.insert(&mut class.line, key, limit),
         };
+        self.variety += usize::from(match own {
+            None => class.first.is_none(),
+            Some(own) => *self.guests.entry((id, own)).and_modify(|jobs| *jobs += 1).or_insert(1) == 1,
+        });
         if class.first.is_none() {
             class.slot = self.active.len();
             self.active.push(id);
         }
         class.first = Some(class.first.map_or(waiter, |first| first.min(waiter)));
-        if self.class_of.len() <= waiter.ticket.index() {
-            self.class_of.resize(waiter.ticket.index() + 1, None);
-        }
-        self.class_of[waiter.ticket.index()] = Some(id);
+        *grown(&mut self.class_of, waiter.ticket.index()) = Some((id, own));
         self.len += 1;
         waiter
     }
 
     pub fn remove(&mut self, Waiter { class: id, ticket, .. }: Waiter) {
         self.lines.remove(&mut self.classes[id.index()].line, ticket);
-        self.class_of[ticket.index()] = None;
         self.len -= 1;
         self[id].first = self.lines.first(self[id].line).map(|ticket| self.waiter(id, ticket));
+        let own = self.class_of[ticket.index()].take().and_then(|(_, own)| own);
+        self.variety -= usize::from(match own.map(|own| self.guests.entry((id, own))) {
+            Some(Entry::Occupied(mut jobs)) => {
+                *jobs.get_mut() -= 1;
+                *jobs.get() == 0 && jobs.remove() == 0
+            }
+            _ => self.classes[id.index()].first.is_none(),
+        });
         if self[id].first.is_none() {
             let slot = self[id].slot;
             self.active.swap_remove(slot);
@@ -204,6 +250,23 @@ impl Queue {
 
     pub fn active(&self) -> &[ClassId] {
         &self.active
+    }
+
+    pub fn variety(&self) -> usize {
+        self.variety
+    }
+
+    /// Whether a job of this kind waits, with this need of its own if the kind is a stand-in's.
+    pub fn has(&self, kind: Kind, own: Option<NeedId>) -> bool {
+        self.find(kind).is_some_and(|class| match own {
+            None => self[class].first.is_some(),
+            Some(own) => self.guests.contains_key(&(class, own)),
+        })
+    }
+
+    /// Of a job that waits in the class of a stand-in.
+    pub fn own_need(&self, ticket: Ticket) -> Option<NeedId> {
+        self.class_of[ticket.index()]?.1
     }
 
     pub fn len(&self) -> u64 {
@@ -222,7 +285,7 @@ impl Queue {
     /// The job, if it still waits on this ticket.
     pub fn holder(&self, ticket: Ticket, job: JobId) -> Option<Waiter> {
         self.class_of[ticket.index()]
-            .map(|class| self.waiter(class, ticket))
+            .map(|(class, _)| self.waiter(class, ticket))
             .filter(|waiter| waiter.job() == job)
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct Scene {
     /// The cluster with no job on it.
     pub empty: Occupancy,
     pub seats: Seats,
-    /// By request: its profile, and the stores that hold its dataset.
+    /// By outline: its profile, and the stores that hold its dataset.
     habits: Vec<(ProfileId, Vec<usize>)>,
     /// Whether anything could change the speed or the draw of a job.
     pub has_physics: bool,
@@ -51,6 +51,8 @@ pub(crate) struct Scene {
     pub(super) has_timers: bool,
     /// Whether any GPUs will do for every job.
     pub(super) is_fungible: bool,
+    /// Whether a job may wait in the class of its need's stand-in. Backfill then takes one answer for all of them.
+    pub(super) has_stand_ins: bool,
     /// By tenant: whether its jobs can be treated otherwise than equal jobs of no tenant.
     pub(super) is_distinct: Vec<bool>,
 }
@@ -74,7 +76,7 @@ impl Scene {
         );
         empty.budget = gates::budget(&cluster, &rules, &discipline);
         let is_gated = empty.budget.as_ref().is_some_and(|budget| budget.is_gated);
-        let habits = workload.requests().map(|request| {
+        let habits = workload.requests.outlines().map(|request| {
             let holders =
                 request.dataset.as_deref().map(|dataset| cluster.fabric.holders(dataset)).transpose()?;
             Ok((cluster.profiles.named(request.profile.as_deref())?, holders.unwrap_or_default()))
@@ -112,6 +114,7 @@ impl Scene {
             habits,
             is_gated,
             is_ranked: policy.ranks(),
+            has_stand_ins: policy.treats_equals_alike() && !cluster.topology.hosts.is_empty(),
             reserved_shapes: reserved_shapes.collect::<Result<_>>()?,
             has_early_reasons: tenants.has_quotas || has_outages,
             is_fungible: !is_gated
@@ -137,18 +140,18 @@ impl Scene {
     }
 
     pub fn profile(&self, job: &Job) -> ProfileId {
-        self.habits[job.request.index()].0
+        self.habits[self.workload.requests.outline_index(job.request)].0
     }
 
     /// The stores that hold its dataset.
     pub fn holders(&self, job: &Job) -> &[usize] {
-        &self.habits[job.request.index()].1
+        &self.habits[self.workload.requests.outline_index(job.request)].1
     }
 
     /// The key of its fallback without which a run could not be where it is.
     pub fn substitution(&self, run: &Run, now: Time) -> Option<&'static str> {
         let job = self.workload.job(run.job);
-        let fallback = self.workload.request(job.request).fallback.as_ref()?;
+        let fallback = self.workload.outline(job).fallback.as_ref()?;
         match self.needs[self.needs.own(job, now)].allows(&run.allocation.placement, &self.cluster.topology) {
             [false, _] if fallback.gpu.is_some() => Some("gpu"),
             [_, false] if fallback.within.is_some() => Some("within"),
@@ -164,7 +167,7 @@ impl Scene {
         }
         let (cap, owner) = self.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
         let gpus = self.needs[self.needs.of(job)].most();
-        (gpus > cap && self.workload.request(job.request).running_on.is_none()).then(|| {
+        (gpus > cap && self.workload.outline(job).running_on.is_none()).then(|| {
             format!("it takes {gpus}, and the tenant {} may hold {cap}", quoted(self.workload.tenant(owner)))
                 .into()
         })

@@ -47,12 +47,12 @@ impl Seat {
 impl Seats {
     pub(super) fn new(scene: &Scene) -> Result<Self> {
         let Scene { cluster, workload, .. } = scene;
-        if workload.requests().all(|request| request.running_on.is_none()) {
+        if workload.requests.outlines().all(|request| request.running_on.is_none()) {
             return Ok(Self::default());
         }
         let mut running = Vec::new();
         for (id, job) in workload.arrivals().filter(|(_, job)| scene.rejection(job).is_none()) {
-            let request = workload.request(job.request);
+            let request = workload.requests.whole(job.request);
             let Some(list) = &request.running_on else { continue };
             let nodes = nodes_of(list, job.submit, cluster);
             running.push((
@@ -68,6 +68,7 @@ impl Seats {
         let (mut all, mut loosened, mut queued) = (Vec::new(), Vec::new(), Vec::new());
         for (serial, (job, request, mut nodes)) in (0..).zip(running) {
             nodes.sort_by_key(|node| Reverse(free[node.index()]));
+            let request = &request;
             let placement = split(request, &nodes, &free);
             let light = Request { cpus: None, memory: None, ..request.clone() };
             let mut choices = vec![

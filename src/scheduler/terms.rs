@@ -87,7 +87,7 @@ impl Floor<'_> {
 
     /// How many times its job's first size a run has.
     pub fn growth_of(&self, run: &Run) -> f64 {
-        let request = self.scene.workload.request(self.scene.workload.job(run.job).request);
+        let request = self.scene.workload.outline(self.scene.workload.job(run.job));
         request.grow_by.map_or(1.0, |_| run.allocation.charge.number() / request.gpus().number())
     }
 

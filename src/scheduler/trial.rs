@@ -33,18 +33,18 @@ pub(super) struct Trial<'a, 's> {
     pub depths: Vec<(PartitionId, Option<Key>)>,
 }
 
-/// The needs that a job would rather have, and for how long it would hold its GPUs.
+/// The needs that a job would rather have than its class's, and for how long it would hold its GPUs.
 type Terms = (SmallVec<[NeedId; 4]>, Time);
 
 /// A stretch in which everything that backfill looks at stays the same.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Epoch {
     Round(u64),
-    /// One head with one promise, on a floor with these counters. It can outlast a pass.
+    /// One head, known by its class's serial, with one promise, on a floor with these counters. It can outlast a pass.
     Promise {
         taken: u64,
         freed: u64,
-        head: ClassId,
+        head: u64,
         time: Time,
     },
 }
@@ -147,7 +147,11 @@ impl<'a, 's> Trial<'a, 's> {
 
     #[inline]
     fn terms(&self, waiter: Waiter) -> Terms {
-        (self.floor.better_needs(waiter.job(), self.now), self.floor.limit_of(waiter.job(), self.now))
+        let mut better = self.floor.better_needs(waiter.job(), self.now);
+        if let Some(own) = self.scheduler.queue.own_need(waiter.ticket) {
+            better.push(own);
+        }
+        (better, self.floor.limit_of(waiter.job(), self.now))
     }
 
     /// A hold that so far keeps only the reserved nodes from the job.

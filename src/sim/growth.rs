@@ -11,7 +11,7 @@ impl World<'_> {
     /// The work after which a run asks to grow.
     pub(super) fn growth_point(&self, run: &Run) -> Time {
         let job = self.scene.workload.job(run.job);
-        let after = self.scene.workload.request(job.request).grow_after;
+        let after = self.scene.workload.outline(job).grow_after;
         after.filter(|&after| after < job.duration && self.floor.growth_of(run) == 1.0).unwrap_or(Time::NEVER)
     }
 

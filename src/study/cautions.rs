@@ -206,7 +206,7 @@ pub(super) fn of_changes(scene: &Scene) -> Vec<String> {
         .filter(|(_, job)| scene.rejection(job).is_none());
     let mut causes = IndexMap::<_, (u64, &str), FxBuildHasher>::default();
     for (_, job) in jobs {
-        let Some(after) = workload.request(job.request).grow_after else { continue };
+        let Some(after) = workload.outline(job).grow_after else { continue };
         let loosest = needs.ladder(job, Some(job.submit)).last().map(|rung| needs.grown(cluster, rung.1));
         let Some(grown) = loosest else { continue };
         let cause = match *verdicts
@@ -231,7 +231,7 @@ pub(super) fn of_changes(scene: &Scene) -> Vec<String> {
         format!("{} will not grow; for {}, {cause}", counted(count, "job"), quoted(id))
     });
     let slow = workload.services.iter().filter_map(|service| {
-        let request = workload.request(service.request);
+        let request = workload.requests.outline(service.request);
         let profile = &cluster.profiles[cluster.profiles.named(request.profile.as_deref()).ok()?];
         let is_allowed = |name: &str| request.models().is_none_or(|mut own| own.any(|own| own.eq_ignore_ascii_case(name)));
         let model = cluster.nodes.models.iter().find(|it| is_allowed(&it.name) && profile.speed_on(&it.name) < 1.0)?;

@@ -91,9 +91,9 @@ pub(super) fn add_services(
 
 fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String>) -> Result<Workload> {
     for (request, line) in trace.requests() {
-        compiler.need(request).map_err(|error| error.at_line(&trace.path, line))?;
+        compiler.need(&request).map_err(|error| error.at_line(&trace.path, line))?;
     }
-    if !compiler.has_partitions() && trace.requests().any(|(request, _)| request.partition.is_some()) {
+    if !compiler.has_partitions() && trace.workload.requests.outlines().any(|it| it.partition.is_some()) {
         warnings.push("the trace names partitions and the scenario declares none, so all jobs share one queue and every node".to_owned());
     }
     warnings.extend(trace.warnings);
@@ -103,10 +103,10 @@ fn of_trace(trace: Trace, compiler: &mut Compiler<'_>, warnings: &mut Vec<String
 /// A job that is running cannot be turned away, so one whose terms could never be met loses them.
 fn loosen_running(workload: &mut Workload, compiler: &mut Compiler<'_>) -> Result<Option<String>> {
     let (mut count, mut first) = (0, None);
-    let has_any = workload.requests().any(|request| request.running_on.is_some());
+    let has_any = workload.requests.outlines().any(|request| request.running_on.is_some());
     for index in (0..workload.jobs.len()).take_while(|_| has_any) {
         let job = workload.jobs[index];
-        let own = workload.request(job.request);
+        let own = &workload.requests.whole(job.request);
         let mut rejection =
             |request: &Request| compiler.need(request).map(|need| compiler.rejection(request, &need));
         let Some(why) = own.running_on.as_ref().map(|_| rejection(own)).transpose()?.flatten() else {
@@ -118,7 +118,7 @@ fn loosen_running(workload: &mut Workload, compiler: &mut Compiler<'_>) -> Resul
             looser = Request { gpus, mig, profile, running_on, ..Request::default() };
         }
         first.get_or_insert_with(|| format!("{}: {why}", quoted(workload.id(&job))));
-        workload.jobs[index].request = workload.request_id(looser);
+        workload.jobs[index].request = workload.requests.id(looser);
         count += 1;
     }
     Ok(first.map(|first| format!("the terms of {} could never be met, and are dropped, so a restart may look easier than it is; for {first}", counted(count, "running job"))))
@@ -131,7 +131,7 @@ fn slowed_twice(workload: &Workload, logged: usize) -> Option<String> {
         .jobs
         .iter()
         .filter(is_recorded)
-        .filter(|job| workload.request(job.request).profile.is_some())
+        .filter(|job| workload.outline(job).profile.is_some())
         .count();
     (count > 0).then(|| {
         format!("a profile is set on {} with a recorded run time, which already holds the real machine's slowdowns and checkpoints; what the profile adds is counted twice", counted(count, "job"))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Setup;
-use crate::cluster::{NodeId, Nodes, Placement};
+use crate::cluster::{NodeId, Nodes, Part, Placement};
 use crate::fit::Reason;
 use crate::measure::{ByReason, Episode, Kind, Log, State, Status, Summary};
 use crate::units::Time;
@@ -189,10 +189,13 @@ impl<'a> JobRecord<'a> {
     }
 
     pub(crate) fn placement(&self) -> Placement {
+        self.parts().into()
+    }
+
+    pub(crate) fn parts(&self) -> &'a [Part] {
         let starts = &self.recording.log.starts;
         self.recording.last_starts[self.id.index()]
-            .map(|index| starts.placement(&starts.all[index as usize]))
-            .unwrap_or_default()
+            .map_or(&[], |index| starts.parts(&starts.all[index as usize]))
     }
 
     /// Submit, start, end and wait.

@@ -54,14 +54,14 @@ impl Amendment {
                 continue;
             }
             if let Entry::Vacant(entry) = amended.entry(job.request) {
-                let before = workload.request(job.request);
+                let before = workload.requests.whole(job.request);
                 let mut after = before.with(&keys.request);
                 if keys.request.segment.is_some() && !divides(&after)? {
                     after = before.with(&without_segment);
                 } else {
                     has_set_segment = true;
                 }
-                entry.insert(workload.request_id(after));
+                entry.insert(workload.requests.id(after));
             }
             job.request = amended[&job.request];
             job.submit = keys.submit.unwrap_or(job.submit);

@@ -74,7 +74,7 @@ impl Generator {
     pub fn generate(&self, name: &str, seed: u64, workload: &mut Workload) -> Result<()> {
         let [mut arrivals, mut sizes, mut durations] =
             ["arrivals", "sizes", "durations"].map(|part| Stream::new(seed, &["generate", name, part]));
-        let requests: Vec<_> = self.requests().map(|request| workload.request_id(request)).collect();
+        let requests: Vec<_> = self.requests().map(|request| workload.requests.id(request)).collect();
         let tenant = workload.tenant_id(self.keys.tenant.as_deref().unwrap_or(""));
         let total_weight: f64 = self.sizes.0.iter().map(|size| size.1).sum();
         let mut keys = self.keys.clone();

@@ -5,6 +5,7 @@ mod condition;
 mod generate;
 mod ids;
 pub(crate) mod latency;
+mod requests;
 mod resample;
 mod service;
 pub(crate) mod trace;
@@ -19,6 +20,8 @@ pub(crate) use condition::split_comparison;
 pub(crate) use generate::{Generator, draw};
 use ids::Ids;
 use indexmap::IndexSet;
+pub(crate) use requests::RequestId;
+use requests::Requests;
 use rustc_hash::FxBuildHasher;
 pub(crate) use service::{Service, Step};
 pub(crate) use value::Value;
@@ -32,10 +35,6 @@ use crate::units::{Gpus, Time};
 index_type! {
     /// A job's place in the order of arrival.
     pub(crate) struct JobId;
-}
-
-index_type! {
-    pub(crate) struct RequestId;
 }
 
 index_type! {
@@ -77,7 +76,7 @@ pub(crate) struct Workload {
     ids: Ids,
     /// By position, up to the last job that has one. `Time::NEVER` stands for none.
     recorded_waits: Vec<Time>,
-    requests: IndexSet<Request, FxBuildHasher>,
+    pub requests: Requests,
     tenants: IndexSet<Arc<str>, FxBuildHasher>,
 }
 
@@ -89,14 +88,14 @@ impl Workload {
             services: Vec::new(),
             ids: Ids::default(),
             recorded_waits: Vec::new(),
-            requests: IndexSet::default(),
+            requests: Requests::default(),
             tenants,
         }
     }
 
     /// Adds a job. A source that has few requests and tenants can look them up once, and use `push`.
     pub fn add(&mut self, id: &str, keys: JobKeys) -> Result<()> {
-        let request = self.request_id(keys.request.clone());
+        let request = self.requests.id(keys.request.clone());
         let tenant = self.tenant_id(keys.tenant.as_deref().unwrap_or(""));
         self.push(id, &keys, request, tenant)
     }
@@ -146,10 +145,6 @@ impl Workload {
         self.record_wait(self.jobs.len(), from.recorded_wait(&job));
         self.jobs.push(Job { position: self.jobs.len() as u32, ..job });
         self.ids.push(id);
-    }
-
-    pub fn request_id(&mut self, request: Request) -> RequestId {
-        RequestId::new(self.requests.insert_full(request).0)
     }
 
     pub fn find_tenant(&self, name: &str) -> Option<TenantId> {
@@ -213,20 +208,13 @@ impl Workload {
         self.ids.first_repeat()
     }
 
-    pub fn request(&self, request: RequestId) -> &Request {
-        &self.requests[request.index()]
-    }
-
-    pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.requests.iter()
-    }
-
-    pub fn request_count(&self) -> usize {
-        self.requests.len()
+    /// Its request, without its CPUs and memory.
+    pub fn outline(&self, job: &Job) -> &Request {
+        self.requests.outline(job.request)
     }
 
     pub fn gpus(&self, job: &Job) -> Gpus {
-        self.request(job.request).gpus()
+        self.requests.gpus(job.request)
     }
 
     pub fn tenant_count(&self) -> usize {

@@ -139,7 +139,7 @@ impl Workload {
 
         let (first, gpus) = (self.jobs.len() as u32, keys.request.gpus());
         let (request, tenant) =
-            (self.request_id(keys.request.clone()), self.tenant_id(keys.tenant.as_deref().unwrap_or("")));
+            (self.requests.id(keys.request.clone()), self.tenant_id(keys.tenant.as_deref().unwrap_or("")));
         let mut keys =
             JobKeys { duration: Some(Time::LIMIT + Time::LIMIT), time_limit: Some(Time::LIMIT), ..keys };
         for (number, submit) in

@@ -18,7 +18,7 @@ impl Workload {
     /// With the key's default, where it has one.
     pub fn value(&self, job: &Job, key: JobKey) -> Option<Value<'_>> {
         use Value::*;
-        let request = self.request(job.request);
+        let request = self.outline(job);
         Some(match key {
             JobKey::Submit => Time(job.submit),
             JobKey::Duration => Time(job.duration),
@@ -32,8 +32,8 @@ impl Workload {
             JobKey::GpusPerTask => Whole(request.gpus_per_task?.into()),
             JobKey::Segment => Whole(request.segment?.into()),
             JobKey::Gpus => Gpus(request.gpus()),
-            JobKey::Cpus => Cpus(request.cpus?),
-            JobKey::Memory => Bytes(request.memory?),
+            JobKey::Cpus => Cpus(self.requests.cpus(job.request)?),
+            JobKey::Memory => Bytes(self.requests.memory(job.request)?),
             JobKey::GpuMemory => Bytes(request.gpu_memory?),
             JobKey::Tenant => Text(self.tenant(job.tenant)),
             JobKey::Profile => Text(request.profile.as_ref()?),
@@ -55,7 +55,7 @@ impl Workload {
     /// `None` where the job leaves the key to its default.
     pub fn stated(&self, job: &Job, key: JobKey) -> Option<Value<'_>> {
         match key {
-            JobKey::Gpus => self.request(job.request).gpus.map(Value::Gpus),
+            JobKey::Gpus => self.outline(job).gpus.map(Value::Gpus),
             JobKey::TimeLimit if !job.has_stated_limit() => None,
             JobKey::Tenant if job.tenant == TenantId::NONE => None,
             JobKey::Priority if job.priority == 0 => None,

@@ -308,3 +308,16 @@ fn a_start_is_listed_with_its_headroom_and_explained_with_its_neighbours() {
     );
     assert_has(&folder.refusal("explain s.toml --job bog"), &["did you mean \"big\""]);
 }
+
+#[test]
+fn a_wait_is_put_down_to_the_domain_that_refused_this_job_and_not_an_earlier_one() {
+    let run = record(&rig(
+        1,
+        "power.pdu = { size = 1, limit = \"2000W\" }\npower.hall.limit = \"2000W\"\nscheduler.power = \"admit\"
+        events.first = { kind = \"derate\", target = \"pdu1\", for = 100, to = 0.5 }
+        events.second = { kind = \"derate\", target = \"hall\", at = 200, for = 100, to = 0.5 }
+        jobs.a = { gpus = 4, duration = 5, submit = 10 }\njobs.b = { gpus = 4, duration = 5, submit = 210 }",
+    ));
+    let wait = |place, start| (State::Constrained, "power", Some(place), start, start + 90.0);
+    assert_eq!(episodes(&run), [wait("pdu1", 10.0), wait("hall", 210.0)]);
+}

@@ -128,3 +128,37 @@ fn thousands_of_different_requests_start_as_if_they_were_alike() {
         assert_has(&different.warnings.join("\n"), &["their starts are exact"]);
     }
 }
+
+/// A job without GPUs could hold the memory of a node whose GPUs are all free. So once there is one, even after all
+/// others, each job on whole nodes is judged with its own memory.
+#[test]
+fn jobs_on_whole_nodes_wait_as_if_each_were_judged_alone() {
+    let job = |n: u32| {
+        let (gpus, duration) = ([1, 8, 2, 16, 4, 24, 8][n as usize % 7], 20 + n * 37 % 90);
+        let memory = gpus * (6000 + n * 4999 % 8000);
+        format!(
+            "jobs.{n} = {{ gpus = {gpus}, duration = {duration}, submit = {}, memory = \"{memory}MB\" }}\n",
+            6 * n
+        )
+    };
+    let cluster = r#"
+        nodes.n = { count = 4, gpu = "H100", gpus = 8, memory = "100GB" }
+        nodes.m = { count = 4, gpu = "H100", gpus = 8, memory = "120GB" }
+        network.rack.size = 4
+        amend.large = { where = "gpus > 8", within = "rack" }
+    "#;
+    for setting in
+        ["backfill = \"easy\"", "backfill = \"conservative\"\nscheduler.depth = 9", "order = \"sjf\""]
+    {
+        let all = format!("{cluster}scheduler.{setting}\n{}", (0..2000).map(job).collect::<String>());
+        let fates = |toml: &str| {
+            let fate =
+                |job| (hosts(job), job.start(), [Reason::Busy, Reason::Topology].map(|it| job.wait_for(it)));
+            record(toml).jobs().take(2000).map(fate).collect::<Vec<_>>()
+        };
+        let (together, alone) =
+            (fates(&all), fates(&(all + "jobs.z = { gpus = 0, duration = 1, submit = \"9d\" }")));
+        assert!(together == alone, "{setting}");
+        assert!(together.iter().filter(|fate| fate.2[1] > 0.0).count() > 100);
+    }
+}

@@ -147,7 +147,7 @@ fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) 
     let stand = Stand::new(floor, need, job.tenant, at, job.time_limit());
     let funnel = stand.funnel(&mut floor.occupancy, need);
     let mut compiler = Compiler::new(&scene.cluster);
-    let asked = scene.workload.request(job.request);
+    let asked = &scene.workload.requests.whole(job.request);
     let is_relaxed = asked.relax_after.is_some_and(|wait| job.submit + wait <= at);
     let asked = if is_relaxed { compiler.relaxed(asked)? } else { asked.clone() };
     let has_fallen = floor.need_of(id, at) != scene.needs.own(job, at);

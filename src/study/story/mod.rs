@@ -236,7 +236,7 @@ impl Story {
         Self {
             id: record.id().to_owned(),
             tenant: record.tenant().map(str::to_owned),
-            profile: setup.workload.request(job.request).profile.as_deref().map(str::to_owned),
+            profile: setup.workload.outline(job).profile.as_deref().map(str::to_owned),
             gpus: record.gpus(),
             duration: job.duration.seconds(),
             status: record.status().name(),

@@ -108,11 +108,11 @@ impl Trace {
     }
 
     /// Each distinct request, with the line on which it first appears.
-    pub fn requests(&self) -> impl Iterator<Item = (&Request, u64)> {
+    pub fn requests(&self) -> impl Iterator<Item = (Request, u64)> {
         self.first_lines
             .iter()
             .enumerate()
-            .map(|(id, &line)| (self.workload.request(RequestId::new(id)), line))
+            .map(|(id, &line)| (self.workload.requests.whole(RequestId::new(id)), line))
     }
 
     /// A job without an id gets its number.
@@ -134,7 +134,7 @@ impl Trace {
     fn count(&mut self, outcome: Outcome, line: u64) -> Result<()> {
         match outcome.map_err(|error| error.at_line(&self.path, line))? {
             Some(cause) => self.skipped.add(cause, line),
-            None => self.first_lines.resize(self.workload.request_count(), line),
+            None => self.first_lines.resize(self.workload.requests.len(), line),
         }
         Ok(())
     }

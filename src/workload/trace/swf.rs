@@ -2,9 +2,10 @@
 //!
 //! A job is a line of 18 numbers, of which -1 means unknown. A processor becomes one GPU, and a user a tenant.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Trace};
@@ -17,6 +18,7 @@ use crate::units::{Gpus, Time, parse_whole};
 use crate::workload::{RequestId, TenantId};
 
 const FIELDS: usize = 18;
+const BLOCK_BYTES: u64 = 1 << 19;
 
 /// A field's number in the standard, and its name there.
 type Field = (usize, &'static str);
@@ -40,94 +42,121 @@ pub(super) fn recognises(path: &Path, head: &[u8]) -> bool {
         || first_row.is_some_and(|row| numbers(row) == FIELDS)
 }
 
+/// A block of lines is parsed on all threads, and then added in order.
 pub(super) fn read(input: Input, trace: &mut Trace) -> Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 16, input.into_reader());
-    let mut rows = Rows::default();
-    let mut text = Vec::new();
-    for line in 1.. {
+    let (mut reader, mut known) = (BufReader::new(input.into_reader()), Known::default());
+    let (mut text, mut line) = (Vec::new(), 0);
+    // In a study the other threads wait for this trace, so this one must not wait for them.
+    let share = if rayon::current_thread_index().is_some() { usize::MAX } else { 512 };
+    loop {
         text.clear();
-        if reader.read_until(b'\n', &mut text).map_err(|cause| Error::file("read", &trace.path, cause))? == 0
-        {
-            break;
+        let block = reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut text);
+        block
+            .and_then(|_| reader.read_until(b'\n', &mut text))
+            .map_err(|cause| Error::file("read", &trace.path, cause))?;
+        if text.is_empty() {
+            return Ok(());
         }
-        let outcome = rows.read(&text, trace);
-        trace.count(outcome, line)?;
+        let ends = memchr::memchr_iter(b'\n', &text[..text.len() - 1]).map(|end| end + 1);
+        let bounds = Vec::from_iter([0].into_iter().chain(ends).chain([text.len()]));
+        let rows: Vec<_> =
+            bounds.par_windows(2).with_min_len(share).map(|ends| parse(&text[ends[0]..ends[1]])).collect();
+        for row in rows {
+            let outcome = row.and_then(|row| known.add(row, trace));
+            line += 1;
+            trace.count(outcome, line)?;
+        }
     }
+}
 
-    Ok(())
+enum Line<'a> {
+    Blank,
+    MachineSize(Option<u64>),
+    Skipped(&'static str),
+    Job { id: &'a str, gpus: u64, user: Option<u64>, times: [Option<Time>; 4] },
+}
+
+fn parse(text: &[u8]) -> Result<Line<'_>> {
+    if let Some(comment) = text.trim_ascii_start().strip_prefix(b";") {
+        let comment = String::from_utf8_lossy(comment);
+        let size = comment.trim().strip_prefix("MaxProcs:");
+        return Ok(size.map_or(Line::Blank, |size| {
+            Line::MachineSize(size.split_whitespace().next().and_then(|size| size.parse().ok()))
+        }));
+    }
+    let mut row = Row([&[]; FIELDS]);
+    let mut count = 0;
+    for field in text.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty()) {
+        row.0[count.min(FIELDS - 1)] = field;
+        count += 1;
+    }
+    match count {
+        0 => Ok(Line::Blank),
+        1..FIELDS => Ok(Line::Skipped("with fewer than 18 fields")),
+        FIELDS => row.job(),
+        _ => Err(Error::new(format!("this line has {count} fields, and a line of SWF has 18"))),
+    }
 }
 
 /// What has been seen so far, to spare hashing a whole request and a name on every row.
 #[derive(Default)]
-struct Rows {
+struct Known {
     requests: FxHashMap<u64, RequestId>,
     tenants: FxHashMap<u64, TenantId>,
+    keys: JobKeys,
 }
 
-impl Rows {
-    fn read(&mut self, text: &[u8], trace: &mut Trace) -> Outcome {
-        if let Some(comment) = text.trim_ascii_start().strip_prefix(b";") {
-            if let Some(size) = String::from_utf8_lossy(comment).trim().strip_prefix("MaxProcs:") {
-                trace.processors = size.split_whitespace().next().and_then(|size| size.parse().ok());
+impl Known {
+    fn add(&mut self, line: Line<'_>, trace: &mut Trace) -> Outcome {
+        let (Self { requests, tenants, keys }, workload) = (self, &mut trace.workload);
+        match line {
+            Line::Blank => {}
+            Line::MachineSize(size) => trace.processors = size,
+            Line::Skipped(cause) => return Ok(Some(cause)),
+            Line::Job { id, gpus, user, times } => {
+                let request = *requests
+                    .entry(gpus)
+                    .or_insert_with(|| workload.requests.id(Request::of_gpus(Gpus::whole(gpus as u32))));
+                let tenant = user.map_or(TenantId::NONE, |user| {
+                    *tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string()))
+                });
+                [keys.submit, keys.duration, keys.time_limit, keys.recorded_wait] = times;
+                workload.push(id, keys, request, tenant)?;
             }
-            return Ok(None);
         }
-        let mut row = Row([&[]; FIELDS]);
-        let mut count = 0;
-        for field in text.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty()) {
-            row.0[count.min(FIELDS - 1)] = field;
-            count += 1;
-        }
-        match count {
-            0 => Ok(None),
-            1..FIELDS => Ok(Some("with fewer than 18 fields")),
-            FIELDS => self.add(&row, trace),
-            _ => Err(Error::new(format!("this line has {count} fields, and a line of SWF has 18"))),
-        }
-    }
-
-    fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Outcome {
-        // A job that was checkpointed has a line for the whole, and one with such a status for each part.
-        if matches!(row.whole(STATUS)?, Some(2..=4)) {
-            return Ok(Some("for a part of a job"));
-        }
-        let Some(submit) = row.time(SUBMIT)? else { return Ok(Some("with no submit time")) };
-        let Some(duration) = row.time(RUN)? else { return Ok(Some("with no run time")) };
-        let size = |field| Ok::<_, Error>(row.whole(field)?.filter(|&size| size > 0));
-        let Some(gpus) = size(REQUESTED)?.or(size(ALLOCATED)?) else { return Ok(Some("with no processors")) };
-        limits::GPUS.check(gpus)?;
-        let time_limit = row.time(TIME_LIMIT)?.filter(|&limit| limit > Time::ZERO);
-        let workload = &mut trace.workload;
-        let request = *self
-            .requests
-            .entry(gpus)
-            .or_insert_with(|| workload.request_id(Request::of_gpus(Gpus::whole(gpus as u32))));
-        let tenant = match row.whole(USER)? {
-            Some(user) => *self.tenants.entry(user).or_insert_with(|| workload.tenant_id(&user.to_string())),
-            None => TenantId::NONE,
-        };
-        let keys = JobKeys {
-            submit: Some(submit),
-            duration: Some(duration),
-            time_limit,
-            recorded_wait: row.time(WAIT)?,
-            ..JobKeys::default()
-        };
-        workload.push(row.text(JOB)?, &keys, request, tenant)?;
         Ok(None)
     }
 }
 
 struct Row<'a>([&'a [u8]; FIELDS]);
 
-impl Row<'_> {
-    fn text(&self, (number, _): Field) -> Result<&str> {
+impl<'a> Row<'a> {
+    fn job(&self) -> Result<Line<'a>> {
+        // A job that was checkpointed has a line for the whole, and one with such a status for each part.
+        if matches!(self.whole(STATUS)?, Some(2..=4)) {
+            return Ok(Line::Skipped("for a part of a job"));
+        }
+        let Some(submit) = self.time(SUBMIT)? else { return Ok(Line::Skipped("with no submit time")) };
+        let Some(duration) = self.time(RUN)? else { return Ok(Line::Skipped("with no run time")) };
+        let size = |field| Ok::<_, Error>(self.whole(field)?.filter(|&size| size > 0));
+        let Some(gpus) = size(REQUESTED)?.or(size(ALLOCATED)?) else {
+            return Ok(Line::Skipped("with no processors"));
+        };
+        limits::GPUS.check(gpus)?;
+        let (time_limit, user) =
+            (self.time(TIME_LIMIT)?.filter(|&limit| limit > Time::ZERO), self.whole(USER)?);
+        let times = [Some(submit), Some(duration), time_limit, self.time(WAIT)?];
+        Ok(Line::Job { id: self.text(JOB)?, gpus, user, times })
+    }
+
+    fn text(&self, (number, _): Field) -> Result<&'a str> {
         str::from_utf8(self.0[number - 1]).map_err(|_| Error::new("this line is not text"))
     }
 
     /// `None` where the log does not know, which some logs mark with other negative numbers than -1.
     ///
     /// Nearly every field is -1 or a few digits, which `of_digits` takes without a look at any other spelling.
+    #[inline]
     fn get<T>(
         &self,
         field: Field,

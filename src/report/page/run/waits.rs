@@ -61,11 +61,14 @@ fn size_label(size: u64) -> String {
 fn groups(Recording { setup, log, summary, .. }: &Recording) -> [Vec<Group<'_>>; 2] {
     let (workload, wait) = (&setup.workload, &summary.wait);
     let rank = |size: u64| (u64::BITS - size.leading_zeros()) as usize;
-    let ranks = Vec::from_iter(workload.requests().map(|request| rank(size_class(request.gpus()))));
+    let ranks = Vec::from_iter(workload.requests.outlines().map(|request| rank(size_class(request.gpus()))));
     let (mut sizes, mut tenants) = ([Tally::default(); 65], vec![Tally::default(); workload.tenant_count()]);
     for (id, job) in workload.arrivals().filter(|(_, job)| job.submit >= setup.scope.warmup) {
         let Some(waited) = log.lives.wait(id, job).map(|wait| wait.seconds()) else { continue };
-        for tally in [&mut sizes[ranks[job.request.index()]], &mut tenants[job.tenant.index()]] {
+        for tally in [
+            &mut sizes[ranks[workload.requests.outline_index(job.request)]],
+            &mut tenants[job.tenant.index()],
+        ] {
             tally.bands[BANDS.partition_point(|band| band.0 < waited)] += 1;
             if waited > 0.0 {
                 tally

@@ -168,7 +168,7 @@ impl Jobs {
             return Ok(known);
         }
         let (request, remark) = row.request()?;
-        Ok(*self.requests.entry(hash).or_insert((trace.workload.request_id(request), remark)))
+        Ok(*self.requests.entry(hash).or_insert((trace.workload.requests.id(request), remark)))
     }
 
     /// Exports of neighbouring months both have the jobs that ran across the turn of the month.

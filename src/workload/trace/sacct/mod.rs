@@ -66,7 +66,7 @@ pub(super) fn read(input: Input, settings: &WorkloadTable, trace: &mut Trace) ->
     if !fields.has(Field::Id) {
         trace.warnings.push("the trace has no JobID, so its rows are numbered, and a step is known only by having no partition; save it with -X".to_owned());
     }
-    if trace.workload.requests().all(|request| request.gpus() == Gpus::ZERO) {
+    if trace.workload.requests.outlines().all(|request| request.gpus() == Gpus::ZERO) {
         trace.warnings.push(match [Field::Tres, Field::Gres, Field::AskedGres].into_iter().any(|field| fields.has(field)) {
             true => {
                 "no job of the trace has a GPU; Slurm records them only if AccountingStorageTRES has gres/gpu"
