@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import FLAT_NODES, LIMITS, PRIORITIES, diverse, flat, flat_trace, racks
+from workloads import COOLING, FLAT_NODES, LIMITS, PRIORITIES, diverse, flat, flat_trace, racks
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
@@ -59,7 +59,8 @@ def once(command: Sequence[str | Path]) -> Timing:
     """The command prints a JSON object that has wait.mean."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output, stderr=errors).pid, 0)
+        process = subprocess.Popen(command, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         output.seek(0)
         errors.seek(0)
@@ -141,6 +142,10 @@ class Bench:
             worst, over = max(costs, key=costs.__getitem__), sum(cost > 5 for cost in costs.values())
             what = f"The slowest placement, `{worst}`, over `pack`, on {72 * count:,} GPUs"
             yield Row(what + (f" ({over} of {len(names)} cost over 5)" if over else ""), costs[worst], most=5)
+            # With no loops to choose among, `coolest` is `pack`.
+            cooled = racks(self.folder, count, MILLION // 20, COOLING)
+            cost = self.ratio([*cooled, "--policy=coolest"], [*cooled, "--policy=pack"])
+            yield Row("The same with cooling loops: `coolest` over `pack`", cost, most=5)
         sizes = (MILLION // 2, MILLION // 20)
         cases = {
             "`conservative`": [

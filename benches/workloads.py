@@ -34,7 +34,11 @@ amend.light = { where = "gpus <= 2", profile = "light" }
 failures.nodes = { mtbf = "154d", repair = "20h" }
 """
 
+COOLING = 'cooling.cdu = { size = 72, capacity = "900kW" }'
+
+# An evicted job starts over, so the load is lower, or the queue would grow throughout.
 PRIORITIES = """
+workload.load = 0.75
 amend.urgent = { where = "gpus > 4", priority = 1 }
 scheduler.preemption = true
 """
