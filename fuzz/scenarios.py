@@ -1,0 +1,120 @@
+"""Random small scenarios that mix every feature, on random hardware."""
+
+import random
+
+PLACEMENTS = "pack first-fit best-fit spread random slurm-tree slurm-block kueue kube-least kube-most fgd"
+PLACEMENTS += " keep-shapes coolest"
+
+SERVICE = """throughput = "10/s", latency = { quantile = 0.9, below = 1 }, \
+demand = [{ for = 900, rate = "4/s" }, { for = 700, rate = "22/s" }, { for = 300, rate = "0/s" }]"""
+
+# Each line is left out, or else gives one of its choices, which `|` parts.
+RULES = """
+scheduler.backfill = "none" | scheduler.backfill = "conservative" | scheduler.backfill = "greedy"
+scheduler.order = "sjf" | scheduler.order = "fair-share" | scheduler.order = "multifactor"
+scheduler.preemption = true
+scheduler.interval = 70
+scheduler.depth = 1 | scheduler.depth = 4
+scheduler.overrun = "kill"
+scheduler.relocate = ["throttled", "defragment"] | scheduler.relocate = ["defragment"]
+scheduler.power = "admit"
+scheduler.cooling = "predicted" | scheduler.cooling = "measured"
+warmup = 1000
+failures.nodes = { mtbf = 30000, repair = 700 } | failures.nodes = { mtbf = 2e5, repair = { exponential = 3000 } }
+failures.racks = { each = "rack", mtbf = 20000, repair = 400 } | failures.pdus = { each = "pdu", mtbf = 9000, repair = 500 }
+events.work = { kind = "maintenance", target = "n", at = 3000, for = 300, batch = 3, notice = 1000 }
+events.drain = { kind = "maintenance", target = "rack1", at = 5000, for = 900, notice = 800, cordon = true }
+events.hot = { kind = "derate", target = "cdu", at = 700, for = 900, every = 3000, to = 0.6 }
+events.feed = { kind = "derate", target = "pdu1", at = 2500, for = 2000, to = 0.3 }
+events.disk = { kind = "outage", target = "near", at = 4000, for = 1000 }
+reservations.r = { tenant = "b", nodes = "n[1-2]", at = 2000, for = 3000 } \
+| reservations.r = { tenant = "b", gpus = 8, within = "rack", at = 1000, for = 5000, protect = ["power"] }
+shapes.s = { gpus = 16, within = "rack", cpus = 9 } | shapes.s = { gpus = 3 }
+failover = { each = ["rack", "pdu"], samples = 2, min_priority = 1, preempt = true, effort = 500 }
+contracts.a = { tenant = "a", window = 200, up_to = 32, period = 4000, price = 2 }
+services.s = { gpus = 4, tenant = "a", SERVICE } | services.s = { gpus = 8, priority = 1, profile = "p", SERVICE }
+"""
+
+PROFILES = """
+[profiles]
+p = { on_failure = "replace", restart = 30, checkpoint = { every = 250, takes = 10 }, efficiency = 0.9 }
+q = { speed.A100 = 0.5, network = { share = 0.2, rate = "10GB/s" }, group = { nodes = 2, share = 0.1, rate = "90GB/s" } }
+r = { checkpoint = { every = 100, takes = 0 }, phases = [{ for = 100, load = 0.5 }, { for = 150, load = 1 }] }
+s = { load = 0.6, storage = { share = 0.2, rate = "1GB/s" }, checkpoint = { every = 400, size = "20GB" } }
+"""
+
+SHAPES = [
+    *["gpus = 1", "gpus = 1", "gpus = 2", "gpus = 3", "gpus = 4", "gpus = 8", "gpus = 13"],
+    *["gpus = 0.25", "gpus = 0.6", "gpus = 0, cpus = 4", "gpus = 0, nodes = 2, cpus = 8"],
+    'gpus = 2, memory = "100GB", grow_after = 100, grow_by = 3',
+    'gpus = 16, within = "rack"',
+    'gpus = 8, within = "rack", grow_after = 200, grow_by = 4',
+    'gpus = 12, within = "rack", relax_after = 300',
+    'gpus = 24, prefer = "rack"',
+    "gpus = 7, nodes = 3",
+    "gpus = 6, gpus_per_task = 1",
+    'gpus = 12, gpus_per_task = 2, prefer = "rack"',
+    "gpus = 16, nodes = 4, segment = 2",
+    "gpus = 8, gpus_per_task = 2, segment = 2",
+    'gpus = 20, span = "rack:2"',
+    'gpus = 10, exclusive = "rack"',
+    'gpus = 6, nodes = 2, exclusive = "node"',
+]
+TERMS = ['gpu = "H100"', 'needs = "driver=570"', 'partition = "front"', 'on = "rack1"', 'dataset = "d"']
+
+
+def hardware(dice: random.Random) -> tuple[list[str], int]:
+    """Its lines, and its GPUs. Some clusters have more nodes than one word of the simulator holds."""
+    lines, gpus, has_cpus = [], 0, dice.random() < 0.5
+    for name, model, driver in [("n", "H100", 570), ("m", dice.choice(["A100", "H100"]), 550)]:
+        count, size = dice.choice([8, 11, 16, 70] if name == "n" else [1, 4, 7]), dice.choice([4, 8, 8])
+        keys = [f"count = {count}", f'gpu = "{model}"', f"gpus = {size}", f'labels.driver = "{driver}"']
+        keys += ["price = 1", f'sharing = "{dice.choice(["none", "fraction", "time-slice", "mig"])}"']
+        keys += ["replicas = 3"] * ("time-slice" in keys[-1]) + ['cpus = 64, memory = "500GB"'] * has_cpus
+        if name == "m" and dice.random() < 0.3:
+            keys.append("installed = 1000, qualified = 2500, retired = 9000")
+        lines.append(f"nodes.{name} = {{ {', '.join(keys)} }}")
+        gpus += count * size
+    rack = dice.choice([3, 4, 4, 8])
+    lines += [
+        f'network.rack = {{ size = {rack}, bandwidth = "100GB/s", uplink = "{dice.choice([8, 800])}GB/s" }}',
+        f'power.pdu = {{ size = 4, limit = "{dice.choice([30, 35, 90])}kW", units = 2, spare = {dice.randrange(2)} }}',
+        f'cooling.cdu = {{ size = 6, capacity = "{dice.choice([45, 52, 200])}kW", lag = 200 }}',
+        'storage.near = { nodes = "n[1-6]", bandwidth = "3GB/s", datasets = ["d"] }',
+        'storage.far = { bandwidth = "2GB/s", datasets = ["d"] }',
+        'partition.front.nodes = "n[1-7]"',
+    ]
+    if dice.random() < 0.7:
+        lines.append(f'network.leaf = {{ size = {2 * rack}, bandwidth = "20GB/s" }}')
+    if dice.random() < 0.2:
+        lines.append('site.east = { nodes = "m", transfer = 100 }')
+    return lines, gpus
+
+
+def job(dice: random.Random, number: int, has_mig: bool) -> str:
+    keys = [dice.choice(SHAPES + ['mig = "2g.20gb"'] * 2 * has_mig)]
+    keys += [term for term in TERMS if dice.random() < 0.06]
+    if "cpus" not in keys[0] and dice.random() < 0.4:
+        keys.append(f"cpus = {dice.choice([2, 10, 24])}")
+    if dice.random() < 0.6:
+        keys.append(f'profile = "{dice.choice("pqrs")}"')
+    submit, duration, limit = (100 * dice.randrange(*span) for span in [(0, 70), (0, 25), (1, 35)])
+    keys += [f"submit = {submit}", f"duration = {duration}", f"time_limit = {limit}"]
+    keys += [f"priority = {dice.randrange(3)}", f'tenant = "{dice.choice("abc")}"']
+    return f"jobs.j{number} = {{ {', '.join(keys)} }}"
+
+
+def scenario(seed: int) -> str:
+    dice = random.Random(seed)
+    lines, gpus = hardware(dice)
+    has_mig = any('"mig"' in line for line in lines)
+    lines += [f"seed = {seed}", f'scheduler.placement = "{dice.choice(PLACEMENTS.split())}"']
+    lines.append(f"tenants = {{ a = {{ quota = {gpus // 3}, borrow = {gpus // 4} }}, b.weight = 2 }}")
+    for line in RULES.strip().splitlines():
+        if dice.random() < 0.35:
+            lines.append(dice.choice(line.split("|")).strip().replace("SERVICE", SERVICE))
+    if dice.random() < 0.7 or any(line.startswith("services") for line in lines):
+        lines.append("until = 12000")
+    lines.append('jobs.first = { duration = 1500, submit = 1000, tenant = "a" }')
+    lines += [job(dice, number, has_mig) for number in range(20 + gpus // 3)]
+    return "\n".join(lines) + PROFILES
