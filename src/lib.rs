@@ -57,7 +57,7 @@ mod workload;
 
 pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use error::Error;
-pub use fit::{Need, Pick, Reason, Room, Tightening};
+pub use fit::{Need, Peers, Pick, Reason, Room, Tightening};
 pub use measure::{
     ContractFigures, Cost, DomainFigures, Down, FailoverFigures, FailoverSample, Figures, GpuHours, Idle,
     JobCounts, Keeping, Overhead, Period, Recurrence, Replay, ReplayFigures, ServiceFigures, ShapeFigures,

@@ -51,8 +51,12 @@ impl Room<'_> {
         domain: DomainId,
         mut key: impl FnMut(NodeId) -> K,
     ) -> impl Iterator<Item = NodeId> {
-        let mut keyed: Vec<_> = self.nodes_in(domain).map(|node| (key(node), node)).collect();
-        let wanted = self.way.slots() as usize;
+        let (wanted, keyed) =
+            (self.way.slots() as usize, self.nodes_in(domain).map(|node| (key(node), node)));
+        let mut keyed: Vec<_> = match wanted == 1 && self.way.segment.is_none() {
+            true => keyed.min().into_iter().collect(),
+            false => keyed.collect(),
+        };
         if self.way.small.count == 0 && self.way.segment.is_none() && wanted < keyed.len() {
             keyed.select_nth_unstable(wanted);
             keyed.truncate(wanted);

@@ -38,7 +38,16 @@ impl Pick {
         domains: impl Iterator<Item = DomainId> + Clone,
         find: impl Fn(DomainId) -> Option<T>,
     ) -> Option<(DomainId, T)> {
-        let first = domains.clone().min_by(|&a, &b| self.compare(occupancy, a, b))?;
+        let compare = |a: &DomainId, b: &DomainId| self.compare(occupancy, *a, *b);
+        let first = if self == Self::Packed && !occupancy.has_spare() {
+            // Thousands of racks may be equally tight. Their parents settle most ties, and are looked up only once.
+            let keyed = domains
+                .clone()
+                .map(|it| ((occupancy.free(it), occupancy.free(occupancy.topology.parent(it))), it));
+            keyed.min_by(|a, b| a.0.cmp(&b.0).then_with(|| compare(&a.1, &b.1)))?.1
+        } else {
+            domains.clone().min_by(compare)?
+        };
         let found = |domain| Some((domain, find(domain)?));
         found(first).or_else(|| {
             domains.filter(|&domain| domain != first).fold(None, |best, domain| {

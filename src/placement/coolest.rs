@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::{Headroom, NodeId, Offer, Pick, Placement, Policy, Room};
 
 pub(super) struct Coolest;
 
 /// Milliwatts of headroom in some cooling domains, least first. The last is for having no limit.
-type Margins = Vec<i64>;
+type Margins = SmallVec<[i64; 4]>;
 
 impl Policy for Coolest {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
@@ -23,7 +24,9 @@ impl Policy for Coolest {
         let shape = spans(offer, &best);
         let mut best = (margins(offer, &best), best);
         for room in offer.rooms(level) {
-            for placement in [room.fill(Pick::Packed), fill(offer, &room, false), fill(offer, &room, true)] {
+            // One pod cannot be spread. A share can still gain by it, since nodes charge differently for one.
+            let evens = (room.pods() > 1 || offer.need().gpus().fract() > 0.0).then(|| evened(offer, &room));
+            for placement in [room.fill(Pick::Packed), coolest(offer, &room)].into_iter().chain(evens) {
                 let margins = margins(offer, &placement);
                 if margins > best.0
                     && spans(offer, &placement).iter().zip(&shape).all(|(own, packed)| own <= packed)
@@ -40,23 +43,32 @@ impl Policy for Coolest {
     }
 }
 
-/// The coolest nodes, and of those the tightest. With `evens`, each node of a domain counts as if the ones before it
-/// had been taken, which spreads the job over the domains.
-fn fill(offer: &Offer<'_>, room: &Room<'_>, evens: bool) -> Placement {
+/// The coolest nodes, and of those the tightest.
+fn coolest(offer: &Offer<'_>, room: &Room<'_>) -> Placement {
+    room.fill_by_key(|node| {
+        let draw = offer.draw(node) * room.pod_gpus(node);
+        (Reverse(sorted(offer.cooling(node).map(|headroom| headroom.watts - draw))), offer.free_gpus(node))
+    })
+}
+
+/// The same, but each node of a domain counts as if the ones before it had been taken, which spreads the job over the
+/// domains.
+fn evened(offer: &Offer<'_>, room: &Room<'_>) -> Placement {
     let mut taken: FxHashMap<usize, f64> = FxHashMap::default();
-    let keys: FxHashMap<NodeId, Margins> = room
+    let keys: Vec<(NodeId, Margins)> = room
         .nodes()
         .map(|node| {
             let draw = offer.draw(node) * room.pod_gpus(node);
             let left = offer.cooling(node).map(|Headroom { domain, watts, .. }| {
                 let before = taken.entry(domain).or_default();
-                *before = draw + if evens { *before } else { 0.0 };
+                *before += draw;
                 watts - *before
             });
             (node, sorted(left))
         })
         .collect();
-    room.fill_by_key(|node| (Reverse(keys.get(&node)), offer.free_gpus(node)))
+    let key = |node| &keys[keys.partition_point(|key| key.0 < node)].1;
+    room.fill_by_key(|node| (Reverse(key(node)), offer.free_gpus(node)))
 }
 
 /// Of the domains that a placement heats, once it has started.

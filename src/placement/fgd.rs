@@ -7,8 +7,8 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::leftover::{Free, SLACK, pod_of};
-use crate::{Error, Need, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
+use super::leftover::{Free, Groups, SLACK, pod_of};
+use crate::{Error, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +19,7 @@ struct Options {
 
 /// One pod of a typical job.
 struct Task {
-    need: Need,
+    groups: Groups,
     cpus: f64,
     gpus: f64,
     weight: f64,
@@ -27,6 +27,8 @@ struct Task {
 
 pub(super) struct Fgd {
     tasks: Vec<Task>,
+    /// By node: its place in the order of names, which breaks ties.
+    ranks: Vec<usize>,
 }
 
 /// From 0 to 100, and for a share the GPU that gets it, as `Placement::on_gpu` takes it.
@@ -38,11 +40,12 @@ impl Fgd {
         if !(coverage > 0.0 && coverage <= 1.0) {
             return Err(Error::new("coverage is a share above 0, up to 1"));
         }
-        let mut tasks: IndexMap<_, Task> = IndexMap::new();
+        let (hardware, mut tasks) = (context.hardware(), IndexMap::new());
         for (need, jobs) in context.histogram()?.into_iter().filter(|(need, _)| need.nodes() > 0) {
             let (pods, [gpus, cpus]) = (f64::from(need.nodes()), pod_of(&need));
             let key = (cpus.to_bits(), gpus.to_bits(), need.models().map(str::to_owned));
-            tasks.entry(key).or_insert(Task { need, cpus, gpus, weight: 0.0 }).weight += jobs as f64 * pods;
+            let new = || Task { groups: Groups::of(hardware, &need), cpus, gpus, weight: 0.0 };
+            tasks.entry(key).or_insert_with(new).weight += jobs as f64 * pods;
         }
         let mut tasks: Vec<_> = tasks.into_values().collect();
         tasks.sort_by(|a, b| b.weight.total_cmp(&a.weight));
@@ -54,31 +57,33 @@ impl Fgd {
             }
         });
         tasks.iter_mut().for_each(|task| task.weight /= covered);
-        Ok(Self { tasks })
+        let (mut by_name, mut ranks) = (Vec::from_iter(hardware.nodes()), vec![0; hardware.nodes().len()]);
+        by_name.sort_by_key(|&node| hardware.name(node));
+        by_name.iter().enumerate().for_each(|(rank, node)| ranks[node.index()] = rank);
+        Ok(Self { tasks, ranks })
     }
 
-    fn fragmentation(&self, node: NodeId, free: &Free) -> f64 {
+    fn fragmentation(&self, free: &Free) -> f64 {
         let all = free.whole + free.parts.iter().sum::<f64>();
         let unusable = |task: &Task| {
             let too_small: f64 = free.parts.iter().filter(|&&part| part + SLACK < task.gpus).sum();
             let has_gpus =
                 free.whole >= task.gpus || free.parts.iter().any(|&part| part + SLACK >= task.gpus);
-            let runs = task.gpus > 0.0
-                && has_gpus
-                && free.cpus + SLACK >= task.cpus
-                && (task.need.models().is_none() || task.need.matches(node));
+            let runs =
+                task.gpus > 0.0 && has_gpus && free.cpus + SLACK >= task.cpus && task.groups.has(free.group);
             if runs { too_small } else { all }
         };
         self.tasks.iter().map(|task| task.weight * unusable(task)).sum()
     }
 
     /// A node's best score for one pod. Ties go to the first GPU.
-    fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId, before: &Free) -> Score {
+    fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Score {
+        let before = &Free::on(offer, node);
         let pod = [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())];
-        let was = self.fragmentation(node, before);
+        let was = self.fragmentation(before);
         let score = |gpu: Option<Option<SharedGpu>>| {
             let after = before.after(pod, gpu.flatten(), offer.shared_gpus(node));
-            ((100.0 / (1.0 + libm::exp(self.fragmentation(node, &after) - was)) + SLACK) as u32, gpu)
+            ((100.0 / (1.0 + libm::exp(self.fragmentation(&after) - was)) + SLACK) as u32, gpu)
         };
         room.gpus_on(node)
             .map(|gpu| score(Some(gpu)))
@@ -90,32 +95,25 @@ impl Fgd {
 impl Policy for Fgd {
     /// A job of several pods goes to the room of the best node, and takes the best nodes there.
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
-        let hardware = offer.hardware();
-        let mut best: Option<((Reverse<u32>, &str), _, _, _)> = None;
+        let rank = |node: &NodeId| self.ranks[node.index()];
+        let mut best: Option<((Reverse<u32>, usize), _, _, _)> = None;
         for room in offer.rooms(offer.level()) {
-            // Untouched nodes of one group all score alike.
-            let mut last: Option<(usize, Free, Score)> = None;
-            for node in room.nodes() {
-                let (group, free) = (hardware.group(node), Free::on(offer, node));
-                let known = last
-                    .as_ref()
-                    .filter(|last| last.0 == group && last.1 == free && free.parts.is_empty())
-                    .map(|last| last.2);
-                let (score, gpu) = known.unwrap_or_else(|| self.score(offer, &room, node, &free));
-                let rank = (Reverse(score), hardware.name(node));
-                if best.as_ref().is_none_or(|&(best, ..)| rank < best) {
-                    best = Some((rank, room, node, gpu));
+            for peers in room.peers() {
+                let (score, gpu) = self.score(offer, &room, peers.first());
+                if best.as_ref().is_some_and(|&((best, _), ..)| best < Reverse(score)) {
+                    continue;
                 }
-                last = Some((group, free, (score, gpu)));
+                let node = peers.nodes().min_by_key(rank)?;
+                if best.as_ref().is_none_or(|&(best, ..)| (Reverse(score), rank(&node)) < best) {
+                    best = Some(((Reverse(score), rank(&node)), room, node, gpu));
+                }
             }
         }
         let (_, room, node, gpu) = best?;
         Some(match gpu {
             Some(gpu) => Placement::on_gpu(node, gpu),
             None if room.pods() == 1 => room.place_on([node]),
-            None => room.fill_by_key(|node| {
-                (Reverse(self.score(offer, &room, node, &Free::on(offer, node)).0), hardware.name(node))
-            }),
+            None => room.fill_by_key(|node| (Reverse(self.score(offer, &room, node).0), rank(&node))),
         })
     }
 

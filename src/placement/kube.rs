@@ -34,6 +34,8 @@ pub(super) struct Kube {
     ties: Stream,
     /// Each search begins where the last one stopped.
     next_node: usize,
+    /// By node: its score in the room that was last looked at.
+    scores: Vec<u8>,
 }
 
 impl Kube {
@@ -47,6 +49,7 @@ impl Kube {
             prefers_full,
             ties: Stream::new(context.seed(), &["placement", "kube"]),
             next_node: 0,
+            scores: vec![0; context.hardware().nodes().len()],
         })
     }
 
@@ -88,17 +91,23 @@ impl Kube {
         } else {
             50_usize.saturating_sub(all / 125).max(5)
         };
-        let mut feasible: Vec<_> =
-            offer.rooms(offer.level()).flat_map(|room| room.nodes().map(move |node| (room, node))).collect();
-        feasible.sort_by_key(|(_, node)| (node.index() < self.next_node, *node));
-        let sample = LEAST_SAMPLE.max(all * percentage / 100);
-        if let Some((_, last)) = feasible.get(sample - 1) {
+        let rooms: Vec<_> = offer.rooms(offer.level()).collect();
+        let mut feasible = Vec::new();
+        for (index, room) in (0_u32..).zip(&rooms) {
+            for peers in room.peers() {
+                let score = self.score(offer, room, peers.first(), 1) as u8;
+                peers.nodes().for_each(|node| self.scores[node.index()] = score);
+            }
+            room.nodes().for_each(|node| feasible.push((node, index, self.scores[node.index()])));
+        }
+        feasible.sort_by_key(|&(node, ..)| node);
+        let (passed, ahead) = feasible.split_at(feasible.partition_point(|it| it.0.index() < self.next_node));
+        let (sample, turn) = (LEAST_SAMPLE.max(all * percentage / 100), ahead.iter().chain(passed));
+        if let Some((last, ..)) = turn.clone().nth(sample - 1) {
             self.next_node = last.index() + 1;
         }
-        feasible
-            .into_iter()
-            .take(sample)
-            .max_by_key(|(room, node)| (self.score(offer, room, *node, 1), self.ties.bits()))
+        let &(node, room, _) = turn.take(sample).max_by_key(|&&(.., score)| (score, self.ties.bits()))?;
+        Some((rooms[room as usize], node))
     }
 
     /// Each task goes to the node that scores best with the tasks before it in place.

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use super::pack::Pack;
-use crate::{DomainId, Hardware, Level, NodeId, Offer, Placement, Policy, PolicyContext, Room};
+use crate::{DomainId, Hardware, Level, NodeId, Offer, Peers, Placement, Policy, PolicyContext, Room};
 
 pub(super) struct Kueue {
     /// By node and by domain: its rank among the paths of names from the top, compared as strings.
@@ -57,20 +57,44 @@ impl Kueue {
         kueue
     }
 
-    fn survey(&self, hardware: Hardware<'_>, room: &Room<'_>, domain: DomainId, slicing: Slicing) -> Spot {
-        let of_node = |node: NodeId| {
-            let pods = room.pods_on(node);
-            Spot {
-                node: Some(node),
-                level: None,
-                capacity: pods,
-                pods,
-                rank: self.node_ranks[node.index()],
-                children: Vec::new(),
-            }
+    fn spot_of(&self, node: NodeId, pods: u32) -> Spot {
+        let rank = self.node_ranks[node.index()];
+        Spot { node: Some(node), level: None, capacity: pods, pods, rank, children: Vec::new() }
+    }
+
+    /// A room's own `Spot::tightness`, which needs no survey unless there are slices.
+    fn tightness(
+        &self,
+        hardware: Hardware<'_>,
+        room: &Room<'_>,
+        sets: &[Peers],
+        slicing: Slicing,
+    ) -> (u32, u32, usize) {
+        if slicing.1.is_some() {
+            return self.survey(hardware, room, room.domain(), slicing).tightness();
+        }
+        let pods = sets.iter().map(|peers| peers.count().saturating_mul(room.pods_on(peers.first())));
+        let pods = pods.fold(0, u32::saturating_add);
+        (pods, pods, self.domain_ranks[room.domain().index()])
+    }
+
+    /// The tightest node that holds the whole job, or else all of them.
+    fn nodes_for(&self, room: &Room<'_>, sets: &[Peers]) -> Vec<Spot> {
+        let sets = sets.iter().map(|peers| (room.pods_on(peers.first()), peers));
+        let Some(least) = sets.clone().map(|(pods, _)| pods).filter(|&pods| pods >= room.pods()).min() else {
+            return sets
+                .flat_map(|(pods, peers)| peers.nodes().map(move |node| self.spot_of(node, pods)))
+                .collect();
         };
+        let tightest = sets.filter(|&(pods, _)| pods == least).flat_map(|(_, peers)| peers.nodes());
+        Vec::from_iter(
+            tightest.min_by_key(|node| self.node_ranks[node.index()]).map(|node| self.spot_of(node, least)),
+        )
+    }
+
+    fn survey(&self, hardware: Hardware<'_>, room: &Room<'_>, domain: DomainId, slicing: Slicing) -> Spot {
         let mut children: Vec<_> = match hardware.children(domain) {
-            [] => room.nodes_in(domain).map(of_node).collect(),
+            [] => room.nodes_in(domain).map(|node| self.spot_of(node, room.pods_on(node))).collect(),
             children => children.iter().map(|&child| self.survey(hardware, room, child, slicing)).collect(),
         };
         children.retain(|child| child.pods > 0);
@@ -92,17 +116,20 @@ impl Policy for Kueue {
         let (need, hardware, level) = (offer.need(), offer.hardware(), offer.level());
         let slicing =
             need.segment().filter(|&(_, of)| of <= level).map_or((1, None), |(size, of)| (size, Some(of)));
-        let surveyed =
-            offer.rooms(level).map(|room| (room, self.survey(hardware, &room, room.domain(), slicing)));
-        let holders = surveyed.filter(|(room, spot)| spot.capacity >= room.pods() / slicing.0);
-        let own = holders.min_by_key(|(_, spot)| spot.tightness()).map(|(room, spot)| {
-            let slices = room.pods() / slicing.0;
+        let rooms = offer.rooms(level).map(|room| {
+            let sets = room.peers();
+            (self.tightness(hardware, &room, &sets, slicing), room, sets)
+        });
+        let holders = rooms.filter(|((capacity, ..), room, _)| *capacity >= room.pods() / slicing.0);
+        let own = holders.min_by_key(|&(tightness, ..)| tightness).map(|(_, room, sets)| {
+            let (slices, survey) =
+                (room.pods() / slicing.0, || self.survey(hardware, &room, room.domain(), slicing));
             let (start, rule) = match (need.within().or(need.prefer()), slicing.1) {
-                (Some(_), _) => (vec![&spot], Rule::BestFit),
-                (None, Some(_)) => (tightest_or_all(spot.children.iter().collect(), slices), Rule::LeastFree),
-                (None, None) => (tightest_or_all(spot.nodes(), slices), Rule::LeastFree),
+                (Some(_), _) => (vec![survey()], Rule::BestFit),
+                (None, Some(_)) => (tightest_or_all(survey().children, slices), Rule::LeastFree),
+                (None, None) => (self.nodes_for(&room, &sets), Rule::LeastFree),
             };
-            room.place_on(descend(start, slices, slicing, rule))
+            room.place_on(descend(start.iter().collect(), slices, slicing, rule))
         });
         own.filter(|placement| offer.accepts(placement)).or_else(|| Pack.place(offer))
     }
@@ -116,18 +143,14 @@ impl Spot {
     fn tightness(&self) -> (u32, u32, usize) {
         (self.capacity, self.pods, self.rank)
     }
-
-    fn nodes(&self) -> Vec<&Self> {
-        if self.node.is_some() { vec![self] } else { self.children.iter().flat_map(Self::nodes).collect() }
-    }
 }
 
-fn tightest_or_all(spots: Vec<&Spot>, wanted: u32) -> Vec<&Spot> {
-    spots
-        .iter()
-        .filter(|spot| spot.capacity >= wanted)
-        .min_by_key(|spot| spot.tightness())
-        .map_or(spots.clone(), |&spot| vec![spot])
+fn tightest_or_all(mut spots: Vec<Spot>, wanted: u32) -> Vec<Spot> {
+    let holders = (0..spots.len()).filter(|&index| spots[index].capacity >= wanted);
+    match holders.min_by_key(|&index| spots[index].tightness()) {
+        Some(index) => vec![spots.swap_remove(index)],
+        None => spots,
+    }
 }
 
 /// Down to the slice level, the children of all chosen domains are pooled and the whole request is filled over them

@@ -1,14 +1,17 @@
 //! What a node has free before and after a pod, for the policies that put a value on it.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
-use crate::{Need, NodeId, Offer, SharedGpu};
+use crate::{Hardware, Need, NodeId, Offer, SharedGpu};
 
 /// Shares are floats here, and one that fits exactly must not be taken to be too large.
 pub(super) const SLACK: f64 = 1e-9;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Free {
+    pub group: usize,
     pub cpus: f64,
     pub whole: f64,
     /// Of each partly used GPU.
@@ -18,7 +21,12 @@ pub(super) struct Free {
 impl Free {
     pub fn on(offer: &Offer<'_>, node: NodeId) -> Self {
         let parts = offer.shared_gpus(node).iter().map(SharedGpu::free).collect();
-        Self { cpus: offer.free_cpus(node), whole: offer.free_gpus(node).into(), parts }
+        Self {
+            group: offer.hardware().group(node),
+            cpus: offer.free_cpus(node),
+            whole: offer.free_gpus(node).into(),
+            parts,
+        }
     }
 
     /// With a pod on `gpu`, which is one of the node's `open` ones, or else on wholly free ones.
@@ -39,4 +47,27 @@ impl Free {
 pub(super) fn pod_of(need: &Need) -> [f64; 2] {
     let pods = f64::from(need.nodes());
     [if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() }, need.cpus() / pods]
+}
+
+/// The node groups that have the GPU models of a need. A pod of it stands for all that name those models, so whatever
+/// else keeps it to a part of a group does not count.
+#[derive(Clone)]
+pub(super) struct Groups(Option<Arc<[usize]>>);
+
+impl Groups {
+    pub fn of(hardware: Hardware<'_>, need: &Need) -> Self {
+        Self(need.models().map(|_| {
+            let mut groups: Vec<_> = hardware
+                .nodes()
+                .filter(|&node| need.matches(node))
+                .map(|node| hardware.group(node))
+                .collect();
+            groups.dedup();
+            groups.into()
+        }))
+    }
+
+    pub fn has(&self, group: usize) -> bool {
+        self.0.as_ref().is_none_or(|groups| groups.binary_search(&group).is_ok())
+    }
 }

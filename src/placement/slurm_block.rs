@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 
-use super::census::Census;
+use super::census::{Census, eligible, upwards};
 use super::pack::Pack;
 use crate::{
     DomainId, Error, Hardware, Level, Need, NodeId, Offer, Placement, Policy, PolicyContext, Tightening,
@@ -110,7 +110,9 @@ impl Policy for SlurmBlock {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
         let hardware = offer.hardware();
         let mut options = Vec::new();
-        for mut census in offer.rooms(offer.level()).filter_map(|room| Census::new(offer, room)) {
+        for room in offer.rooms(offer.level()) {
+            let Some(nodes) = eligible(offer, &room) else { continue };
+            let mut census = Census::new(hardware, room, nodes);
             let (pods, scope) = (census.room.pods(), census.room.domain());
             let (size, widest) = offer.need().segment().unwrap_or((pods, hardware.top()));
             let rule = self.rule(size);
@@ -123,8 +125,10 @@ impl Policy for SlurmBlock {
                 }),
             );
         }
-        let valid = options.into_iter().flatten().filter(|(_, placement)| offer.accepts(placement));
-        let own = valid.rev().min_by_key(|&(eligible, _)| eligible).map(|(_, placement)| placement);
+        let mut options: Vec<_> = options.into_iter().flatten().rev().collect();
+        options.sort_by_key(|&(eligible, _)| eligible);
+        let own =
+            options.into_iter().map(|(_, placement)| placement).find(|placement| offer.accepts(placement));
         own.or_else(|| Pack.place(offer))
     }
 
@@ -144,25 +148,27 @@ fn place_part(
 ) -> Option<(u32, Vec<NodeId>)> {
     let before = census.counts.clone();
     let count = |domain: DomainId| before[domain.index()];
-    let qualifies = |&&outer: &&DomainId| {
+    let qualifies = |outer: DomainId| {
         let mut inner: Vec<_> = hardware.descendants(outer, rule.inner).into_iter().map(count).collect();
         inner.sort_by_key(|&count| Reverse(count));
         inner.iter().take(rule.most_inner as usize).sum::<u32>() >= nodes
     };
-    let outer = *blocks
-        .iter()
-        .filter(|&&outer| count(outer) >= nodes)
-        .filter(qualifies)
-        .rev()
-        .min_by_key(|&&outer| count(outer))?;
-    let above = |census: &Census<'_>, leaf: usize, level| hardware.domain_of(census.leaves[leaf].1[0], level);
-    let is_inside = |&leaf: &usize| {
-        !census.leaves[leaf].1.is_empty() && above(census, leaf, hardware.level(outer)) == outer
+    let mut large: Vec<_> = blocks.iter().copied().filter(|&outer| count(outer) >= nodes).collect();
+    let outer = loop {
+        let tightest = (0..large.len()).rev().min_by_key(|&index| count(large[index]))?;
+        let outer = large.remove(tightest);
+        if qualifies(outer) {
+            break outer;
+        }
     };
-    let mut bases: Vec<_> = (0..census.leaves.len())
-        .filter(is_inside)
-        .map(|leaf| (leaf, above(census, leaf, rule.inner)))
-        .collect();
+    let above = |leaf: usize, level| {
+        upwards(hardware, census.leaves[leaf].0).find(|&domain| hardware.level(domain) >= level)
+    };
+    let is_inside = |&leaf: &usize| {
+        !census.leaves[leaf].1.is_empty() && above(leaf, hardware.level(outer)) == Some(outer)
+    };
+    let inside = (0..census.leaves.len()).filter(is_inside);
+    let mut bases: Vec<_> = inside.filter_map(|leaf| Some((leaf, above(leaf, rule.inner)?))).collect();
     let (mut taken, mut in_use) = (Vec::new(), Vec::new());
     while let rest @ 1.. = nodes - taken.len() as u32 {
         // The tightest that holds the rest, and else the largest.

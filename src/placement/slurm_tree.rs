@@ -1,6 +1,6 @@
 //! `slurm-tree`: Slurm's topology/tree plugin. The lowest level is its leaf switches.
 
-use super::census::{Census, upwards};
+use super::census::{Census, eligible, upwards};
 use super::pack::Pack;
 use crate::{DomainId, Hardware, Offer, Placement, Policy};
 
@@ -8,10 +8,11 @@ pub(super) struct SlurmTree;
 
 impl Policy for SlurmTree {
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {
-        let rooms = offer.rooms(offer.level()).filter_map(|room| Census::new(offer, room));
+        let hardware = offer.hardware();
+        let rooms = offer.rooms(offer.level()).filter_map(|room| Some((room, eligible(offer, &room)?)));
         let own = rooms
-            .min_by_key(|census| census.counts[census.room.domain().index()])
-            .map(|census| search(offer.hardware(), census));
+            .min_by_key(|(_, nodes)| nodes.len())
+            .map(|(room, nodes)| search(hardware, Census::new(hardware, room, nodes)));
         own.filter(|placement| offer.accepts(placement)).or_else(|| Pack.place(offer))
     }
 
@@ -25,7 +26,8 @@ impl Policy for SlurmTree {
 fn search(hardware: Hardware<'_>, mut census: Census<'_>) -> Placement {
     let mut distances = vec![0; census.leaves.len()];
     let mut nodes = Vec::new();
-    while let rest @ 1.. = census.room.pods() - nodes.len() as u32 {
+    loop {
+        let rest = census.room.pods() - nodes.len() as u32;
         let open = (0..census.leaves.len()).filter(|&leaf| !census.leaves[leaf].1.is_empty());
         let best = open.reduce(|holder, leaf| {
             let (is_better, fits) =
@@ -36,6 +38,9 @@ fn search(hardware: Hardware<'_>, mut census: Census<'_>) -> Placement {
         });
         let Some(best) = best else { break };
         nodes.extend(census.take(hardware, best, rest));
+        if nodes.len() == census.room.pods() as usize {
+            break;
+        }
         for (distance, (leaf, _)) in distances.iter_mut().zip(&census.leaves) {
             *distance += upwards(hardware, *leaf)
                 .zip(upwards(hardware, census.leaves[best].0))

@@ -110,10 +110,10 @@ impl Lines {
             .or_else(|| self.next(entry.right, is_behind, longest))
     }
 
-    /// How many jobs are ahead of some place.
-    pub fn count_while(&self, mut line: Line, is_ahead: impl Fn(Key) -> bool) -> u64 {
+    /// How many jobs are ahead of some place. Counting may stop once there are `enough`.
+    pub fn count_while(&self, mut line: Line, enough: u64, is_ahead: impl Fn(Key) -> bool) -> u64 {
         let mut count = 0;
-        while line != EMPTY {
+        while line != EMPTY && count < enough {
             let entry = &self.0[line.0];
             let is_ahead = is_ahead(entry.key);
             count += if is_ahead { u64::from(self.0[entry.left.0].size) + 1 } else { 0 };
@@ -215,7 +215,7 @@ mod tests {
                 let next = list.iter().find(|entry| entry.0 > key && entry.1 <= limit);
                 prop_assert_eq!(lines.next(line, &|other| other > key, limit), next.map(|entry| entry.2));
                 let ahead = list.iter().filter(|entry| entry.0 < key).count();
-                prop_assert_eq!(lines.count_while(line, |other| other < key), ahead as u64);
+                prop_assert_eq!(lines.count_while(line, u64::MAX, |other| other < key), ahead as u64);
                 list.insert(ahead, (key, limit, lines.insert(&mut line, key, limit)));
                 if victim % 3 == 0 {
                     lines.remove(&mut line, list.remove(victim / 3 % list.len()).2);

@@ -305,15 +305,16 @@ impl Queue {
 
     /// Whether fewer than `depth` jobs of the classes that count wait ahead of this place.
     pub fn is_within(&self, depth: u64, place: Key, counts: impl Fn(&Class) -> bool) -> bool {
-        let classes = self
+        let mut classes = self
             .active
             .iter()
             .map(|&class| &self[class])
             .filter(|class| class.first.is_some_and(|first| first.place < place) && counts(class));
-        let mut counts =
-            classes.map(|class| self.lines.count_while(class.line, |key| class.lens.place(key) < place));
-        self.len <= depth
-            || counts.try_fold(0, |ahead, count| Some(ahead + count).filter(|&ahead| ahead < depth)).is_some()
+        let spend = |left: u64, class: &Class| {
+            let ahead = self.lines.count_while(class.line, left, |key| class.lens.place(key) < place);
+            (ahead < left).then(|| left - ahead)
+        };
+        self.len <= depth || classes.try_fold(depth, spend).is_some()
     }
 
     /// The jobs of the classes that count, in queue order. A class is left once `goes_on` says so of one of its jobs.

@@ -1,6 +1,6 @@
 //! Placement: shapes that the scans of the model do not cover, and policies from outside the crate.
 
-use rackwise::{Offer, Pick, Placement, Policy, Reason, Status};
+use rackwise::{Offer, Peers, Pick, Placement, Policy, Reason, Status};
 
 use crate::harness::*;
 
@@ -166,4 +166,53 @@ fn a_policy_that_tells_equal_jobs_apart_is_asked_about_each() {
     );
     let run = simulation.with_placement(move |_| Ok(Outside(by_tenant))).record().unwrap();
     assert_eq!(["head", "harmful", "harmless"].map(|id| job(&run, id).start()), [50.0, 60.0, 2.0].map(Some));
+}
+
+#[test]
+fn peers_part_a_room_by_group_and_by_what_is_free() {
+    let in_sets = |offer: &Offer<'_>| {
+        let room = offer.room(offer.level(), Pick::First)?;
+        if offer.tenant() == Some("probe") {
+            let names = |peers: &Peers| {
+                let names = Vec::from_iter(peers.nodes().map(|node| offer.hardware().name(node)));
+                assert_eq!(
+                    (names.len() as u32, names[0]),
+                    (peers.count(), offer.hardware().name(peers.first()))
+                );
+                format!("{}..{}:{}", names[0], names[names.len() - 1], names.len())
+            };
+            let sets = Vec::from_iter(room.peers().iter().map(names)).join(" ");
+            assert_eq!(sets, "n1..n70:64 n2..n66:2 n3..n3:1 n4..n4:1 n5..n5:1 m1..m2:2");
+        }
+        Some(room.fill(Pick::First))
+    };
+    let toml = r#"
+        nodes.n = { count = 70, gpu = "H100", gpus = 8, cpus = 64, sharing = "fraction" }
+        nodes.m = { count = 2, gpu = "H100", gpus = 8, cpus = 64 }
+        [jobs]
+        a = { gpus = 1, on = "n2", duration = 9 }
+        b = { gpus = 1, on = "n66", duration = 9 }
+        c = { gpus = 1, cpus = 2, on = "n3", duration = 9 }
+        d = { gpus = 0.5, on = "n4", duration = 9 }
+        e = { gpus = 0.5, on = "n5", duration = 9 }
+        f = { gpus = 8, on = "n6", duration = 9 }
+        x = { submit = 1, tenant = "probe", duration = 1 }"#;
+    let run = simulation(toml).with_placement(move |_| Ok(Outside(in_sets))).record().unwrap();
+    assert_eq!(hosts(job(&run, "x")), "n1:1");
+}
+
+/// Jobs of 8 GPUs are the commonest, so `x` should spare an empty node, though the first of them was kept to n1.
+#[test]
+fn a_typical_pod_of_a_model_counts_on_every_node_of_its_group() {
+    for policy in ["fgd", "keep-shapes"] {
+        let toml = format!(
+            r#"{}scheduler.placement = "{policy}"
+            jobs.first = {{ gpus = 8, gpu = "H100", on = "n1", duration = 99 }}
+            generate.more = {{ gpus = 8, gpu = "H100", submit = 1, rate = "1/s", count = 5, duration = 0 }}
+            jobs.part = {{ gpus = 1, on = "n3", submit = 50, duration = 9 }}
+            jobs.x = {{ gpus = 1, submit = 51, duration = 1 }}"#,
+            nodes(3, 8)
+        );
+        assert_eq!(hosts(job(&record(&toml), "x")), "n3:1", "{policy}");
+    }
 }

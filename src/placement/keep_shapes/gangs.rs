@@ -71,7 +71,7 @@ impl Gangs {
         }
     }
 
-    fn free_at(&self, node: NodeId) -> f64 {
+    pub fn free_at(&self, node: NodeId) -> f64 {
         self.jobs[node.index()].iter().map(|job| job.1).fold(0.0, f64::max)
     }
 
@@ -103,7 +103,9 @@ impl Gangs {
             {
                 gone += usize::from(taken.get(gone) == Some(&time));
                 let before = std::mem::replace(&mut loss, worths[free] - worths[free - gone]);
-                price += (loss - before) * left(time);
+                if loss != before {
+                    price += (loss - before) * left(time);
+                }
             }
         }
         price * f64::from(hardware.gpus(first)) / self.total

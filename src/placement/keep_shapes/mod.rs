@@ -12,8 +12,11 @@ mod pods;
 use gangs::Gangs;
 use pods::Pods;
 
+use crate::placement::leftover::SLACK;
 use crate::placement::pack::Pack;
-use crate::{DomainId, Event, EventKind, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
+use crate::{
+    DomainId, Event, EventKind, Level, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu,
+};
 
 /// How much more the price to gangs counts than the price to pods.
 const GANG_WEIGHT: f64 = 3.0;
@@ -50,6 +53,9 @@ impl KeepShapes {
         let hardware = offer.hardware();
         let (unit, level) =
             offer.need().segment().unwrap_or((1, hardware.levels().next().unwrap_or(hardware.top())));
+        if room.pods() == 1 && offer.need().segment().is_none() {
+            return self.cheapest_node(offer, room, level).map(|(price, bid)| (price, vec![bid]));
+        }
         let (unit, mut rest) = (unit as usize, room.pods() as usize);
         let mut lots: Vec<_> = hardware
             .descendants(room.domain(), level)
@@ -69,6 +75,33 @@ impl KeepShapes {
             (total, rest) = (total + price, rest - count);
         }
         Some((total, lots.iter().flat_map(|lot| &lot.bids[..lot.taken]).copied().collect()))
+    }
+
+    /// The same for one pod, which needs no lots. Gangs only add to a bid, so the dearer bids need no price to gangs.
+    fn cheapest_node(&mut self, offer: &Offer<'_>, room: &Room<'_>, lowest: Level) -> Option<(f64, Bid)> {
+        let sets = room.peers().into_iter().filter(|peers| room.pods_on(peers.first()) > 0);
+        let mut sets: Vec<_> = sets.map(|peers| (self.pods.bid(offer, room, peers.first()), peers)).collect();
+        sets.sort_by(|a, b| a.0.price.total_cmp(&b.0.price));
+        let mut best: Option<(f64, (DomainId, u32, NodeId), Bid)> = None;
+        for (bid, peers) in sets {
+            if best.is_some_and(|(price, ..)| bid.price > price + SLACK) {
+                break;
+            }
+            let (free, mut last) = (offer.free_gpus(bid.node), None);
+            for node in peers.nodes() {
+                // A node that is free at the same time as its neighbour costs the same, and loses the tie.
+                let own = (offer.hardware().domain_of(node, lowest), self.gangs.free_at(node));
+                if last.replace(own) == Some(own) {
+                    continue;
+                }
+                let (price, ties) =
+                    (bid.price + GANG_WEIGHT * self.gangs.price(offer, &[node]), (own.0, free, node));
+                if best.is_none_or(|best| price.total_cmp(&best.0).then(ties.cmp(&best.1)).is_lt()) {
+                    best = Some((price, ties, Bid { node, ..bid }));
+                }
+            }
+        }
+        best.map(|(price, _, bid)| (price + 0.0, bid))
     }
 
     fn lot(&mut self, offer: &Offer<'_>, room: &Room<'_>, domain: DomainId) -> Lot {
@@ -93,7 +126,7 @@ impl KeepShapes {
 impl Policy for KeepShapes {
     fn observe(&mut self, event: &Event<'_>) {
         if event.kind() == EventKind::Arrived {
-            self.pods.learn(event.need());
+            self.pods.learn(event.hardware(), event.need());
         }
         self.gangs.observe(event);
     }

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::Bid;
-use crate::placement::leftover::{Free, SLACK, pod_of};
-use crate::{Need, NodeId, Offer, Room, SharedGpu};
+use crate::placement::leftover::{Free, Groups, SLACK, pod_of};
+use crate::{Hardware, Need, NodeId, Offer, Room, SharedGpu};
 
 /// How much of their worth GPUs lose if a shape has no CPUs for them. A leaner pod may still use them.
 const CPU_PENALTY: f64 = 0.7;
@@ -15,7 +15,7 @@ const COMMON_SHAPES: usize = 128;
 /// Pods of one size and model, whose CPUs differ by a tenth at most.
 #[derive(Clone)]
 struct Shape {
-    need: Need,
+    groups: Groups,
     gpus: f64,
     cpus: f64,
     weight: f64,
@@ -29,19 +29,19 @@ pub(super) struct Pods {
     common: Vec<Shape>,
     arrivals: u64,
     next_review: u64,
-    /// The last price of a node without shared GPUs, with its group, its state and the pod. Neighbours often repeat it.
-    last: Option<(usize, Free, [f64; 2], f64)>,
+    /// The last price of a node without shared GPUs, with its state and the pod. Neighbours often repeat it.
+    last: Option<(Free, [f64; 2], f64)>,
 }
 
 impl Pods {
-    pub fn learn(&mut self, need: &Need) {
+    pub fn learn(&mut self, hardware: Hardware<'_>, need: &Need) {
         let (pods, [gpus, cpus]) = (f64::from(need.nodes()), pod_of(need));
         if gpus > 0.0 {
             let key =
                 (gpus.to_bits(), (libm::log2(cpus) * 8.0).round() as i64, need.models().map(str::to_owned));
             self.seen
                 .entry(key)
-                .or_insert_with(|| Shape { need: need.clone(), gpus, cpus, weight: 0.0 })
+                .or_insert_with(|| Shape { groups: Groups::of(hardware, need), gpus, cpus, weight: 0.0 })
                 .weight += pods;
         }
         self.arrivals += 1;
@@ -57,7 +57,7 @@ impl Pods {
     }
 
     /// To one shape, free GPUs are worth all that is in large enough pieces, but less so if CPUs are short.
-    fn worth(&self, node: NodeId, free: &Free) -> f64 {
+    fn worth(&self, free: &Free) -> f64 {
         let usable = |shape: &Shape| {
             let times = |has: f64, wanted: f64| {
                 if wanted > 0.0 { (has / wanted + SLACK).floor() } else { f64::INFINITY }
@@ -77,8 +77,7 @@ impl Pods {
                     * (1.0 - CPU_PENALTY * (1.0 - by_cpus / copies).max(0.0))
             }
         };
-        let shapes =
-            self.common.iter().filter(|shape| shape.need.models().is_none() || shape.need.matches(node));
+        let shapes = self.common.iter().filter(|shape| shape.groups.has(free.group));
         shapes.map(|shape| shape.weight * usable(shape)).sum()
     }
 
@@ -86,20 +85,15 @@ impl Pods {
     pub fn bid(&mut self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Bid {
         let open = offer.shared_gpus(node);
         let before = Free::on(offer, node);
-        let (group, pod) = (
-            offer.hardware().group(node),
-            [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())],
-        );
-        if let Some((.., price)) =
-            self.last.as_ref().filter(|last| (last.0, &last.1, last.2) == (group, &before, pod))
-        {
+        let pod = [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())];
+        if let Some((.., price)) = self.last.as_ref().filter(|last| (&last.0, last.1) == (&before, pod)) {
             return Bid { node, price: *price, gpu: room.gpus_on(node).next() };
         }
-        let worth = self.worth(node, &before);
+        let worth = self.worth(&before);
         let bid = |gpu: Option<Option<SharedGpu>>| {
             let after = before.after(pod, gpu.flatten(), open);
             // Rounded, so that prices that are equal but for a float's error do tie.
-            Bid { node, price: ((worth - self.worth(node, &after)) * 1e9).round() / 1e9, gpu }
+            Bid { node, price: ((worth - self.worth(&after)) * 1e9).round() / 1e9, gpu }
         };
         let best = room
             .gpus_on(node)
@@ -107,7 +101,7 @@ impl Pods {
             .min_by(|a, b| a.price.total_cmp(&b.price))
             .unwrap_or_else(|| bid(None));
         if open.is_empty() {
-            self.last = Some((group, before, pod, best.price));
+            self.last = Some((before, pod, best.price));
         }
         best
     }
