@@ -1,0 +1,52 @@
+//! The page of worked questions shows what its commands print.
+
+use crate::harness::*;
+
+/// Runs the commands of one section in turn. Each line that is shown must be printed, and in that order.
+fn holds(number: usize) {
+    let page = std::fs::read_to_string(project("docs/questions.md")).unwrap();
+    let section = page.split("\n## ").find(|section| section.starts_with(&format!("{number}. "))).unwrap();
+    let blocks = section.split("```").filter_map(|block| block.strip_prefix("console"));
+    let sessions = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ rackwise ").skip(1)));
+    assert!(!sessions.is_empty());
+    let folder = Folder::new().with_copy("scenarios", &project("scenarios"));
+    for session in sessions {
+        let session = session.replace("\\\n", "");
+        let (command, shown) = session.split_once('\n').unwrap();
+        let outcome = folder.run(command);
+        let status = i32::from(shown.starts_with("Failed"));
+        assert_eq!(outcome.status, Some(status), "{command}\n{}", outcome.stderr);
+        let mut printed = outcome.stdout.lines();
+        for line in shown.lines().filter(|line| !["", "…"].contains(&line.trim())) {
+            assert!(
+                printed.any(|it| it == line),
+                "`{command}` did not print\n{line}\nbut\n{}",
+                outcome.stdout
+            );
+        }
+    }
+}
+
+macro_rules! questions {
+    ($($number:literal $name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            holds($number);
+        }
+    )*};
+}
+
+questions! {
+    1 where_the_compute_goes
+    2 why_a_large_job_waits
+    3 which_segment_size
+    4 how_to_order_maintenance
+    5 how_to_meet_a_failed_pump
+    6 how_many_racks_fit_a_hall
+    7 whether_failover_holds
+    8 when_new_racks_count
+    9 how_to_share_gpus
+    10 whether_latency_holds
+    11 which_offer_is_cheaper
+    12 whether_ci_catches_a_regression
+}
