@@ -5,22 +5,15 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-/// NVL72 racks at a load of 0.8.
-const HALL: &str = r#"
-    nodes.n = { count = 25920, gpu = "GB200", gpus = 4 }
-    network.rack.size = 18
-    network.leaf.size = 72
-    workload.estimate = 2
-    amend.large = { where = "gpus > 4", within = "rack" }
-    generate.g.rate = "9900/h"
-    generate.g.count = 1000000
-    generate.g.gpus = { 1 = 8, 2 = 4, 4 = 4, 8 = 2, 32 = 1, 64 = 1 }
-    generate.g.duration = { median = "45m", p95 = "4h" }
-"#;
+#[allow(dead_code)]
+mod halls;
+
+/// 1,440 racks, at the same load.
+const LARGER: &str = "--set nodes.n.count=25920 --set generate.g.rate=9900/h";
 
 fn main() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("s.toml"), HALL).unwrap();
+    std::fs::write(folder.path().join("s.toml"), halls::PLAIN).unwrap();
     let timed = |arguments: String| {
         let runs = (0..3).map(|_| {
             let (began, mut command) = (Instant::now(), Command::new(env!("CARGO_BIN_EXE_rackwise")));
@@ -38,8 +31,9 @@ fn main() {
         ("load 1.04", "--set workload.load=1.3"),
         ("load 0.8, rack power", "--set power.pdu.size=18 --set power.pdu.limit=108kW"),
     ] {
-        let (run, _) = timed(format!("run s.toml --json {settings}"));
-        let (test, answer) = timed(format!("failover s.toml --json --at 12h --each rack {settings}"));
+        let (run, _) = timed(format!("run s.toml --json {LARGER} {settings}"));
+        let (test, answer) =
+            timed(format!("failover s.toml --json --at 12h --each rack {LARGER} {settings}"));
         let cases = answer["cases"].as_array().unwrap();
         let count = |other: &str| cases.iter().filter(|case| case["sustained"] == case[other]).count();
         let (all, ratio, [run, test]) =

@@ -1,4 +1,4 @@
-"""Times rackwise against each of its targets for speed and memory, and prints the table of docs/measurements.md.
+"""Times rackwise against each of its targets for speed and memory, and prints the table of docs/speed.md.
 
 Each figure is a ratio of whole processes. The peers get a prefix of the trace, since AccaSim would need a quarter of
 an hour for all of it. Their mean waits must equal rackwise's, which shows that all do the same work. The exit status

@@ -37,6 +37,7 @@ impl Error {
     }
 
     /// Adds a line on how to fix it.
+    #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self

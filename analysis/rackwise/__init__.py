@@ -6,12 +6,13 @@ A policy's process imports this package for each run, so pandas is imported only
 from ._command import RackwiseError, RackwiseWarning
 from ._runs import Run, run
 from ._studies import compare, sweep
-from .cluster import Domain, Job, Node, Room, Supply
+from .cluster import Domain, Fill, Job, Node, Room, Supply
 from .policy import Event, Offer, Placement, Policy
 
 __all__ = [
     "Domain",
     "Event",
+    "Fill",
     "Job",
     "Node",
     "Offer",

@@ -7,6 +7,7 @@ checks it against the files here, just as when it resumes.
 import dataclasses
 import itertools
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -20,7 +21,7 @@ from ._sweep import Sweep
 
 # So many tasks are with the scheduler at a time.
 WINDOW = 10_000
-NAMES_A_FILE = re.compile(r"workload\.trace|failures\..+\.trace")
+NAMES_A_FILE = re.compile(r"workload\.trace|failures\..+\.trace|services\..+\.demand")
 
 
 class Files(WorkerPlugin):
@@ -51,7 +52,7 @@ def _pack(sweep: Sweep, pickled_in: Path) -> tuple[Sweep, dict[str, bytes], dict
 
     def packed(key: str, value: str) -> str:
         path = Path(json.loads(value) if value.startswith('"') else value)
-        if not (NAMES_A_FILE.fullmatch(key) and path.is_file()):
+        if not (NAMES_A_FILE.fullmatch(key) and os.path.isfile(path)):
             return value
         name = f"file-{len(originals)}{re.sub(r'[^A-Za-z0-9.]', '', ''.join(path.suffixes))}"
         contents[name], originals[name] = path.read_bytes(), value

@@ -53,11 +53,14 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
         return item.__code__, item.__defaults__, item.__kwdefaults__, item.__closure__, used
 
     def module(self, module: ModuleType) -> Any:
-        """Its source, and for one that is not installed, the modules that it imports from."""
+        """Its source, and for one that is not installed, the modules that it imports from.
+
+        This package's own source does not count, or an upgrade would end every sweep.
+        """
         path = getattr(module, "__file__", None) or ""
-        if module.__name__ == "__main__" or not Path(path).is_file():
+        if module.__name__.partition(".")[0] in ("__main__", __package__) or not Path(path).is_file():
             return [module.__name__]
-        is_own = not path.startswith(INSTALLED) and module.__name__.partition(".")[0] != __package__
+        is_own = not path.startswith(INSTALLED)
         imported = [inspect.getmodule(value) for value in vars(module).values()] if is_own else []
         return module.__name__, Path(path).read_bytes(), imported
 

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _flags
-from ._command import call
+from ._command import RackwiseError, call
 from ._flags import Choice, File
 
 if TYPE_CHECKING:
     import pandas as pd
 
+FORMAT = 1
+TABLES = ["jobs", "episodes", "placements", "timeline", "notices"]
 TEXTS = [
     "id",
     "job",
@@ -42,7 +44,7 @@ def read_table(path: Path, texts: Collection[str] = TEXTS) -> pd.DataFrame:
     return table
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Run:
     """The summary of a run, and a frame for each of its CSV files. Times are in seconds."""
 
@@ -57,20 +59,22 @@ class Run:
     def read(cls, folder: File) -> Run:
         """From a folder that `rackwise run --out` has written."""
         summary = json.loads(Path(folder, "summary.json").read_text(encoding="utf-8"))
-        return cls(
-            summary,
-            *(
-                read_table(Path(folder, f"{name}.csv"))
-                for name in ["jobs", "episodes", "placements", "timeline", "notices"]
-            ),
-        )
+        if summary["format"] > FORMAT:
+            raise RackwiseError(
+                f"{folder}: this version of rackwise reads results of format {FORMAT}, not {summary['format']}; "
+                "a newer format needs a newer rackwise"
+            )
+        return cls(summary=summary, **{name: read_table(Path(folder, f"{name}.csv")) for name in TABLES})
 
     @property
     def metrics(self) -> pd.Series[float]:
         """The summary's numbers by their dotted paths, such as "wait.p95"."""
         import pandas as pd
 
-        numbers = pd.json_normalize(self.summary).drop(columns=["format", "seed"]).select_dtypes("number")
+        # With no finished job these are 0, which would pass for excellent.
+        void = ["format", "seed", *([] if self.summary["jobs"]["finished"] else ["completion", "slowdown"])]
+        figures = {key: value for key, value in self.summary.items() if key not in void}
+        numbers = pd.json_normalize(figures).select_dtypes("number")
         return numbers.iloc[0].astype(float).rename("value")
 
     def __repr__(self) -> str:

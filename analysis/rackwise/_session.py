@@ -16,12 +16,16 @@ from .policy import Event, Offer, Policy
 
 Message: TypeAlias = dict[str, Any]
 PROTOCOL = 1
-JOB_FIELDS = operator.itemgetter(*(field.name for field in dataclasses.fields(Job)))
+JOB_FIELDS = [field.name for field in dataclasses.fields(Job)]
 INDEX = operator.attrgetter("index")
 
 
 def _amount(value: float | None) -> float:
     return math.inf if value is None else value
+
+
+def _job(told: Message) -> Job:
+    return Job(**{name: told[name] for name in JOB_FIELDS})
 
 
 class Session:
@@ -41,22 +45,23 @@ class Session:
         policy = self.policy
         policy.seed, policy.options = message["seed"], message["options"]
         policy.domains = [
-            Domain(index, told["name"], told["level"]) for index, told in enumerate(message["domains"])
+            Domain(index=index, name=told["name"], level=told["level"])
+            for index, told in enumerate(message["domains"])
         ]
         for domain, told in zip(policy.domains, message["domains"], strict=True):
             domain.parent = None if told["parent"] is None else policy.domains[told["parent"]]
-        self.supplies = [Supply(told["name"], told["kind"]) for told in message["supplies"]]
+        self.supplies = [Supply(name=told["name"], kind=told["kind"]) for told in message["supplies"]]
         policy.nodes = [
             Node(
-                index,
-                told["name"],
-                told["gpu"],
-                told["gpus"],
-                _amount(told["cpus"]),
-                _amount(told["memory"]),
-                told["labels"],
-                policy.domains[told["domain"]],
-                [self.supplies[supply] for supply in told["supplies"]],
+                index=index,
+                name=told["name"],
+                gpu=told["gpu"],
+                gpus=told["gpus"],
+                cpus=_amount(told["cpus"]),
+                memory=_amount(told["memory"]),
+                labels=told["labels"],
+                domain=policy.domains[told["domain"]],
+                supplies=[self.supplies[supply] for supply in told["supplies"]],
             )
             for index, told in enumerate(message["nodes"])
         ]
@@ -82,9 +87,9 @@ class Session:
             self.jobs[number] = job, nodes
             self.unranked.pop(number, None)
         else:
-            job, nodes = self.jobs[number] = Job(*JOB_FIELDS(told["job"])), {}
+            job, nodes = self.jobs[number] = _job(told["job"]), {}
             self.unranked[number] = job
-        self.policy.observe(Event(kind, told["time"], job, nodes))
+        self.policy.observe(Event(kind=kind, time=told["time"], job=job, nodes=nodes))
 
     def rank(self, message: Message) -> Message:
         ranks = [
@@ -98,11 +103,11 @@ class Session:
 
     def place(self, message: Message) -> Message:
         self.update(message["free"])
-        offer = Offer(message["now"], Job(*JOB_FIELDS(message["job"])), self.rooms(message["rooms"]))
+        offer = Offer(now=message["now"], job=_job(message["job"]), rooms=self.rooms(message["rooms"]))
         match self.policy.place(offer):
             case None:
                 return {"decline": True}
-            case Fill(room, prefer):
+            case Fill(_room=room, _prefer=prefer):
                 return {"room": room, "prefer": prefer}
             case Mapping() as nodes:
                 return {"nodes": [(node.index, operator.index(gpus)) for node, gpus in nodes.items()]}
@@ -124,14 +129,17 @@ class Session:
         for id in changes["gone"]:
             del rooms[id]
         for told in changes["changed"]:
-            room = rooms.setdefault(told["id"], Room(told["id"], self.policy.domains[told["domain"]]))
+            room = rooms.setdefault(
+                told["id"], Room(id=told["id"], domain=self.policy.domains[told["domain"]])
+            )
             room.free, room.pods = told["free"], told["pods"]
             for index in told["remove"]:
                 del room.nodes[bisect.bisect_left(room.nodes, index, key=INDEX)]
             for index in told["add"]:
                 bisect.insort(room.nodes, self.policy.nodes[index], key=INDEX)
         copies = [
-            Room(room.id, room.domain, room.free, room.pods, room.nodes.copy()) for room in rooms.values()
+            Room(id=room.id, domain=room.domain, free=room.free, pods=room.pods, nodes=room.nodes.copy())
+            for room in rooms.values()
         ]
         return sorted(copies, key=lambda room: (room.domain.index, room.id))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, kw_only=True)
 class Domain:
     """A network domain. The whole cluster has no level and no parent."""
 
@@ -20,7 +20,7 @@ class Domain:
     """GPUs."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, kw_only=True)
 class Supply:
     """A domain whose kind is "power" or "cooling"."""
 
@@ -30,7 +30,7 @@ class Supply:
     """The watts that it has left, with every running job at its highest load."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, kw_only=True)
 class Node:
     """Its index is its place in the scenario. CPUs and memory without a limit are infinite."""
 
@@ -50,7 +50,7 @@ class Node:
     free_memory: float = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
     """What the scheduler was told of a job, which is never how long it will really run."""
 
@@ -70,15 +70,15 @@ class Job:
     segment: int | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Fill:
     """What `Room.fill` returns."""
 
-    room: int
-    prefer: list[int]
+    _room: int
+    _prefer: list[int]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, kw_only=True)
 class Room:
     """A domain that holds the whole job, on GPUs of one model in one site."""
 
@@ -94,4 +94,4 @@ class Room:
     def fill(self, key: Callable[[Node], Any] = lambda node: node.index) -> Fill:
         """Places the job on the nodes with the least keys, as far as its shape allows. That is always valid."""
         nodes = [min(self.nodes, key=key)] if self.pods == 1 else sorted(self.nodes, key=key)
-        return Fill(self.id, [node.index for node in nodes])
+        return Fill(_room=self.id, _prefer=[node.index for node in nodes])

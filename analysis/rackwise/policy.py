@@ -12,7 +12,7 @@ Placement: TypeAlias = Fill | Mapping[Node, int] | None
 """A filled room; or the GPUs to take on each node; or None, to decline for now."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Offer:
     """A job that fits, and each room that holds it, in the scenario's order. There is at least one."""
 
@@ -21,7 +21,7 @@ class Offer:
     rooms: list[Room]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
     """Its kind is "arrived", "requeued" or "withdrawn"; or "started" or "stopped", with the job's nodes."""
 

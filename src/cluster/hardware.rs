@@ -25,6 +25,11 @@ impl<'a> Hardware<'a> {
         self.0.topology.group(node)
     }
 
+    /// The name of a node's GPU model, if it has one.
+    pub fn model(self, node: NodeId) -> Option<&'a str> {
+        self.0.nodes.groups[self.group(node)].model.map(|model| &*self.0.nodes.models[model].name)
+    }
+
     /// All of a node's GPUs.
     pub fn gpus(self, node: NodeId) -> u32 {
         self.0.topology.gpus(node)

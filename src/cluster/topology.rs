@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::domains::Domains;
 use super::host::Host;
 use super::node_set::NodeId;
@@ -42,6 +44,16 @@ impl Extent {
     pub fn index(self) -> usize {
         self.level().map_or(0, |level| level.index() + 1)
     }
+}
+
+/// Leaves one count for each domain, in order.
+pub(crate) fn add_up_by_domain(counts: &mut SmallVec<[(DomainId, u32); 8]>) {
+    counts.sort_unstable();
+    counts.dedup_by(|later, kept| {
+        let is_same = later.0 == kept.0;
+        kept.1 += if is_same { later.1 } else { 0 };
+        is_same
+    });
 }
 
 pub(crate) struct Domain {

@@ -11,6 +11,7 @@ use super::sample::{Outcome, Sample};
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
 use crate::study::Recording;
+use crate::wording::printable;
 
 const FORMAT: u64 = 1;
 /// So many starts are kept, over all seeds.
@@ -142,6 +143,16 @@ impl Baseline {
         baseline
             .and_then(|it| if it.runs.is_empty() { Err(fault(&"it has no runs")) } else { Ok(it) })
             .map_err(|error| error.at(path.display().to_string()))
+    }
+
+    /// A warning if another version of rackwise has made it.
+    pub(super) fn vintage(&self, new: &Self) -> Option<String> {
+        (self.version != new.version).then(|| {
+            let [old, new] = [self, new].map(|it| printable(&it.version));
+            format!(
+                "the baseline is from rackwise {old} and this is {new}, which may itself be what has changed"
+            )
+        })
     }
 
     pub(super) fn seeds(&self) -> Vec<u64> {

@@ -98,8 +98,13 @@ pub(crate) fn check(
     let checks: Vec<_> = requirements.iter().map(|requirement| sample.read(requirement)).collect();
     let holds = |drift: &Drift| drift.mismatches.is_empty() && drift.changes.iter().all(|change| change.met);
     let passed = checks.iter().all(|reading| reading.met) && drift.iter().all(holds);
-    let warnings =
-        unused.into_iter().chain(sample.survivors(&requirements)).chain(sample.warnings()).collect();
+    let vintage = old.zip(new.as_ref()).filter(|_| !passed).and_then(|(old, new)| old.vintage(new));
+    let warnings = unused
+        .into_iter()
+        .chain(vintage)
+        .chain(sample.survivors(&requirements))
+        .chain(sample.warnings())
+        .collect();
     Ok((Findings { passed, seeds, checks, baseline: drift, warnings }, new))
 }
 

@@ -77,15 +77,27 @@ fn next_line(reader: &mut impl BufRead, path: &Path) -> Result<Option<Vec<u8>>> 
 }
 
 fn parse(line: &[u8]) -> Result<Entry> {
-    match serde_json::from_slice::<Entry>(line) {
-        Ok(entry) if entry.format == FORMAT => Ok(entry),
-        Ok(entry) => Err(Error::new(format!(
-            "this version of rackwise reads sweeps of format {FORMAT}, not {}",
-            entry.format
-        ))),
-        Err(cause) => Err(Error::new(format!("this is not a run of a sweep: {cause}"))
-            .help("remove the line, and its run is done again")),
+    #[derive(Deserialize)]
+    struct Head {
+        format: u32,
     }
+    let entry = serde_json::from_slice::<Entry>(line);
+    let format = entry
+        .as_ref()
+        .map(|it| it.format)
+        .or_else(|_| serde_json::from_slice(line).map(|it: Head| it.format));
+    if let Ok(format) = format
+        && format != FORMAT
+    {
+        return Err(Error::new(format!(
+            "this version of rackwise reads sweeps of format {FORMAT}, not {format}"
+        ))
+        .help("a newer format needs a newer rackwise"));
+    }
+    entry.map_err(|cause| {
+        Error::new(format!("this is not a run of a sweep: {cause}"))
+            .help("remove the line, and its run is done again")
+    })
 }
 
 impl Journal {

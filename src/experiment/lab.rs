@@ -142,13 +142,14 @@ impl Lab {
         flat.fingerprints()
     }
 
-    /// A hash of the file of this name, or the name itself if there is none.
+    /// A hash of the file of this name, or the name itself if there is none. Git may change its line endings,
+    /// so those do not count.
     pub(super) fn contents(&self, path: &str) -> String {
         let hash = || {
             let (mut file, mut hash, mut buffer) =
                 (std::fs::File::open(path).ok()?, Xxh3::new(), vec![0; 1 << 16]);
             while let count @ 1.. = file.read(&mut buffer).ok()? {
-                hash.update(&buffer[..count]);
+                buffer[..count].split(|&byte| byte == b'\r').for_each(|part| hash.update(part));
             }
             Some(format!("{:032x}", hash.digest128()))
         };

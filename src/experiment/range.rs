@@ -65,7 +65,7 @@ impl Range {
             return Err(Error::new("a range goes from low to high, in steps above 0"));
         }
         let steps = ((high - low) / step + 1e-6).floor();
-        limits::VALUES.check(steps as u64)?;
+        limits::VALUES.check((steps as u64).saturating_add(1))?;
         Ok(Self { low, step, count: steps as usize + 1, unit: unit.to_owned(), scale })
     }
 

@@ -14,6 +14,7 @@ use super::sample::{Outcome, Sample};
 use super::vary::{self, Vary};
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::placement;
 use crate::scenario::Scenario;
 use crate::wording::{listed, quoted};
 
@@ -143,15 +144,16 @@ impl<'a> Sweep<'a> {
             .try_fold(self.scenario.clone(), |scenario, (key, value)| vary::apply(scenario, key, value))
     }
 
-    /// A program's words that name files count by their contents.
+    /// Only the run's own program counts, and its words that name files count by their contents.
     fn inputs(&self, run: usize) -> String {
+        let scenario = self.scenario(run);
         let mut tables =
-            self.scenario(run).map(|scenario| self.lab.fingerprints(&scenario)).unwrap_or_default();
+            scenario.as_ref().map(|scenario| self.lab.fingerprints(scenario)).unwrap_or_default();
         tables.retain(|name, _| !["format", "seed", "checks"].contains(&name.as_str()));
-        let programs = self
-            .lab
-            .programs
-            .iter()
+        let flat = scenario.map(|scenario| scenario.flat());
+        let placement = flat.as_ref().ok().and_then(|flat| flat.placement()).unwrap_or(placement::DEFAULT);
+        let programs = self.lab.programs.iter().filter(|it| it.name == placement);
+        let programs = programs
             .map(|it| (&it.name, Vec::from_iter(it.words.iter().map(|word| self.lab.contents(word)))));
         format!(
             "{:032x}",

@@ -4,7 +4,9 @@ use smallvec::SmallVec;
 
 use super::supply::Portion;
 use super::{Fit, Room};
-use crate::cluster::{Allocation, DomainId, GpuChoice, Level, NodeId, Part, Placement, Slice};
+use crate::cluster::{
+    Allocation, DomainId, GpuChoice, Level, NodeId, Part, Placement, Slice, add_up_by_domain,
+};
 use crate::units::Gpus;
 
 impl Fit<'_> {
@@ -80,12 +82,7 @@ impl Room<'_> {
                 (topology.ancestor(home, level), piece.count_ones() * self.slots_of(part))
             })
             .collect();
-        counts.sort_unstable();
-        counts.dedup_by(|later, kept| {
-            let is_same = later.0 == kept.0;
-            kept.1 += if is_same { later.1 } else { 0 };
-            is_same
-        });
+        add_up_by_domain(&mut counts);
         counts
     }
 

@@ -53,7 +53,8 @@ pub(super) struct Shape {
 }
 
 /// Constraints that a policy adds to a request. A job keeps any of its own that are tighter.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Tightening {
     pub(super) within: Option<Level>,
     pub(super) span: Option<(Level, u32)>,

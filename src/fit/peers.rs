@@ -11,7 +11,7 @@ use crate::cluster::{NodeId, nodes_in};
 ///
 /// They are of one [group](crate::Hardware::group), have the same GPUs, CPUs and memory free, and take the same number
 /// of pods. A node that has shared GPUs in use is alone in its set.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Peers(SmallVec<[(usize, u64); 2]>);
 
 impl Peers {
@@ -32,8 +32,8 @@ impl Peers {
 }
 
 impl Room<'_> {
-    /// Its [nodes](Self::nodes) in sets, in the order of their first nodes. Even a large cluster has few sets, so a
-    /// policy that scores one node of each is much faster than one that scores every node.
+    /// Its [nodes](Self::nodes) in sets, in the order of their first nodes. Unless jobs differ in their CPUs and
+    /// memory, or share GPUs, even a large cluster has few sets, and to score one node of each saves much time.
     pub fn peers(&self) -> Vec<Peers> {
         let (occupancy, topology) = (self.occupancy(), self.topology());
         let details = |node| {
@@ -52,10 +52,11 @@ impl Room<'_> {
                 // A group's nodes are consecutive, so the first and the last tell whether all are of one.
                 let last = NodeId::first_in(word, 1 << mask.ilog2());
                 if topology.group(last) != own.0 || !topology.hosts.is_empty() || self.fit.fence.is_some() {
-                    let same = nodes_in(word, mask).filter(|&other| details(other) == own);
+                    let same = nodes_in(word, mask).take_while(|&other| details(other) == own);
                     mask = same.fold(0, |mask, other| mask | other.bit());
                 }
-                sets.entry((free, own, is_large, is_open.then_some(node))).or_default().0.push((word, mask));
+                let key = (free, own, is_large, is_open.then_some(node));
+                sets.entry(key).or_insert_with(|| Peers(SmallVec::new())).0.push((word, mask));
                 rest &= !mask;
             }
         }

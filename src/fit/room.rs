@@ -37,7 +37,7 @@ impl<'a> Room<'a> {
         self.domain
     }
 
-    /// The free GPUs of its site and model in its domain, on nodes that match the job.
+    /// The free GPUs of its site and model in its domain, on nodes that match the job, with what is left of shared ones.
     pub fn free_gpus(&self) -> f64 {
         self.pool_free().number()
     }
@@ -47,7 +47,7 @@ impl<'a> Room<'a> {
         self.nodes_in(self.domain)
     }
 
-    /// The same, of one of the domains inside it.
+    /// The same, of one of the domains inside it. What it gives for any other domain may change.
     pub fn nodes_in(&self, domain: DomainId) -> impl Iterator<Item = NodeId> + use<'a> {
         let room = *self;
         let words = self.topology().domain(domain).words.iter();
@@ -75,12 +75,6 @@ impl<'a> Room<'a> {
             true if self.way.stacks || self.pods() == 1 => self.times_on(node),
             takes_one => takes_one.into(),
         }
-    }
-
-    /// How many nodes of a domain have room for a pod.
-    pub fn node_count(&self, domain: DomainId) -> u32 {
-        let words = self.topology().domain(domain).words.iter();
-        words.map(|&(word, mask)| self.eligible(&self.way.large, word, mask).count_ones()).sum()
     }
 
     /// For part of a GPU: the node's partly used GPUs that hold it, and then `None` if a wholly free one would do.

@@ -166,7 +166,7 @@ fn settle(
     [warmup, end]: [Time; 2],
 ) -> (Keeping, Vec<Period>) {
     let periods = (index_at(warmup, contract.period)..counts.len().max(hours.len())).map(|index| {
-        let Keeping { requests, kept, .. } = counts.get(index).copied().unwrap_or_default();
+        let Keeping { requests, kept, .. } = counts.get(index).cloned().unwrap_or_default();
         let (attainment, bill) =
             (ratio(kept as f64, requests as f64), contract.price * hours.get(index).unwrap_or(&0.0));
         let credit = if requests > 0 { bill * contract.refund(attainment) } else { 0.0 };
@@ -221,7 +221,7 @@ fn verdict(
                 Topic::Degraded,
                 cause,
                 place,
-                [start, start + scene.cluster.profiles[scene.profile(job)].degraded.1],
+                [start, start + scene.cluster.profiles[scene.profile(job)].degraded_after],
             )
         }),
     }

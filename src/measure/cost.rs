@@ -6,7 +6,7 @@ use crate::cluster::Cluster;
 use crate::units::Time;
 
 /// In the unit of the nodes' prices.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Cost {
     /// Of the installed GPU-hours.

@@ -1,5 +1,7 @@
 //! The figures of contracts.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::Figures;
@@ -17,8 +19,7 @@ pub struct ContractFigures {
     /// How many requests ran on terms that only the fallback allows.
     pub substituted: u64,
     /// The requests that were not kept, by cause. Every cause is there.
-    #[serde(serialize_with = "in_order")]
-    pub breaches: Vec<(String, u64)>,
+    pub breaches: BTreeMap<String, u64>,
     /// How many periods had requests, and an attainment below the target.
     pub missed_periods: u64,
     /// In order of time.
@@ -26,7 +27,7 @@ pub struct ContractFigures {
 }
 
 /// The requests that arrived in some time, and the bill for it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Keeping {
     /// Those that were covered, but for any that still had time to start when the run ended.
@@ -42,7 +43,7 @@ pub struct Keeping {
 }
 
 /// One period of a contract, as far as it was measured. Times are in seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Period {
     /// When it began.
@@ -55,7 +56,7 @@ pub struct Period {
 }
 
 /// The tenants with a contract, and the others.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tiers {
     /// With one.
@@ -65,7 +66,7 @@ pub struct Tiers {
 }
 
 /// The jobs of some tenants.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Tier {
     /// How many arrived.
@@ -74,8 +75,4 @@ pub struct Tier {
     pub gpu_hours: f64,
     /// From submit to first start.
     pub wait: Figures,
-}
-
-fn in_order<S: serde::Serializer>(counts: &[(String, u64)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(counts.iter().map(|(cause, count)| (cause, count)))
 }

@@ -32,7 +32,7 @@ pub struct Replay {
 }
 
 /// Both waits of one set of jobs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ReplayFigures {
     /// How many they are.

@@ -153,7 +153,7 @@ impl Runner {
 
     fn end_stretch(&mut self, scene: &Scene, episodes: &mut Episodes<'_>) {
         let Some((first, last)) = self.parts.first().zip(self.parts.last()) else { return };
-        let least = scene.cluster.profiles[scene.profile(scene.workload.job(self.job))].degraded.1;
+        let least = scene.cluster.profiles[scene.profile(scene.workload.job(self.job))].degraded_after;
         for Part { cause, is_muted, start, end, losses } in
             self.parts.iter().filter(|_| last.end - first.start >= least)
         {

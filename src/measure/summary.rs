@@ -129,7 +129,7 @@ pub struct FailoverSample {
 }
 
 /// `submitted` is the sum of the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct JobCounts {
     /// Arrived.

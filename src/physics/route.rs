@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::cluster::{Cluster, DomainId, Facility, Placement};
+use crate::cluster::{Cluster, DomainId, Facility, Placement, add_up_by_domain};
 use crate::profile::Profile;
 use crate::scenario::Pattern;
 
@@ -45,12 +45,7 @@ impl Route {
             [profile.network.share > 0.0, profile.group.share > 0.0 && profile.group_nodes > 1]
                 .map(|talks| talks && nodes > 1);
         for links in &cluster.fabric.levels {
-            counts.sort_unstable();
-            counts.dedup_by(|later, kept| {
-                let is_same = later.0 == kept.0;
-                kept.1 += if is_same { later.1 } else { 0 };
-                is_same
-            });
+            add_up_by_domain(&mut counts);
             let is_declared = |domain| !topology.domain(domain).is_filler;
             let narrows = |wanted: f64| {
                 let derated = counts.iter().filter_map(|&(domain, _)| Some((*derates.get(&domain)?, domain)));

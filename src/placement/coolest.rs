@@ -59,8 +59,8 @@ fn evened(offer: &Offer<'_>, room: &Room<'_>) -> Placement {
         .nodes()
         .map(|node| {
             let draw = offer.draw(node) * room.pod_gpus(node);
-            let left = offer.cooling(node).map(|Headroom { domain, watts, .. }| {
-                let before = taken.entry(domain).or_default();
+            let left = offer.cooling(node).map(|Headroom { supply, watts, .. }| {
+                let before = taken.entry(supply).or_default();
                 *before += draw;
                 watts - *before
             });
@@ -76,7 +76,7 @@ fn margins(offer: &Offer<'_>, placement: &Placement) -> Margins {
     let mut left: FxHashMap<usize, f64> = FxHashMap::default();
     for (node, gpus) in placement.nodes() {
         let draw = offer.draw(node) * f64::from(gpus).min(offer.need().gpus());
-        offer.cooling(node).for_each(|room| *left.entry(room.domain).or_insert(room.watts) -= draw);
+        offer.cooling(node).for_each(|room| *left.entry(room.supply).or_insert(room.watts) -= draw);
     }
     sorted(left.into_values())
 }

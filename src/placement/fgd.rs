@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::leftover::{Free, Groups, SLACK, pod_of};
+use super::leftover::{Free, Groups, SLACK, pod_of, pod_on};
 use crate::{Error, NodeId, Offer, Placement, Policy, PolicyContext, Room, SharedGpu};
 
 #[derive(Deserialize)]
@@ -79,7 +79,7 @@ impl Fgd {
     /// A node's best score for one pod. Ties go to the first GPU.
     fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Score {
         let before = &Free::on(offer, node);
-        let pod = [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())];
+        let pod = pod_on(offer, room, node);
         let was = self.fragmentation(before);
         let score = |gpu: Option<Option<SharedGpu>>| {
             let after = before.after(pod, gpu.flatten(), offer.shared_gpus(node));

@@ -35,7 +35,7 @@ pub(super) struct Kube {
     /// Each search begins where the last one stopped.
     next_node: usize,
     /// By node: its score in the room that was last looked at.
-    scores: Vec<u8>,
+    scores: Vec<u64>,
 }
 
 impl Kube {
@@ -53,7 +53,7 @@ impl Kube {
         })
     }
 
-    /// From 0 to 100, once the node has so many of the job's pods. A node with no scored resource would tie with
+    /// In percent, once the node has so many of the job's largest pods. A node with no scored resource would tie with
     /// every other, so its GPUs are scored after all.
     fn score(&self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId, pods: u32) -> u64 {
         let (hardware, share) = (offer.hardware(), f64::from(pods) / f64::from(room.pods()));
@@ -95,7 +95,7 @@ impl Kube {
         let mut feasible = Vec::new();
         for (index, room) in (0_u32..).zip(&rooms) {
             for peers in room.peers() {
-                let score = self.score(offer, room, peers.first(), 1) as u8;
+                let score = self.score(offer, room, peers.first(), 1);
                 peers.nodes().for_each(|node| self.scores[node.index()] = score);
             }
             room.nodes().for_each(|node| feasible.push((node, index, self.scores[node.index()])));

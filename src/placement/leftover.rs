@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Hardware, Need, NodeId, Offer, SharedGpu};
+use crate::{Hardware, Need, NodeId, Offer, Room, SharedGpu};
 
 /// Shares are floats here, and one that fits exactly must not be taken to be too large.
 pub(super) const SLACK: f64 = 1e-9;
@@ -49,19 +49,22 @@ pub(super) fn pod_of(need: &Need) -> [f64; 2] {
     [if pods > 1.0 { (need.gpus() / pods).ceil() } else { need.gpus() }, need.cpus() / pods]
 }
 
-/// The node groups that have the GPU models of a need. A pod of it stands for all that name those models, so whatever
-/// else keeps it to a part of a group does not count.
+/// The same, of the job on offer on one node of a room.
+pub(super) fn pod_on(offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> [f64; 2] {
+    [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())]
+}
+
+/// The node groups that have one of the GPU models of a need. Its pod stands for all that name those models, so its
+/// place, partition and labels do not count.
 #[derive(Clone)]
 pub(super) struct Groups(Option<Arc<[usize]>>);
 
 impl Groups {
     pub fn of(hardware: Hardware<'_>, need: &Need) -> Self {
-        Self(need.models().map(|_| {
-            let mut groups: Vec<_> = hardware
-                .nodes()
-                .filter(|&node| need.matches(node))
-                .map(|node| hardware.group(node))
-                .collect();
+        Self(need.models().map(|models| {
+            let is_named = |own: &str| models.split('|').any(|model| model.trim().eq_ignore_ascii_case(own));
+            let nodes = hardware.nodes().filter(|&node| hardware.model(node).is_some_and(is_named));
+            let mut groups: Vec<_> = nodes.map(|node| hardware.group(node)).collect();
             groups.dedup();
             groups.into()
         }))

@@ -1,4 +1,4 @@
-//! Placement policies: the trait, and the built-in ones, which use nothing that an outside policy cannot.
+//! Placement policies: the trait, and the built-in ones, which see nothing that an outside policy cannot.
 
 mod best_fit;
 mod census;

@@ -26,8 +26,8 @@ pub struct Offer<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Headroom {
-    /// A small number that is the domain's own, among all power and cooling domains.
-    pub domain: usize,
+    /// A small number that is the domain's own, among all power and cooling domains. It is no [`DomainId`].
+    pub supply: usize,
     /// How much more its nodes could draw before it is full, as it is derated now. Below 0, it is bound to throttle.
     pub watts: f64,
 }
@@ -168,8 +168,8 @@ impl<'a> Offer<'a> {
         let (plant, budget) = (&self.cluster.plant, self.fit.occupancy.budget.as_deref());
         let supplies = plant.cell_of(node).supplies.iter().map(|&supply| supply as usize);
         supplies.filter(move |&supply| plant.supplies[supply].cooling.is_some() == is_cooling).filter_map(
-            move |domain| {
-                Some(Headroom { domain, watts: budget?.accounts[domain].headroom()[0] as f64 / 1e6 })
+            move |supply| {
+                Some(Headroom { supply, watts: budget?.accounts[supply].headroom()[0] as f64 / 1e6 })
             },
         )
     }

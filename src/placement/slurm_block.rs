@@ -104,7 +104,7 @@ impl Policy for SlurmBlock {
         }
         let Rule { outer, inner, most_inner, .. } = self.rule(need.nodes());
         let spanned = Tightening::default().span(inner, most_inner);
-        outer.map_or(spanned, |outer| spanned.within(outer))
+        outer.into_iter().fold(spanned, Tightening::within)
     }
 
     fn place(&mut self, offer: &Offer<'_>) -> Option<Placement> {

@@ -61,8 +61,9 @@ pub(crate) struct Profile {
     pub checkpoint: Option<(Time, Save)>,
     pub restart: Time,
     pub replaces: bool,
-    /// It is degraded under this share of its normal speed, if that lasts so long.
-    pub degraded: (f64, Time),
+    /// It is degraded once it has run below this share of its normal speed for so long.
+    pub slow_below: f64,
+    pub degraded_after: Time,
     pub is_built_in: bool,
     pub states_load: bool,
     pub states_sensitivity: bool,
@@ -134,10 +135,8 @@ impl Profile {
             },
             storage: traffic("storage", table.storage.as_ref().map(|it| (it.share, it.rate)))?,
             efficiency: table.efficiency.map_or(1.0, |Share(share)| share),
-            degraded: (
-                degraded.below.map_or(0.9, |Share(share)| share),
-                degraded.length.unwrap_or(Time::from_millis(300_000)),
-            ),
+            slow_below: degraded.below.map_or(0.9, |Share(share)| share),
+            degraded_after: degraded.length.unwrap_or(Time::from_millis(300_000)),
             checkpoint: table
                 .checkpoint
                 .as_ref()
@@ -169,7 +168,7 @@ impl Profile {
 
     /// Whether a share of its normal speed is under its threshold.
     pub fn is_slow(&self, speed: f64) -> bool {
-        speed < self.degraded.0 - 1e-9
+        speed < self.slow_below - 1e-9
     }
 
     pub fn speed_on(&self, model: &str) -> f64 {

@@ -28,7 +28,11 @@ pub(super) fn figure(path: &str, value: f64) -> String {
         (Unit::Watts, size) => Power(size).to_string(),
         (Unit::Share, size) => percent(size),
         (Unit::Money, size) => money(size),
-        (Unit::Plain, size) => amount(if size >= 100.0 { size.round() } else { size }),
+        (Unit::Plain, size) => amount(match size {
+            100.0.. => size.round(),
+            10.0.. => (size * 10.0).round() / 10.0,
+            _ => size,
+        }),
     };
     if value < 0.0 { format!("-{size}") } else { size }
 }

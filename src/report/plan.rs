@@ -53,6 +53,6 @@ pub(super) fn fate(trial: &Trial, seeds: usize) -> String {
     match &trial.error {
         Some(error) => format!("cannot run: {error}"),
         None if notable.is_empty() => "meets all".to_owned(),
-        None => format!("{} {notable}", if trial.met { "meets all, but narrowly" } else { "fails" }),
+        None => format!("{} {notable}", if trial.met { "meets all in the mean, but note" } else { "fails" }),
     }
 }

@@ -15,7 +15,8 @@ pub(super) fn lines(summary: &Summary, setup: &Setup) -> Vec<String> {
     let rest = summary.services.len().saturating_sub(TOLD) + summary.contracts.len().saturating_sub(TOLD);
     let sentences = services(summary, setup).take(TOLD).chain(contracts(summary, setup).take(TOLD));
     let rest = (rest > 0).then(|| format!("The JSON summary has {} more.", grouped(rest as u64)));
-    let sentences = sentences.chain(rest).chain(summary.tiers.map(tiers)).chain(summary.cost.map(cost));
+    let sentences =
+        sentences.chain(rest).chain(summary.tiers.as_ref().map(tiers)).chain(summary.cost.as_ref().map(cost));
     sentences.map(|sentence| wrapped(&printable(&sentence))).collect()
 }
 
@@ -77,12 +78,12 @@ fn contract(figures: &ContractFigures, target: f64) -> String {
             )
         }
     };
-    let mut causes = Vec::from_iter(breaches.iter().filter(|breach| breach.1 > 0));
+    let mut causes = Vec::from_iter(breaches.iter().filter(|breach| *breach.1 > 0));
     causes.sort_by_key(|breach| std::cmp::Reverse(breach.1));
     if !causes.is_empty() {
         text += &format!(
             " Breaches: {}.",
-            listed(causes.iter().map(|(cause, count)| format!("{} for {cause}", grouped(*count))))
+            listed(causes.iter().map(|(cause, count)| format!("{} for {cause}", grouped(**count))))
         );
     }
     if *substituted > 0 {
@@ -94,8 +95,8 @@ fn contract(figures: &ContractFigures, target: f64) -> String {
     text
 }
 
-pub(super) fn tiers(Tiers { guaranteed, best_effort }: Tiers) -> String {
-    let [with, without] = [guaranteed, best_effort].map(|Tier { jobs, gpu_hours, wait }| {
+pub(super) fn tiers(Tiers { guaranteed, best_effort }: &Tiers) -> String {
+    let [with, without] = [guaranteed, best_effort].map(|&Tier { jobs, gpu_hours, wait }| {
         format!(
             "{}, a mean wait of {} and {} GPU-hours",
             counted(jobs, "job"),
@@ -106,7 +107,7 @@ pub(super) fn tiers(Tiers { guaranteed, best_effort }: Tiers) -> String {
     format!("Tenants with a contract had {with}; the others had {without}.")
 }
 
-pub(super) fn cost(Cost { total, per_productive_gpu_hour }: Cost) -> String {
+pub(super) fn cost(&Cost { total, per_productive_gpu_hour }: &Cost) -> String {
     let each = per_productive_gpu_hour
         .map(|each| format!(", which is {} for each productive GPU-hour", money(each)));
     format!("The nodes cost {}{}.", money(total), each.unwrap_or_default())

@@ -66,7 +66,7 @@ fn ledger(summary: &Summary, setup: &Setup) -> Vec<String> {
     std::iter::once(answer).chain(shares(entries.collect(), summary.gpu_hours.installed)).collect()
 }
 
-pub(super) fn arrivals(jobs: JobCounts, setup: &Setup) -> String {
+pub(super) fn arrivals(jobs: &JobCounts, setup: &Setup) -> String {
     let fates = [
         (jobs.finished, "finished"),
         (jobs.unfinished, "unfinished"),
@@ -83,7 +83,7 @@ pub(super) fn arrivals(jobs: JobCounts, setup: &Setup) -> String {
 }
 
 fn waits(summary: &Summary, setup: &Setup) -> Vec<String> {
-    let (jobs, mut lines) = (summary.jobs, vec![arrivals(summary.jobs, setup)]);
+    let (jobs, mut lines) = (&summary.jobs, vec![arrivals(&summary.jobs, setup)]);
     let Figures { mean, p50, p95, max, .. } = summary.wait.all;
     if max == 0.0 {
         lines.extend((jobs.submitted > jobs.rejected).then(|| "No job waited.".to_owned()));

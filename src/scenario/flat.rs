@@ -36,6 +36,10 @@ impl Flat {
         paths(&mut self.0)
     }
 
+    pub fn placement(&self) -> Option<&str> {
+        self.0.get("scheduler")?.get("placement")?.as_str()
+    }
+
     pub fn to_toml(&self) -> String {
         self.0.to_string()
     }
@@ -44,7 +48,7 @@ impl Flat {
     pub fn fingerprints(&self) -> BTreeMap<String, String> {
         let hashes = self.0.iter().map(|(name, value)| {
             let mut text = String::new();
-            spell(value, true, &mut text);
+            spell(value, !["workload", "scheduler", "checks"].contains(&name.as_str()), &mut text);
             (name.clone(), format!("{:016x}", xxh3_64(text.as_bytes())))
         });
         hashes.collect()
@@ -66,13 +70,13 @@ fn amount(value: &Value) -> Option<String> {
 }
 
 /// The order of keys matters only among named tables, and among listed domains.
-fn spell(value: &Value, is_top: bool, text: &mut String) {
+fn spell(value: &Value, has_names: bool, text: &mut String) {
     let entries: Vec<_> = match value {
         Value::Table(table) => {
             let mut entries: Vec<_> = table.iter().map(|(key, value)| (key.as_str(), value)).collect();
             if !text.ends_with("\"domains\"") {
                 entries.sort_by_key(
-                    |&(key, value)| if is_top && value.is_table() { (true, "") } else { (false, key) },
+                    |&(key, value)| if has_names && value.is_table() { (true, "") } else { (false, key) },
                 );
             }
             entries

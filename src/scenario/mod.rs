@@ -91,6 +91,7 @@ impl Scenario {
     ///
     /// A table's keys win over those of `[scheduler]` in the files, and lose to overrides. A later choice
     /// replaces an earlier one.
+    #[must_use]
     pub fn policy(mut self, name: &str) -> Self {
         self.layers.retain(|layer| !layer.is_policy());
         let merged = merge::merged(&self.layers);

@@ -51,7 +51,7 @@ impl Trial<'_, '_> {
         }
         let (scene, partition) = (self.scene, self.scheduler.queue[class].partition);
         let is_near = move |promise: &Promise| {
-            scene.has_quotas || scene.cluster.partitions.overlap(promise.partition, partition)
+            scene.rules.tenants.has_quotas || scene.cluster.partitions.overlap(promise.partition, partition)
         };
         self.promises.iter().flatten().copied().filter(is_near)
     }

@@ -162,7 +162,7 @@ impl Trial<'_, '_> {
     fn sure_first(&self) -> Option<Waiter> {
         let queue = &self.scheduler.queue;
         let classes = if self.heads.is_empty()
-            && !self.scene.has_quotas
+            && !self.scene.rules.tenants.has_quotas
             && !self.scene.has_timers
             && !self.scene.is_gated
         {

@@ -43,7 +43,6 @@ pub(crate) struct Scene {
     pub is_gated: bool,
     /// Whether the policy orders the queue.
     pub is_ranked: bool,
-    pub(super) has_quotas: bool,
     /// Whether a job can wait for a reason that comes before `busy`.
     pub(super) has_early_reasons: bool,
     pub(super) reserved_shapes: Vec<Need>,
@@ -123,7 +122,6 @@ impl Scene {
                 && !discipline.defragments
                 && !discipline.moves_throttled
                 && needs.all().all(Need::takes_any_gpus),
-            has_quotas: tenants.has_quotas,
             has_timers: is_held || needs.can_change,
             is_distinct: tenants.all().map(is_distinct).collect(),
             cluster,
@@ -165,7 +163,8 @@ impl Scene {
         if let Some(why) = self.needs.rejection(job) {
             return Some(why.into());
         }
-        let (cap, owner) = self.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
+        let (cap, owner) =
+            self.rules.tenants.has_quotas.then(|| self.rules.tenants.ceiling(job.tenant))??;
         let gpus = self.needs[self.needs.of(job)].most();
         (gpus > cap && self.workload.outline(job).running_on.is_none()).then(|| {
             format!("it takes {gpus}, and the tenant {} may hold {cap}", quoted(self.workload.tenant(owner)))

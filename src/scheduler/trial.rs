@@ -86,7 +86,7 @@ impl<'a, 's> Trial<'a, 's> {
     }
 
     pub fn is_held(&self, class: &Class) -> bool {
-        self.scene.has_quotas && class.most > self.floor.headroom(class.kind.tenant)
+        self.scene.rules.tenants.has_quotas && class.most > self.floor.headroom(class.kind.tenant)
     }
 
     /// `None` if no job of the class could start, however short.

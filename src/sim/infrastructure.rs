@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::timetable::{Action, Timetable};
 use super::{Audience, Eviction, Happening, Observer, World};
-use crate::cluster::{Condition, Facility, NodeSet, Service};
+use crate::cluster::{Condition, Conditions, Facility, NodeSet};
 use crate::error::Result;
 use crate::rules::{Effect, Harm, Place, Rules, Timing};
 use crate::scheduler::RunId;
@@ -13,7 +13,7 @@ use crate::units::Time;
 #[derive(Clone)]
 pub(super) struct Infrastructure {
     pub timetable: Timetable,
-    service: Service,
+    conditions: Conditions,
     /// The effects that derate each domain now, with their numbers.
     derates: BTreeMap<Facility, Vec<(usize, Effect)>>,
     /// The supplies that may be too small for their jobs, even at the lowest cap.
@@ -27,7 +27,7 @@ impl Infrastructure {
     pub fn new(Rules { calendar, seed, reservations, .. }: &Rules) -> Self {
         Self {
             timetable: Timetable::new(calendar, *seed),
-            service: Service::default(),
+            conditions: Conditions::default(),
             derates: BTreeMap::new(),
             strained: Vec::new(),
             has_changed: !reservations.shapes.is_empty(),
@@ -101,7 +101,7 @@ impl World<'_> {
                 self.take_out(nodes, *condition, until, place, audience)
             }
             (Harm::Out(nodes, condition), Action::End) => {
-                self.infrastructure.service.change::<false>(nodes, *condition, Time::NEVER)
+                self.infrastructure.conditions.change::<false>(nodes, *condition, Time::NEVER)
             }
             (&Harm::Derate(facility, _), _) => self.derate(facility, (id, effect), begins, audience.observer),
             (&Harm::Cut(store, condition), _) => {
@@ -134,7 +134,7 @@ impl World<'_> {
                         audience,
                     ),
                     (true, false) => {
-                        self.infrastructure.service.change::<false>(nodes, Condition::Failed, Time::NEVER)
+                        self.infrastructure.conditions.change::<false>(nodes, Condition::Failed, Time::NEVER)
                     }
                     _ => {}
                 }
@@ -161,7 +161,7 @@ impl World<'_> {
             }
             self.requeue(job, Eviction::of(condition), Some(place), audience);
         }
-        self.infrastructure.service.change::<true>(nodes, condition, until);
+        self.infrastructure.conditions.change::<true>(nodes, condition, until);
     }
 
     fn evict_all(
@@ -203,7 +203,7 @@ impl World<'_> {
     /// Follows up all the changes of an instant together.
     pub(super) fn take_stock(&mut self, audience: &mut Audience<'_, impl Observer>) {
         let cluster = &self.scene.cluster;
-        for transition in self.infrastructure.service.take_transitions(&cluster.topology) {
+        for transition in self.infrastructure.conditions.take_transitions(&cluster.topology) {
             self.floor.change_condition(&transition);
             if let (Some(physics), true) =
                 (&mut self.physics, transition.from.min(transition.to) == Condition::Up)
@@ -217,7 +217,7 @@ impl World<'_> {
             self.infrastructure.has_changed = true;
         }
         if std::mem::take(&mut self.infrastructure.has_changed) {
-            self.floor.returns = self.infrastructure.service.returns(&cluster.topology);
+            self.floor.returns = self.infrastructure.conditions.returns(&cluster.topology);
             if self.floor.move_reservations(self.now) {
                 audience.observer.see(
                     self.now,

@@ -50,7 +50,7 @@ impl Throttled {
                 let standing = match profile.checkpoint {
                     _ if pace.pause.is_some() => Standing::Paused,
                     Some(_) if is_throttled && profile.is_slow(pace.speed()) => {
-                        Standing::Slow(profile.degraded.1)
+                        Standing::Slow(profile.degraded_after)
                     }
                     _ => Standing::Well,
                 };

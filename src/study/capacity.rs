@@ -33,7 +33,7 @@ pub struct Capacity {
 }
 
 /// GPUs. No stage has more than the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Funnel {
     /// In the cluster.

@@ -48,6 +48,7 @@ impl Simulation {
 
     /// Places jobs with a policy of your own, in place of the scenario's. Each run builds a fresh one, and
     /// may build more to look ahead on a copy of the cluster.
+    #[must_use]
     pub fn with_placement<P: Policy + 'static>(
         self,
         build: impl Fn(&PolicyContext<'_>) -> Result<P> + Send + Sync + 'static,

@@ -11,6 +11,8 @@ pub(crate) use quantity::{Bytes, Cpus, Frequency, Power, Rate};
 pub(crate) use time::Time;
 
 /// The amount as each kind of quantity that the text can be. `1w` is a week or a watt, and `1W` a watt.
+///
+/// Baselines and sweeps store hashes of these positions, so a new kind goes last.
 pub(crate) fn readings(text: &str) -> [Option<f64>; 6] {
     match text.parse().ok().filter(|number: &f64| number.is_finite()) {
         Some(0.0) => [Some(0.0); 6],

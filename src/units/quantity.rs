@@ -95,6 +95,7 @@ impl FromStr for Power {
             "W" | "w" => Some(1.0),
             "kW" | "kw" | "KW" => Some(1e3),
             "MW" => Some(1e6),
+            "GW" => Some(1e9),
             _ => None,
         };
         with_unit(text, scale, "a power", "\"700W\" or \"1.2kW\"").map(Self)
@@ -193,6 +194,7 @@ mod tests {
 
     #[test]
     fn power_and_rates_are_scaled() {
+        assert_eq!("1.2GW".parse::<Power>().unwrap().0, 1.2e9);
         assert_eq!("1.2MW".parse::<Power>().unwrap().to_string(), "1.2 MW");
         assert_eq!("2/s".parse::<Frequency>().unwrap(), Frequency(0.002));
     }

@@ -1,10 +1,14 @@
 //! Short ways to run a scenario, through the library or the program.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rackwise::{JobRecord, Recording, Scenario, Simulation};
 use serde_json::Value;
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
 
 /// A group `n` of H100 nodes, as a line of TOML.
 pub fn nodes(count: u32, gpus: u32) -> String {
@@ -66,6 +70,18 @@ impl Folder {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
         self
+    }
+
+    /// With a copy of one of the project's folders, under this name.
+    pub fn with_copy(self, name: &str, from: &Path) -> Self {
+        std::fs::read_dir(from).unwrap().map(Result::unwrap).fold(self, |folder, entry| {
+            let (name, path) = (format!("{name}/{}", entry.file_name().display()), entry.path());
+            if path.is_dir() {
+                folder.with_copy(&name, &path)
+            } else {
+                folder.with(&name, std::fs::read(path).unwrap())
+            }
+        })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

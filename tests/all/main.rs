@@ -4,6 +4,7 @@ mod commands;
 mod errors;
 mod failover;
 mod faults;
+mod formats;
 mod harness;
 mod imitations;
 mod import;
@@ -17,6 +18,7 @@ mod policies;
 #[cfg(unix)]
 mod programs;
 mod promises;
+mod questions;
 mod relocation;
 mod replay;
 mod reports;

@@ -1,15 +1,9 @@
 //! The examples that ship with the project, and the manual's account of the program.
 
-use std::path::{Path, PathBuf};
-
 use rackwise::{Scenario, Simulation};
 use serde_json::Value;
 
 use crate::harness::*;
-
-fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
 
 #[test]
 fn every_example_scenario_asks_a_question_and_rejects_no_job() {
@@ -40,5 +34,26 @@ fn the_reference_names_every_key_of_the_schema() {
             [format!("`{key}`"), format!("`[{key}")].iter().any(|spelling| reference.contains(spelling)),
             "{key}"
         );
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let pages = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.filter(|page| page.extension().unwrap() == "md").chain([project("README.md")]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        for link in links.filter(|link| !link.starts_with("https:")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.parent().unwrap().join(file) };
+            let is_heading = |line: &str| {
+                let words = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+                line.starts_with('#')
+                    && words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "") == anchor
+            };
+            let is_there =
+                anchor.is_empty() || std::fs::read_to_string(&target).unwrap().lines().any(is_heading);
+            assert!(target.exists() && is_there, "{link} in {page:?}");
+        }
     }
 }

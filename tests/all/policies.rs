@@ -182,6 +182,7 @@ fn peers_part_a_room_by_group_and_by_what_is_free() {
                 format!("{}..{}:{}", names[0], names[names.len() - 1], names.len())
             };
             let sets = Vec::from_iter(room.peers().iter().map(names)).join(" ");
+            assert_eq!(offer.free_gpus_in(room.domain()), 72 * 8 - 5 - 8);
             assert_eq!(sets, "n1..n70:64 n2..n66:2 n3..n3:1 n4..n4:1 n5..n5:1 m1..m2:2");
         }
         Some(room.fill(Pick::First))
@@ -203,16 +204,17 @@ fn peers_part_a_room_by_group_and_by_what_is_free() {
 
 /// Jobs of 8 GPUs are the commonest, so `x` should spare an empty node, though the first of them was kept to n1.
 #[test]
-fn a_typical_pod_of_a_model_counts_on_every_node_of_its_group() {
+fn a_typical_pod_of_a_model_counts_on_every_node_of_that_model() {
     for policy in ["fgd", "keep-shapes"] {
         let toml = format!(
-            r#"{}scheduler.placement = "{policy}"
+            r#"{}nodes.m = {{ count = 3, gpu = "H100", gpus = 8 }}
+            scheduler.placement = "{policy}"
             jobs.first = {{ gpus = 8, gpu = "H100", on = "n1", duration = 99 }}
             generate.more = {{ gpus = 8, gpu = "H100", submit = 1, rate = "1/s", count = 5, duration = 0 }}
-            jobs.part = {{ gpus = 1, on = "n3", submit = 50, duration = 9 }}
+            jobs.part = {{ gpus = 1, on = "m3", submit = 50, duration = 9 }}
             jobs.x = {{ gpus = 1, submit = 51, duration = 1 }}"#,
             nodes(3, 8)
         );
-        assert_eq!(hosts(job(&record(&toml), "x")), "n3:1", "{policy}");
+        assert_eq!(hosts(job(&record(&toml), "x")), "m3:1", "{policy}");
     }
 }

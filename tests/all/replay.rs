@@ -13,7 +13,7 @@ fn the_error_is_that_of_the_mean_over_the_jobs_that_have_a_recorded_wait() {
     let summary = simulation(&(queue([1000, 5000, 6000]) + "jobs.other = { duration = 5 }")).run().unwrap();
     let replay = summary.replay.unwrap();
     assert_eq!((replay.all.jobs, replay.all.recorded.mean, replay.all.simulated.mean), (3, 4000.0, 1000.0));
-    assert_eq!((replay.all.error, replay.is_poor, replay.by_size[&8]), (Some(-0.75), true, replay.all));
+    assert_eq!((replay.all.error, replay.is_poor, &replay.by_size[&8]), (Some(-0.75), true, &replay.all));
     assert_has(&summary.warnings.join("\n"), &["fit the recorded ones poorly"]);
     assert_eq!(simulation(&(nodes(1, 8) + "jobs.a.duration = 5")).run().unwrap().replay, None);
 }

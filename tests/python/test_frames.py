@@ -1,5 +1,6 @@
 """What run, compare and sweep return."""
 
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -92,3 +93,17 @@ def test_the_plots_draw_the_figures_of_the_results(hall):
     )
     with pytest.raises(ValueError, match="policy would be averaged"):
         plot.sweep(rows, "nodes.n.count", "wait.mean")
+
+
+def test_results_of_the_first_format_open_and_newer_ones_are_refused():
+    shutil.copytree(Path(__file__).parents[1] / "formats/1/results", "old")
+    run = rackwise.Run.read("old")
+    assert (len(run.jobs), run.summary["seed"]) == (54, 7)
+    Path("old/summary.json").write_text('{"format": 2}')
+    with pytest.raises(rackwise.RackwiseError, match="format 1, not 2"):
+        rackwise.Run.read("old")
+
+
+def test_a_run_in_which_no_job_finishes_has_no_completion_time():
+    run = rackwise.run(trace=trace("duration\n100\n"), set=TWO_NODES | {"until": 50})
+    assert "wait.mean" in run.metrics and "completion.mean" not in run.metrics

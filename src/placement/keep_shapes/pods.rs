@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::Bid;
-use crate::placement::leftover::{Free, Groups, SLACK, pod_of};
+use crate::placement::leftover::{Free, Groups, SLACK, pod_of, pod_on};
 use crate::{Hardware, Need, NodeId, Offer, Room, SharedGpu};
 
 /// How much of their worth GPUs lose if a shape has no CPUs for them. A leaner pod may still use them.
@@ -85,7 +85,7 @@ impl Pods {
     pub fn bid(&mut self, offer: &Offer<'_>, room: &Room<'_>, node: NodeId) -> Bid {
         let open = offer.shared_gpus(node);
         let before = Free::on(offer, node);
-        let pod = [room.pod_gpus(node), offer.need().cpus() / f64::from(room.pods())];
+        let pod = pod_on(offer, room, node);
         if let Some((.., price)) = self.last.as_ref().filter(|last| (&last.0, last.1) == (&before, pod)) {
             return Bid { node, price: *price, gpu: room.gpus_on(node).next() };
         }

@@ -14,7 +14,9 @@ use crate::placement::{Event, EventKind, Offer, PolicyContext};
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Greeting {
-    pub protocol: u32,
+    /// It must be there. Its value is checked before the rest is read.
+    #[serde(rename = "protocol")]
+    _protocol: u64,
     #[serde(default)]
     pub observes: bool,
     #[serde(default)]

@@ -14,13 +14,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use view::View;
 
-use super::{BUILT_IN, Event, Factory, Offer, Policy, PolicyContext};
+use super::{Event, Factory, Offer, Policy, PolicyContext};
 use crate::cluster::{NodeId, Placement};
 use crate::error::{Error, Result};
 use crate::fit::Room;
 use crate::wording::quoted;
 
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u64 = 1;
 
 /// It comes only from the command line, so that no scenario can run one.
 #[derive(Clone)]
@@ -43,14 +43,12 @@ struct Session {
 
 impl Program {
     /// From `NAME=COMMAND`. The command is split as a shell would, but no shell runs it.
+    ///
+    /// The name may be that of a built-in policy, so that a new one breaks nobody's commands.
     pub fn parse(text: &str, patience: Duration) -> Result<Self> {
         let parts =
             text.split_once('=').and_then(|(name, command)| Some((name.trim(), shlex::split(command)?)));
         match parts {
-            Some((name, _)) if BUILT_IN.iter().any(|policy| policy.name == name) => {
-                Err(Error::new(format!("{} is a built-in policy", quoted(name)))
-                    .help("give the program another name"))
-            }
             Some((name, words)) if !(name.is_empty() || words.is_empty()) => {
                 Ok(Self { name: name.to_owned(), words, patience })
             }
@@ -81,12 +79,7 @@ impl Session {
             failure: None,
         };
         session.greeting = session.ask(messages::start(context)?)?;
-        match session.greeting.protocol {
-            PROTOCOL => Ok(session),
-            other => Err(session
-                .process
-                .fail(&format!("speaks protocol {other}, and this version of rackwise speaks {PROTOCOL}"))),
-        }
+        Ok(session)
     }
 
     /// The id keeps a stray line from being taken for the answer to a later question.
@@ -96,6 +89,13 @@ impl Session {
         let line = self.process.exchange(&question)?;
         let read = serde_json::from_slice::<Value>(line)
             .map_err(|_| "it is not JSON, and all else belongs on standard error".to_owned());
+        // Checked first, since the keys of a newer protocol would be reported as unknown.
+        if let Some(other) =
+            read.iter().find_map(|reply| reply["protocol"].as_u64().filter(|&it| it != PROTOCOL))
+        {
+            let what = format!("speaks protocol {other}, and this version of rackwise speaks {PROTOCOL}");
+            return Err(self.process.fail(&what));
+        }
         let read =
             read.and_then(|mut reply| match reply.as_object_mut().and_then(|reply| reply.remove("id")) {
                 Some(id) if id == self.asked => {

@@ -168,7 +168,8 @@ fn look_around(floor: &mut Floor<'_>, policy: &dyn Policy, id: JobId, at: Time) 
             return Ok((funnel, gpus.into()));
         }
     }
-    Ok((funnel, if own == 0 { funnel.usable.min(asked.gpus().number()) } else { 0.0 }))
+    let share = if own == 0 { funnel.usable.min(asked.gpus().number()) } else { 0.0 };
+    Ok((funnel, share))
 }
 
 impl Site {

@@ -107,7 +107,7 @@ impl Jobs {
             outcome.map_err(|error| row.blame(column, error))?;
         }
         trace.processors = trace.processors.or(row.parse(self.columns.machine_size, parse_whole)?);
-        self.defaulted += u64::from(is_defaulted);
+        self.defaulted += u64::from(is_defaulted && keys.request.mig.is_none());
         trace.add(row.name(self.columns.id)?.map(unguarded), keys)
     }
 

@@ -22,7 +22,7 @@ fn figures(scenario: &str) -> ContractFigures {
 }
 
 fn breaches(figures: &ContractFigures) -> Vec<(&str, u64)> {
-    figures.breaches.iter().filter(|it| it.1 > 0).map(|it| (it.0.as_str(), it.1)).collect()
+    figures.breaches.iter().filter(|it| *it.1 > 0).map(|it| (it.0.as_str(), *it.1)).collect()
 }
 
 fn notices(scenario: &str) -> Vec<String> {

@@ -153,15 +153,12 @@ fn assert_books(summary: &Summary) {
         .values()
         .flat_map(|it| it.as_object().map_or(vec![it], |all| all.values().collect()));
     assert_near(entries.map(|it| it.as_f64().unwrap()).sum(), 2.0 * 96.0 * 12000.0 / 3600.0, 1e-9);
-    assert_near(summary.cost.unwrap().total, summary.gpu_hours.installed, 1e-9);
+    assert_near(summary.cost.as_ref().unwrap().total, summary.gpu_hours.installed, 1e-9);
     for states in summary.services.iter().map(|it| it.states).chain([summary.states]) {
         assert_near(states.usable + states.degraded + states.constrained + states.unavailable, 1.0, 1e-9);
     }
-    for (contract, tiers) in summary.contracts.iter().zip(summary.tiers) {
-        assert_eq!(
-            contract.breaches.iter().map(|it| it.1).sum::<u64>(),
-            contract.all.requests - contract.all.kept
-        );
+    for (contract, tiers) in summary.contracts.iter().zip(&summary.tiers) {
+        assert_eq!(contract.breaches.values().sum::<u64>(), contract.all.requests - contract.all.kept);
         assert_near(contract.all.bill, 2.0 * tiers.guaranteed.gpu_hours, 1e-9);
         let held = summary.utilization * summary.gpu_hours.installed
             - tiers.guaranteed.gpu_hours

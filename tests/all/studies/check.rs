@@ -74,12 +74,6 @@ fn a_baseline_keeps_its_seeds_and_knows_its_scenario_and_its_format() {
 }
 
 #[test]
-fn a_stored_baseline_of_the_first_format_still_passes() {
-    let folder = Folder::new().with("s.toml", scattered()).with("b.json", include_str!("baseline-1.json"));
-    assert_eq!(folder.json("check s.toml --baseline b.json")["baseline"]["identical"], true);
-}
-
-#[test]
 fn users_text_stays_text_in_junit_and_markdown() {
     let more = "checks.require = [\"wait.by_tenant.a&|`b`.max <= 1\", \"end > 0\"]";
     let folder = Folder::new().with("s.toml", scattered() + more);

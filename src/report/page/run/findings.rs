@@ -37,7 +37,7 @@ fn waits(Summary { wait, jobs, .. }: &Summary, setup: &Setup) -> String {
     let main = wait.by_reason.iter().rev().max_by(|a, b| a.1.total_cmp(b.1)).filter(|_| wait.all.max > 0.0);
     let Some((&reason, &seconds)) = main else {
         let none = if jobs.submitted > jobs.rejected { " None waited." } else { "" };
-        return run::arrivals(*jobs, setup) + none;
+        return run::arrivals(jobs, setup) + none;
     };
     let worst =
         wait.by_size.iter().max_by(|a, b| a.1.mean.total_cmp(&b.1.mean)).filter(|_| wait.by_size.len() > 1);

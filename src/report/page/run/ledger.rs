@@ -48,7 +48,7 @@ pub(super) fn section(summary: &Summary) -> Option<Section> {
         div.tiles { @for (title, key, share, meaning) in tiles {
             div { b { (title) } data #(key) value=(share) { (percent(share)) } span.note { (meaning) } }
         } }
-        @if let Some(cost) = summary.cost { p #cost { (promises::cost(cost)) } }
+        @if let Some(cost) = &summary.cost { p #cost { (promises::cost(cost)) } }
         (chart)
         (fold(None, html! { "The figures, and what each means" }, table(&headed(&["", "GPU-hours", "Share", ""], rows), "<>><")))
     };

@@ -68,16 +68,16 @@ fn periods(ContractFigures { name, periods, .. }: &ContractFigures) -> Markup {
 }
 
 pub(super) fn contracts(run @ Recording { summary, setup, log, .. }: &Recording) -> Option<Section> {
-    let (tiers, shown) = (summary.tiers?, &summary.contracts[..SHOWN.min(summary.contracts.len())]);
+    let (tiers, shown) = (summary.tiers.as_ref()?, &summary.contracts[..SHOWN.min(summary.contracts.len())]);
     let mut breaches =
         Chart::of_rows("Breaches, by cause", &Vec::from_iter(shown.iter().map(|it| &it.name)), "requests");
-    for (index, (cause, _)) in shown[0].breaches.iter().enumerate() {
+    for cause in shown[0].breaches.keys() {
         let counts =
-            shown.iter().map(|it| (it.breaches[index].1 as f64, counted(it.breaches[index].1, "request")));
+            shown.iter().map(|it| (it.breaches[cause] as f64, counted(it.breaches[cause], "request")));
         breaches.stack(cause, cause, Scale::plain("requests"), counts.collect());
     }
     let rows =
-        [("With a contract", tiers.guaranteed), ("Best effort", tiers.best_effort)].map(|(name, tier)| {
+        [("With a contract", &tiers.guaranteed), ("Best effort", &tiers.best_effort)].map(|(name, tier)| {
             let waits = [tier.wait.mean, tier.wait.p95, tier.wait.max].map(|wait| length(wait).to_string());
             [name.to_owned(), grouped(tier.jobs), grouped(tier.gpu_hours.round() as u64)]
                 .into_iter()

@@ -148,7 +148,7 @@ fn figures(rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
 
 pub(super) fn section(recording: &Recording) -> Option<Section> {
     let (wait, jobs) =
-        (Some(&recording.summary.wait).filter(|wait| wait.all.max > 0.0)?, recording.summary.jobs);
+        (Some(&recording.summary.wait).filter(|wait| wait.all.max > 0.0)?, &recording.summary.jobs);
     let ([sizes, tenants], all) = (groups(recording), wait.by_reason.values().sum());
     let mut reasons = Vec::from_iter(wait.by_reason.iter().filter(|(_, seconds)| **seconds > 0.0));
     reasons.sort_by(|a, b| b.1.total_cmp(a.1));

@@ -32,7 +32,7 @@ pub(crate) struct Transition {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Service {
+pub(crate) struct Conditions {
     out: BTreeMap<NodeId, Record>,
     /// What each node that has changed was before.
     before: BTreeMap<NodeId, Condition>,
@@ -60,7 +60,7 @@ impl Allocation {
     }
 }
 
-impl Service {
+impl Conditions {
     /// `until` is when a planned absence will end.
     pub fn change<const BEGINS: bool>(&mut self, nodes: &NodeSet, condition: Condition, until: Time) {
         let is_planned = condition != Condition::Failed;
