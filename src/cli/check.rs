@@ -34,20 +34,26 @@ pub(super) struct Arguments {
 pub(super) fn execute(
     Arguments { source, baseline, save_baseline, seeds, junit, markdown }: &Arguments,
 ) -> Result<Answer> {
-    let (lab, old) = (source.lab()?, baseline.as_deref().map(Baseline::read).transpose()?);
-    let (mut findings, new) =
-        check(&lab, &source.scenario()?, old.as_ref(), *seeds, save_baseline.is_some())?;
-    findings.warnings.extend(lab.close());
-    console::warn(&findings.warnings);
     let name = source.scenario.as_ref().map_or("the built-in scenario".into(), |path| path.to_string_lossy());
-    let files = [
-        (save_baseline, report::json(&new.filter(|_| save_baseline.is_some()))),
-        (junit, report::check::junit(&findings, &name)),
-        (markdown, report::check::markdown(&findings, &name)),
-    ];
-    for (path, text) in files {
-        path.iter().try_for_each(|path| write_over(path, |file| file.write_all(text.as_bytes())))?;
-    }
+    let write = |path: &Option<PathBuf>, text: String| {
+        path.iter().try_for_each(|path| write_over(path, |file| file.write_all(text.as_bytes())))
+    };
+    let checked = || {
+        let (lab, old) = (source.lab()?, baseline.as_deref().map(Baseline::read).transpose()?);
+        let (mut findings, new) =
+            check(&lab, &source.scenario()?, old.as_ref(), *seeds, save_baseline.is_some())?;
+        findings.warnings.extend(lab.close());
+        Ok((findings, new))
+    };
+    // An earlier run's files must not be left to say that all is well. The first error is the one to tell.
+    let (findings, new) = checked().inspect_err(|error| {
+        let _ = write(junit, report::check::junit_of_error(error, &name));
+        let _ = write(markdown, report::check::markdown_of_error(error, &name));
+    })?;
+    console::warn(&findings.warnings);
+    write(save_baseline, report::json(&new.filter(|_| save_baseline.is_some())))?;
+    write(junit, report::check::junit(&findings, &name))?;
+    write(markdown, report::check::markdown(&findings, &name))?;
     let saved = save_baseline
         .iter()
         .map(|path| format!("Saved the baseline as {}.\n", printable(&path.display().to_string())));

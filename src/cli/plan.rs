@@ -20,7 +20,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     most: bool,
     /// Judge each value by its mean over so many seeds
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = at_least_one())]
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = at_least_one())]
     seeds: u64,
 }
 

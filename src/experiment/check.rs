@@ -12,8 +12,15 @@ use crate::scenario::Scenario;
 use crate::wording::{counted, listed};
 
 /// For a scenario that gives none.
-const TOLERANCES: [(&str, f64); 4] =
-    [("goodput", 0.01), ("wait.mean", 0.05), ("wait.p95", 0.05), ("jobs.rejected", 0.0)];
+const TOLERANCES: [(&str, f64); 5] = [
+    ("goodput", 0.01),
+    ("wait.mean", 0.05),
+    ("wait.p95", 0.05),
+    ("jobs.rejected", 0.0),
+    ("jobs.killed", 0.0),
+];
+/// A size of job whose mean wait has no tolerance gets a warning if it rises by more than this share.
+const NOTABLE: f64 = 0.25;
 
 #[derive(Serialize)]
 pub(crate) struct Findings {
@@ -99,13 +106,42 @@ pub(crate) fn check(
     let holds = |drift: &Drift| drift.mismatches.is_empty() && drift.changes.iter().all(|change| change.met);
     let passed = checks.iter().all(|reading| reading.met) && drift.iter().all(holds);
     let vintage = old.zip(new.as_ref()).filter(|_| !passed).and_then(|(old, new)| old.vintage(new));
+    let unwatched = old
+        .zip(drift.as_ref())
+        .filter(|_| passed)
+        .and_then(|(old, drift)| drift.unwatched(&old.sample(), &sample));
     let warnings = unused
         .into_iter()
         .chain(vintage)
+        .chain(unwatched)
         .chain(sample.survivors(&requirements))
         .chain(sample.warnings())
         .collect();
     Ok((Findings { passed, seeds, checks, baseline: drift, warnings }, new))
+}
+
+impl Drift {
+    /// Most jobs are small, so the figures of all can improve while the large ones starve.
+    fn unwatched(&self, before: &Sample, after: &Sample) -> Option<String> {
+        let has_risen = |path: &&str| {
+            let change = Change::new((*path).to_owned(), Tolerance::Share(NOTABLE), before, after);
+            !change.met && change.difference.is_some_and(|it| it.low.unwrap_or(it.mean) > 0.0)
+        };
+        let sizes = after
+            .paths()
+            .into_iter()
+            .filter(|path| path.starts_with("wait.by_size.") && path.ends_with(".mean"));
+        let paths = Vec::from_iter(
+            sizes.filter(|path| self.changes.iter().all(|it| it.metric != *path)).filter(has_risen),
+        );
+        (!paths.is_empty()).then(|| {
+            format!(
+                "{} rose by more than {}%, which no entry of checks.tolerance forbids",
+                listed(paths),
+                100.0 * NOTABLE
+            )
+        })
+    }
 }
 
 impl Change {

@@ -86,7 +86,7 @@ fn warnings(names: &[String], samples: &[Sample]) -> Vec<String> {
     });
     let differs = |path| samples.iter().any(|sample| sample.mean(path) != samples[0].mean(path));
     let finished = Vec::from_iter(samples.iter().filter_map(|sample| sample.mean("jobs.finished")));
-    let cure = "to vary a trace, set workload.resample to a time such as 1d or 7d";
+    let cure = "to vary a trace, set workload.resample to a time that it spans many times, such as 1d";
     let own = [
         match samples.iter().filter(|sample| sample.varies()).count() {
             _ if samples[0].0.len() == 1 => Some("one seed gives no interval, and so no verdict; raise --seeds".to_owned()),

@@ -10,6 +10,7 @@ use super::range::Range;
 use super::sample::{Reading, Sample};
 use super::vary;
 use crate::error::{Error, Result};
+use crate::fit::Reason;
 use crate::measure::{Checks, Requirement};
 use crate::scenario::Scenario;
 use crate::wording::{counted, quoted};
@@ -44,6 +45,9 @@ pub(crate) struct Trial {
     pub checks: Vec<Reading>,
     /// Why it could not be run.
     pub error: Option<String>,
+    /// What jobs waited for most.
+    #[serde(skip)]
+    pub obstacle: Option<Reason>,
     #[serde(skip)]
     warnings: Vec<String>,
 }
@@ -176,6 +180,7 @@ impl Search<'_> {
             gpus: cluster.as_ref().map(|cluster| cluster.topology.installed()),
             domains: cluster.map(|cluster| cluster.domain_counts()).unwrap_or_default(),
             checks,
+            obstacle: sample.as_ref().ok().and_then(Sample::main_reason),
             error: sample.as_ref().err().map(Error::unplaced),
             warnings: sample
                 .iter()

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Interval;
 use crate::error::Result;
+use crate::fit::Reason;
 use crate::measure::{Metrics, Requirement, Summary, is_of_finished_jobs};
 use crate::study::Simulation;
 use crate::wording::counted;
@@ -95,6 +96,13 @@ impl Sample {
         }
     }
 
+    pub fn main_reason(&self) -> Option<Reason> {
+        let waits = Reason::ALL
+            .into_iter()
+            .filter_map(|it| Some((self.mean(&format!("wait.by_reason.{}", it.name()))?, it)));
+        waits.filter(|wait| wait.0 > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|wait| wait.1)
+    }
+
     /// A warning if one of these is of finished jobs alone, and others were cut short.
     pub fn survivors(&self, requirements: &[Requirement]) -> Option<String> {
         let path = requirements.iter().map(|it| &it.path).find(|path| is_of_finished_jobs(path))?;
@@ -107,19 +115,22 @@ impl Sample {
         })
     }
 
-    /// Of those that differ only in their numbers, the first.
+    /// Of those that differ only in their numbers, the first, which then says that its numbers are of one seed.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let mut kinds = IndexMap::new();
+        let mut kinds = IndexMap::<_, Vec<_>>::new();
         for warning in self.0.iter().flat_map(|outcome| &outcome.warnings) {
             let words = warning.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
             kinds
                 .entry(Vec::from_iter(words.map(|word| word.trim_end_matches('s'))))
-                .or_insert((warning, 0))
-                .1 += 1;
+                .or_default()
+                .push(warning);
         }
-        kinds.into_values().map(|(warning, count)| match self.0.len() {
-            seeds if count < seeds => format!("{warning} (on {count} of {seeds} seeds)"),
-            _ => warning.clone(),
+        kinds.into_values().map(|all| match (all[0], all.len().min(self.0.len()), self.0.len()) {
+            (first, count, seeds @ 2..) if all.iter().any(|other| *other != first) => {
+                format!("{first} (on one seed; {count} of {seeds} have such a warning)")
+            }
+            (first, count, seeds) if count < seeds => format!("{first} (on {count} of {seeds} seeds)"),
+            (first, ..) => first.clone(),
         })
     }
 }

@@ -47,7 +47,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("", "end", Seconds, Lower),
         ("jobs.", "submitted", Plain, Neither),
         ("jobs.", "finished", Plain, Higher),
-        ("jobs.", "rejected unfinished never_started", Plain, Lower),
+        ("jobs.", "killed rejected unfinished never_started", Plain, Lower),
         ("wait.", FIVE, Seconds, Lower),
         ("wait.by_reason.", REASONS, Seconds, Lower),
         ("wait.by_tenant.*.", FIVE, Seconds, Lower),

@@ -128,14 +128,16 @@ pub struct FailoverSample {
     pub bound: f64,
 }
 
-/// `submitted` is the sum of the others.
+/// `submitted` is `finished` + `rejected` + `unfinished` + `never_started`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct JobCounts {
     /// Arrived.
     pub submitted: u64,
-    /// Ran to their end.
+    /// Ran to their end, or were killed.
     pub finished: u64,
+    /// Those of `finished` that were ended at their time limit, with work left.
+    pub killed: u64,
     /// Could never fit.
     pub rejected: u64,
     /// Had started, but not finished, when the run ended.
@@ -187,7 +189,8 @@ pub(super) fn of_jobs(
     by_reason: BTreeMap<Reason, f64>,
 ) -> (JobCounts, Wait, Figures, Figures) {
     let jobs = workload.arrivals().skip_while(|(_, job)| job.submit < warmup);
-    let mut counts = JobCounts::default();
+    let killed = lives.killed.iter().filter(|&&job| workload.job(job).submit >= warmup).count() as u64;
+    let mut counts = JobCounts { killed, ..JobCounts::default() };
     for (id, _) in jobs.clone() {
         counts.submitted += 1;
         *match lives.status(id) {

@@ -3,8 +3,9 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::columns::aligned;
-use super::metrics::{change, figure, reading};
+use super::metrics::{change, figure, reading, span};
 use super::phrases::{length, wrapped};
+use crate::error::Error;
 use crate::experiment::baseline::{Divergence, Start};
 use crate::experiment::check::{Change, Drift, Findings};
 use crate::wording::{counted, listed, printable, quoted};
@@ -23,7 +24,7 @@ fn lines(findings: &Findings) -> Vec<Line> {
     });
     let drifts = findings.baseline.iter().flat_map(|Drift { mismatches, changes, .. }| {
         let detail = match mismatches.is_empty() {
-            true => "it is".to_owned(),
+            true => "yes".to_owned(),
             false => format!(
                 "it is of another, which differs in {}; if that is meant, save a new one",
                 listed(mismatches)
@@ -47,8 +48,16 @@ fn drift(it: &Change) -> String {
     let path = &it.metric;
     match (it.baseline.zip(it.allowed), it.value.zip(it.difference)) {
         (Some((baseline, allowed)), Some((value, difference))) => {
-            let [baseline, value, allowed] = [baseline, value, allowed].map(|number| figure(path, number));
-            format!("from {baseline} to {value} ({}), and may be {allowed} worse", change(path, difference))
+            let ([baseline, value], allowed) =
+                ([baseline, value].map(|number| figure(path, number)), span(path, allowed));
+            let is_noise = !it.met
+                && difference.low.zip(difference.high).is_some_and(|(low, high)| low < 0.0 && high > 0.0);
+            let doubt =
+                if is_noise { ". That may be chance; a baseline with more seeds would tell" } else { "" };
+            format!(
+                "from {baseline} to {value} ({}); the tolerance is {allowed}{doubt}",
+                change(path, difference)
+            )
         }
         (None, _) => "the baseline has no such figure".to_owned(),
         _ => "the run has no such figure".to_owned(),
@@ -110,6 +119,24 @@ pub(crate) fn junit(findings: &Findings, name: &str) -> String {
         case.set_classname(printable(name)).set_system_out(printable(&line.detail));
         suite.add_test_case(case);
     }
+    if !findings.warnings.is_empty() {
+        suite.set_system_err(String::from_iter(
+            findings.warnings.iter().map(|it| format!("warning: {}\n", printable(it))),
+        ));
+    }
+    xml(suite)
+}
+
+/// In place of the findings, if the check could not be made.
+pub(crate) fn junit_of_error(error: &Error, name: &str) -> String {
+    let (mut suite, mut status) =
+        (TestSuite::new(printable(name)), TestCaseStatus::non_success(NonSuccessKind::Error));
+    status.set_message(printable(&error.unplaced()));
+    suite.add_test_case(TestCase::new("the check can be made", status));
+    xml(suite)
+}
+
+fn xml(suite: TestSuite) -> String {
     Report::new("rackwise check").add_test_suite(suite).to_string().expect("it is written to memory")
 }
 
@@ -138,5 +165,13 @@ pub(crate) fn markdown(findings: &Findings, name: &str) -> String {
         literal(name),
         verdict(findings, &lines),
         String::from_iter(rows)
+    )
+}
+
+pub(crate) fn markdown_of_error(error: &Error, name: &str) -> String {
+    format!(
+        "### rackwise check of {}\n\nIt could not be made: {}\n",
+        literal(name),
+        literal(&error.unplaced())
     )
 }

@@ -67,15 +67,19 @@ pub(super) fn lost(case: &Case) -> String {
 
 pub(super) fn opening(case: &Case, at: f64) -> String {
     let losing = format!("Losing {} at {}", lost(case), length(at));
-    if case.jobs.is_empty() {
-        return format!("{losing} displaces no job.");
-    }
+    let others = (case.uncounted > 0.0)
+        .then(|| format!(" It stops {} of jobs of lower priority.", gpus(case.uncounted)));
     let (displaced, sustained) = (gpus(case.displaced), amount(case.sustained));
-    format!(
-        "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart and keep going.",
-        counted(case.jobs.len(), "job"),
-        percent(case.capacity)
-    )
+    let own = match case.jobs.len() {
+        0 if others.is_some() => format!("{losing} displaces no job that counts."),
+        0 => format!("{losing} displaces no job."),
+        jobs => format!(
+            "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart and keep going.",
+            counted(jobs, "job"),
+            percent(case.capacity)
+        ),
+    };
+    own + &others.unwrap_or_default()
 }
 
 pub(super) fn proof(sustained: f64, bound: f64) -> String {
@@ -98,13 +102,21 @@ pub(super) fn aftermath(case: &Case) -> Option<String> {
 
 fn figures(case: &Case, at: f64) -> Vec<String> {
     if case.jobs.is_empty() {
-        return vec![opening(case, at)];
+        return vec![wrapped(&opening(case, at))];
     }
     let rows = [case.free, case.alone, case.placed, case.sustained].into_iter().zip(STEPS);
-    let rows = rows.map(|(gpus, (name, meaning))| match name {
+    let mut rows = rows.map(|(gpus, (name, meaning))| match name {
         "sustained" => (gpus, name, format!("{meaning}; {}", proof(gpus, case.bound))),
         _ => (gpus, name, meaning.to_owned()),
     });
+    let evictable = (case.evictable > 0.0).then(|| {
+        (
+            case.evictable,
+            "evictable",
+            "held by jobs of lower priority; from here on they count as free".to_owned(),
+        )
+    });
+    let rows = rows.next().into_iter().chain(evictable).chain(rows);
     let evicted = (case.evicted > 0.0)
         .then(|| (case.evicted, "evicted", "of jobs of lower priority, to make room".to_owned()));
     let mut lines = vec![wrapped(&opening(case, at))];

@@ -8,7 +8,8 @@ use crate::wording::counted;
 
 pub(super) const HEADLINES: [&str; 5] =
     ["goodput", "wait.mean", "wait.p95", "completion.mean", "slowdown.mean"];
-const TROUBLES: [&str; 4] = ["jobs.rejected", "jobs.never_started", "states.degraded", "states.unavailable"];
+const TROUBLES: [&str; 5] =
+    ["jobs.rejected", "jobs.killed", "jobs.never_started", "states.degraded", "states.unavailable"];
 
 /// Whether it is shown beside the headlines, if some run has this value.
 pub(super) fn is_telling(path: &str, value: f64) -> bool {
@@ -40,6 +41,11 @@ pub(super) fn figure(path: &str, value: f64) -> String {
 /// Shares differ by percentage points.
 fn step(path: &str, size: f64) -> String {
     if unit(path) == Unit::Share { format!("{:.2}", size * 100.0) } else { figure(path, size) }
+}
+
+/// The size of a difference, with its unit.
+pub(super) fn span(path: &str, size: f64) -> String {
+    step(path, size) + if unit(path) == Unit::Share { " pt" } else { "" }
 }
 
 /// As in ` ± 30s`, or empty where there is no interval.

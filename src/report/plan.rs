@@ -4,6 +4,7 @@ use super::columns::aligned;
 use super::metrics::reading;
 use super::phrases::wrapped;
 use crate::experiment::plan::{Plan, Trial};
+use crate::fit::Reason;
 use crate::wording::{counted, grouped, printable};
 
 pub(crate) fn text(plan: &Plan) -> String {
@@ -53,6 +54,11 @@ pub(super) fn fate(trial: &Trial, seeds: usize) -> String {
     match &trial.error {
         Some(error) => format!("cannot run: {error}"),
         None if notable.is_empty() => "meets all".to_owned(),
-        None => format!("{} {notable}", if trial.met { "meets all in the mean, but note" } else { "fails" }),
+        None if trial.met => format!("meets all in the mean, but note {notable}"),
+        // That too few GPUs were free goes without saying. More of them may not mend anything else.
+        None => match trial.obstacle.filter(|&it| it != Reason::Busy && notable.starts_with("wait.")) {
+            Some(reason) => format!("fails {notable}; jobs waited most for {}", reason.name()),
+            None => format!("fails {notable}"),
+        },
     }
 }

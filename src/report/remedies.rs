@@ -13,7 +13,10 @@ pub(super) fn answer(Remedies { seeds, goodput, wait, remedies, untried, .. }: &
         figure("wait.mean", *wait),
         counted(seeds.len(), "seed")
     );
-    let best = match (remedies.iter().find(|it| helps(it)), remedies.len()) {
+    let best = match (best(remedies), remedies.len()) {
+        (Some(best), _) if harms(best) => {
+            format!("It would help to {}, though not in every way.", best.change)
+        }
         (Some(best), _) => format!("It would help most to {}.", best.change),
         (None, 0) if untried.is_empty() => "No GPU time was lost, but for want of jobs.".to_owned(),
         (None, _) => "No change that was tried is shown to help.".to_owned(),
@@ -30,9 +33,15 @@ pub(crate) fn text(remedies: &Remedies) -> String {
     let (idle, others): (Vec<_>, Vec<_>) =
         remedies.remedies.iter().partition(|it| [it.goodput.mean, it.wait.mean, it.rejected] == [0.0; 3]);
     let (helpful, useless): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| helps(it));
+    let (mixed, helpful) = helpful.into_iter().partition(|it| harms(it));
     let mut sections = vec![wrapped(&printable(&answer(remedies).join(" "))) + "\n"];
-    for (title, remedies) in
-        [("", helpful), ("Not shown to help:\n", useless)].into_iter().filter(|section| !section.1.is_empty())
+    for (title, remedies) in [
+        ("", helpful),
+        ("Better in one way, and worse in another:\n", mixed),
+        ("Not shown to help:\n", useless),
+    ]
+    .into_iter()
+    .filter(|section| !section.1.is_empty())
     {
         sections.push(remedies.into_iter().map(remedy).fold(title.to_owned(), |text, remedy| text + &remedy));
     }
@@ -48,6 +57,18 @@ pub(crate) fn text(remedies: &Remedies) -> String {
 pub(super) fn helps(remedy: &Remedy) -> bool {
     remedy.rejected <= 0.0
         && [remedy.goodput, remedy.wait].iter().any(|won| won.low.unwrap_or(won.mean) > 0.0)
+}
+
+/// Where there is no interval, any loss is exact, so one of goodput counts only if it would show.
+pub(super) fn harms(remedy: &Remedy) -> bool {
+    let most = |won: &Interval| won.high.unwrap_or(won.mean);
+    most(&remedy.goodput) < -0.00005
+        || [remedy.wait].iter().chain(&remedy.largest_wait).any(|won| most(won) < 0.0)
+}
+
+/// The first that helps and does no harm, or else the first that helps.
+pub(super) fn best(remedies: &[Remedy]) -> Option<&Remedy> {
+    remedies.iter().filter(|it| helps(it)).min_by_key(|it| harms(it))
 }
 
 /// By how much a wait changes, from what was won of it.

@@ -3,6 +3,10 @@
 use crate::error::Error;
 use crate::wording::{quoted, suggestion};
 
+/// Tables of which a scenario often has only one, so that its name is easily forgotten.
+const NAMED: [&str; 8] =
+    ["nodes", "network", "power", "cooling", "storage", "events", "failures", "generate"];
+
 pub(super) fn unknown(kind: &str, name: &str, known: &[&str]) -> Error {
     Error::new(format!("there is no {kind} {}", quoted(name))).help(suggestion(
         name,
@@ -40,6 +44,9 @@ pub(crate) fn explain(error: &serde_path_to_error::Error<toml::de::Error>) -> Er
         }
         _ if message.starts_with("invalid type: sequence") && path.len() == 1 => Error::from_lines(message)
             .help("each table has a name and single brackets, as in [nodes.gb] or [jobs.train]"),
+        _ if message.ends_with("expected a table") && path.len() == 2 && NAMED.contains(&table) => {
+            Error::from_lines(message).help(format!("each [{table}] table has a name, as in [{table}.main]"))
+        }
         _ => Error::from_lines(message),
     };
     explained.under(&path)

@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use super::plausibility::used;
 use crate::cluster::plant::{LAG, MAX_TEMPERATURE, SUPPLY};
 use crate::cluster::{Cluster, GpuModel};
+use crate::measure::GpuHours;
 use crate::profile::SENSITIVITY;
 use crate::scenario::Document;
 use crate::units::Power;
@@ -17,6 +18,8 @@ pub(crate) struct Assumptions {
     pub of_profiles: Vec<String>,
     /// Of speeds, if any job is throttled.
     pub of_throttling: Vec<String>,
+    /// Of the work that is lost, if any is.
+    pub of_evictions: Vec<String>,
     /// Of draws and temperatures.
     pub of_power: Vec<String>,
 }
@@ -35,6 +38,10 @@ impl Assumptions {
             assumed
                 .of_throttling
                 .extend((!profile.states_sensitivity).then(|| key("sensitivity", SENSITIVITY)));
+            assumed.of_evictions.extend(profile.checkpoint.is_none().then(|| match profile.name.as_str() {
+                "" => "no checkpoint for jobs with no profile".to_owned(),
+                name => format!("no checkpoint in profiles.{name}"),
+            }));
             assumed.of_power.extend((!profile.states_load).then(|| key("load", 1.0)));
         }
         for (name, table) in &document.cooling {
@@ -81,8 +88,11 @@ impl Assumptions {
         assumed
     }
 
-    pub fn all(&self, is_throttled: bool) -> Vec<String> {
-        let throttling = self.of_throttling.iter().filter(|_| is_throttled);
-        self.of_profiles.iter().chain(throttling).chain(&self.of_power).cloned().collect()
+    /// Those that have had an effect on this ledger.
+    pub fn all(&self, hours: &GpuHours) -> Vec<String> {
+        let throttling =
+            self.of_throttling.iter().filter(|_| hours.slowed.power + hours.slowed.cooling > 0.0);
+        let evictions = self.of_evictions.iter().filter(|_| hours.overhead.lost > 0.0);
+        self.of_profiles.iter().chain(evictions).chain(throttling).chain(&self.of_power).cloned().collect()
     }
 }

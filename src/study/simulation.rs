@@ -130,8 +130,7 @@ impl Simulation {
         let sampling = self.setup.failover.as_ref().filter(|_| !matches!(detail, Detail::Job(_)));
         summary.failover =
             sampling.map(|(_, sampling)| self.sample_failover(sampling, log.lives.end)).transpose()?;
-        let slowed = summary.gpu_hours.slowed;
-        summary.assumptions = self.setup.assumptions.all(slowed.power + slowed.cooling > 0.0);
+        summary.assumptions = self.setup.assumptions.all(&summary.gpu_hours);
         Ok((summary, log))
     }
 

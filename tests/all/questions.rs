@@ -1,11 +1,13 @@
-//! The page of worked questions shows what its commands print.
+//! The worked questions, and the manual's other examples, show what their commands print.
 
 use crate::harness::*;
 
-/// Runs the commands of one section in turn. Each line that is shown must be printed, and in that order.
-fn holds(number: usize) {
-    let page = std::fs::read_to_string(project("docs/questions.md")).unwrap();
-    let section = page.split("\n## ").find(|section| section.starts_with(&format!("{number}. "))).unwrap();
+fn page(name: &str) -> String {
+    std::fs::read_to_string(project(&format!("docs/{name}.md"))).unwrap()
+}
+
+/// Runs the commands of a text in turn. Each line that is shown must be printed, and in that order.
+fn holds(section: &str) {
     let blocks = section.split("```").filter_map(|block| block.strip_prefix("console"));
     let sessions = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ rackwise ").skip(1)));
     assert!(!sessions.is_empty());
@@ -27,11 +29,16 @@ fn holds(number: usize) {
     }
 }
 
+#[test]
+fn the_other_pages_examples() {
+    holds(&(page("failover") + &page("studies")));
+}
+
 macro_rules! questions {
     ($($number:literal $name:ident)*) => {$(
         #[test]
         fn $name() {
-            holds($number);
+            holds(page("questions").split("\n## ").find(|it| it.starts_with(concat!($number, ". "))).unwrap());
         }
     )*};
 }

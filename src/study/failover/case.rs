@@ -28,6 +28,10 @@ pub(crate) struct Case {
     pub sustained: f64,
     pub bound: f64,
     pub evicted: f64,
+    /// Of the jobs that may be evicted.
+    pub evictable: f64,
+    /// Of the jobs that the loss itself stops, and that do not count.
+    pub uncounted: f64,
     pub capacity: f64,
     pub jobs: Vec<Displaced>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -158,6 +162,7 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
             job: run.job,
         }
     });
+    let charge = |&id: &RunId| floor.run(id).allocation.charge;
     Case {
         lost: loss.names.clone(),
         units: loss.units.map(|(_, units)| units),
@@ -168,6 +173,8 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
         sustained: sustained.number(),
         bound: packing.bound.max(sustained).number(),
         evicted: evicted.number(),
+        evictable: lesser.iter().map(charge).sum::<Gpus>().number(),
+        uncounted: (struck.iter().map(charge).sum::<Gpus>() - all).number(),
         capacity: if all == Gpus::ZERO { 1.0 } else { sustained.number() / all.number() },
         jobs: jobs.collect(),
         hold: None,

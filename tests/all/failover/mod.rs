@@ -65,6 +65,9 @@ fn top_jobs_evict_no_more_than_they_need() {
     assert_eq!(figures(&worst(&scenario, "--lose n1"), keys), [4.0, 0.0, 0.0]);
     assert_eq!(figures(&worst(&scenario, "--lose n1 --min-priority 5"), keys), [3.0, 0.0, 0.0]);
     assert_eq!(figures(&worst(&scenario, "--lose n1 --min-priority 5 --preempt"), keys), [3.0, 3.0, 3.0]);
+    // `a` is on n1, and `b` and `c` are on n2.
+    let case = worst(&scenario, "--lose n1 --min-priority 5 --preempt");
+    assert_eq!(figures(&case, ["uncounted", "evictable"]), [1.0, 4.0]);
 }
 
 #[test]

@@ -109,3 +109,39 @@ fn another_spelling_is_the_same_scenario() {
     let same = ["--set until=24h", "--set until=86400", "--set workload.estimate=2.0"];
     assert_eq!((same.map(status), status("--set until=86401")), ([0; 3], 1));
 }
+
+#[test]
+fn jobs_that_are_killed_fail_the_check_though_the_waits_fall() {
+    let folder = Folder::new().with("s.toml", scattered() + "workload.estimate = 0.5");
+    folder.output("check s.toml --save-baseline b.json");
+    let (status, found) =
+        verdict(&folder, "check s.toml --baseline b.json --set scheduler.overrun=kill --junit j.xml");
+    let changes = found["baseline"]["changes"].as_array().unwrap();
+    let killed = changes.iter().find(|change| change["metric"] == "jobs.killed").unwrap();
+    assert_eq!((status, &killed["value"], &killed["met"]), (1, &json!(3.0), &json!(false)));
+    assert_has(&folder.read("j.xml"), &["warning: the time limit killed 3 jobs"]);
+}
+
+#[test]
+fn a_size_that_waits_much_longer_gets_a_warning_if_nothing_checks_it() {
+    let folder = Folder::new().with("s.toml", scattered() + "checks.tolerance = { uptime = 0 }");
+    folder.output("check s.toml --save-baseline b.json");
+    let outcome = folder.run("check s.toml --baseline b.json --policy spread");
+    assert_eq!(outcome.status, Some(0));
+    assert_has(&outcome.stderr, &["warning: wait.by_size.8.mean rose by more than 25%"]);
+}
+
+#[test]
+fn an_error_replaces_the_findings_of_an_earlier_run() {
+    let folder = Folder::new().with("s.toml", scattered() + "checks.require = [\"end > 0\"]");
+    folder.output("check s.toml --junit j.xml --markdown m.md");
+    folder.refusal("check s.toml --junit j.xml --markdown m.md --policy sprad");
+    assert_has(&folder.read("j.xml"), &["errors=\"1\"", "sprad"]);
+    assert_has(&folder.read("m.md"), &["could not be made", "sprad"]);
+}
+
+#[test]
+fn a_warning_says_when_its_number_is_of_one_seed() {
+    let folder = Folder::new().with("s.toml", busy() + "until = \"20h\"\nchecks.require = [\"end > 0\"]");
+    assert_has(&folder.run("check s.toml --seeds 3").stderr, &["(on one seed; 3 of 3 have such a warning)"]);
+}

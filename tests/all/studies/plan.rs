@@ -61,3 +61,11 @@ fn a_plan_that_nothing_meets_is_not_bad_input_and_a_slip_is() {
     assert_has(&plan["warnings"].to_string(), &["only 33 of the 1,000 values"]);
     assert_has(&folder.refusal("plan s.toml --vary nodes.n.cuont=1..9"), &["did you mean \"count\""]);
 }
+
+#[test]
+fn a_value_that_fails_says_what_else_than_gpus_jobs_waited_for() {
+    let more = "scheduler.placement = \"spread\"\nchecks.require = [\"wait.max <= 0\"]";
+    let text =
+        Folder::new().with("s.toml", scattered() + more).output("plan s.toml --vary nodes.n.count=2..3");
+    assert_has(&text, &["(it is 16m30s); jobs waited most for topology"]);
+}
