@@ -11,9 +11,9 @@ from matplotlib.ticker import PercentFormatter
 
 from ._runs import Run
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
 __all__ = ["differences", "ledger", "sweep", "timeline", "waits"]
 
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
 GROUPS = {
     "productive": "#009E73",

@@ -43,15 +43,14 @@ pub(super) fn execute(
         let (mut findings, new) =
             check(&lab, &source.scenario()?, old.as_ref(), *seeds, save_baseline.is_some())?;
         findings.warnings.extend(lab.close());
-        Ok((findings, new))
+        write(save_baseline, report::json(&new.filter(|_| save_baseline.is_some()))).map(|()| findings)
     };
     // An earlier run's files must not be left to say that all is well. The first error is the one to tell.
-    let (findings, new) = checked().inspect_err(|error| {
+    let findings = checked().inspect_err(|error| {
         let _ = write(junit, report::check::junit_of_error(error, &name));
         let _ = write(markdown, report::check::markdown_of_error(error, &name));
     })?;
     console::warn(&findings.warnings);
-    write(save_baseline, report::json(&new.filter(|_| save_baseline.is_some())))?;
     write(junit, report::check::junit(&findings, &name))?;
     write(markdown, report::check::markdown(&findings, &name))?;
     let saved = save_baseline

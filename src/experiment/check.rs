@@ -125,7 +125,7 @@ impl Drift {
     fn unwatched(&self, before: &Sample, after: &Sample) -> Option<String> {
         let has_risen = |path: &&str| {
             let change = Change::new((*path).to_owned(), Tolerance::Share(NOTABLE), before, after);
-            !change.met && change.difference.is_some_and(|it| it.low.unwrap_or(it.mean) > 0.0)
+            !change.met && change.difference.is_some()
         };
         let sizes = after
             .paths()

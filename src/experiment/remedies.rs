@@ -14,6 +14,8 @@ use crate::scenario::Scenario;
 const MOST_TRIED: usize = 12;
 /// Gains in goodput rank in whole steps of this, so that a trifle does not outrank a halved wait.
 const STEP: f64 = 0.005;
+/// A loss of goodput that prints as 0.00 points is no harm, even where it is exact.
+const UNSEEN: f64 = 0.00005;
 
 #[derive(Serialize)]
 pub(crate) struct Remedies {
@@ -40,6 +42,9 @@ pub(crate) struct Remedy {
     pub largest_wait: Option<Interval>,
     /// How many more jobs it rejects.
     pub rejected: f64,
+    /// Whether it is shown to win goodput or waiting time, with no more jobs rejected; and to lose any.
+    pub helps: bool,
+    pub harms: bool,
 }
 
 /// The costliest first. A full cluster has no idle GPUs to blame, so a reason also counts by the GPU time that waited.
@@ -93,17 +98,25 @@ pub(crate) fn remedies(lab: &Lab, scenario: &Scenario, seeds: u64) -> Result<Rem
         };
         let is_random = before.varies() || after.varies();
         let less = |path| before.less(&after, path, is_random);
-        remedies.extend(goodput_won(&before, &after, warmup).zip(less("wait.mean")).map(
-            |(goodput, wait)| Remedy {
-                change,
-                cause,
-                arguments,
-                goodput,
-                wait,
-                largest_wait: largest.as_deref().and_then(less),
-                rejected: less("jobs.rejected").map_or(0.0, |fewer| 0.0 - fewer.mean),
-            },
-        ));
+        let Some((goodput, wait)) = goodput_won(&before, &after, warmup).zip(less("wait.mean")) else {
+            continue;
+        };
+        let largest_wait = largest.as_deref().and_then(less);
+        let rejected = less("jobs.rejected").map_or(0.0, |fewer| 0.0 - fewer.mean);
+        let helps = rejected <= 0.0 && [goodput, wait].iter().any(|won| won.low.unwrap_or(won.mean) > 0.0);
+        let most = |won: &Interval| won.high.unwrap_or(won.mean);
+        let harms = most(&goodput) < -UNSEEN || [wait].iter().chain(&largest_wait).any(|won| most(won) < 0.0);
+        remedies.push(Remedy {
+            change,
+            cause,
+            arguments,
+            goodput,
+            wait,
+            largest_wait,
+            rejected,
+            helps,
+            harms,
+        });
     }
     let standing = |remedy: &Remedy| (remedy.rejected <= 0.0, (remedy.goodput.mean / STEP) as i64);
     remedies.sort_by(|a, b| {

@@ -1,10 +1,10 @@
 //! When each job started and ended.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::sim::{Happening, Observer, Stop};
 use crate::units::Time;
-use crate::workload::{Job, JobId};
+use crate::workload::{Job, JobId, Workload};
 
 /// What had become of a job when the run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub(crate) struct Lives {
     lives: Vec<Life>,
     restarts: FxHashMap<JobId, u32>,
     /// The jobs that ended at their time limit, with work left.
-    pub killed: Vec<JobId>,
+    pub killed: FxHashSet<JobId>,
     /// When the run ended.
     pub end: Time,
 }
@@ -52,7 +52,7 @@ pub(crate) struct Lives {
 impl Lives {
     pub(super) fn new(jobs: usize) -> Self {
         let lives = vec![Life { start: Time::NEVER, end: Time::NEVER }; jobs];
-        Self { lives, restarts: FxHashMap::default(), killed: Vec::new(), end: Time::NEVER }
+        Self { lives, restarts: FxHashMap::default(), killed: FxHashSet::default(), end: Time::NEVER }
     }
 
     pub(super) fn close(&mut self, end: Time) {
@@ -80,6 +80,11 @@ impl Lives {
     /// Up to the end of the run for a job that never started. A rejected job has none.
     pub fn wait(&self, id: JobId, job: &Job) -> Option<Time> {
         (self.status(id) != Status::Rejected).then(|| self.start(id).unwrap_or(self.end) - job.submit)
+    }
+
+    /// How many of the jobs that arrived from this time on were killed.
+    pub fn killed_since(&self, workload: &Workload, since: Time) -> u64 {
+        self.killed.iter().filter(|&&job| workload.job(job).submit >= since).count() as u64
     }
 
     pub fn restarts(&self, job: JobId) -> u32 {

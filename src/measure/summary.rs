@@ -189,8 +189,7 @@ pub(super) fn of_jobs(
     by_reason: BTreeMap<Reason, f64>,
 ) -> (JobCounts, Wait, Figures, Figures) {
     let jobs = workload.arrivals().skip_while(|(_, job)| job.submit < warmup);
-    let killed = lives.killed.iter().filter(|&&job| workload.job(job).submit >= warmup).count() as u64;
-    let mut counts = JobCounts { killed, ..JobCounts::default() };
+    let mut counts = JobCounts { killed: lives.killed_since(workload, warmup), ..JobCounts::default() };
     for (id, _) in jobs.clone() {
         counts.submitted += 1;
         *match lives.status(id) {

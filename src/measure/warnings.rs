@@ -13,6 +13,7 @@ use crate::wording::{counted, grouped, quoted};
 pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> {
     let measured = scene.workload.arrivals().filter(|(_, job)| job.submit >= warmup);
     let never_started = measured.filter(|&(id, _)| lives.status(id) == Status::NeverStarted).count();
+    let killed = lives.killed_since(&scene.workload, warmup);
     let warnings = [
         (warmup > Time::ZERO && warmup >= lives.end).then(|| {
             format!("the run ended at {}, within its warmup of {warmup}, so nothing was measured", lives.end)
@@ -25,10 +26,10 @@ pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> 
             )
         }),
         doubtful_limits(scene, lives),
-        (!lives.killed.is_empty()).then(|| {
+        (killed > 0).then(|| {
             format!(
                 "the time limit killed {}; they count as finished, and their GPU time as productive",
-                counted(lives.killed.len(), "job")
+                counted(killed, "job")
             )
         }),
     ];

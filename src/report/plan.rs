@@ -51,12 +51,16 @@ pub(super) fn fate(trial: &Trial, seeds: usize) -> String {
     let notable = trial.checks.iter().filter(|it| if trial.met { it.failing_seeds > 0 } else { !it.met });
     let notable =
         Vec::from_iter(notable.map(|it| format!("{} ({})", it.check, reading(it, seeds)))).join("; ");
+    let is_of_all_jobs = trial
+        .checks
+        .iter()
+        .any(|it| !it.met && it.metric.starts_with("wait.") && !it.metric.starts_with("wait.by_"));
     match &trial.error {
         Some(error) => format!("cannot run: {error}"),
         None if notable.is_empty() => "meets all".to_owned(),
         None if trial.met => format!("meets all in the mean, but note {notable}"),
         // That too few GPUs were free goes without saying. More of them may not mend anything else.
-        None => match trial.obstacle.filter(|&it| it != Reason::Busy && notable.starts_with("wait.")) {
+        None => match trial.obstacle.filter(|&it| it != Reason::Busy && is_of_all_jobs) {
             Some(reason) => format!("fails {notable}; jobs waited most for {}", reason.name()),
             None => format!("fails {notable}"),
         },

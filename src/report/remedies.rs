@@ -14,7 +14,7 @@ pub(super) fn answer(Remedies { seeds, goodput, wait, remedies, untried, .. }: &
         counted(seeds.len(), "seed")
     );
     let best = match (best(remedies), remedies.len()) {
-        (Some(best), _) if harms(best) => {
+        (Some(best), _) if best.harms => {
             format!("It would help to {}, though not in every way.", best.change)
         }
         (Some(best), _) => format!("It would help most to {}.", best.change),
@@ -32,8 +32,8 @@ pub(super) fn untried(Remedies { untried, .. }: &Remedies) -> Option<String> {
 pub(crate) fn text(remedies: &Remedies) -> String {
     let (idle, others): (Vec<_>, Vec<_>) =
         remedies.remedies.iter().partition(|it| [it.goodput.mean, it.wait.mean, it.rejected] == [0.0; 3]);
-    let (helpful, useless): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| helps(it));
-    let (mixed, helpful) = helpful.into_iter().partition(|it| harms(it));
+    let (helpful, useless): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.helps);
+    let (mixed, helpful) = helpful.into_iter().partition(|it| it.harms);
     let mut sections = vec![wrapped(&printable(&answer(remedies).join(" "))) + "\n"];
     for (title, remedies) in [
         ("", helpful),
@@ -54,21 +54,9 @@ pub(crate) fn text(remedies: &Remedies) -> String {
     sections.join("\n")
 }
 
-pub(super) fn helps(remedy: &Remedy) -> bool {
-    remedy.rejected <= 0.0
-        && [remedy.goodput, remedy.wait].iter().any(|won| won.low.unwrap_or(won.mean) > 0.0)
-}
-
-/// Where there is no interval, any loss is exact, so one of goodput counts only if it would show.
-pub(super) fn harms(remedy: &Remedy) -> bool {
-    let most = |won: &Interval| won.high.unwrap_or(won.mean);
-    most(&remedy.goodput) < -0.00005
-        || [remedy.wait].iter().chain(&remedy.largest_wait).any(|won| most(won) < 0.0)
-}
-
 /// The first that helps and does no harm, or else the first that helps.
 pub(super) fn best(remedies: &[Remedy]) -> Option<&Remedy> {
-    remedies.iter().filter(|it| helps(it)).min_by_key(|it| harms(it))
+    remedies.iter().filter(|it| it.helps).min_by_key(|it| it.harms)
 }
 
 /// By how much a wait changes, from what was won of it.

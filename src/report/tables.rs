@@ -10,7 +10,8 @@ use crate::units::Time;
 
 /// A row for each job, in input order.
 pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()> {
-    let columns = ["id", "tenant", "gpus", "submit", "start", "end", "wait", "status", "hosts", "restarts"];
+    let columns =
+        ["id", "tenant", "gpus", "submit", "start", "end", "wait", "status", "hosts", "restarts", "killed"];
     let reasons = Reason::ALL.map(|reason| format!("wait_{}", reason.name()));
     let mut cells = Cells::new(file, columns.into_iter().chain(reasons.iter().map(String::as_str)))?;
     for job in recording.jobs() {
@@ -24,6 +25,7 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
         cells.text(job.status().name());
         cells.hosts(job.parts(), &recording.setup.cluster.nodes);
         cells.whole(job.restarts());
+        cells.whole(job.is_killed().into());
         job.waits().into_iter().for_each(|wait| cells.seconds(Some(wait)));
         cells.end_row()?;
     }

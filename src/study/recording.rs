@@ -172,6 +172,11 @@ impl<'a> JobRecord<'a> {
         self.waits()[reason as usize].seconds()
     }
 
+    /// Whether it was ended at its time limit, with work left. Its status is then `Finished`.
+    pub fn is_killed(&self) -> bool {
+        self.recording.log.lives.killed.contains(&self.id)
+    }
+
     /// How often it started again, after an eviction.
     pub fn restarts(&self) -> u32 {
         self.recording.log.lives.restarts(self.id)

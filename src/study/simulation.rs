@@ -34,16 +34,19 @@ impl Simulation {
 
     /// The programs are further placement policies.
     pub(crate) fn build(scenario: &Scenario, read: &Reader<'_>, programs: &[Program]) -> Result<Self> {
-        let setup = Arc::new(Setup::new(scenario, read)?);
+        let mut setup = Setup::new(scenario, read)?;
         let placement = match programs.iter().find(|program| program.name == setup.placement) {
-            Some(program) => Ok(program.factory()),
+            Some(program) => {
+                setup.warnings.extend(program.eclipse());
+                Ok(program.factory())
+            }
             None => {
                 let others = setup.policies.iter().chain(programs.iter().map(|program| &program.name));
                 placement::built_in(&setup.placement, &others.cloned().collect::<Vec<_>>())
                     .map_err(|error| scenario.locate(error.under(&["scheduler", "placement"])))
             }
         };
-        Ok(Self { setup, placement, progress: None })
+        Ok(Self { setup: Arc::new(setup), placement, progress: None })
     }
 
     /// Places jobs with a policy of your own, in place of the scenario's. Each run builds a fresh one, and

@@ -20,13 +20,34 @@ fn assert_kept(old: &Value, new: &Value, path: &str, is_kept: fn(&Value, &Value)
             assert_kept(old, new.get(key).unwrap_or_else(|| panic!("{path} is gone")), &path, is_kept);
         }),
         Value::Array(items) => {
-            assert!(is_kept(&items.len().into(), &new.as_array().expect(path).len().into()), "{path}");
+            let count = new.as_array().expect(path).len();
+            assert!(is_kept(&items.len().into(), &count.into()) && count >= items.len().min(1), "{path}");
             items
                 .iter()
                 .zip(new.as_array().unwrap())
                 .for_each(|(old, new)| assert_kept(old, new, path, is_kept));
         }
         _ => assert!(is_kept(old, new), "{path} was {old}, and is {new}"),
+    }
+}
+
+fn has_same_type(old: &Value, new: &Value) -> bool {
+    std::mem::discriminant(old) == std::mem::discriminant(new)
+}
+
+#[test]
+fn each_command_keeps_its_flags_and_every_key_of_its_answer() {
+    let folder = first();
+    for line in folder.read("commands.jsonl").lines() {
+        let stored: Value = serde_json::from_str(line).unwrap();
+        let command = stored["command"].as_str().unwrap();
+        let outcome = folder.run(&format!("{command} --json"));
+        assert_kept(
+            &stored["answer"],
+            &serde_json::from_str(&outcome.stdout).expect(&outcome.stderr),
+            command,
+            has_same_type,
+        );
     }
 }
 
@@ -52,7 +73,7 @@ fn the_results_keep_every_key_and_column() {
     let folder = first();
     let new = folder.json("run scenario.toml --out new");
     let old: Value = serde_json::from_str(&folder.read("results/summary.json")).unwrap();
-    assert_kept(&old, &new, "", |old, new| std::mem::discriminant(old) == std::mem::discriminant(new));
+    assert_kept(&old, &new, "", has_same_type);
     for table in ["jobs", "episodes", "placements", "notices", "timeline"] {
         let [old, new] = ["results", "new"].map(|it| folder.rows(&format!("{it}/{table}.csv")).remove(0));
         old.keys().for_each(|column| assert!(new.contains_key(column), "{column} is gone from {table}.csv"));
@@ -112,6 +133,7 @@ fn a_transcript_plays_again() {
         .args(["--exec", "kueue=sh replay"])
         .output();
     assert!(run.as_ref().unwrap().status.success(), "{run:?}");
+    assert_has(&folder.read("new/summary.json"), &["not the built-in policy"]);
     let [old, new] = ["questions.jsonl", "asked"].map(|name| {
         Value::from_iter(folder.read(name).lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
     });

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -160,3 +161,12 @@ class Mine(rackwise.Policy):
     assert not attempt(home, '"one", ', "")
     assert not attempt("weights.py", "job.gpus", "job.submit")
     assert not attempt("script.py", "Mine(), out", "Mine(-1), out")
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the stored hash is of Python 3.11's bytecode")
+def test_a_stored_sweep_of_a_python_policy_resumes():
+    shutil.copytree(Path(__file__).parents[1] / "formats/1", ".", dirs_exist_ok=True)
+    journal = Path("python/runs/shard-1-of-1.jsonl")
+    stored = journal.read_bytes()
+    subprocess.run([sys.executable, "policy_sweep.py"], check=True)
+    assert journal.read_bytes() == stored

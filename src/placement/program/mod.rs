@@ -61,6 +61,14 @@ impl Program {
         format!("no run used the program {}; choose it with --policy", quoted(&self.name))
     }
 
+    /// A warning if it hides a built-in policy, since a scenario may mean that one.
+    pub fn eclipse(&self) -> Option<String> {
+        let is_taken = super::BUILT_IN.iter().any(|policy| policy.name == self.name);
+        is_taken.then(|| {
+            format!("{} is your program here, and not the built-in policy of that name", quoted(&self.name))
+        })
+    }
+
     pub fn factory(&self) -> Factory {
         let program = self.clone();
         Arc::new(move |context| Ok(Box::new(Session::begin(&program, context)?)))

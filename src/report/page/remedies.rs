@@ -10,7 +10,7 @@ use crate::experiment::remedies::{Remedies, Remedy};
 use crate::measure::Sense;
 use crate::report::metrics::change;
 use crate::report::phrases::{amount, shell_words};
-use crate::report::remedies::{answer, best, harms, helps, negated, untried};
+use crate::report::remedies::{answer, best, negated, untried};
 
 pub(crate) fn of(all: &Remedies) -> Page {
     let names = Vec::from_iter((1..).zip(&all.remedies).map(|(rank, it)| format!("{rank}. {}", it.change)));
@@ -38,7 +38,7 @@ pub(crate) fn of(all: &Remedies) -> Page {
             }
             pre { (shell_words(&it.arguments)) }
         };
-        fold(None, entry(None, name, &told(it), if !helps(it) { "not shown to help" } else if harms(it) { "helps, and harms" } else { "helps" }), body)
+        fold(None, entry(None, name, &told(it), if !it.helps { "not shown to help" } else if it.harms { "helps, and harms" } else { "helps" }), body)
     });
     let body = html! {
         p { "Each change is made alone. A dot is its mean effect" @if all.seeds.len() > 1 { ", and a bar the 95% interval" } ". Goodput counts over the GPUs that were installed before." }

@@ -28,7 +28,7 @@ pub(crate) struct Case {
     pub sustained: f64,
     pub bound: f64,
     pub evicted: f64,
-    /// Of the jobs that may be evicted.
+    /// What would be free besides, were all jobs evicted that may be.
     pub evictable: f64,
     /// Of the jobs that the loss itself stops, and that do not count.
     pub uncounted: f64,
@@ -115,6 +115,7 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
     };
     lesser.retain(|&id| !counts(id) && !struck.contains(&id));
     lesser.iter().for_each(|&id| ground.change::<false>(floor.run(id).tenant, &floor.run(id).allocation));
+    let evictable = ground.occupancy.amount_total() - barred(&ground) - free;
     let withheld = withhold(&mut ground, &terms.without);
 
     let items = displaced.iter().map(|&id| {
@@ -173,7 +174,7 @@ pub(super) fn test(world: &World<'_>, now: Time, loss: &Loss, terms: &Terms) -> 
         sustained: sustained.number(),
         bound: packing.bound.max(sustained).number(),
         evicted: evicted.number(),
-        evictable: lesser.iter().map(charge).sum::<Gpus>().number(),
+        evictable: evictable.number(),
         uncounted: (struck.iter().map(charge).sum::<Gpus>() - all).number(),
         capacity: if all == Gpus::ZERO { 1.0 } else { sustained.number() / all.number() },
         jobs: jobs.collect(),

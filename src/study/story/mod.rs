@@ -45,7 +45,7 @@ pub(crate) struct Story {
     pub covered: bool,
     pub notices: Vec<Notice>,
     pub warnings: Vec<String>,
-    #[serde(skip)]
+    #[serde(rename = "killed")]
     pub is_killed: bool,
     /// Its last GPU model, with its profile's speed on it.
     #[serde(skip)]

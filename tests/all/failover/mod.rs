@@ -68,6 +68,7 @@ fn top_jobs_evict_no_more_than_they_need() {
     // `a` is on n1, and `b` and `c` are on n2.
     let case = worst(&scenario, "--lose n1 --min-priority 5 --preempt");
     assert_eq!(figures(&case, ["uncounted", "evictable"]), [1.0, 4.0]);
+    assert_eq!(worst(&scenario, "--lose n1 --min-priority 5 --preempt --without n2")["evictable"], 0.0);
 }
 
 #[test]

@@ -120,6 +120,9 @@ fn jobs_that_are_killed_fail_the_check_though_the_waits_fall() {
     let killed = changes.iter().find(|change| change["metric"] == "jobs.killed").unwrap();
     assert_eq!((status, &killed["value"], &killed["met"]), (1, &json!(3.0), &json!(false)));
     assert_has(&folder.read("j.xml"), &["warning: the time limit killed 3 jobs"]);
+    let late = folder.json("run s.toml --set scheduler.overrun=kill --set warmup=5 --out out");
+    assert_eq!(late["jobs"]["killed"], 1);
+    assert!(folder.rows("out/jobs.csv").iter().all(|row| row["killed"] == "1"));
 }
 
 #[test]

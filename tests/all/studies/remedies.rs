@@ -50,3 +50,23 @@ fn more_nodes_count_by_the_work_that_they_add() {
     assert_eq!(arguments, "--set nodes.n.count=6");
     assert_near(number(&remedy["goodput"]["mean"]), 0.25, 1e-9);
 }
+
+/// Short jobs first spares two of them 1,000 s each, and makes the large one wait 20 s longer.
+#[test]
+fn a_remedy_that_costs_the_largest_jobs_is_set_apart() {
+    let jobs = "jobs.a = { gpus = 8, duration = 100 }\njobs.large = { gpus = 8, submit = 1, duration = 1000 }
+        jobs.b = { gpus = 4, submit = 2, duration = 20 }\njobs.c = { gpus = 4, submit = 2, duration = 20 }";
+    let folder = Folder::new().with("s.toml", nodes(1, 8) + jobs);
+    let found = folder.json("remedies s.toml");
+    let sjf = found["remedies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["change"] == "put short jobs first")
+        .unwrap();
+    assert_eq!([&sjf["helps"], &sjf["harms"]], [true, true]);
+    assert_has(
+        &folder.output("remedies s.toml"),
+        &["Better in one way, and worse in another:\n  put short jobs first"],
+    );
+}
