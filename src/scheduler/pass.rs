@@ -59,6 +59,11 @@ impl Candidates {
         self.unsorted.push(waiter);
     }
 
+    fn retain(&mut self, keeps: impl Fn(&Waiter) -> bool) {
+        self.unsorted.retain(&keeps);
+        self.heap.retain(|Reverse(waiter)| keeps(waiter));
+    }
+
     fn pop(&mut self) -> Option<Waiter> {
         if std::mem::replace(&mut self.has_popped, true) {
             self.unsorted.drain(..).for_each(|waiter| self.heap.push(Reverse(waiter)));
@@ -114,6 +119,9 @@ impl Pass {
             let head = loop {
                 let Some(found) = self.candidates.pop() else { return Ok(None) };
                 if !trial.is_within_depth(found) {
+                    // The other candidates of its queue are further back still.
+                    let partition = |waiter: &Waiter| trial.scheduler.queue[waiter.class].partition;
+                    self.candidates.retain(|other| partition(other) != partition(&found));
                     continue;
                 }
                 self.after = Some(found.place);
