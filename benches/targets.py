@@ -22,8 +22,8 @@ from workloads import COOLING, FLAT_NODES, LIMITS, PRIORITIES, diverse, flat, fl
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
 PEER_JOBS = 20_000
-# A run is repeated until so many seconds are spent, at most five times.
-PATIENCE = 8
+# Runs are repeated until so many seconds are spent, from two to five times.
+PATIENCE = 20
 
 
 @dataclass(frozen=True)
@@ -70,25 +70,25 @@ def once(command: Sequence[str | Path]) -> Timing:
         return Timing(seconds, peak, json.load(output)["wait"]["mean"])
 
 
-def best(command: Sequence[str | Path]) -> Timing:
-    timings = [once(command)]
-    while len(timings) < 5 and sum(timing.seconds for timing in timings) < PATIENCE:
-        timings.append(once(command))
-    return min(timings, key=lambda timing: timing.seconds)
+def best(*commands: Sequence[str | Path]) -> list[Timing]:
+    """The commands take turns, so that a slow spell of the machine falls on them all."""
+    rounds: list[list[Timing]] = []
+    deadline = time.perf_counter() + PATIENCE
+    while len(rounds) < 2 or (len(rounds) < 5 and time.perf_counter() < deadline):
+        rounds.append([once(command) for command in commands])
+    return [min(own, key=lambda timing: timing.seconds) for own in zip(*rounds, strict=True)]
 
 
 class Bench:
     def __init__(self, binary: Path, folder: Path) -> None:
         self.binary, self.folder = binary, folder
-        self.known: dict[tuple[str, ...], Timing] = {}
 
-    def run(self, *arguments: str) -> Timing:
-        if arguments not in self.known:
-            self.known[arguments] = best([self.binary, "run", "--json", *arguments])
-        return self.known[arguments]
+    def run(self, *arguments: str) -> list[str | Path]:
+        return [self.binary, "run", "--json", *arguments]
 
     def ratio(self, arguments: list[str], base: list[str]) -> float:
-        return self.run(*arguments).seconds / self.run(*base).seconds
+        own, other = best(self.run(*arguments), self.run(*base))
+        return own.seconds / other.seconds
 
     def peers(self) -> Iterator[Row]:
         heap = self.folder / "heap"
@@ -98,11 +98,12 @@ class Bench:
             ("a bare SimPy queue's", [sys.executable, HERE / "run_simpy.py"], PEER_JOBS, "none", 0),
             ("a bare heap's, in Rust", [heap], MILLION, "none", 0),
         ]
-        rate = MILLION / self.run(*flat(self.folder, MILLION)).seconds
+        commands = ([*peer[1], flat_trace(self.folder, peer[2]), str(FLAT_NODES)] for peer in peers)
+        whole, *timings = best(self.run(*flat(self.folder, MILLION)), *commands)
+        rate = MILLION / whole.seconds
         yield Row("Jobs a second, under `easy`", rate)
-        for name, command, jobs, backfill, least in peers:
-            peer = best([*command, flat_trace(self.folder, jobs), str(FLAT_NODES)])
-            own = self.run(*flat(self.folder, jobs), f"--set=scheduler.backfill={backfill}")
+        for (name, _, jobs, backfill, least), peer in zip(peers, timings, strict=True):
+            own = once(self.run(*flat(self.folder, jobs), f"--set=scheduler.backfill={backfill}"))
             if not math.isclose(own.mean_wait, peer.mean_wait):
                 sys.exit(f"the mean wait is {own.mean_wait}, and {name} is {peer.mean_wait}")
             yield Row(f"That over {name}", rate / (jobs / peer.seconds), least=least)
@@ -170,7 +171,7 @@ class Bench:
             ("a million diverse jobs", diverse(self.folder, MILLION, 0.8), 256),
         ]
         for name, arguments, nodes in cases:
-            share = self.run(*arguments).peak_bytes / (300 * MILLION + 2000 * nodes)
+            share = once(self.run(*arguments)).peak_bytes / (300 * MILLION + 2000 * nodes)
             yield Row(f"Peak memory over 300 bytes a job and 2 kB a node: {name}", share, most=1)
 
     def files(self) -> Iterator[Row]:
