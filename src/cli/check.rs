@@ -43,7 +43,9 @@ pub(super) fn execute(
         let (mut findings, new) =
             check(&lab, &source.scenario()?, old.as_ref(), *seeds, save_baseline.is_some())?;
         findings.warnings.extend(lab.close());
-        write(save_baseline, report::json(&new.filter(|_| save_baseline.is_some()))).map(|()| findings)
+        write(save_baseline, report::json(&new.filter(|_| save_baseline.is_some())))?;
+        write(junit, report::check::junit(&findings, &name))?;
+        write(markdown, report::check::markdown(&findings, &name)).map(|()| findings)
     };
     // An earlier run's files must not be left to say that all is well. The first error is the one to tell.
     let findings = checked().inspect_err(|error| {
@@ -51,8 +53,6 @@ pub(super) fn execute(
         let _ = write(markdown, report::check::markdown_of_error(error, &name));
     })?;
     console::warn(&findings.warnings);
-    write(junit, report::check::junit(&findings, &name))?;
-    write(markdown, report::check::markdown(&findings, &name))?;
     let saved = save_baseline
         .iter()
         .map(|path| format!("Saved the baseline as {}.\n", printable(&path.display().to_string())));

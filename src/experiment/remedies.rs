@@ -14,7 +14,7 @@ use crate::scenario::Scenario;
 const MOST_TRIED: usize = 12;
 /// Gains in goodput rank in whole steps of this, so that a trifle does not outrank a halved wait.
 const STEP: f64 = 0.005;
-/// A loss of goodput that prints as 0.00 points is no harm, even where it is exact.
+/// A change of goodput that prints as 0.00 points neither helps nor harms, even where it is exact.
 const UNSEEN: f64 = 0.00005;
 
 #[derive(Serialize)]
@@ -42,7 +42,7 @@ pub(crate) struct Remedy {
     pub largest_wait: Option<Interval>,
     /// How many more jobs it rejects.
     pub rejected: f64,
-    /// Whether it is shown to win goodput or waiting time, with no more jobs rejected; and to lose any.
+    /// Whether it wins in any of the three, and rejects no more; and whether it loses in any, or rejects more.
     pub helps: bool,
     pub harms: bool,
 }
@@ -103,9 +103,9 @@ pub(crate) fn remedies(lab: &Lab, scenario: &Scenario, seeds: u64) -> Result<Rem
         };
         let largest_wait = largest.as_deref().and_then(less);
         let rejected = less("jobs.rejected").map_or(0.0, |fewer| 0.0 - fewer.mean);
-        let helps = rejected <= 0.0 && [goodput, wait].iter().any(|won| won.low.unwrap_or(won.mean) > 0.0);
-        let most = |won: &Interval| won.high.unwrap_or(won.mean);
-        let harms = most(&goodput) < -UNSEEN || [wait].iter().chain(&largest_wait).any(|won| most(won) < 0.0);
+        let gains = || [(goodput, UNSEEN), (wait, 0.0)].into_iter().chain(largest_wait.map(|won| (won, 0.0)));
+        let helps = rejected <= 0.0 && gains().any(|(won, unseen)| won.low.unwrap_or(won.mean) > unseen);
+        let harms = rejected > 0.0 || gains().any(|(won, unseen)| won.high.unwrap_or(won.mean) < -unseen);
         remedies.push(Remedy {
             change,
             cause,

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::sim::{Happening, Observer, Stop};
 use crate::units::Time;
-use crate::workload::{Job, JobId, Workload};
+use crate::workload::{Job, JobId};
 
 /// What had become of a job when the run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,11 +80,6 @@ impl Lives {
     /// Up to the end of the run for a job that never started. A rejected job has none.
     pub fn wait(&self, id: JobId, job: &Job) -> Option<Time> {
         (self.status(id) != Status::Rejected).then(|| self.start(id).unwrap_or(self.end) - job.submit)
-    }
-
-    /// How many of the jobs that arrived from this time on were killed.
-    pub fn killed_since(&self, workload: &Workload, since: Time) -> u64 {
-        self.killed.iter().filter(|&&job| workload.job(job).submit >= since).count() as u64
     }
 
     pub fn restarts(&self, job: JobId) -> u32 {

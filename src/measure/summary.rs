@@ -118,6 +118,8 @@ pub struct FailoverSample {
     pub displaced: f64,
     /// The GPUs that were free on the remaining nodes.
     pub free: f64,
+    /// The GPUs that evicting jobs of lower priority would have freed there.
+    pub evictable: f64,
     /// The GPUs of the jobs that could each have restarted, had it been the only one.
     pub alone: f64,
     /// The GPUs of the jobs that fitted together.
@@ -189,7 +191,8 @@ pub(super) fn of_jobs(
     by_reason: BTreeMap<Reason, f64>,
 ) -> (JobCounts, Wait, Figures, Figures) {
     let jobs = workload.arrivals().skip_while(|(_, job)| job.submit < warmup);
-    let mut counts = JobCounts { killed: lives.killed_since(workload, warmup), ..JobCounts::default() };
+    let killed = lives.killed.iter().filter(|&&job| workload.job(job).submit >= warmup).count() as u64;
+    let mut counts = JobCounts { killed, ..JobCounts::default() };
     for (id, _) in jobs.clone() {
         counts.submitted += 1;
         *match lives.status(id) {

@@ -13,7 +13,8 @@ use crate::wording::{counted, grouped, quoted};
 pub(super) fn of_run(scene: &Scene, lives: &Lives, warmup: Time) -> Vec<String> {
     let measured = scene.workload.arrivals().filter(|(_, job)| job.submit >= warmup);
     let never_started = measured.filter(|&(id, _)| lives.status(id) == Status::NeverStarted).count();
-    let killed = lives.killed_since(&scene.workload, warmup);
+    // One that arrived in the warm-up has still used GPU time after it.
+    let killed = lives.killed.iter().filter(|&&job| lives.finish(job) >= Some(warmup)).count();
     let warnings = [
         (warmup > Time::ZERO && warmup >= lives.end).then(|| {
             format!("the run ended at {}, within its warmup of {warmup}, so nothing was measured", lives.end)

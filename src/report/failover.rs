@@ -8,13 +8,26 @@ use crate::wording::{counted, listed, printable};
 const CASES: usize = 8;
 const JOBS: usize = 10;
 
-/// What `free`, `alone`, `placed` and `sustained` stand for.
-pub(super) const STEPS: [(&str, &str); 4] = [
+const STEPS: [(&str, &str); 5] = [
     ("free", "on the remaining nodes: the spreadsheet's answer"),
+    ("evictable", "could be taken there from lower jobs; from here on they count as free"),
     ("alone", "could restart, if each job were the only one to move"),
     ("placed", "fit all together, by shape, configuration, data, quota and reservations"),
     ("sustained", "also have the power and the cooling"),
 ];
+
+/// The count, the name and the meaning of each of `STEPS` that applies.
+pub(super) fn steps(counts: [f64; 5], bound: f64) -> impl Iterator<Item = (f64, &'static str, String)> {
+    counts.into_iter().zip(STEPS).filter_map(move |(gpus, (name, meaning))| match name {
+        "evictable" if gpus == 0.0 => None,
+        "sustained" => Some((gpus, name, format!("{meaning}; {}", proof(gpus, bound)))),
+        _ => Some((gpus, name, meaning.to_owned())),
+    })
+}
+
+pub(super) fn steps_of(case: &Case) -> impl Iterator<Item = (f64, &'static str, String)> {
+    steps([case.free, case.evictable, case.alone, case.placed, case.sustained], case.bound)
+}
 
 pub(super) fn terms(Failover { min_priority, preempt, .. }: &Failover) -> Option<String> {
     let evicting = if *preempt { ", and they may evict the others" } else { "" };
@@ -82,7 +95,7 @@ pub(super) fn opening(case: &Case, at: f64) -> String {
     own + &others.unwrap_or_default()
 }
 
-pub(super) fn proof(sustained: f64, bound: f64) -> String {
+fn proof(sustained: f64, bound: f64) -> String {
     match bound > sustained {
         true => format!("a better packing might reach {}", amount(bound)),
         false => "no packing does better".to_owned(),
@@ -104,24 +117,12 @@ fn figures(case: &Case, at: f64) -> Vec<String> {
     if case.jobs.is_empty() {
         return vec![wrapped(&opening(case, at))];
     }
-    let rows = [case.free, case.alone, case.placed, case.sustained].into_iter().zip(STEPS);
-    let mut rows = rows.map(|(gpus, (name, meaning))| match name {
-        "sustained" => (gpus, name, format!("{meaning}; {}", proof(gpus, case.bound))),
-        _ => (gpus, name, meaning.to_owned()),
-    });
-    let evictable = (case.evictable > 0.0).then(|| {
-        (
-            case.evictable,
-            "evictable",
-            "held by jobs of lower priority; from here on they count as free".to_owned(),
-        )
-    });
-    let rows = rows.next().into_iter().chain(evictable).chain(rows);
     let evicted = (case.evicted > 0.0)
         .then(|| (case.evicted, "evicted", "of jobs of lower priority, to make room".to_owned()));
     let mut lines = vec![wrapped(&opening(case, at))];
     lines.extend(
-        rows.chain(evicted)
+        steps_of(case)
+            .chain(evicted)
             .map(|(gpus, name, meaning)| format!("{:>10}  {name:<10} {meaning}", amount(gpus))),
     );
     lines.extend(aftermath(case).map(|line| format!("\n{}", wrapped(&line))));

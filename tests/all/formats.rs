@@ -31,8 +31,9 @@ fn assert_kept(old: &Value, new: &Value, path: &str, is_kept: fn(&Value, &Value)
     }
 }
 
+/// A corrected result may have a value where there was none.
 fn has_same_type(old: &Value, new: &Value) -> bool {
-    std::mem::discriminant(old) == std::mem::discriminant(new)
+    old.is_null() || std::mem::discriminant(old) == std::mem::discriminant(new)
 }
 
 #[test]
@@ -42,6 +43,7 @@ fn each_command_keeps_its_flags_and_every_key_of_its_answer() {
         let stored: Value = serde_json::from_str(line).unwrap();
         let command = stored["command"].as_str().unwrap();
         let outcome = folder.run(&format!("{command} --json"));
+        assert!(outcome.status == Some(0) || command.starts_with("check"), "{command}");
         assert_kept(
             &stored["answer"],
             &serde_json::from_str(&outcome.stdout).expect(&outcome.stderr),

@@ -255,3 +255,15 @@ def test_a_failover_goes_from_free_down_to_sustained(show, hall):
     page, result = show("failover", hall, *STUDIES["failover"].split())
     steps = [result["cases"][0][step] for step in ("displaced", "free", "alone", "placed", "sustained")]
     assert traces(page, "Losing")[0]["x"] == steps
+
+
+def test_a_failover_shows_what_eviction_would_free(show):
+    Path("s.toml").write_text("""
+        nodes.n = { count = 2, gpu = "H100", gpus = 8 }
+        jobs.top = { gpus = 8, priority = 1, duration = 100 }
+        jobs.low = { gpus = 6, on = "n2", duration = 100 }
+        failover = { each = "node", samples = 1, min_priority = 1, preempt = true }
+    """)
+    for command in ["run s.toml", "failover s.toml --at 50 --lose n1"]:
+        page, _ = show(*command.split())
+        assert traces(page, "Losing")[0]["x"] == [8, 2, 6, 8, 8, 8]

@@ -8,7 +8,7 @@ use super::parts::{entry, fold, headed, list, table};
 use super::scale::Scale;
 use super::{Page, Section};
 use crate::measure::{FailoverFigures, FailoverSample};
-use crate::report::failover::{STEPS, aftermath, fates, lost, opening, overview, proof, terms};
+use crate::report::failover::{aftermath, fates, lost, opening, overview, steps, steps_of, terms};
 use crate::report::phrases::{amount, gpus, length, percent};
 use crate::report::run;
 use crate::study::failover::{Case, Failover};
@@ -18,20 +18,20 @@ use crate::wording::{counted, grouped};
 const CASES: usize = 24;
 const JOBS: usize = 30;
 
-/// `figures` are those of `STEPS`.
-fn funnel(title: String, displaced: f64, figures: [f64; 4], bound: f64) -> Markup {
-    let displaced = (("displaced", "belong to the jobs that were on what is lost"), displaced);
-    let steps = Vec::from_iter([displaced].into_iter().chain(STEPS.into_iter().zip(figures)));
-    let mut chart = Chart::of_rows(title, &Vec::from_iter(steps.iter().map(|step| step.0.0)), "GPUs");
-    let colours = ["unavailable", "idle", "total", "total", "productive"];
-    let bars = Vec::from_iter(
-        steps.iter().zip(colours).map(|(step, colour)| ([0.0, step.1], colour, amount(step.1))),
-    );
-    chart.bars(&bars, steps.iter().map(|&((_, meaning), count)| format!("{} {meaning}", gpus(count))));
-    let rows = steps.iter().map(|&((name, meaning), count)| {
-        let proof = if name == "sustained" { format!("; {}", proof(count, bound)) } else { String::new() };
-        vec![name.to_owned(), amount(count), format!("{meaning}{proof}")]
-    });
+fn funnel(title: String, displaced: f64, steps: impl Iterator<Item = (f64, &'static str, String)>) -> Markup {
+    let displaced = (displaced, "displaced", "belong to the jobs that were on what is lost".to_owned());
+    let steps = Vec::from_iter([displaced].into_iter().chain(steps));
+    let mut chart = Chart::of_rows(title, &Vec::from_iter(steps.iter().map(|step| step.1)), "GPUs");
+    let colour = |name| match name {
+        "displaced" => "unavailable",
+        "free" | "evictable" => "idle",
+        "sustained" => "productive",
+        _ => "total",
+    };
+    let bars =
+        Vec::from_iter(steps.iter().map(|&(count, name, _)| ([0.0, count], colour(name), amount(count))));
+    chart.bars(&bars, steps.iter().map(|(count, _, meaning)| format!("{} {meaning}", gpus(*count))));
+    let rows = steps.into_iter().map(|(count, name, meaning)| vec![name.to_owned(), amount(count), meaning]);
     html! { div.grid { (chart) (table(&headed(&["", "GPUs", ""], rows), "<><")) } }
 }
 
@@ -70,7 +70,11 @@ pub(super) fn over_time(
     }
     let worst = samples().find(|it| it.at == figures.at && it.displaced > 0.0).map(|it| {
         let title = format!("Losing {} at {}", it.place, length(it.at));
-        funnel(title, it.displaced, [it.free, it.alone, it.placed, it.sustained], it.bound)
+        funnel(
+            title,
+            it.displaced,
+            steps([it.free, it.evictable, it.alone, it.placed, it.sustained], it.bound),
+        )
     });
     let sentence = run::failover(figures);
     let body = html! { p.sentence { (sentence.trim_start_matches("Failover: ")) } (worst.unwrap_or_default()) (chart) };
@@ -86,8 +90,8 @@ fn cases(Failover { cases: all, at, .. }: &Failover) -> Section {
         chart.stack(name, colour, Scale::plain("GPUs"), parts.map(|count| (count, gpus(count))).collect());
     }
     let folds = cases.iter().map(|case| {
-        let [free, alone, placed, sustained] = [case.free, case.alone, case.placed, case.sustained].map(amount);
-        let remark = format!("{} displaced; {free} free, {alone} alone, {placed} placed, {sustained} sustained", gpus(case.displaced));
+        let counts = Vec::from_iter(steps_of(case).map(|(count, name, _)| format!("{} {name}", amount(count))));
+        let remark = format!("{} displaced; {}", gpus(case.displaced), counts.join(", "));
         let body = html! { p { (opening(case, *at)) " " (aftermath(case).unwrap_or_default()) } (list(fates(case, JOBS))) };
         fold(None, entry(None, &lost(case), &remark, &percent(case.capacity)), body)
     });
@@ -101,7 +105,7 @@ fn cases(Failover { cases: all, at, .. }: &Failover) -> Section {
 
 fn worst(case: &Case) -> Section {
     let body = html! {
-        (funnel(format!("Losing {}", lost(case)), case.displaced, [case.free, case.alone, case.placed, case.sustained], case.bound))
+        (funnel(format!("Losing {}", lost(case)), case.displaced, steps_of(case)))
         @if case.evicted > 0.0 { p { "That evicts " (gpus(case.evicted)) " of jobs of lower priority." } }
         (fold(None, html! { "Where its " (counted(case.jobs.len(), "job")) " would go" }, list(fates(case, JOBS))))
     };

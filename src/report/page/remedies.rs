@@ -38,7 +38,13 @@ pub(crate) fn of(all: &Remedies) -> Page {
             }
             pre { (shell_words(&it.arguments)) }
         };
-        fold(None, entry(None, name, &told(it), if !it.helps { "not shown to help" } else if it.harms { "helps, and harms" } else { "helps" }), body)
+        let verdict = match (it.helps, it.harms) {
+            (true, false) => "helps",
+            (true, true) => "helps, and harms",
+            (false, true) => "harms",
+            (false, false) => "not shown to help",
+        };
+        fold(None, entry(None, name, &told(it), verdict), body)
     });
     let body = html! {
         p { "Each change is made alone. A dot is its mean effect" @if all.seeds.len() > 1 { ", and a bar the 95% interval" } ". Goodput counts over the GPUs that were installed before." }

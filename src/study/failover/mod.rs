@@ -246,13 +246,14 @@ impl Simulation {
             taken.extend(tested.collect::<Vec<_>>().into_iter().min_by(severity).map(|case| (at, case)));
         }
         let sample = |(at, case): &(Time, Case)| {
-            let Case { capacity, displaced, free, alone, placed, sustained, bound, .. } = *case;
+            let Case { capacity, displaced, free, evictable, alone, placed, sustained, bound, .. } = *case;
             FailoverSample {
                 at: at.seconds(),
                 place: case.lost.join(","),
                 capacity,
                 displaced,
                 free,
+                evictable,
                 alone,
                 placed,
                 sustained,

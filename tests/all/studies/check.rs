@@ -122,6 +122,8 @@ fn jobs_that_are_killed_fail_the_check_though_the_waits_fall() {
     assert_has(&folder.read("j.xml"), &["warning: the time limit killed 3 jobs"]);
     let late = folder.json("run s.toml --set scheduler.overrun=kill --set warmup=5 --out out");
     assert_eq!(late["jobs"]["killed"], 1);
+    assert_has(&late["warnings"].to_string(), &["killed 3 jobs"]);
+    assert!(!folder.run("run s.toml --set scheduler.overrun=kill --set warmup=1d").stderr.contains("killed"));
     assert!(folder.rows("out/jobs.csv").iter().all(|row| row["killed"] == "1"));
 }
 
@@ -141,6 +143,11 @@ fn an_error_replaces_the_findings_of_an_earlier_run() {
     folder.refusal("check s.toml --junit j.xml --markdown m.md --policy sprad");
     assert_has(&folder.read("j.xml"), &["errors=\"1\"", "sprad"]);
     assert_has(&folder.read("m.md"), &["could not be made", "sprad"]);
+    for unwritable in ["--save-baseline s.toml/b.json", "--junit s.toml/j.xml"] {
+        folder.output("check s.toml --markdown m.md");
+        folder.refusal(&format!("check s.toml --markdown m.md {unwritable}"));
+        assert_has(&folder.read("m.md"), &["could not be made"]);
+    }
 }
 
 #[test]

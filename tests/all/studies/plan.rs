@@ -68,4 +68,7 @@ fn a_value_that_fails_says_what_else_than_gpus_jobs_waited_for() {
     let text =
         Folder::new().with("s.toml", scattered() + more).output("plan s.toml --vary nodes.n.count=2..3");
     assert_has(&text, &["(it is 16m30s); jobs waited most for topology"]);
+    // What all jobs waited for need not be what those of one size did.
+    let folder = Folder::new().with("s.toml", scattered() + &more.replace("wait.", "wait.by_size.8."));
+    assert_has(&folder.output("plan s.toml --vary nodes.n.count=2..3"), &["(it is 16m30s)\n"]);
 }

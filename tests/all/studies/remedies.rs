@@ -70,3 +70,16 @@ fn a_remedy_that_costs_the_largest_jobs_is_set_apart() {
         &["Better in one way, and worse in another:\n  put short jobs first"],
     );
 }
+
+/// Slurm's blocks refuse a job that must cross two racks, and the next one then does not wait.
+#[test]
+fn a_remedy_that_shortens_the_wait_by_rejecting_a_job_only_harms() {
+    let rest = r#"network.rack.size = 2
+        policies.blocks.placement = "slurm-block"
+        jobs.across = { gpus = 16, on = "n[2-3]", duration = 100 }
+        jobs.next = { gpus = 32, submit = 1, duration = 10 }"#;
+    let found = Folder::new().with("s.toml", nodes(4, 8) + rest).json("remedies s.toml");
+    let last = found["remedies"].as_array().unwrap().last().unwrap();
+    assert_eq!((number(&last["rejected"]), number(&last["wait"]["mean"])), (1.0, 49.5));
+    assert_eq!([&last["helps"], &last["harms"]], [false, true]);
+}
