@@ -160,18 +160,22 @@ impl<'a> World<'a> {
         times.into_iter().fold(Time::NEVER, |next, time| next.min(time.unwrap_or(Time::NEVER)))
     }
 
-    /// Whether the run may be over, though jobs are left: none gets on, none is to come, and none is only waiting for
-    /// a pass.
+    /// Whether the run may be over, though jobs are left: it is idle, and no job is only waiting for a pass.
     #[inline]
     pub fn is_stalled(&self) -> bool {
-        let is_idle = self.until == Time::NEVER
+        self.is_idle() && !(self.next_pass.1 && self.scheduler.has_job_that_fits())
+    }
+
+    /// Whether no job gets on and none is to come, in a run with no set end.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.until == Time::NEVER
             && self.arrived == self.scene.workload.jobs.len()
             && self.ends.is_empty()
             && self
                 .physics
                 .as_ref()
-                .is_none_or(|physics| self.has_begun && !physics.is_working() && physics.reached.is_empty());
-        is_idle && !(self.next_pass.1 && self.scheduler.has_job_that_fits())
+                .is_none_or(|physics| self.has_begun && !physics.is_working() && physics.reached.is_empty())
     }
 
     /// Whether it was ended because its jobs were evicted for ever.

@@ -194,8 +194,10 @@ impl Simulation {
         let horizon = rules
             .calendar
             .horizon(rules.reservations.boundaries.last().map_or(world.now, |&last| last.max(world.now)));
-        while copy.is_stalled() && copy.step(horizon, &mut *policy, &mut ())? {}
-        Ok(!copy.is_stalled())
+        // A pass that has been put off is played even beyond the horizon. It may yet start nothing.
+        let last = |copy: &World<'_>| if copy.is_stalled() { horizon } else { Time::NEVER };
+        while copy.is_idle() && copy.step(last(&copy), &mut *policy, &mut ())? {}
+        Ok(!copy.is_idle())
     }
 }
 

@@ -258,3 +258,22 @@ fn events_that_make_no_sense_are_refused() {
         assert_has(&folder.refusal("run s.toml"), &parts);
     }
 }
+
+/// `behind` fits, but lies beyond the depth. Each outage asks for a pass, and the one for its end is put off.
+#[test]
+fn a_pass_that_is_put_off_and_starts_nothing_does_not_keep_a_run_going() {
+    let rest = r#"nodes.old = { count = 1, gpu = "A100", gpus = 8, retired = 10 }
+        scheduler = { depth = 1, interval = 70 }
+        events.e = { kind = "outage", target = "n", at = 1000, for = 10, every = 1000 }
+        jobs.stranded = { gpu = "A100", submit = 200, duration = 10 }
+        jobs.behind = { submit = 200, duration = 10 }"#;
+    let toml = nodes(1, 8) + rest;
+    let stuck = record(&toml);
+    assert_eq!((stuck.summary().jobs.never_started, stuck.summary().end), (2, 200.0));
+    assert_has(&stuck.summary().warnings.join("\n"), &["no more progress", "stranded"]);
+
+    // The last event is the return of its node at 1,010 s, and the pass for that comes at 1,070 s.
+    let late = toml.replace(", every = 1000", "").replace("depth = 1,", "");
+    let late = late.replace("behind = { submit = 200", "behind = { submit = 1000");
+    assert_eq!(job(&record(&late), "behind").start(), Some(1070.0));
+}
