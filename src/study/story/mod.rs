@@ -255,7 +255,7 @@ impl Story {
             covered: log.covered.get(id.index()) == Some(&true),
             notices: log.notices.iter().filter(|notice| notice.job == id).cloned().collect(),
             warnings: Vec::new(),
-            is_killed: log.lives.killed.contains(&id),
+            is_killed: record.is_killed(),
             speed: None,
         }
     }
