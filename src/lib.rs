@@ -63,7 +63,7 @@ pub use scenario::Scenario;
 pub use scheduler::{
     Assignment, ClusterView, Cycle, Decision, JobAllocation, JobView, Scheduler, SchedulerEvent, WaitReasons,
 };
-pub use study::{Capacity, EpisodeRecord, Fork, Funnel, JobRecord, Recording, Run, Simulation};
+pub use study::{Admission, Capacity, EpisodeRecord, Fork, Funnel, JobRecord, Recording, Run, Simulation};
 pub use workload::JobId;
 
 /// The requests and results of studies. A result has the fields that its command prints with `--json`.

@@ -30,6 +30,8 @@ pub(crate) const RUNS: Limit = Limit { most: 1_000_000, what: "runs in one study
 pub(crate) const VALUES: Limit = Limit { most: 1_000_000_000, what: "values in a range" };
 pub(crate) const REPLY_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a policy's reply" };
 pub(crate) const PARTITIONS: Limit = Limit { most: 1_000, what: "partitions" };
+pub(crate) const QUEUES: Limit = Limit { most: 10_000, what: "ClusterQueues and cohorts" };
+pub(crate) const QUOTAS: Limit = Limit { most: 1_000, what: "pairs of a flavor and a resource" };
 pub(crate) const RESERVATIONS: Limit = Limit { most: 10_000, what: "reservations" };
 pub(crate) const TENANT_DEPTH: Limit = Limit { most: 32, what: "generations of tenants" };
 /// Bounds the `replicas` key of a time-sliced node group. `SERVICE` bounds the replicas of a service.

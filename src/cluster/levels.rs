@@ -40,7 +40,7 @@ pub(super) fn lowest_first(levels: Vec<TableDomains>, nodes: &Nodes) -> Result<V
 }
 
 /// Indexed by node: the position of its domain in the level, if the level covers the node.
-fn domain_of_each_node(level: &TableDomains, nodes: &Nodes) -> Vec<Option<u32>> {
+pub(super) fn domain_of_each_node(level: &TableDomains, nodes: &Nodes) -> Vec<Option<u32>> {
     let mut owners = vec![None; nodes.len()];
     for (index, domain) in (0..).zip(&level.domains) {
         domain.nodes.iter().for_each(|node| owners[node.index()] = Some(index));
@@ -74,6 +74,6 @@ fn nesting_error(
         }
     };
     Error::new(message)
-        .help("each domain of a lower level must lie inside one domain of a higher level, so make one size a multiple of the other")
+        .help("each domain of a lower level must lie inside one domain of a higher level, so make one size a multiple of the other, or give one level nested = false")
         .under(&["network", &levels[last].name])
 }

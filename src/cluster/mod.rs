@@ -11,9 +11,11 @@ mod domains;
 mod exclusivity;
 mod fabric;
 mod facility;
+mod flavors;
 mod hardware;
 mod host;
 mod levels;
+mod named_levels;
 mod node_set;
 mod nodes;
 mod occupancy;
@@ -37,9 +39,12 @@ pub(crate) use conditions::{Condition, Conditions, Transition};
 use domains::DomainTables;
 use fabric::Fabric;
 pub(crate) use facility::Facility;
+pub(crate) use flavors::{Flavor, FlavorId, Flavors};
 pub use hardware::Hardware;
 pub(crate) use host::Host;
 use indexmap::IndexMap;
+pub(crate) use named_levels::NamedLevel;
+use named_levels::NamedLevels;
 pub use node_set::NodeId;
 pub(crate) use node_set::{NodeSet, nodes_in};
 pub(crate) use nodes::{Group, Nodes, check_name};
@@ -61,7 +66,7 @@ use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::{quoted, suggestion};
 use crate::profile::{Profile, Profiles};
-use crate::scenario::{Document, SchedulerKind};
+use crate::scenario::{Document, NODE_NAME, SchedulerKind};
 
 /// The hardware that a scenario declares, with its names resolved.
 pub(crate) struct Cluster {
@@ -78,7 +83,10 @@ pub(crate) struct Cluster {
     pub profiles: Profiles,
     /// Whether one job may have GPUs of several models, as it may under Slurm.
     pub lets_jobs_mix_gpu_models: bool,
-    level_names: Vec<String>,
+    /// Whether a job may take its nodes a few pods at a time, as it may under Kubernetes.
+    pub binds_pods_singly: bool,
+    pub flavors: Flavors,
+    pub levels: NamedLevels,
     /// Indexed by node: its site. Nodes that are in no site share site 0.
     sites: Vec<u32>,
     /// Indexed by site: the time that the site adds to the restart of a job that moves in.
@@ -92,11 +100,21 @@ impl Cluster {
         let mut places = Places::default();
         let DomainTables { levels, sites, partitions, power, cooling, storage } =
             DomainTables::resolve(document, &nodes, &mut places)?;
+        let (crossing, levels): (Vec<_>, Vec<_>) =
+            levels.into_iter().partition(|table| document.network[&table.name].nested == Some(false));
+        for table in &crossing {
+            if document.network[&table.name].bandwidth.or(document.network[&table.name].uplink).is_some() {
+                return Err(Error::new("a level with nested = false carries no traffic")
+                    .help("remove its bandwidth and its uplink")
+                    .under(&["network", &table.name]));
+            }
+        }
         let levels = levels::lowest_first(levels, &nodes)?;
-        Ok(Self {
+        let mut cluster = Self {
             topology: Arc::new(Topology::new(&nodes, &levels)),
             tables: [
                 ("network", &levels),
+                ("network", &crossing),
                 ("power", &power),
                 ("cooling", &cooling),
                 ("storage", &storage),
@@ -124,12 +142,19 @@ impl Cluster {
             fabric: Fabric::new(document, &levels, &storage)?,
             profiles: Profiles::new(&document.profiles)?,
             lets_jobs_mix_gpu_models: document.scheduler.kind.unwrap_or_default() != SchedulerKind::Builtin,
-            level_names: levels.into_iter().map(|table| table.name).collect(),
+            binds_pods_singly: document.scheduler.kind == Some(SchedulerKind::Kubernetes),
+            flavors: Flavors::default(),
+            levels: NamedLevels::new(levels, crossing, &nodes),
             sites: domains::site_of_each_node(&sites, &nodes)?,
             partitions: Partitions::new(&partitions, &nodes)?,
             places,
             nodes,
-        })
+        };
+        if let Some(kueue) = &document.kueue {
+            cluster.flavors = Flavors::new(kueue, &cluster.nodes, &cluster.levels, &cluster.topology)
+                .map_err(|error| error.under(&["kueue"]))?;
+        }
+        Ok(cluster)
     }
 
     /// The nodes of a place, in file order.
@@ -137,25 +162,45 @@ impl Cluster {
         self.places.resolve(text, &self.nodes)
     }
 
-    /// Looks up the name of a network level, or `node`.
+    /// Looks up the name of any network level, or `node`.
+    pub fn named_level(&self, name: &str) -> Result<NamedLevel> {
+        self.levels.find(name).ok_or_else(|| {
+            let known = Vec::from_iter(self.levels.names());
+            let help = match known.len() {
+                1 => format!("declare it, as in [network.{name}] with size = 18"),
+                _ => suggestion(name, "levels", &known),
+            };
+            Error::new(format!("no network level is called {}", quoted(name))).help(help)
+        })
+    }
+
+    /// Looks up the name of a nested network level, or `node`.
     pub fn extent(&self, name: &str) -> Result<Extent> {
-        match self.level_names.iter().position(|level| level == name) {
-            Some(index) => Ok(Extent::Domain(Level::new(index))),
-            None if name == "node" => Ok(Extent::Node),
-            None => {
-                let known: Vec<_> = std::iter::once("node").chain(self.level_names()).collect();
-                let help = match known.len() {
-                    1 => format!("declare it, as in [network.{name}] with size = 18"),
-                    _ => suggestion(name, "levels", &known),
-                };
-                Err(Error::new(format!("no network level is called {}", quoted(name))).help(help))
-            }
+        match self.named_level(name)? {
+            NamedLevel::Node => Ok(Extent::Node),
+            NamedLevel::Nested(level) => Ok(Extent::Domain(level)),
+            NamedLevel::Crossing(_) => Err(Error::new(format!("the level {name} has nested = false"))
+                .help("only within and prefer can name such a level")),
         }
     }
 
-    /// The declared levels, lowest first.
+    /// The nested levels, lowest first.
     pub fn level_names(&self) -> impl Iterator<Item = &str> {
-        self.level_names.iter().map(String::as_str)
+        self.levels.nested.iter().map(String::as_str)
+    }
+
+    /// A number that the nodes of one domain of a level have in common.
+    pub fn domain_of(&self, level: NamedLevel, node: NodeId) -> Option<usize> {
+        self.levels.domain_of(level, node, &self.topology)
+    }
+
+    /// A node's value of a key that a selector names.
+    pub fn label(&self, node: NodeId, key: &str) -> Option<&str> {
+        if key == NODE_NAME {
+            Some(self.nodes.name(node))
+        } else {
+            self.nodes.groups[self.topology.group(node)].label(key)
+        }
     }
 
     /// The number of domains under each table name. Tables of different kinds that share a name count together.

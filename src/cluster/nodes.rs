@@ -17,7 +17,7 @@ use crate::base::gpu_name::GpuName;
 use crate::base::units::{Power, Time};
 use crate::base::wording::{nearest, quoted};
 use crate::base::{hostlist, limits};
-use crate::scenario::{Count, Document, NodeTable, Text};
+use crate::scenario::{Count, Document, NodeTable, Taint, Text};
 
 /// The identical nodes that one `[nodes]` table declares.
 pub(crate) struct Group {
@@ -34,6 +34,7 @@ pub(crate) struct Group {
     /// The scenario's own figure, if it gives one. `Group::base` applies the default.
     pub base_power: Option<Power>,
     pub labels: IndexMap<String, Text>,
+    pub taints: Vec<Taint>,
     /// The price of an installed GPU-hour.
     pub price: Option<f64>,
     /// Slurm's placements take the nodes of lowest weight first.
@@ -66,6 +67,10 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 }
 
 impl Group {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(|Text(value)| value.as_str())
+    }
+
     /// The power that one node draws besides its GPUs.
     pub fn base(&self, nodes: &Nodes) -> Power {
         let per_gpu = self
@@ -160,6 +165,7 @@ impl Nodes {
             sharing,
             base_power: table.base_power,
             labels: table.labels.clone(),
+            taints: Taint::list(&table.taints.0).map_err(|error| error.under(&["taints"]))?,
             price: table.price.map(|price| price.0),
             weight: table.weight.map_or(1, |Count(weight)| weight),
             installed: table.installed.unwrap_or_default(),
@@ -199,6 +205,11 @@ impl Nodes {
             return gpu_model.name.eq_ignore_ascii_case(name);
         }
         GpuName::parse(name).zip(gpu_model.identity.as_ref()).is_some_and(|(name, own)| name.covers(own))
+    }
+
+    /// The node of each name in a hostlist, as often as it is listed. Unknown names are passed over.
+    pub fn listed(&self, list: &str) -> impl Iterator<Item = NodeId> {
+        hostlist::expand(list).into_iter().flatten().filter_map(|name| self.named(&name))
     }
 
     pub fn len(&self) -> usize {

@@ -20,7 +20,7 @@ impl Room<'_> {
     }
 
     /// Whether the domain has room for all the job's pods, in whole segments and within the job's span.
-    pub(super) fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         let (wanted, capacity) = (self.all_pods(), self.capacity(self.domain));
         let has_capacity = match self.layout.segment {
             None => capacity.holds(wanted),

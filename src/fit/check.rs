@@ -3,7 +3,7 @@
 use super::node_layout::NodeLayout;
 use super::pod_counts::PodCounts;
 use super::{Fit, Room, span};
-use crate::cluster::{Allocation, DomainId, Part, Placement};
+use crate::cluster::{Allocation, NodeSet, Part, Placement};
 
 impl Fit<'_> {
     /// Turns a valid placement into an allocation, or says what is wrong with it. A GPU that the job is the first to
@@ -12,8 +12,8 @@ impl Fit<'_> {
         if !placement.normalise() {
             return Err("it names a node twice");
         }
-        let rooms = self.need.shape.layouts.iter().map(|layout| Room::new(self, layout, DomainId::CLUSTER));
-        let mut rooms = rooms.filter(|room| has_pods_of(room.layout, &placement)).peekable();
+        let has_all_pods = |room: &Room<'_>| count_pods(room.layout, &placement) == Some(room.all_pods());
+        let mut rooms = self.partial_rooms().filter(has_all_pods).peekable();
         rooms.peek().ok_or("its GPUs are not split over its nodes as the job asks")?;
         let room = rooms
             .find(|room| placement.parts.iter().all(|&part| is_free_for(room, part)))
@@ -32,10 +32,31 @@ impl Fit<'_> {
         }
         room.allocate(placement, shared_gpu_id)
     }
+
+    /// Like `check`, for a placement of some of the job's pods and not all. Also returns how many pods are left.
+    pub fn check_some_pods(self, mut placement: Placement) -> Result<(Allocation, u32), &'static str> {
+        if !placement.normalise() || placement.parts.is_empty() {
+            return Err("it names no node, or one twice");
+        } else if !self.need.has_independent_pods() {
+            return Err("its pods can only be placed all together");
+        }
+        let mut rooms = self.partial_rooms().filter_map(|room| {
+            let placed =
+                count_pods(room.layout, &placement).filter(|it| it.small == 0 && it.large < room.pods())?;
+            placement
+                .parts
+                .iter()
+                .all(|&part| is_free_for(&room, part))
+                .then(|| (room, room.pods() - placed.large))
+        });
+        let (room, pods_left) =
+            rooms.next().ok_or("its nodes do not have room for some of its pods, short of all")?;
+        Ok((room.allocate(placement, 0)?.without(&NodeSet::default()), pods_left))
+    }
 }
 
-/// Whether a placement splits its GPUs over its nodes into exactly the layout's large and small pods.
-fn has_pods_of(layout: &NodeLayout, placement: &Placement) -> bool {
+/// The large and small pods of a layout that a placement consists of, or `None` if it has pieces of another size.
+fn count_pods(layout: &NodeLayout, placement: &Placement) -> Option<PodCounts> {
     let mut found = PodCounts { large: 0, small: 0 };
     for &part in &placement.parts {
         let pods = layout.pods_per_node(part);
@@ -45,10 +66,10 @@ fn has_pods_of(layout: &NodeLayout, placement: &Placement) -> bool {
         } else if part.gpus == layout.small.gpus {
             found.small += nodes;
         } else {
-            return false;
+            return None;
         }
     }
-    found == PodCounts { large: layout.large.count, small: layout.small.count }
+    Some(found)
 }
 
 /// Whether every node of a part can take the pods that the part puts there.

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::need::{Need, Shape, Tightening};
+use super::need::{Need, Shape, Tightening, TopologyRequest};
 use super::node_layout::{LayoutBuilder, NodeLayout, Segment, Span};
 use super::pools::{Filter, Pools};
 use super::{Fit, contradictions};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::{listed, quoted};
-use crate::cluster::{Cluster, DomainId, Extent, GpuShare, Host, Level, Occupancy, PartitionId};
+use crate::cluster::{Cluster, DomainId, Extent, GpuShare, Host, Level, NamedLevel, Occupancy, PartitionId};
 use crate::scenario::Request;
 
 /// Compiles requests for one cluster, and caches the parts that requests have in common.
@@ -148,7 +148,8 @@ impl<'a> Compiler<'a> {
         let Tightening { within, span, segment_within } =
             if need.shape.layouts.is_empty() { Tightening::default() } else { tighten(&need) };
         let name = |level: Level| self.cluster.level_names().nth(level.index());
-        let within = within.filter(|&level| own.within.is_none_or(|own| Extent::Domain(level) < own));
+        let within =
+            within.filter(|&level| request.within.is_none() || Some(Extent::Domain(level)) < own.within);
         let span = span.filter(|&(level, most)| {
             let extent = Some(Extent::Domain(level));
             own.segment <= extent
@@ -192,10 +193,14 @@ impl<'a> Compiler<'a> {
         let extent = |key: &str, name: Option<&str>| {
             name.map(|name| self.cluster.extent(name)).transpose().map_err(|error| error.under(&[key]))
         };
+        // A level that is not nested confines a job through its pools.
+        let is_nested =
+            |name: &&str| !matches!(self.cluster.levels.find(name), Some(NamedLevel::Crossing(_)));
+        let unless_crossing = |key, name: Option<&str>| extent(key, name.filter(is_nested));
         let segment_within = extent("segment_within", request.segment_within.as_deref())?;
         Ok(Extents {
-            within: extent("within", request.within.as_deref())?,
-            prefer: extent("prefer", request.prefer.as_deref())?,
+            within: unless_crossing("within", request.within.as_deref())?,
+            prefer: unless_crossing("prefer", request.prefer.as_deref())?,
             span: extent("span", request.span().map(|(level, _)| level))?,
             segment: request
                 .segment
@@ -233,7 +238,9 @@ impl<'a> Compiler<'a> {
         let gpu_shares = self.gpu_shares(request)?;
         let levels =
             [extents.within, extents.span, extents.segment, extents.exclusive].map(|extent| extent?.level());
-        let pools = self.pools(Filter::new(request, partitions.clone(), levels))?;
+        let topology_request = self.topology_request(request, &extents);
+        let pools =
+            self.pools(Filter::new(request, partitions.clone(), levels, topology_request.required))?;
         let CheckedLayouts { layouts, contradiction } =
             self.checked_layouts(request, &extents, &pools, gpu_shares.as_deref())?;
         let charges = gpu_shares
@@ -256,6 +263,8 @@ impl<'a> Compiler<'a> {
             partition_nodes: self.cluster.partitions.nodes_of_any(&partitions),
             partitions,
             matching: pools.matching.clone(),
+            by_flavor: pools.by_flavor.clone(),
+            topology_request,
             dataset_stores: request
                 .dataset
                 .as_deref()
@@ -276,6 +285,23 @@ impl<'a> Compiler<'a> {
             extents.prefer == Some(Extent::Node) && shape.layouts.iter().any(|layout| layout.stacks_pods);
         let on_one_node = prefers_node.then(|| Arc::new(on_one_node(&shape, &builder)));
         Ok(Shape { on_one_node, ..shape })
+    }
+
+    fn topology_request(&self, request: &Request, extents: &Extents) -> TopologyRequest {
+        let named = |name: Option<&str>| self.cluster.levels.find(name?);
+        let tasks_per_pod = match request.gpus_per_task {
+            Some(size) if extents.within == Some(Extent::Node) => request.gpus().floor() / size,
+            Some(_) if extents.segment == Some(Extent::Node) => request.segment.unwrap_or(1),
+            _ => 1,
+        };
+        let slice_level =
+            extents.segment.map(|extent| extent.level().map_or(NamedLevel::Node, NamedLevel::Nested));
+        TopologyRequest {
+            required: named(request.within.as_deref()),
+            preferred: named(request.prefer.as_deref()),
+            slice: request.segment.zip(slice_level),
+            tasks_per_pod: tasks_per_pod.max(1),
+        }
     }
 
     /// Lays out a request with its segments and span, and checks its keys against each other.
@@ -380,6 +406,12 @@ fn on_one_node(shape: &Shape, builder: &LayoutBuilder<'_>) -> Shape {
         nodes: 1,
         is_single_node: true,
         prefer: None,
+        topology_request: TopologyRequest {
+            tasks_per_pod: 1,
+            preferred: None,
+            slice: None,
+            ..shape.topology_request
+        },
         layouts_by_pool: builder.by_pool(&layouts),
         layouts,
         ..shape.clone()

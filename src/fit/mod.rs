@@ -17,6 +17,7 @@ mod enumerate;
 mod fill;
 mod need;
 mod needs;
+mod node_filter;
 mod node_layout;
 mod pack;
 mod peers;
@@ -34,11 +35,13 @@ mod span;
 pub(crate) use admission::Stages;
 pub(crate) use compiler::Compiler;
 pub(crate) use copies::copies_in;
+pub(crate) use need::TopologyRequest;
 pub use need::{Need, Tightening};
 pub(crate) use needs::{Extremes, NeedId, Needs, Relaxations};
 pub use peers::Peers;
 pub use pick::Pick;
 pub use reason::Reason;
+pub(crate) use reason::{REQUEUING_BACKOFF, STOP_POLICY};
 pub(crate) use resize_needs::Addition;
 pub use room::Room;
 
@@ -151,10 +154,14 @@ impl<'a> Fit<'a> {
         layouts.iter().map(move |layout| Room::new(self, layout, domain)).filter(Room::holds)
     }
 
+    /// A room over the whole cluster for each of the request's layouts, whether or not it holds all the pods.
+    pub fn partial_rooms(self) -> impl Iterator<Item = Room<'a>> {
+        self.need.shape.layouts.iter().map(move |layout| Room::new(self, layout, DomainId::CLUSTER))
+    }
+
     /// Whether freeing these nodes may have made the request fit.
     pub fn could_use(self, word: usize, mask: u64) -> bool {
-        let mut rooms =
-            self.need.shape.layouts.iter().map(|layout| Room::new(self, layout, DomainId::CLUSTER));
+        let mut rooms = self.partial_rooms();
         // The end of a job can lift exclusiveness from nodes that it never had.
         self.occupancy.has_exclusive()
             || rooms.any(|room| room.eligible(room.layout.smallest_pods(), word, mask) != 0)

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use super::node_layout::NodeLayout;
 use crate::base::error::Error;
 use crate::base::units::Gpus;
-use crate::cluster::{Cluster, Extent, Host, Level, NodeId, NodeSet, PartitionId, Placement, Topology};
+use crate::cluster::{
+    Cluster, Extent, FlavorId, Host, Level, NamedLevel, NodeId, NodeSet, PartitionId, Placement, Topology,
+};
 
 /// What a job asks of the cluster: all that decides where it fits. It is cheap to clone, and jobs that ask for the
 /// same have equal needs.
@@ -48,6 +50,9 @@ pub(super) struct Shape {
     pub partition_nodes: Arc<NodeSet>,
     /// The nodes of the right partition, GPU model, labels and place.
     pub matching: Arc<NodeSet>,
+    /// The part of `matching` in each of the request's flavors.
+    pub by_flavor: Arc<[(FlavorId, NodeSet)]>,
+    pub topology_request: TopologyRequest,
     /// The stores that hold the job's dataset.
     pub dataset_stores: Vec<usize>,
     /// The ways to split the job into pods. A single-node job has one layout, over all sites and GPU models.
@@ -66,6 +71,17 @@ pub(super) struct Shape {
     pub own_exclusive_nodes: Option<NodeSet>,
     /// How the request's keys contradict each other. Such a shape has no layouts.
     pub contradiction: Option<Error>,
+}
+
+/// The levels that a request names, as Kueue's topology-aware scheduling takes them.
+#[derive(Clone, Copy)]
+pub(crate) struct TopologyRequest {
+    pub required: Option<NamedLevel>,
+    pub preferred: Option<NamedLevel>,
+    /// The size of a segment, and its level.
+    pub slice: Option<(u32, NamedLevel)>,
+    /// How many tasks make one pod of a layout. It is above 1 for tasks that must share a node.
+    pub tasks_per_pod: u32,
 }
 
 /// Constraints that a policy adds to a request. A job keeps any of its own that are tighter.
@@ -218,6 +234,39 @@ impl Need {
     /// The nodes of the job's partitions that have its GPU model, labels and place.
     pub(crate) fn matching_nodes(&self) -> &NodeSet {
         &self.shape.matching
+    }
+
+    /// The request's flavors, each with the nodes that match the request in it.
+    pub(crate) fn by_flavor(&self) -> &[(FlavorId, NodeSet)] {
+        &self.shape.by_flavor
+    }
+
+    pub(crate) fn topology_request(&self) -> TopologyRequest {
+        self.shape.topology_request
+    }
+
+    /// How many pods the job has: its tasks, or else its nodes.
+    pub(crate) fn pods(&self) -> u32 {
+        let pods = self.shape.layouts.iter().map(NodeLayout::pods).min().unwrap_or(0);
+        pods * self.shape.topology_request.tasks_per_pod
+    }
+
+    /// Whether the job's pods are all alike, and each may go to any matching node that has room for it.
+    pub(crate) fn has_independent_pods(&self) -> bool {
+        let is_plain = |it: &NodeLayout| it.segment.is_none() && it.span.is_none() && it.small.count == 0;
+        self.shape.layouts.iter().all(is_plain)
+            && (self.shape.is_single_node
+                || (self.shape.topology_request.required.is_none() && self.exclusive().is_none()))
+    }
+
+    /// Whether the job takes one node, and asks nothing of the nodes around it.
+    pub(crate) fn is_one_pod(&self) -> bool {
+        self.shape.is_single_node && self.exclusive().is_none()
+    }
+
+    /// Whether the job could hold nodes for some of its pods, and wait for the others.
+    pub(crate) fn can_be_half_started(&self) -> bool {
+        !self.shape.is_single_node && self.has_independent_pods()
     }
 
     /// The GPUs, and the CPUs and memory, that the job takes on each node if it is spread evenly over `nodes()`.

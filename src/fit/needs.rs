@@ -199,6 +199,8 @@ impl Needs {
 
         let profiles = &compiler.cluster.profiles;
         let can_resize = request.grow_by.is_some()
+            || (compiler.cluster.binds_pods_singly
+                && relaxed.as_ref().unwrap_or(&strict).need.can_be_half_started())
             || profiles[profiles.named(request.profile.as_deref())?].waits_for_spares;
         let mut keep = |Variant { request, need }| {
             let need = self.intern(need);
@@ -260,6 +262,11 @@ impl Needs {
     /// Whether any job can wait for GPUs while it holds some.
     pub fn can_resize(&self) -> bool {
         !self.resizable_requests.is_empty()
+    }
+
+    /// Whether a job with these needs can wait for GPUs while it holds some.
+    pub fn are_resizable(&self, relaxations: &Relaxations) -> bool {
+        relaxations.iter().all(|(_, need)| self.resizable_requests.contains_key(need))
     }
 
     /// The needs that a job goes through as it waits. `covered_since` is when the job began to wait, if a contract

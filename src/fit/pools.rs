@@ -1,4 +1,4 @@
-//! Sorts the nodes that match a request into *pools*: the sets of one partition, site and GPU model that a job may be spread over.
+//! Sorts the nodes that match a request into *pools*: the sets of one partition, site, flavor and GPU model that a job may be spread over.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::node_filter::NodeFilter;
 use crate::base::error::Result;
 use crate::base::units::Gpus;
-use crate::cluster::{Cluster, Group, Level, NodeId, NodeSet, PartitionId};
+use crate::cluster::{Cluster, FlavorId, Level, NamedLevel, NodeId, NodeSet, PartitionId};
 use crate::scenario::Request;
 
 /// The keys of a request that decide its pools.
@@ -18,6 +19,8 @@ pub(super) struct Filter {
     request: Request,
     /// The levels that the request names. Only nodes that lie in a real domain of each are of use.
     levels: [Option<Level>; 4],
+    /// The request's `within`, if that level is not nested. A pool lies in one of its domains.
+    crossing: Option<NamedLevel>,
     /// A pool lies in one of these.
     partitions: SmallVec<[PartitionId; 2]>,
     /// Whether the request has no GPUs, so that a pool may have several GPU models on any cluster.
@@ -28,6 +31,8 @@ pub(super) struct Filter {
 pub(super) struct Pools {
     /// The nodes that match, including those that `Filter::levels` keeps out of every pool.
     pub matching: Arc<NodeSet>,
+    /// The part of `matching` in each of the request's flavors.
+    pub by_flavor: Arc<[(FlavorId, NodeSet)]>,
     /// All pools together, which is as good as any one of them for a job on one node.
     pub union: Pool,
     /// The node groups that have GPUs in any pool.
@@ -60,14 +65,27 @@ impl Filter {
         request: &Request,
         partitions: SmallVec<[PartitionId; 2]>,
         levels: [Option<Level>; 4],
+        within: Option<NamedLevel>,
     ) -> Self {
-        let Request { gpu, gpu_memory, mig, needs, dataset, on, .. } = request.clone();
-        let mixes_models = request.gpus() == Gpus::ZERO;
+        let Request { gpu, gpu_memory, mig, needs, affinity, tolerations, flavor, dataset, on, .. } =
+            request.clone();
         Self {
-            request: Request { gpu, gpu_memory, mig, needs, dataset, on, ..Request::default() },
+            request: Request {
+                gpu,
+                gpu_memory,
+                mig,
+                needs,
+                affinity,
+                tolerations,
+                flavor,
+                dataset,
+                on,
+                ..Request::default()
+            },
             levels,
+            crossing: within.filter(|level| matches!(level, NamedLevel::Crossing(_))),
             partitions,
-            mixes_models,
+            mixes_models: request.gpus() == Gpus::ZERO,
         }
     }
 
@@ -83,20 +101,26 @@ impl Filter {
                 stores.iter().any(|&store| cluster.fabric.stores[store].nodes.contains(node))
             });
         }
-        let is_matching_group: Vec<_> =
-            nodes.groups.iter().map(|group| group_matches(&self.request, group, cluster)).collect();
+        let node_filter = NodeFilter::new(&self.request, cluster)?;
+        let mut by_flavor = Vec::from_iter(node_filter.flavors().map(|flavor| (flavor, NodeSet::default())));
         let (mut matching, mut union) = (NodeSet::default(), PoolBuilder::default());
         let mut by_site_and_model: IndexMap<_, PoolBuilder, FxBuildHasher> = IndexMap::default();
         let partition = cluster.partitions.nodes_of_any(&self.partitions);
         let mut groups = Vec::new();
-        for node in candidates
-            .into_iter()
-            .filter(|&node| is_matching_group[topology.group(node)] && partition.contains(node))
-        {
+        for node in candidates.into_iter().filter(|&node| partition.contains(node)) {
+            let choices = node_filter.choices_on(node, cluster);
+            if choices.is_empty() {
+                continue;
+            }
             matching.push(node);
-            let is_covered =
-                |&level| !topology.domain(topology.ancestor(topology.home(node), level)).is_filler;
-            if self.levels.iter().flatten().all(is_covered) {
+            for &choice in &choices {
+                if let Some((_, nodes)) = by_flavor.get_mut(choice) {
+                    nodes.push(node);
+                }
+            }
+            let is_covered = |&level| cluster.domain_of(NamedLevel::Nested(level), node).is_some();
+            let crossing_domain = self.crossing.map(|level| cluster.domain_of(level, node));
+            if self.levels.iter().flatten().all(is_covered) && crossing_domain != Some(None) {
                 let group = topology.group(node);
                 if topology.gpus(node) > 0 && groups.last() != Some(&group) {
                     groups.push(group);
@@ -106,26 +130,23 @@ impl Filter {
                 for &partition in
                     self.partitions.iter().filter(|&&it| cluster.partitions.nodes(it).contains(node))
                 {
-                    let pool = by_site_and_model.entry((partition, cluster.site(node), gpu_model));
-                    pool.or_default().push(node, topology.gpus(node));
+                    for &choice in &choices {
+                        let key = (partition, cluster.site(node), gpu_model, choice, crossing_domain);
+                        by_site_and_model.entry(key).or_default().push(node, topology.gpus(node));
+                    }
                 }
                 union.push(node, topology.gpus(node));
             }
         }
         let by_site_and_model = by_site_and_model.into_values().map(PoolBuilder::finish).collect();
-        Ok(Pools { matching: Arc::new(matching), union: union.finish(), groups, by_site_and_model })
+        Ok(Pools {
+            matching: Arc::new(matching),
+            by_flavor: by_flavor.into(),
+            union: union.finish(),
+            groups,
+            by_site_and_model,
+        })
     }
-}
-
-/// Whether a node group has a GPU model that the request allows, and the request's GPU memory, MIG profile and labels.
-pub(super) fn group_matches(request: &Request, group: &Group, cluster: &Cluster) -> bool {
-    let gpu_model = group.gpu_model.map(|gpu_model| &cluster.nodes.gpu_models[gpu_model]);
-    let is_allowed =
-        |allowed: &str| gpu_model.is_some_and(|gpu_model| cluster.nodes.is_called(gpu_model, allowed));
-    request.gpu_models().is_none_or(|mut names| names.any(is_allowed))
-        && request.gpu_memory <= gpu_model.and_then(|gpu_model| gpu_model.memory)
-        && request.mig.as_deref().is_none_or(|profile| group.sharing.share_for_profile(profile).is_some())
-        && request.labels().all(|(label, value)| group.labels.get(label).is_some_and(|has| has.0 == value))
 }
 
 impl PoolBuilder {

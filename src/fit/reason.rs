@@ -4,6 +4,11 @@ use serde::{Serialize, Serializer};
 
 use crate::scenario::limit_named;
 
+/// The limit that holds the jobs of a stopped ClusterQueue.
+pub(crate) const STOP_POLICY: &str = "stopPolicy";
+/// The limit that holds a job which Kueue has evicted because its pods found no nodes.
+pub(crate) const REQUEUING_BACKOFF: &str = "waitForPodsReady";
+
 /// Defines `Reason`, its list and its names from one table.
 macro_rules! reasons {
     ($($(#[$meta:meta])* $reason:ident $name:literal,)*) => {
@@ -24,7 +29,7 @@ macro_rules! reasons {
 }
 
 reasons! {
-    /// The job would take its tenant over quota, or one of Slurm's limits holds it.
+    /// The job would take its tenant over quota, or one of Slurm's or Kueue's limits holds it.
     Quota "quota",
     /// The nodes that the job needs are out of service.
     Down "down",
@@ -49,12 +54,12 @@ reasons! {
 }
 
 impl Reason {
-    /// The reason behind the cause of a wait, which is a reason's name or that of one of Slurm's limits.
+    /// The reason behind the cause of a wait, which is a reason's name or that of a limit.
     pub(crate) fn of_cause(cause: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|reason| reason.name() == cause)
-            .or_else(|| limit_named(cause).map(|_| Self::Quota))
+        Self::ALL.into_iter().find(|reason| reason.name() == cause).or_else(|| {
+            (limit_named(cause).is_some() || [STOP_POLICY, REQUEUING_BACKOFF].contains(&cause))
+                .then_some(Self::Quota)
+        })
     }
 }
 

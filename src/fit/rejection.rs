@@ -1,6 +1,6 @@
 //! Why a request could not fit even the empty cluster.
 
-use super::pools::group_matches;
+use super::node_filter::NodeFilter;
 use super::{Compiler, Fit, Need};
 use crate::base::units::Gpus;
 use crate::base::wording::{counted, grouped, listed, quoted};
@@ -55,9 +55,12 @@ impl Compiler<'_> {
     /// Says why no node matches a request, naming the key to blame if one key alone excludes every node.
     fn describe_mismatch(&self, request: &Request) -> String {
         let nodes = &self.cluster.nodes;
-        let matches_no_node =
-            |request: Request| !nodes.groups.iter().any(|group| group_matches(&request, group, self.cluster));
-        let Request { gpu, gpu_memory, needs, .. } = request.clone();
+        let matches_no_node = |keys: Request| {
+            let filter = NodeFilter::new(&Request { tolerations: Some("*".into()), ..keys }, self.cluster);
+            filter
+                .is_ok_and(|filter| nodes.all().all(|node| filter.choices_on(node, self.cluster).is_empty()))
+        };
+        let Request { gpu, gpu_memory, needs, affinity, flavor, .. } = request.clone();
         match (&request.gpu, request.gpu_memory, &request.needs) {
             (Some(name), ..) if matches_no_node(Request { gpu, ..Request::default() }) => {
                 let models = listed(nodes.gpu_models.iter().map(|model| &model.name));
@@ -68,6 +71,18 @@ impl Compiler<'_> {
             }
             (.., Some(labels)) if matches_no_node(Request { needs, ..Request::default() }) => {
                 format!("no node has the labels {}", quoted(labels))
+            }
+            _ if matches_no_node(Request { affinity, ..Request::default() }) => {
+                format!("no node matches {}", quoted(request.affinity.as_deref().unwrap_or("")))
+            }
+            _ if matches_no_node(Request { flavor, ..Request::default() }) => {
+                format!("no node is of the flavor {}", quoted(request.flavor.as_deref().unwrap_or("")))
+            }
+            _ if nodes.groups.iter().any(|group| !group.taints.is_empty())
+                && !matches_no_node(request.clone()) =>
+            {
+                "each node that matches it has a taint that it does not tolerate, or lies outside its place"
+                    .to_owned()
             }
             _ => "no one node has all that it asks for: its partition, place, model, labels and dataset"
                 .to_owned(),

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::need::Shape;
 use super::node_layout::NodeLayout;
 use super::{Compiler, Need};
-use crate::cluster::{Cluster, DomainId, Extent, Level, NodeSet, Placement};
+use crate::cluster::{Cluster, DomainId, Extent, Level, NamedLevel, NodeSet, Placement};
 use crate::scenario::Request;
 
 /// The serial numbers of resize shapes begin here, far above those of the workload's own shapes.
@@ -108,9 +108,16 @@ impl ResizeNeeds {
             }
         };
         let node = held_nodes.iter().next().expect("a job holds some node");
-        let gpu_model =
-            if part.gpus().floor() > 0 { cluster.nodes.groups[topology.group(node)].gpu_model } else { None };
-        let within = extent(request.within.as_deref()).and_then(enclosing);
+        let keeps_model = part.gpus().floor() > 0 && !cluster.binds_pods_singly;
+        let gpu_model = if keeps_model { cluster.nodes.groups[topology.group(node)].gpu_model } else { None };
+        let within = match request.within.as_deref().and_then(|name| cluster.levels.find(name)) {
+            Some(level @ NamedLevel::Crossing(_)) => {
+                let is_beside =
+                    |&other: &_| cluster.domain_of(level, other) == cluster.domain_of(level, node);
+                Some(cluster.nodes.all().filter(is_beside).collect())
+            }
+            _ => extent(request.within.as_deref()).and_then(enclosing),
+        };
         // Nodes that the job holds whole are full, so they need not be excluded. Jobs can then share the need.
         let is_full =
             within.is_none() && held.nodes().all(|(node, gpus)| gpus == topology.gpus(node) && gpus > 0);

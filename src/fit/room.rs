@@ -100,6 +100,24 @@ impl<'a> Room<'a> {
             .chain((gpu_share.is_some() && self.occupancy().free_on(node) > 0).then_some(None))
     }
 
+    /// The CPUs and memory of each pod.
+    pub(crate) fn pod_host(&self) -> Host {
+        self.host
+    }
+
+    /// Like `pods_on` for one of the room's nodes, but counts each of the tasks that make up a pod.
+    pub(crate) fn tasks_on(&self, node: NodeId) -> u32 {
+        match self.fit.need.shape.topology_request.tasks_per_pod {
+            1 => self.pods_on(node),
+            tasks => {
+                let ceiling = self.fit.restrictions.map_or(u32::MAX, |it| it.ceiling(node));
+                let by_gpus =
+                    self.occupancy().free_on(node).min(ceiling) / (self.layout.large.gpus / tasks).max(1);
+                by_gpus.min(self.occupancy().host(node).times(self.host.split(tasks)))
+            }
+        }
+    }
+
     pub(super) fn occupancy(&self) -> &'a Occupancy {
         self.fit.occupancy
     }

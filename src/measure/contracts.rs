@@ -18,6 +18,7 @@ use crate::fit::Reason;
 use crate::model::Model;
 use crate::physics::SlowdownCause;
 use crate::rules::{Contract, Place};
+use crate::sim::HoldPurpose;
 use crate::sim::{Eviction, SimEvent};
 use crate::workload::{Job, JobId};
 
@@ -88,9 +89,12 @@ impl Bills {
                 let gpus = self.gpus(model, running.job, now);
                 *gpus = *gpus + running.allocation.charge - before.charge;
             }
-            SimEvent::Held { job, purpose: None, allocation, begins } => {
-                add_or_subtract(self.gpus(model, job, now), allocation.charge, begins)
-            }
+            SimEvent::Held {
+                job,
+                purpose: HoldPurpose::Spares | HoldPurpose::HalfStarted,
+                allocation,
+                begins,
+            } => add_or_subtract(self.gpus(model, job, now), allocation.charge, begins),
             SimEvent::Stopped { running, .. } => {
                 *self.gpus(model, running.job, now) -= running.allocation.charge
             }

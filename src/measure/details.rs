@@ -149,7 +149,8 @@ impl Measures {
     #[inline(never)]
     fn read_gauges(&mut self, model: &Model, now: Time, physics: &Physics) {
         let Some(timeline) = self.timeline.as_mut().filter(|timeline| now > timeline.end) else { return };
-        let Amounts { allocated, held_for_move, held_for_spares, out_of_service } = self.ledger.current;
+        let Amounts { allocated, held_for_move, held_for_spares, half_started, out_of_service } =
+            self.ledger.current;
         let Demand { waiting_jobs, waiting, constrained, present } = self.demand;
         let LossRates { slowed, application, paused } = self.time_losses.rates;
         let all = model.empty.total_free_gpus();
@@ -159,7 +160,7 @@ impl Measures {
             allocated.number(),
             slowed.max(0.0),
             application.max(0.0),
-            paused.max(0.0) + (held_for_move + held_for_spares).number(),
+            paused.max(0.0) + (held_for_move + held_for_spares + half_started).number(),
             waiting_jobs as f64,
             waiting.number(),
             (all - allocated - out_of_service.into_iter().sum()).number(),

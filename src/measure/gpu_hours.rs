@@ -58,6 +58,7 @@ entries! {
         checkpoint: "Saving checkpoints.",
         restart: "Starting again.",
         spare: "Held by a job that had lost other nodes, and waited for spares.",
+        half_started: "Held by the bound pods of a job whose other pods had no node yet.",
         lost: "Work that an eviction threw away.",
         killed: "The unsaved work of jobs that were killed at their time limit.",
         failed: "The unsaved work of jobs that are recorded as failed.",

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::units::Time;
 use crate::model::Model;
+use crate::sim::HoldPurpose;
 use crate::sim::{Observer, SimEvent, Stop, Withdrawal};
 use crate::workload::{Job, JobId};
 
@@ -220,7 +221,7 @@ impl Observer for JobTimes {
             SimEvent::Requeued { job, .. } if self.start(job).is_some() => {
                 self.requeues.entry(job).or_default().queued.set(true, now)
             }
-            SimEvent::Held { job, purpose: None, begins, .. } => {
+            SimEvent::Held { job, purpose: HoldPurpose::Spares, begins, .. } => {
                 self.requeues.entry(job).or_default().awaiting_spares.set(begins, now)
             }
             SimEvent::Stopped { running, stop, .. } => {

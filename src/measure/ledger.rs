@@ -15,7 +15,7 @@ use crate::fit::Reason;
 use crate::model::Model;
 use crate::physics::SlowdownCause;
 use crate::scenario::RecordedState;
-use crate::sim::{SimEvent, Stop};
+use crate::sim::{HoldPurpose, SimEvent, Stop};
 
 /// GPUs, or GPU time, by what the GPUs are used for.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +26,8 @@ pub(super) struct Amounts<T> {
     pub held_for_move: T,
     /// The part of `allocated` that is held by a job that waits for spare nodes.
     pub held_for_spares: T,
+    /// The part of `allocated` that is held by a job whose other pods have no node yet.
+    pub half_started: T,
     /// Indexed by `Condition`. The entry for `Up` stays 0.
     pub out_of_service: [T; Condition::ALL.len()],
 }
@@ -92,6 +94,7 @@ impl Ledger {
         if self.has_idle_allocations {
             add(&mut self.totals.held_for_move, self.current.held_for_move);
             add(&mut self.totals.held_for_spares, self.current.held_for_spares);
+            add(&mut self.totals.half_started, self.current.half_started);
             for (total, gpus) in self.totals.out_of_service.iter_mut().zip(self.current.out_of_service) {
                 add(total, gpus);
             }
@@ -228,10 +231,10 @@ impl Ledger {
             SimEvent::Held { allocation, begins, purpose, .. } => {
                 self.has_idle_allocations = true;
                 self.allocate(allocation, begins);
-                let held = if purpose.is_some() {
-                    &mut self.current.held_for_move
-                } else {
-                    &mut self.current.held_for_spares
+                let held = match purpose {
+                    HoldPurpose::Move(_) => &mut self.current.held_for_move,
+                    HoldPurpose::Spares => &mut self.current.held_for_spares,
+                    HoldPurpose::HalfStarted => &mut self.current.half_started,
                 };
                 add_or_subtract(held, allocation.charge, begins);
             }
@@ -265,10 +268,10 @@ impl Ledger {
 
     /// Converts the totals to GPU-hours. Productive time is what remains of the allocated time.
     fn gpu_hours(&self, model: &Model, end: Time) -> GpuHours {
-        let Amounts { allocated, held_for_move, held_for_spares, out_of_service } = self.totals;
+        let Amounts { allocated, held_for_move, held_for_spares, half_started, out_of_service } = self.totals;
         let [_, maintenance, failure, unqualified, absent] = out_of_service;
         let [lost, killed, failed, node_fail, out_of_memory] = self.wasted.map(hours);
-        let unproductive = [held_for_move, held_for_spares, self.application]
+        let unproductive = [held_for_move, held_for_spares, half_started, self.application]
             .into_iter()
             .chain(self.losses)
             .chain(self.wasted);
@@ -285,6 +288,7 @@ impl Ledger {
                 checkpoint: hours(checkpoint),
                 restart: hours(restart + held_for_move),
                 spare: hours(held_for_spares),
+                half_started: hours(half_started),
                 lost,
                 killed,
                 failed,

@@ -74,7 +74,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("gpu_hours.", "installed application", Plain, Neither),
         ("gpu_hours.", "productive", Plain, Higher),
         ("gpu_hours.slowed.", "power cooling network storage sharing", Plain, Lower),
-        ("gpu_hours.overhead.", "checkpoint restart spare lost killed", Plain, Lower),
+        ("gpu_hours.overhead.", "checkpoint restart spare half_started lost killed", Plain, Lower),
         ("gpu_hours.overhead.", "failed node_fail out_of_memory", Plain, Neither),
         ("of_productive.", "timed_out cancelled", Plain, Neither),
         ("gpu_hours.down.", "failure maintenance unqualified", Plain, Lower),

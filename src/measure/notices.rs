@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Cause, Detail};
 use crate::base::units::Time;
 use crate::model::Model;
+use crate::sim::HoldPurpose;
 use crate::sim::{SimEvent, Stop};
 use crate::state::RunningJob;
 use crate::workload::JobId;
@@ -156,11 +157,10 @@ impl Notices {
                     place.map(|place| model.name(place).to_owned())
                 })
             }
-            SimEvent::Held { job, purpose: Some(cause), allocation, begins: true } => {
-                self.add_relocation(model, now, job, Cause::Moved(cause), || {
+            SimEvent::Held { job, purpose: HoldPurpose::Move(cause), allocation, begins: true } => self
+                .add_relocation(model, now, job, Cause::Moved(cause), || {
                     Some(model.cluster.nodes.hostlist(&allocation.placement))
-                })
-            }
+                }),
             _ => {}
         }
     }

@@ -120,8 +120,9 @@ impl ListedJob {
 fn listed_jobs(model: &Model) -> Result<Vec<ListedJob>> {
     let Model { cluster, workload, .. } = model;
     let mut jobs = Vec::new();
-    for (id, job) in workload.arrivals().filter(|(_, job)| model.rejection(job).is_none()) {
-        let request = workload.requests.whole(job.request);
+    let is_listed = |job| workload.base_request(job).running_on.is_some() && model.rejection(job).is_none();
+    for (id, job) in workload.arrivals().filter(|(_, job)| is_listed(job)) {
+        let request = workload.requests.whole(job.request).already_bound();
         let Some(list) = &request.running_on else { continue };
         let nodes = listed_nodes(list, job.submit, cluster)
             .map_err(|error| error.under(&["jobs", workload.id(job), "running_on"]))?;
@@ -190,6 +191,7 @@ fn gpu_only_pieces(
             nodes: Some(1),
             profile: request.profile.clone(),
             mig: request.mig.clone(),
+            tolerations: request.tolerations.clone(),
             ..Request::from_gpus(Gpus::whole(gpus).min(request.gpus()))
         };
         if gpus > 0 || request.gpus() == Gpus::ZERO {

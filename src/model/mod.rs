@@ -140,6 +140,10 @@ impl Model {
                 slurm.default_time_limit(&keys.request, keys.duration.unwrap_or_default(), &self.cluster);
             keys.time_limit = keys.time_limit.or(default);
         }
+        if let Some(kubernetes) = &self.rules.kubernetes {
+            kubernetes.check_job(&keys.request, &keys.terms, tenant, &self.cluster)?;
+            keys.request = kubernetes.kueue.submitted(&keys.request, &keys.terms, tenant, &self.cluster)?;
+        }
         keys.request.fallback = self.rules.contracts.fallback_for(tenant, &keys.request);
         let known = self.workload.requests.find(&keys.request).filter(|&id| self.needs.is_compiled(id));
         let request = match known {

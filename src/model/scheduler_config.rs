@@ -97,7 +97,7 @@ impl SchedulerConfig {
         match builtin_keys.into_iter().find(|&(_, is_set)| is_set) {
             Some((key, _)) => {
                 Err(Error::new("this is a setting of the built-in scheduler, and the scenario has another")
-                    .help("set scheduler.kind = \"builtin\" too; Slurm's own settings are under [slurm]")
+                    .help("set scheduler.kind = \"builtin\" too; the others' settings are under [slurm], [kueue] and [kube_scheduler]")
                     .under(&[key]))
             }
             None => Ok(config.without_builtin_settings()),

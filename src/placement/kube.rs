@@ -12,6 +12,12 @@ use crate::{Error, NodeId, Offer, Placement, Policy, PolicyContext, Room};
 /// `minFeasibleNodesToFind`.
 const MIN_FEASIBLE_NODES: usize = 100;
 
+/// How many feasible nodes kube-scheduler looks for among `all`. A `percentage` of 0 falls as the cluster grows.
+pub(crate) fn nodes_to_score(all: usize, percentage: usize) -> usize {
+    let percentage = if percentage > 0 { percentage } else { 50_usize.saturating_sub(all / 125).max(5) };
+    MIN_FEASIBLE_NODES.max(all * percentage / 100)
+}
+
 /// The weights of the scored resources, with kube-scheduler's defaults.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -111,11 +117,6 @@ impl Kube {
     /// Chooses the node of the first pod, and so the room: the best of a sample of the feasible nodes.
     fn first_pod<'a>(&mut self, offer: &Offer<'a>) -> Option<(Room<'a>, NodeId)> {
         let all = offer.hardware().nodes().len();
-        let percentage = if self.options.percentage > 0 {
-            self.options.percentage as usize
-        } else {
-            50_usize.saturating_sub(all / 125).max(5)
-        };
         let rooms: Vec<_> = offer.merged_rooms(offer.level()).collect();
         let mut feasible = Vec::new();
         for (index, room) in (0_u32..).zip(&rooms) {
@@ -130,7 +131,7 @@ impl Kube {
         feasible.sort_by_key(|feasible| feasible.node);
         let (passed, ahead) =
             feasible.split_at(feasible.partition_point(|it| it.node.index() < self.next_node));
-        let sample = MIN_FEASIBLE_NODES.max(all * percentage / 100);
+        let sample = nodes_to_score(all, self.options.percentage as usize);
         let round_robin = ahead.iter().chain(passed);
         if let Some(last) = round_robin.clone().nth(sample - 1) {
             self.next_node = last.node.index() + 1;

@@ -4,7 +4,8 @@
 use std::cmp::Reverse;
 
 use super::pack::Pack;
-use crate::{DomainId, Hardware, Level, NodeId, Offer, Peers, Placement, Policy, PolicyContext, Room};
+use super::tas::{Algorithm, Slicing, TasDomain, Tightness, descend, tightest_or_all};
+use crate::{DomainId, Hardware, NodeId, Offer, Peers, Placement, Policy, PolicyContext, Room};
 
 #[derive(Clone)]
 pub(super) struct Kueue {
@@ -12,44 +13,6 @@ pub(super) struct Kueue {
     node_ranks: Vec<usize>,
     /// Each domain's rank in the same order.
     domain_ranks: Vec<usize>,
-}
-
-/// Kueue's algorithms for spreading pods over sibling domains.
-#[derive(Clone, Copy, PartialEq)]
-enum Algorithm {
-    /// Takes the tightest domain that holds the rest. While none does, takes all of the largest.
-    BestFit,
-    /// Takes domains from the smallest up.
-    LeastFreeCapacity,
-}
-
-/// A domain or a node in Kueue's topology tree, with what it can take.
-struct TasDomain {
-    /// `None` for a domain.
-    node: Option<NodeId>,
-    /// `None` for a node.
-    level: Option<Level>,
-    /// Counted in slices at the slice level and above, and in pods below it.
-    capacity: u32,
-    pods: u32,
-    rank: usize,
-    children: Vec<TasDomain>,
-}
-
-/// The key by which domains are compared. The least is the tightest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Tightness {
-    capacity: u32,
-    pods: u32,
-    rank: usize,
-}
-
-/// How a job is cut into slices. A job without segments has slices of one pod on a node.
-#[derive(Clone, Copy)]
-struct Slicing {
-    pods: u32,
-    /// The level of which one domain must hold each slice. `None` is the node.
-    level: Option<Level>,
 }
 
 impl Kueue {
@@ -78,8 +41,7 @@ impl Kueue {
     }
 
     fn leaf(&self, node: NodeId, pods: u32) -> TasDomain {
-        let rank = self.node_ranks[node.index()];
-        TasDomain { node: Some(node), level: None, capacity: pods, pods, rank, children: Vec::new() }
+        TasDomain::leaf(node, pods, self.node_ranks[node.index()], Slicing::NONE)
     }
 
     /// The tightness of a room's domain. The tree below it is built only if the job has slices.
@@ -127,14 +89,7 @@ impl Kueue {
             }
         };
         children.retain(|child| child.pods > 0);
-        let level = Some(hardware.level(domain));
-        let pods = children.iter().map(|child| child.pods).fold(0, u32::saturating_add);
-        let capacity = if level == slicing.level {
-            pods / slicing.pods
-        } else {
-            children.iter().map(|child| child.capacity).fold(0, u32::saturating_add)
-        };
-        TasDomain { node: None, level, capacity, pods, rank: self.domain_ranks[domain.index()], children }
+        TasDomain::above(children, hardware.level(domain), self.domain_ranks[domain.index()], slicing)
     }
 }
 
@@ -145,7 +100,7 @@ impl Policy for Kueue {
         let level = offer.level();
         let slicing = match need.segment() {
             Some((pods, slice_level)) if slice_level <= level => Slicing { pods, level: Some(slice_level) },
-            _ => Slicing { pods: 1, level: None },
+            _ => Slicing::NONE,
         };
         let rooms = offer.merged_rooms(level).map(|room| {
             let sets = room.peers();
@@ -175,71 +130,4 @@ impl Policy for Kueue {
     fn fork(&self) -> Option<Box<dyn Policy>> {
         Some(Box::new(self.clone()))
     }
-}
-
-impl TasDomain {
-    fn tightness(&self) -> Tightness {
-        Tightness { capacity: self.capacity, pods: self.pods, rank: self.rank }
-    }
-}
-
-/// The tightest domain that holds `wanted` alone, or else all of them.
-fn tightest_or_all(mut domains: Vec<TasDomain>, wanted: u32) -> Vec<TasDomain> {
-    let sufficient = (0..domains.len()).filter(|&index| domains[index].capacity >= wanted);
-    match sufficient.min_by_key(|&index| domains[index].tightness()) {
-        Some(index) => vec![domains.swap_remove(index)],
-        None => domains,
-    }
-}
-
-/// Assigns slices from the top down, and returns each node once for each of its pods. Down to the slice level, the
-/// children of all chosen domains are pooled and the whole request is spread over them afresh. Below that level, each
-/// domain spreads its own pods.
-fn descend(mut domains: Vec<&TasDomain>, slices: u32, slicing: Slicing, algorithm: Algorithm) -> Vec<NodeId> {
-    loop {
-        let assigned = fill(domains, slices, algorithm);
-        if assigned.first().is_none_or(|(domain, _)| domain.level <= slicing.level) {
-            return assigned
-                .into_iter()
-                .flat_map(|(domain, slices)| spread_pods(domain, slices * slicing.pods, algorithm))
-                .collect();
-        }
-        domains = assigned.iter().flat_map(|(domain, _)| &domain.children).collect();
-    }
-}
-
-/// Assigns pods to the nodes below one domain.
-fn spread_pods(domain: &TasDomain, pods: u32, algorithm: Algorithm) -> Vec<NodeId> {
-    match domain.node {
-        Some(node) => vec![node; pods as usize],
-        None => fill(domain.children.iter().collect(), pods, algorithm)
-            .into_iter()
-            .flat_map(|(child, pods)| spread_pods(child, pods, algorithm))
-            .collect(),
-    }
-}
-
-/// Spreads `rest` slices or pods over sibling domains, and returns each domain that gets any with its count.
-fn fill(mut domains: Vec<&TasDomain>, mut rest: u32, algorithm: Algorithm) -> Vec<(&TasDomain, u32)> {
-    domains.retain(|domain| domain.capacity > 0);
-    domains.sort_by_key(|domain| {
-        (
-            if algorithm == Algorithm::BestFit { u32::MAX - domain.capacity } else { domain.capacity },
-            domain.pods,
-            domain.rank,
-        )
-    });
-    let mut assigned = Vec::new();
-    for index in 0..domains.len() {
-        let sufficient = domains[index..]
-            .iter()
-            .take_while(|domain| algorithm == Algorithm::BestFit && domain.capacity >= rest);
-        let domain = *sufficient.min_by_key(|domain| domain.tightness()).unwrap_or(&domains[index]);
-        assigned.push((domain, domain.capacity.min(rest)));
-        rest -= domain.capacity.min(rest);
-        if rest == 0 {
-            break;
-        }
-    }
-    assigned
 }

@@ -10,6 +10,7 @@ mod first_fit;
 mod free;
 mod keep_shapes;
 mod kube;
+mod kubernetes;
 mod kueue;
 mod node_resources;
 mod offer;
@@ -22,6 +23,7 @@ mod slurm_flat;
 mod slurm_nodes;
 mod slurm_tree;
 mod spread;
+pub(crate) mod tas;
 
 use std::time::Duration;
 
@@ -30,9 +32,10 @@ pub(crate) use context::Factory;
 pub use context::PolicyContext;
 pub use event::{Event, EventKind};
 pub use free::FreeResources;
+pub(crate) use kube::nodes_to_score;
 pub use offer::{Headroom, Offer};
 pub(crate) use program::Program;
-pub(crate) use registry::{BUILT_IN, DEFAULT, SLURM_DEFAULT, built_in};
+pub(crate) use registry::{BUILT_IN, DEFAULT, KUBERNETES_DEFAULT, SLURM_DEFAULT, built_in};
 pub(crate) use slurm_flat::ConsecutiveNodes;
 
 use crate::base::error::Error;
@@ -65,6 +68,11 @@ pub trait Policy {
     /// Once backfill has refused one such job, it then skips the rest, which is much faster on a long queue. That
     /// changes no result if the answer depends only on the need and on what is free.
     fn treats_equals_alike(&self) -> bool {
+        false
+    }
+
+    /// Whether a scheduler that has rules of its own for choosing nodes, as `kubernetes` has, should follow those.
+    fn defers_to_scheduler(&self) -> bool {
         false
     }
 

@@ -8,6 +8,7 @@ use super::fgd::Fgd;
 use super::first_fit::FirstFit;
 use super::keep_shapes::KeepShapes;
 use super::kube::{Kube, Strategy};
+use super::kubernetes::Kubernetes;
 use super::kueue::Kueue;
 use super::pack::Pack;
 use super::random::Random;
@@ -29,6 +30,9 @@ pub(crate) struct BuiltIn {
 pub(crate) const DEFAULT: &str = "pack";
 /// The default under the scheduler `slurm`.
 pub(crate) const SLURM_DEFAULT: &str = "slurm-flat";
+
+/// The default under the scheduler `kubernetes`.
+pub(crate) const KUBERNETES_DEFAULT: &str = "kubernetes";
 
 pub(crate) const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
@@ -70,6 +74,11 @@ pub(crate) const BUILT_IN: &[BuiltIn] = &[
         name: "slurm-block",
         description: "Slurm's topology/block: a job waits until it fits in as few blocks as it must",
         build: |context| Ok(Box::new(SlurmBlock::new(context)?)),
+    },
+    BuiltIn {
+        name: KUBERNETES_DEFAULT,
+        description: "As [kueue] and [kube_scheduler] say, under that scheduler; under another, kueue or kube-least",
+        build: |context| Ok(Box::new(Kubernetes::new(context)?)),
     },
     BuiltIn {
         name: "kueue",

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use super::phrases::{amount, reason_text};
 use crate::base::units::Time;
-use crate::base::wording::printable;
-use crate::study::{Capacity, Funnel};
+use crate::base::wording::{counted, listed, printable, quoted};
+use crate::study::{Admission, Capacity, Funnel};
 
 pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
     let Funnel { installed, in_service, free, matching, shaped, unreserved, powered, cooled, usable } =
@@ -16,8 +16,19 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
         amount(usable),
         amount(installed)
     );
+    text.extend(capacity.admission.as_ref().and_then(describe_admission));
+    let preempted = capacity.admission.as_ref().filter(|it| !it.preempts.is_empty());
     let _ = match (capacity.reason, &capacity.hosts) {
         _ if capacity.is_impossible => writeln!(text, "It could not fit even the empty cluster.\n"),
+        _ if let Some(Admission { preempts, hosts: Some(hosts), .. }) = preempted => {
+            let names = listed(preempts.iter().map(|id| printable(id)));
+            writeln!(
+                text,
+                "It would preempt {} ({names}), and go to {}.\n",
+                counted(preempts.len(), "job"),
+                printable(hosts)
+            )
+        }
         (Some(reason), _) => {
             writeln!(text, "It would have waited ({}): {}.\n", reason.name(), reason_text(reason))
         }
@@ -27,7 +38,7 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
     };
     // A request without GPUs has no funnel, so only the line that says where it fits is kept.
     if capacity.reason.is_none() && usable == 0.0 {
-        return text.lines().nth(1).unwrap_or("").to_owned() + " It takes no GPUs.\n";
+        return text.trim_end().split_once('\n').unwrap_or_default().1.to_owned() + " It takes no GPUs.\n";
     }
     let stages = [
         (in_service, "in service", "down"),
@@ -52,4 +63,22 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
         before = left;
     }
     text
+}
+
+/// Kueue's verdict, as a line. A request that Kueue does not manage has none.
+fn describe_admission(Admission { queue, obstacle, flavors, borrows, .. }: &Admission) -> Option<String> {
+    let queue = quoted(queue.as_ref()?);
+    let plural = if flavors.len() > 1 { "s" } else { "" };
+    let place = if flavors.is_empty() {
+        String::new()
+    } else {
+        format!(" in the flavor{plural} {}", listed(flavors.iter().map(|it| quoted(it))))
+    };
+    Some(match obstacle {
+        Some(why) => format!("The ClusterQueue {queue} would not admit it: {why}.\n"),
+        None => format!(
+            "The ClusterQueue {queue} would admit it{place}{}.\n",
+            if *borrows { ", on borrowed quota" } else { "" }
+        ),
+    })
 }

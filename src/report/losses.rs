@@ -68,7 +68,7 @@ fn slowdowns(hours: &GpuHours) -> impl Iterator<Item = Loss> {
 
 fn other_losses(hours: &GpuHours) -> Vec<Loss> {
     // The patterns name every field, so that a new cause cannot be left out of the reports.
-    let Overhead { checkpoint, restart, spare, lost, killed, failed, node_fail, out_of_memory } =
+    let Overhead { checkpoint, restart, spare, half_started, lost, killed, failed, node_fail, out_of_memory } =
         hours.overhead;
     let Down { failure, maintenance, unqualified } = hours.down;
     let unused = "allocated, but not used well by the application itself";
@@ -99,6 +99,13 @@ fn other_losses(hours: &GpuHours) -> Vec<Loss> {
             spare,
             "Waiting for spares",
             "overhead: held by jobs that waited for a spare node",
+        ),
+        Loss::new(
+            Stage::Allocated,
+            "half_started",
+            half_started,
+            "Half-started jobs",
+            "overhead: held by jobs whose other pods had no node yet",
         ),
         Loss::new(
             Stage::Allocated,

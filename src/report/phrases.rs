@@ -63,8 +63,8 @@ pub(super) fn size_range(class: u64) -> String {
     if class > 2 { format!("{}-{class}", class / 2 + 1) } else { class.to_string() }
 }
 
-/// Why a job waited that one of Slurm's limits held. The limit's name stands beside this.
-pub(super) const LIMIT_TEXT: &str = "one of Slurm's limits held it";
+/// Why a job waited that one of Slurm's or Kueue's limits held. The limit's name stands beside this.
+pub(super) const LIMIT_TEXT: &str = "one of the scheduler's limits held it";
 
 /// Describes a wait reason as a clause that can follow "because".
 pub(super) fn reason_text(reason: Reason) -> &'static str {

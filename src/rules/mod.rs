@@ -5,6 +5,7 @@ mod contracts;
 mod effects;
 mod events;
 mod failures;
+pub(crate) mod kubernetes;
 mod prerequisites;
 mod reservations;
 pub(crate) mod slurm;
@@ -14,6 +15,7 @@ mod usage;
 pub(crate) use calendar::{Calendar, Place};
 pub(crate) use contracts::{Contract, Contracts};
 pub(crate) use effects::{Disruption, Effect, Timing};
+use kubernetes::KubernetesConfig;
 pub(crate) use prerequisites::Prerequisites;
 pub(crate) use reservations::{Reservation, Reservations};
 use slurm::SlurmConfig;
@@ -41,6 +43,8 @@ pub(crate) struct Rules {
     pub prerequisites: Prerequisites,
     /// `None` unless the scheduler is Slurm.
     pub slurm: Option<Arc<SlurmConfig>>,
+    /// `None` unless the scheduler is Kubernetes.
+    pub kubernetes: Option<Arc<KubernetesConfig>>,
 }
 
 impl Rules {
@@ -51,6 +55,7 @@ impl Rules {
         cluster: &Cluster,
         workload: &mut Workload,
         (until, seed): (Option<Time>, u64),
+        kubernetes: Option<KubernetesConfig>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
         let mut slurm = None;
@@ -86,6 +91,7 @@ impl Rules {
             )?,
             prerequisites: Prerequisites::new(workload, warnings)?,
             slurm,
+            kubernetes: kubernetes.map(Arc::new),
             tenants,
             seed,
         })

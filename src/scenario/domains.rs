@@ -55,6 +55,10 @@ domain_tables! {
         bandwidth: Option<Rate>,
         /// The bandwidth out of one domain; default: no limit.
         uplink: Option<Rate>,
+        /// With false, the level may cut across the others, and carries no traffic; default true.
+        nested: Option<bool>,
+        /// The node label that the level stands for in Kubernetes, for reading manifests.
+        label: Option<Text>,
     }
     /// Power domains with equal limits, such as racks or PDUs.
     PowerTable {

@@ -8,6 +8,8 @@ use toml::Table;
 
 use super::RecordedState;
 use super::request::{Request, parse_needs, parse_span};
+use super::selector::{Selector, preferences};
+use super::taints::Toleration;
 use super::terms::{Terms, recorded_runs};
 use super::unknown::{misplaced, unknown};
 use super::values::{name, scalar};
@@ -53,6 +55,9 @@ job_keys! {
     GpuMemory "gpu_memory" "The least memory of each of its GPUs, as in \"80GB\"",
     Mig "mig" "A MIG profile, as in \"3g.40gb\"",
     Needs "needs" "Labels that its nodes must have, as in \"driver=570,nic=cx7\"",
+    Affinity "affinity" "A selector that its nodes' labels must match, as in \"pool in (a,b),!spot\"",
+    Tolerations "tolerations" "The taints that it tolerates, as in \"dedicated=research,spot\"",
+    Flavor "flavor" "Only these of Kueue's flavors, as in \"h100|a100\"",
     Dataset "dataset" "A dataset that its nodes must reach",
     On "on" "Only nodes of this place, as in \"gb[1-4],rack3\"",
     Partition "partition" "Only nodes of this partition, in whose queue it waits; or of one of several, as in \"a,b\"",
@@ -70,6 +75,17 @@ job_keys! {
     Nice "nice" "Taken off its priority under Slurm",
     FixedPriority "fixed_priority" "Its priority under Slurm, in place of the one that the factors give",
     Reservation "reservation" "The reservation that it runs in under Slurm",
+    Gang "gang" "Under Kubernetes: true if its pods are bound all at once, and not one by one",
+    PartOf "part_of" "Under Kubernetes: jobs with one value and one submit are admitted, started and evicted together",
+    PodsetGroup "podset_group" "Jobs of one part_of with one value share a flavor, and a domain of their within",
+    Tas "tas" "true if it takes only a flavor with a Topology",
+    PodPriority "pod_priority" "Its priority for kube-scheduler; default 0 in a ClusterQueue, and else its priority",
+    Preempts "preempts" "false if kube-scheduler evicts no pod for it",
+    SchedulerName "scheduler_name" "Its profile of kube-scheduler",
+    PreferredAffinity "preferred_affinity" "Selectors with weights, which kube-scheduler scores, as in \"80:pool=a;20:!spot\"",
+    Resources "resources" "What else it takes of Kueue's quotas, in total, as in \"rdma/ib=16\"",
+    AdmittedIn "admitted_in" "The flavors in which it already holds quota at time 0",
+    BoundOn "bound_on" "The node of each of its pods that is already bound at time 0, while others are not",
     DependsOn "depends_on" "The jobs that it waits for, as in \"afterok:16:17,afterany:3\"",
     BeginAfter "begin_after" "It is not eligible until this long after its submit",
     ArrayLimit "array_limit" "At most so many tasks of its array are eligible or run at once",
@@ -129,12 +145,33 @@ impl JobKey {
                 | CancelAfter
                 | RecordedReason
                 | RecordedRuns
+        ) || self.is_term_of_kubernetes()
+    }
+
+    /// Whether only the scheduler `kubernetes` heeds the key.
+    pub fn is_term_of_kubernetes(self) -> bool {
+        use JobKey::*;
+        matches!(
+            self,
+            Gang | PartOf
+                | PodsetGroup
+                | Tas
+                | PodPriority
+                | Preempts
+                | SchedulerName
+                | PreferredAffinity
+                | Resources
+                | AdmittedIn
+                | BoundOn
         )
     }
 
     /// Whether a `[services]` table may set the key for its replicas.
     pub fn is_of_replica(self) -> bool {
-        self.is_request() || matches!(self, Self::Tenant | Self::Priority | Self::User | Self::Qos)
+        use JobKey::*;
+        self.is_request()
+            || matches!(self, Tenant | Priority | User | Qos)
+            || (self.is_term_of_kubernetes() && !matches!(self, PartOf | PodsetGroup | AdmittedIn | BoundOn))
     }
 
     /// Whether the key's value is text, and not a number or a quantity.
@@ -148,6 +185,19 @@ impl JobKey {
                 | Gpu
                 | Mig
                 | Needs
+                | Affinity
+                | Tolerations
+                | Flavor
+                | Gang
+                | PartOf
+                | PodsetGroup
+                | Tas
+                | Preempts
+                | SchedulerName
+                | PreferredAffinity
+                | Resources
+                | AdmittedIn
+                | BoundOn
                 | On
                 | Partition
                 | Within
@@ -226,6 +276,24 @@ impl JobKeys {
             JobKey::CancelAfter => self.terms.cancel_after = Some(text.parse()?),
             JobKey::RecordedReason => self.terms.recorded_reason = Some(text.into()),
             JobKey::RecordedRuns => self.recorded_runs = Some(recorded_runs(text).map(|_| text.into())?),
+            JobKey::Gang => self.terms.gang = Some(text.into()),
+            JobKey::PartOf => self.terms.part_of = Some(text.into()),
+            JobKey::PodsetGroup => self.terms.podset_group = Some(text.into()),
+            JobKey::Tas => self.terms.tas = Some(parse_truth(text)?),
+            JobKey::PodPriority => self.terms.pod_priority = Some(parse_priority(text)?),
+            JobKey::Preempts => self.terms.preempts = Some(parse_truth(text)?),
+            JobKey::SchedulerName => self.terms.scheduler_name = Some(text.into()),
+            JobKey::PreferredAffinity => {
+                self.terms.preferred_affinity = Some(preferences(text).map(|_| text.into())?)
+            }
+            JobKey::Resources => self.terms.resources = Some(text.into()),
+            JobKey::AdmittedIn => self.terms.admitted_in = Some(text.into()),
+            JobKey::BoundOn => self.terms.bound_on = Some(text.into()),
+            JobKey::Affinity => request.affinity = Some(Selector::parse(text).map(|_| text.into())?),
+            JobKey::Tolerations => {
+                request.tolerations = Some(Toleration::list(Some(text)).map(|_| text.into())?)
+            }
+            JobKey::Flavor => request.flavor = Some(text.into()),
             JobKey::RunningOn => request.running_on = Some(text.into()),
             JobKey::Gpus => request.gpus = Some(text.parse()?),
             JobKey::GpusPerTask => request.gpus_per_task = Some(parse_positive_count(text)?),
@@ -259,6 +327,15 @@ fn parse_positive_count(text: &str) -> Result<u32> {
     match parse_whole(text)? {
         0 => Err(Error::new("this must be at least 1")),
         count => limits::NODES.check(count).map(|()| count as u32),
+    }
+}
+
+/// Reads true or false, in the spellings that spreadsheets and scripts save.
+pub(crate) fn parse_truth(text: &str) -> Result<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "1" => Ok(true),
+        "false" | "no" | "0" => Ok(false),
+        _ => Err(Error::new(format!("{} is neither true nor false", quoted(text)))),
     }
 }
 
@@ -296,10 +373,12 @@ fn add_keys(schema: &mut Schema, wanted: fn(JobKey) -> bool) {
             | JobKey::Priority
             | JobKey::GrowBy
             | JobKey::Nice
+            | JobKey::PodPriority
             | JobKey::FixedPriority
             | JobKey::ArrayLimit => {
                 json!("integer")
             }
+            JobKey::Gang | JobKey::Tas | JobKey::Preempts => json!("boolean"),
             JobKey::Gpus | JobKey::Cpus => json!("number"),
             JobKey::Memory | JobKey::GpuMemory => json!("string"),
             _ => json!(["string", "number"]),

@@ -3,6 +3,8 @@
 mod domains;
 mod events;
 mod job_keys;
+mod kube_scheduler;
+mod kueue;
 mod layer;
 mod merge;
 mod merged_scenario;
@@ -10,10 +12,12 @@ mod profiles;
 mod recorded_state;
 mod request;
 mod scheduling;
+mod selector;
 mod service_levels;
 mod slurm;
 mod slurm_limits;
 mod tables;
+mod taints;
 mod terms;
 mod unknown;
 mod values;
@@ -22,7 +26,9 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use domains::*;
 pub(crate) use events::*;
-pub(crate) use job_keys::{JobKey, JobKeys};
+pub(crate) use job_keys::{JobKey, JobKeys, parse_truth};
+pub(crate) use kube_scheduler::*;
+pub(crate) use kueue::*;
 use layer::Layer;
 pub(crate) use merge::merge_tables;
 pub(crate) use merged_scenario::MergedScenario;
@@ -30,15 +36,17 @@ pub(crate) use profiles::*;
 pub(crate) use recorded_state::RecordedState;
 pub(crate) use request::{Fallback, Request};
 pub(crate) use scheduling::*;
+pub(crate) use selector::{NODE_NAME, Preference, Selector, preferences};
 pub(crate) use service_levels::*;
 pub(crate) use slurm::*;
 pub(crate) use slurm_limits::*;
 pub(crate) use tables::*;
+pub(crate) use taints::{Taint, Toleration};
 pub(crate) use terms::{DependencyKind, Terms, dependencies, recorded_runs};
 pub(crate) use unknown::explain;
 pub(crate) use values::{
-    Amount, Celsius, Count, Demand, Factor, Length, Replicas, Sensitivity, SensitivityPoint, Share, Sizes,
-    SlurmTime, Text, Until,
+    Amount, Celsius, Count, Demand, Factor, Length, Number, Replicas, Scalar, Sensitivity, SensitivityPoint,
+    Share, Sizes, SlurmTime, Text, Until,
 };
 
 use crate::base::error::{Error, Result};

@@ -36,6 +36,9 @@ request! {
     gpu_memory: Bytes,
     mig: Arc<str>,
     needs: Arc<str>,
+    affinity: Arc<str>,
+    tolerations: Arc<str>,
+    flavor: Arc<str>,
     dataset: Arc<str>,
     profile: Arc<str>,
     on: Arc<str>,
@@ -110,6 +113,11 @@ impl Request {
             Some(slices) => Gpus::ratio(slices, 7),
             None => self.gpus.unwrap_or(Gpus::ONE),
         }
+    }
+
+    /// The request without what keeps a new pod off a node, and does not evict one that is there.
+    pub fn already_bound(&self) -> Self {
+        Self { affinity: None, tolerations: Some("*".into()), flavor: None, ..self.clone() }
     }
 
     /// The GPU models that are allowed. `None` allows any.

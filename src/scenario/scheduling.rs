@@ -12,8 +12,8 @@ use crate::base::units::Time;
 pub(crate) struct SchedulerTable {
     /// Which scheduler decides; default "builtin".
     pub kind: Option<SchedulerKind>,
-    /// The policy that chooses nodes; default "pack", or "slurm-flat" under Slurm. `rackwise policies` lists them.
-    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-flat", "slurm-tree", "slurm-block", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes", "coolest"]))]
+    /// The policy that chooses nodes; default "pack", or the scheduler's own under Slurm and Kubernetes. `rackwise policies` lists them.
+    #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-flat", "slurm-tree", "slurm-block", "kubernetes", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes", "coolest"]))]
     pub placement: Option<Text>,
     /// The placement policy's own settings.
     #[serde(default)]
@@ -57,6 +57,8 @@ pub(crate) enum SchedulerKind {
     Builtin,
     /// Slurm, with the settings of [slurm].
     Slurm,
+    /// Kueue and kube-scheduler, with the settings of [kueue] and [kube_scheduler].
+    Kubernetes,
     /// Each job starts when and where it really did.
     Recorded,
 }

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable};
 use super::events::{EventTable, FailoverTable, FailureTable};
 use super::job_keys::{with_job_keys, with_request_keys};
+use super::kube_scheduler::KubeSchedulerTable;
+use super::kueue::KueueTable;
 use super::profiles::ProfileTable;
 use super::scheduling::{ReservationTable, SchedulerTable, TenantTable};
 use super::service_levels::{ContractTable, ServiceTable};
@@ -39,7 +41,7 @@ pub(crate) struct Document {
     /// Groups of equal nodes.
     #[serde(default)]
     pub nodes: IndexMap<String, NodeTable>,
-    /// Network levels, such as NVLink racks and InfiniBand leaves. They must nest.
+    /// Network levels, such as NVLink racks and InfiniBand leaves. They must nest, unless they say otherwise.
     #[serde(default)]
     pub network: IndexMap<String, NetworkTable>,
     /// Power domains, such as racks, PDUs and halls. They may nest or overlap.
@@ -83,6 +85,10 @@ pub(crate) struct Document {
     pub scheduler: SchedulerTable,
     /// The settings of the scheduler "slurm".
     pub slurm: Option<SlurmTable>,
+    /// Kueue's queues and settings, for the scheduler "kubernetes".
+    pub kueue: Option<KueueTable>,
+    /// The settings of kube-scheduler, for the scheduler "kubernetes".
+    pub kube_scheduler: Option<KubeSchedulerTable>,
     /// Settings of the real cluster that this scenario leaves out, each with what it does there. Every answer repeats them.
     #[serde(default)]
     pub not_simulated: IndexMap<String, Text>,
@@ -170,6 +176,9 @@ pub(crate) struct NodeTable {
     /// What jobs can ask for with needs.
     #[serde(default)]
     pub labels: IndexMap<String, Text>,
+    /// Only jobs whose tolerations cover these go to the nodes, as in "dedicated=research:NoSchedule".
+    #[serde(default)]
+    pub taints: Texts,
     /// How jobs that ask for part of a GPU share one; default "none".
     pub sharing: Option<SharingMode>,
     /// How many jobs a time-sliced GPU takes.

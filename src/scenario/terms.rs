@@ -39,6 +39,17 @@ terms! {
     array_limit: u32,
     cancel_after: Time,
     recorded_reason: Arc<str>,
+    gang: Arc<str>,
+    part_of: Arc<str>,
+    podset_group: Arc<str>,
+    tas: bool,
+    pod_priority: i32,
+    preempts: bool,
+    scheduler_name: Arc<str>,
+    preferred_affinity: Arc<str>,
+    resources: Arc<str>,
+    admitted_in: Arc<str>,
+    bound_on: Arc<str>,
 }
 
 /// What another job must have done before a job that depends on it is eligible.

@@ -58,6 +58,10 @@ pub(crate) struct SensitivityPoint {
 #[derive(Clone, Debug)]
 pub(crate) struct Text(pub String);
 
+/// A number, or a quantity with its unit, which is read once it is known what it measures.
+#[derive(Clone, Debug)]
+pub(crate) struct Scalar(pub String);
+
 /// One piece of text, or a list of them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Texts(pub Vec<String>);
@@ -372,6 +376,7 @@ value_type! {
         },
     };
     Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
+    Scalar, |value| Ok(Scalar(scalar(value)?.into_owned())), { "type": ["string", "number"] };
     Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };
     TimeOfDay, read_time_of_day, { "type": "string", "examples": ["14h", "14:30"] };
     SlurmTime, read_slurm_time, { "type": ["string", "number"], "examples": ["30", "2-00:00:00", "7d"] };

@@ -18,6 +18,14 @@ pub enum Decision {
         /// The running jobs to evict first. They join the queue again once the job has started.
         preempt: Vec<JobId>,
     },
+    /// Binds some of a waiting job's pods, and not all. They hold their GPUs idle, and the job goes on waiting for the
+    /// rest. This is for scenarios with `scheduler.kind = "kubernetes"`.
+    Hold {
+        /// The job.
+        job: JobId,
+        /// Free GPUs for those pods.
+        on: Placement,
+    },
     /// Evicts a running job. It falls back to its last checkpoint, and joins the queue again.
     Preempt(JobId),
     /// Moves a running job whose profile has checkpoints. The new GPUs are held while it saves, and it then restarts

@@ -6,13 +6,16 @@ mod decision;
 mod event;
 mod fair_tree;
 mod fit_cache;
+mod kubernetes;
 mod recorded;
 mod slurm;
+mod tally;
 mod usage_history;
 mod view;
 mod wait_groups;
 mod wait_reasons;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) use builtin::Builtin;
@@ -20,6 +23,7 @@ pub use cycle::Cycle;
 pub(crate) use cycle::{check_placement, check_quota};
 pub use decision::{Assignment, Decision};
 pub use event::SchedulerEvent;
+pub(crate) use kubernetes::{Allowance, Kubernetes, Preview, Restarts};
 pub use view::{ClusterView, JobAllocation, JobView};
 pub use wait_reasons::WaitReasons;
 
@@ -34,11 +38,19 @@ pub(crate) type Factory = Arc<dyn Fn(&Model) -> Box<dyn Scheduler> + Send + Sync
 
 /// Builds the scheduler that the scenario's `scheduler.kind` names.
 pub(crate) fn of_scenario(model: &Model) -> Box<dyn Scheduler> {
+    if let Some(config) = &model.rules.kubernetes {
+        return Box::new(Kubernetes::new(model, config.clone()));
+    }
     match &model.rules.slurm {
         Some(config) => Box::new(slurm::Slurm::new(model, config.clone())),
         None if model.config.kind == SchedulerKind::Recorded => Box::new(recorded::Recorded::new(model)),
         None => Box::new(Builtin::new(model)),
     }
+}
+
+/// Kueue's quotas are known only to the scheduler, so a study that needs them asks it.
+pub(crate) fn as_kubernetes(scheduler: &dyn Scheduler) -> Option<&Kubernetes> {
+    (scheduler as &dyn Any).downcast_ref()
 }
 
 /// Decides which jobs start, and which are preempted, moved, resized or rejected.
@@ -53,7 +65,7 @@ pub(crate) fn of_scenario(model: &Model) -> Box<dyn Scheduler> {
 /// ```
 #[doc = include_str!("../../examples/shortest_first.rs")]
 /// ```
-pub trait Scheduler: Send + Sync {
+pub trait Scheduler: Any + Send + Sync {
     /// Returns the next decision of a scheduling cycle. It is asked again after each, until it returns
     /// [`Decision::Done`] or [`Decision::DoneUntil`].
     ///

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::fit_cache::FitCache;
+use super::tally::Tally;
 use super::wait_groups::{WaitGroups, Waiter};
 use super::{Assignment, ClusterView, Cycle, Decision, Scheduler, SchedulerEvent, WaitReasons};
 use crate::base::error::Result;
-use crate::base::hostlist;
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::{counted, quoted};
-use crate::cluster::NodeSet;
+use crate::cluster::{NodeId, NodeSet};
 use crate::fit::Stages;
 use crate::model::Model;
 use crate::scenario::{limit_named, recorded_runs};
@@ -29,14 +29,8 @@ struct Run {
     start: Time,
     /// When the job is to be requeued.
     end: Option<Time>,
-    nodes: Option<NodeSet>,
-}
-
-/// The jobs that one warning is about.
-#[derive(Clone, Default)]
-struct Tally {
-    count: usize,
-    example: String,
+    /// A node that had several pods may be listed once for each.
+    nodes: Option<Vec<NodeId>>,
 }
 
 #[derive(Clone, Default)]
@@ -63,15 +57,6 @@ pub(crate) struct Recorded {
     unrecorded: Tally,
 }
 
-impl Tally {
-    fn add(&mut self, model: &Model, job: JobId) {
-        if self.count == 0 {
-            self.example = quoted(model.workload.id(model.workload.job(job)));
-        }
-        self.count += 1;
-    }
-}
-
 /// A job's runs, the first one last, or `None` if it has no record. Its `recorded_wait` counts from `eligible`.
 fn runs_of(model: &Model, id: JobId, eligible: Time) -> Option<Vec<Run>> {
     let job = model.workload.job(id);
@@ -82,15 +67,11 @@ fn runs_of(model: &Model, id: JobId, eligible: Time) -> Option<Vec<Run>> {
             nodes: None,
         }]);
     };
-    let nodes_of = |hosts: &str| {
-        let nodes =
-            hostlist::expand(hosts).ok()?.into_iter().filter_map(|name| model.cluster.nodes.named(&name));
-        Some(NodeSet::from_unordered(nodes))
-    };
+    let nodes_of = |hosts: &str| model.cluster.nodes.listed(hosts).collect();
     let runs = recorded_runs(text).ok()?.into_iter().rev().map(|run| Run {
         start: job.submit + run.start,
         end: run.end.map(|end| job.submit + end),
-        nodes: Some(run.hosts).filter(|hosts| !hosts.is_empty()).and_then(nodes_of),
+        nodes: Some(run.hosts).filter(|hosts| !hosts.is_empty()).map(nodes_of),
     });
     Some(runs.collect())
 }
@@ -151,10 +132,18 @@ impl Recorded {
         let Some(Run { start, nodes: Some(nodes), .. }) = self.runs[&job].last() else {
             return cycle.propose(job);
         };
+        if let Some(gpus) = cycle.model.workload.base_request(cycle.model.workload.job(job)).gpus_per_task {
+            let pods_by_node = nodes.iter().sorted().dedup_with_count();
+            if let Ok(assignment) =
+                cycle.assign(job, pods_by_node.map(|(pods, &node)| (node, pods as u32 * gpus)).collect())
+            {
+                return Ok(Some(assignment));
+            }
+        }
         let matching = cycle.model.needs[need].matching_nodes();
         let mut restrictions =
             cycle.cluster().restrictions(job, &cycle.model.needs[need]).unwrap_or_default();
-        restrictions.keep_to(nodes, matching);
+        restrictions.keep_to(&NodeSet::from_unordered(nodes.iter().copied()), matching);
         let candidate = cycle.candidate(job, need, Some(&restrictions));
         if cycle.cluster().refusal(job).is_none() && cycle.fit(&candidate).passes(Stages::ALL) {
             return cycle.ask_policy(&candidate);
@@ -240,12 +229,12 @@ impl Scheduler for Recorded {
             let limit = state.model.workload.terms(job).recorded_reason.as_deref().and_then(limit_named);
             self.groups.enter(
                 slot,
-                Waiter { job: id, need: state.need_of(id, now), limit },
+                Waiter { job: id, need: state.need_of(id, now), limit, condition: 0 },
                 cluster,
                 reasons.table,
             );
         }
-        self.groups.explain(self.waiting.iter().copied(), &mut self.fits, cluster, reasons.table);
+        self.groups.explain(self.waiting.iter().copied(), &(), &mut self.fits, cluster, reasons.table);
     }
 
     fn warnings(&self) -> Vec<Warning> {
@@ -258,11 +247,10 @@ impl Scheduler for Recorded {
             ),
             (&self.unrecorded, "had no recorded start, and waited until the last one that is on record"),
         ];
-        let given = warnings.into_iter().filter(|(tally, _)| tally.count > 0);
-        let describe = |(Tally { count, example }, what): (&Tally, &str)| {
-            format!("{}, such as {example}, {what}", counted(*count, "job"))
-        };
-        given.map(|warning| WarningCode::Approximate.with(describe(warning))).collect()
+        warnings
+            .into_iter()
+            .filter_map(|(tally, what)| tally.warning(WarningCode::Approximate, what))
+            .collect()
     }
 
     fn fork(&self) -> Option<Box<dyn Scheduler>> {

@@ -1,4 +1,4 @@
-//! The reasons of a long queue: the limit of Slurm's that holds a job, or else the first stage of the funnel that it
+//! The reasons of a long queue: the limit that holds a job, or else the first stage of the funnel that it
 //! fails. Jobs that ask for the same are worked out together.
 
 use std::sync::Arc;
@@ -20,7 +20,28 @@ pub(super) struct Waiter {
     pub need: NeedId,
     /// The name of the limit that holds it.
     pub limit: Option<&'static str>,
+    /// A number by which the scheduler knows what else the job has to meet. See `Conditions`.
+    pub condition: u32,
 }
+
+/// What a scheduler asks of waiting jobs beyond the funnel. `()` asks nothing.
+pub(super) trait Conditions {
+    /// Goes up whenever an answer may have changed, though the cluster has not.
+    fn version(&self) -> u64 {
+        0
+    }
+
+    fn lacks_quota(&self, _condition: u32) -> bool {
+        false
+    }
+
+    /// Why a job that passes the funnel still does not fit.
+    fn refusal(&self, _condition: u32, _fit: Fit<'_>) -> Option<Reason> {
+        None
+    }
+}
+
+impl Conditions for () {}
 
 /// What jobs have in common if they wait for the same reason.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,6 +53,7 @@ enum Kind {
         tenant: TenantId,
         holder: TenantId,
         reach: usize,
+        condition: u32,
     },
 }
 
@@ -41,7 +63,7 @@ struct Group {
     jobs: usize,
     reason: Reason,
     /// The state for which `reason` was worked out.
-    version: Option<Version>,
+    version: Option<(Version, u64)>,
     /// The restrictions and the outage that hold for the group, as of so many changes of the cluster.
     cluster_changes: Option<u64>,
     restrictions: Option<Arc<Restrictions>>,
@@ -102,6 +124,7 @@ impl WaitGroups {
     pub fn explain(
         &mut self,
         queue: impl Iterator<Item = (JobId, QueueSlot)>,
+        conditions: &impl Conditions,
         fits: &mut FitCache,
         cluster: ClusterView<'_>,
         table: &mut WaitTable,
@@ -112,7 +135,7 @@ impl WaitGroups {
             group.jobs > 0
         });
         for place in 0..self.free_groups.len() {
-            self.update(self.free_groups[place], fits, cluster, table);
+            self.update(self.free_groups[place], conditions, fits, cluster, table);
         }
         if !std::mem::replace(&mut self.has_heads, true) {
             self.find_heads(queue);
@@ -131,7 +154,7 @@ impl WaitGroups {
     pub fn enter(
         &mut self,
         slot: QueueSlot,
-        Waiter { job, need, limit }: Waiter,
+        Waiter { job, need, limit, condition }: Waiter,
         ClusterView { state, now }: ClusterView<'_>,
         table: &mut WaitTable,
     ) {
@@ -144,6 +167,7 @@ impl WaitGroups {
                 tenant: if model.rules.tenants.has_quotas { record.tenant } else { TenantId::NONE },
                 holder: holder.unwrap_or(TenantId::NONE),
                 reach: state.reservations.reach(now, state.time_limit_of(job, now)),
+                condition,
             }
         });
         self.leave_group(slot);
@@ -182,11 +206,13 @@ impl WaitGroups {
     fn update(
         &mut self,
         index: usize,
+        conditions: &impl Conditions,
         fits: &mut FitCache,
         ClusterView { state, now }: ClusterView<'_>,
         table: &mut WaitTable,
     ) {
-        let Some((&Kind::Free { need: id, tenant, holder, reach }, group)) = self.groups.get_index_mut(index)
+        let Some((&Kind::Free { need: id, tenant, holder, reach, condition }, group)) =
+            self.groups.get_index_mut(index)
         else {
             return;
         };
@@ -196,14 +222,19 @@ impl WaitGroups {
             (group.outage, group.restricted_fit, group.version) =
                 (state.outage_for(need), CachedFit::Unknown, None);
         }
-        if group.version.replace(state.version()) == Some(state.version()) {
+        let version = (state.version(), conditions.version());
+        if group.version.replace(version) == Some(version) {
             return;
         }
         let fit = Fit::new(state.occupancy(), need).restricted(group.restrictions.as_deref());
         let (reason, place) = match group.outage {
-            _ if need.most() > state.headroom(tenant) => (Reason::Quota, None),
+            _ if need.most() > state.headroom(tenant) || conditions.lacks_quota(condition) => {
+                (Reason::Quota, None)
+            }
             Some(outage) => (outage, None),
-            None => fits.refusal(state, id, fit, &mut group.restricted_fit).unwrap_or((Reason::Queue, None)),
+            None => fits
+                .refusal(state, id, fit, &mut group.restricted_fit)
+                .unwrap_or_else(|| (conditions.refusal(condition, fit).unwrap_or(Reason::Queue), None)),
         };
         group.reason = reason;
         table.set_group_reason(group.id, reason, place);

@@ -12,7 +12,9 @@ use crate::base::units::Time;
 use crate::base::wording::{grouped, quoted};
 use crate::cluster::{Allocation, Placement};
 use crate::fit::Fit;
-use crate::scheduler::{Assignment, Cycle, Decision, SchedulerEvent, check_placement, check_quota};
+use crate::scheduler::{
+    Assignment, ClusterView, Cycle, Decision, SchedulerEvent, check_placement, check_quota,
+};
 use crate::state::{ClusterState, RunningId, Transaction};
 use crate::workload::JobId;
 
@@ -45,6 +47,7 @@ pub(super) fn run_cycle(jobs: &mut Jobs, listeners: &mut Listeners<'_, impl Obse
             Ok(Decision::Start { assignment, preempt }) => {
                 ("start", assignment.job, start(assignment, &preempt, jobs, listeners))
             }
+            Ok(Decision::Hold { job, on }) => ("hold nodes for", job, hold(job, on, jobs, listeners)),
             Ok(Decision::Preempt(job)) => ("preempt", job, preempt(job, jobs, listeners)),
             Ok(Decision::Move { job, to }) => ("move", job, begin_move(job, to, jobs, listeners)),
             Ok(Decision::Resize { job, to }) => ("resize", job, resize(job, to, jobs, listeners)),
@@ -136,6 +139,28 @@ fn check_again(
         check_placement(&state, now, job, &needs[need], allocation.placement.clone(), shared_gpu_id)?;
     check_quota(&state, job, checked.charge)
         .map(|()| Allocation { placement: allocation.placement.clone(), ..checked })
+}
+
+fn hold(
+    job: JobId,
+    on: Placement,
+    jobs: &mut Jobs,
+    listeners: &mut Listeners<'_, impl Observer>,
+) -> Result<(), Fault> {
+    let (model, state, now) = (listeners.model, &jobs.state, listeners.now);
+    state.waiting.slot(job).ok_or("it does not wait")?;
+    if !state.can_hold_pods(job) {
+        return Err(
+            "only a job of several independent pods can be half-started, under scheduler.kind = \"kubernetes\"",
+        );
+    }
+    let need = &model.needs[state.need_of(job, now)];
+    let restrictions = ClusterView { state, now }.restrictions(job, need);
+    let (pods, pods_left) =
+        Fit::new(state.occupancy(), need).restricted(restrictions.as_ref()).check_some_pods(on)?;
+    check_quota(state, job, pods.charge)?;
+    jobs.hold_pods(job, pods, pods_left, listeners);
+    Ok(())
 }
 
 /// Frees a victim's GPUs. Returns the victim if it has to be requeued: a job that waits for spares is queued already.

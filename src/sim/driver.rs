@@ -50,7 +50,7 @@ enum Stall {
 #[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
     pub engine: &'a Engine,
-    scheduler: &'a dyn Scheduler,
+    pub scheduler: &'a dyn Scheduler,
     deciders: &'a Deciders,
 }
 

@@ -56,6 +56,10 @@ impl Engine {
         let mut jobs = Jobs::new(model.clone(), until.unwrap_or(Time::NEVER), warmup);
         // The first instant is at 0 even if nothing else happens then, to find the idle draw.
         jobs.agenda.set(Alarm::Physics, Time::ZERO);
+        // Kueue has to charge the jobs that run from the start, even if none waits.
+        if model.rules.kubernetes.is_some() {
+            jobs.agenda.set(Alarm::WakeUp, Time::ZERO);
+        }
         let mut engine = Self {
             now: Time::ZERO,
             has_begun: false,

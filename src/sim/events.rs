@@ -94,8 +94,7 @@ pub(crate) enum SimEvent<'a> {
     /// GPUs are held idle for a job, or are let go.
     Held {
         job: JobId,
-        /// Why the job is to move to these GPUs. With `None`, they are its surviving ones.
-        purpose: Option<MoveCause>,
+        purpose: HoldPurpose,
         allocation: &'a Allocation,
         begins: bool,
     },
@@ -150,6 +149,17 @@ pub(crate) enum SimEvent<'a> {
 pub(crate) enum Origin {
     Queue(QueueSlot),
     Move(MoveCause),
+}
+
+/// Why a job holds GPUs on which it does no work.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum HoldPurpose {
+    /// The job is to move to them.
+    Move(MoveCause),
+    /// The job has lost its other nodes, and waits for spares.
+    Spares,
+    /// Some of the job's pods are bound to them, and the others have no node yet.
+    HalfStarted,
 }
 
 /// Why a running job is moved.

@@ -21,4 +21,4 @@ mod time_slicing;
 
 pub(crate) use driver::{Deciders, Driver, Snapshot};
 pub(crate) use engine::{Engine, Loss};
-pub(crate) use events::{Eviction, MoveCause, Observer, Origin, SimEvent, Stop, Withdrawal};
+pub(crate) use events::{Eviction, HoldPurpose, MoveCause, Observer, Origin, SimEvent, Stop, Withdrawal};

@@ -272,6 +272,11 @@ impl ClusterState {
         (self.running.get(index)?.running.job == job).then(|| RunningId::new(index))
     }
 
+    /// Whether a job works on the GPUs that it has, and does not only hold them.
+    pub fn is_at_work(&self, job: JobId) -> bool {
+        self.running_id(job).is_some_and(|id| self.is_running(id))
+    }
+
     /// A number that tells the present holder of an id from earlier ones.
     pub fn serial(&self, id: RunningId) -> Option<u32> {
         self.running.get(id.index()).map(|entry| entry.serial)

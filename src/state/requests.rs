@@ -119,6 +119,21 @@ impl ClusterState {
         self.resize_requests.get(&job).is_some_and(|request| self.running_job(request.base).is_held)
     }
 
+    /// Whether a waiting job may take nodes for some of its pods. Power and cooling admit a job only as a whole.
+    pub fn can_hold_pods(&self, job: JobId) -> bool {
+        let (model, whole) = (&*self.model, self.whole_job_relaxations(job));
+        !model.has_admission_limits
+            && self.growth_deadline(job).is_none()
+            && model.needs.are_resizable(&whole)
+            && whole.iter().all(|&(_, need)| model.needs[need].can_be_half_started())
+    }
+
+    /// The loosest need that will do by now for the whole of a job, whatever it holds.
+    pub fn whole_need(&self, job: JobId, now: Time) -> NeedId {
+        let relaxations = self.whole_job_relaxations(job);
+        relaxations.iter().rfind(|&&(from, _)| from <= now).unwrap_or(&relaxations[0]).1
+    }
+
     /// The time from which more GPUs are of no use to a job, since those that it holds are expected to be gone.
     pub fn start_deadline(&self, job: JobId) -> Time {
         self.resize_requests

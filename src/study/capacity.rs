@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::admission::{Admission, Verdict, ask_kubernetes};
 use super::{Setup, Simulation};
 use crate::base::error::{Error, Result};
 use crate::base::units::{Gpus, Time};
@@ -14,6 +15,7 @@ use crate::fit::{Compiler, Fit, Need, Reason, Stages, copies_in};
 use crate::model::StudyAdditions;
 use crate::placement::Offer;
 use crate::scenario::{JobKey, JobKeys};
+use crate::scheduler::Allowance;
 use crate::state::ClusterState;
 use crate::workload::{Amendment, TenantId};
 
@@ -27,6 +29,9 @@ pub struct Capacity {
     pub reason: Option<Reason>,
     /// Where the policy would place the request, as a hostlist.
     pub hosts: Option<String>,
+    /// What Kueue and kube-scheduler would do with it, under the scheduler `kubernetes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Admission>,
     /// Why the answer may mislead.
     #[serde(flatten, with = "warning::as_lists")]
     pub warnings: Vec<Warning>,
@@ -64,10 +69,43 @@ impl Simulation {
     ///
     /// The request is a list of job keys with their values, as in `[("gpus", "72"), ("within", "rack")]`.
     pub fn capacity(&self, at: Duration, request: &[(&str, &str)]) -> Result<Capacity> {
+        self.capacity_of_workload(at, &[request.to_vec()])
+    }
+
+    /// Like `capacity`, for the jobs of one Kubernetes workload. The funnel is that of the job with the most GPUs.
+    pub(crate) fn capacity_of_workload(
+        &self,
+        at: Duration,
+        requests: &[Vec<(&str, &str)>],
+    ) -> Result<Capacity> {
         let Setup { cluster, workload, until, rules, .. } = &*self.setup;
-        let mut keys = parse_request(request)?;
+        let mut jobs: Vec<_> =
+            requests.iter().map(|request| parse_request(request)).collect::<Result<_>>()?;
+        jobs.sort_by_key(|keys| std::cmp::Reverse(keys.request.gpus()));
+        let mut keys = match (&jobs[..], &rules.kubernetes) {
+            ([first], _) | ([first, ..], Some(_)) => first.clone(),
+            _ => return Err(Error::new("only the scheduler \"kubernetes\" starts unlike pods together")),
+        };
         let mut compiler = Compiler::new(cluster);
-        compiler.checked_need(&keys.request)?;
+        jobs.iter().try_for_each(|keys| compiler.checked_need(&keys.request).map(drop))?;
+        let tenant = workload.find_tenant(keys.tenant.as_deref().unwrap_or(""));
+        let mut other_rejection = None;
+        if let Some(kubernetes) = &rules.kubernetes {
+            let submitted = |keys: &JobKeys| {
+                kubernetes.kueue.submitted(
+                    &keys.request,
+                    &keys.terms,
+                    tenant.unwrap_or(TenantId::NONE),
+                    cluster,
+                )
+            };
+            keys.request = submitted(&keys)?;
+            for other in &jobs[1..] {
+                let request = submitted(other)?;
+                let need = compiler.need(&request)?;
+                other_rejection = other_rejection.or(compiler.rejection(&request, &need));
+            }
+        }
         if let Some(slurm) = &rules.slurm {
             keys.request = slurm.under_partition_rules(&keys.request, cluster);
         }
@@ -94,19 +132,24 @@ impl Simulation {
         let request = compiler.tightened(&asked, |need| run.policy.tighten(need))?;
         let need = compiler.need(&request)?;
         run.run_until(at)?;
+        let verdict = ask_kubernetes(&mut run, at, &jobs)?;
         let (state, policy) = (run.engine.state(), &mut run.policy);
 
         let name = keys.tenant.as_deref().unwrap_or("");
         let time_limit = keys.time_limit.or(keys.duration).unwrap_or_default();
         let tenant =
-            workload.find_tenant(name).unwrap_or_else(|| {
+            tenant.unwrap_or_else(|| {
                 warnings.push(WarningCode::SuspiciousInput.with(format!(
                     "the scenario has no tenant {}, so the request has no quota",
                     quoted(name)
                 )));
                 TenantId::NONE
             });
-        let view = TenantView::new(state, &need, tenant, at, time_limit);
+        warnings.extend(
+            rules.kubernetes.iter().flat_map(|it| it.kueue.warnings_about_request(&keys.request, tenant)),
+        );
+        let mut view = TenantView::new(state, &need, tenant, at, time_limit);
+        view.allowances = verdict.as_ref().and_then(|it| it.allowances.as_deref());
         let funnel = view.funnel(&need);
         let fit = Fit::new(state.occupancy(), &need).restricted(view.restrictions.as_ref());
         let offer = Offer {
@@ -120,19 +163,24 @@ impl Simulation {
             job: None,
         };
         let invalid = |fault| Error::new(format!("the policy's placement is not valid: {fault}"));
-        let answer = match view.refusal(&need) {
-            Some(reason) => Err(reason),
-            None => offer.ask_policy(&mut **policy, u64::MAX).map_err(invalid)?.ok_or(Reason::Policy),
+        let never = compiler.rejection(&request, &need).or(other_rejection);
+        let answer = match (&verdict, view.refusal(&need)) {
+            (Some(Verdict { reason, admission, .. }), _) => reason.map_or(Ok(admission.hosts.clone()), Err),
+            (None, Some(reason)) => Err(reason),
+            (None, None) if never.is_some() => Err(Reason::Config),
+            (None, None) => {
+                let allocation = offer.ask_policy(&mut **policy, u64::MAX).map_err(invalid)?;
+                allocation.map(|it| Some(cluster.nodes.hostlist(&it.placement))).ok_or(Reason::Policy)
+            }
         };
         policy.failure().map_or(Ok(()), Err)?;
-        let never = compiler
-            .rejection(&request, &need)
-            .map(|why| WarningCode::NeverFits.with(format!("the request can never fit: {why}")));
+        let never = never.map(|why| WarningCode::NeverFits.with(format!("the request can never fit: {why}")));
         Ok(Capacity {
             funnel,
             is_impossible: never.is_some(),
             reason: answer.as_ref().err().copied(),
-            hosts: answer.ok().map(|allocation| cluster.nodes.hostlist(&allocation.placement)),
+            hosts: answer.ok().flatten(),
+            admission: verdict.map(|it| it.admission),
             warnings: warnings.into_iter().chain(never).collect(),
         })
     }
@@ -143,16 +191,40 @@ pub(super) struct TenantView<'a> {
     state: &'a ClusterState,
     tenant: TenantId,
     restrictions: Option<Restrictions>,
+    /// What Kueue's quotas leave for the request, where they apply.
+    pub allowances: Option<&'a [Allowance]>,
 }
 
 impl<'a> TenantView<'a> {
     pub fn new(state: &'a ClusterState, need: &Need, tenant: TenantId, at: Time, time_limit: Time) -> Self {
-        Self { state, tenant, restrictions: state.restrictions(need, tenant, at, time_limit) }
+        Self {
+            state,
+            tenant,
+            restrictions: state.restrictions(need, tenant, at, time_limit),
+            allowances: None,
+        }
     }
 
     /// Why the request would wait, or `None` if it fits.
     pub fn refusal(&self, need: &Need) -> Option<Reason> {
         self.state.refusal(need, self.tenant, self.restrictions.as_ref())
+    }
+
+    /// Whether a smaller form of the request fits in a flavor that has the quota for it.
+    pub fn has_allowance(&self, smaller: &Need) -> bool {
+        let fits_in = |allowance: &Allowance| {
+            smaller.most() <= allowance.gpus
+                && Fit::new(self.state.occupancy(), smaller)
+                    .restricted(Some(&self.within(allowance, smaller)))
+                    .has_room()
+        };
+        self.allowances.is_none_or(|allowances| allowances.iter().any(fits_in))
+    }
+
+    fn within(&self, allowance: &Allowance, need: &Need) -> Restrictions {
+        let mut restrictions = self.restrictions.clone().unwrap_or_default();
+        restrictions.keep_to(&allowance.nodes, need.matching_nodes());
+        restrictions
     }
 
     pub fn funnel(&self, need: &Need) -> Funnel {
@@ -190,8 +262,20 @@ impl<'a> TenantView<'a> {
             powered = powered.min(unreserved);
             cooled = cooled.min(powered);
         }
-        let allowed =
+        let mut allowed =
             if cooled > headroom { need.most() * headroom.times(need.most()) as u32 } else { cooled };
+        if let Some(allowances) = self.allowances {
+            let in_flavor = |allowance: &Allowance| {
+                let fitting =
+                    copies_in(occupancy, need, Some(&self.within(allowance, need)), DomainId::CLUSTER, None);
+                if fitting > allowance.gpus {
+                    need.most() * allowance.gpus.times(need.most()) as u32
+                } else {
+                    fitting
+                }
+            };
+            allowed = allowed.min(allowances.iter().map(in_flavor).sum());
+        }
         let fit = Fit::new(occupancy, need).restricted(restrictions);
         Funnel {
             installed: self.state.installed.number(),

@@ -78,12 +78,11 @@ pub(super) fn gather(
             warnings.push(WarningCode::NoEffect.with(format!("the amendment {} {shortfall}", quoted(name))));
         }
     }
-    if document.scheduler.kind.unwrap_or_default() != SchedulerKind::Builtin
+    if matches!(document.scheduler.kind, Some(SchedulerKind::Slurm | SchedulerKind::Recorded))
         && compiler.cluster.nodes.groups.len() > 1
     {
         warnings.extend(give_whole_nodes(&mut workload, traced, compiler)?);
     }
-    warnings.extend(loosen_running(&mut workload, compiler)?);
     warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();
     Ok(GatheredJobs { workload, traced })
@@ -129,7 +128,10 @@ fn workload_from_trace(
 
 /// Drops the constraints that could never be met from jobs that are already running at time 0, since such a job
 /// cannot be rejected. Returns a warning if any were dropped.
-fn loosen_running(workload: &mut Workload, compiler: &mut Compiler<'_>) -> Result<Option<Warning>> {
+pub(super) fn loosen_running(
+    workload: &mut Workload,
+    compiler: &mut Compiler<'_>,
+) -> Result<Option<Warning>> {
     let (mut count, mut first) = (0, None);
     let has_any = workload.requests.base_requests().any(|request| request.running_on.is_some());
     if !has_any {
@@ -145,9 +147,21 @@ fn loosen_running(workload: &mut Workload, compiler: &mut Compiler<'_>) -> Resul
         }
         let Some(why) = rejection(own)? else { continue };
         let Request { gpus, mig, profile, running_on, .. } = own.clone();
-        let mut looser = Request { cpus: None, memory: None, ..own.clone() };
-        if rejection(&looser)?.is_some() {
-            looser = Request { gpus, mig, profile, running_on, ..Request::default() };
+        let tolerations = own.already_bound().tolerations;
+        let mut looser = Request {
+            gpus,
+            mig,
+            profile,
+            running_on,
+            tolerations: tolerations.clone(),
+            ..Request::default()
+        };
+        for kept in
+            [Request { tolerations, ..own.clone() }, Request { cpus: None, memory: None, ..own.clone() }]
+        {
+            if rejection(&kept)?.is_none() {
+                looser = kept;
+            }
         }
         first.get_or_insert_with(|| format!("{}: {why}", quoted(workload.id(&job))));
         workload.jobs[index].request = workload.requests.id(looser);

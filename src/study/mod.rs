@@ -4,6 +4,7 @@
 //! those. `capacity`, `failover` and `explain` inspect moments of one run. `compare`, `plan`, `sweep`, `check` and
 //! `remedies` take many runs, which `batch` spreads over the threads.
 
+mod admission;
 mod arrivals;
 mod assumptions;
 pub(crate) mod baseline;
@@ -35,6 +36,7 @@ mod unlike_nodes;
 mod vary;
 mod warnings;
 
+pub use admission::Admission;
 pub(crate) use batch::BatchRunner;
 pub use capacity::{Capacity, Funnel};
 pub use interval::{Interval, Verdict};

@@ -17,6 +17,7 @@ use crate::measure::{Checks, Scope, Window};
 use crate::model::SchedulerConfig;
 use crate::placement;
 use crate::rules::Rules;
+use crate::rules::kubernetes::KubernetesConfig;
 use crate::scenario::{
     Count, Document, FailoverTable, JobKey, JobKeys, Scenario, SchedulerKind, ShapeTable, Until,
     WorkloadTable,
@@ -114,22 +115,27 @@ impl Setup {
                 .help("add one at the top of the file, as in until = \"7d\" or until = \"last-submit\"")
                 .under(&["services", name]));
         }
-        warnings.extend(warnings::about_slurm_settings(&document, &workload));
+        let kubernetes = KubernetesConfig::apply(&document, &cluster, &mut workload)?;
+        warnings.extend(jobs::loosen_running(&mut workload, &mut compiler)?);
+        warnings.extend(warnings::about_scheduler_settings(&document, &workload));
         warnings.extend(warnings::about_prices(&document));
         let window = match traced {
             0 => Window { start: warmup, end: Time::NEVER },
             _ => arrivals::window(&workload, cluster.topology.installed(), document.warmup, until),
         };
         warnings.extend(warnings::about_workload(&workload, window));
-        let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), &mut warnings)?;
+        let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), kubernetes, &mut warnings)?;
         warnings.extend(warnings::about_tenants(&document, &workload, &rules));
         warnings.extend(plausibility::check(&document, &cluster, &workload, &rules.calendar)?);
         let failover = document
             .failover
             .take()
             .map(|table| Sampling::new(&table, &cluster).map(|sampling| Arc::new((table, sampling))));
-        let default_placement =
-            if config.kind == SchedulerKind::Builtin { placement::DEFAULT } else { placement::SLURM_DEFAULT };
+        let default_placement = match config.kind {
+            SchedulerKind::Builtin => placement::DEFAULT,
+            SchedulerKind::Kubernetes => placement::KUBERNETES_DEFAULT,
+            SchedulerKind::Slurm | SchedulerKind::Recorded => placement::SLURM_DEFAULT,
+        };
         Ok(Self {
             failover: failover.transpose().map_err(|error| error.under(&["failover"]))?,
             assumptions: Arc::new(Assumptions::new(&document, &cluster, &workload)),

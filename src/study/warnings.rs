@@ -13,7 +13,7 @@ use crate::fit::{Fit, Stages};
 use crate::measure::Window;
 use crate::model::Model;
 use crate::rules::Rules;
-use crate::scenario::{CoolingRule, Document, SchedulerKind};
+use crate::scenario::{CoolingRule, Document, SchedulerKind, Terms};
 use crate::sim::Engine;
 use crate::workload::{Job, TenantId, Workload};
 
@@ -87,8 +87,8 @@ pub(super) fn about_prices(document: &Document) -> Option<Warning> {
     })
 }
 
-/// Repeats what the scenario says that it leaves out, and warns of Slurm's settings where another scheduler decides.
-pub(super) fn about_slurm_settings(document: &Document, workload: &Workload) -> Vec<Warning> {
+/// Repeats what the scenario says that it leaves out, and warns of the settings of a scheduler that does not decide.
+pub(super) fn about_scheduler_settings(document: &Document, workload: &Workload) -> Vec<Warning> {
     let left_out = document.not_simulated.iter().map(|(name, effect)| {
         WarningCode::NotSimulated.with(format!(
             "{} is not simulated: {}",
@@ -96,18 +96,30 @@ pub(super) fn about_slurm_settings(document: &Document, workload: &Workload) -> 
             printable(&effect.0)
         ))
     });
-    let keys = [
+    let is_used = |has_key: fn(&Terms) -> bool| workload.distinct_terms().any(has_key);
+    let of_slurm = vec![
         ("[slurm]", document.slurm.is_some()),
-        ("the job key nice", workload.distinct_terms().any(|terms| terms.nice.is_some())),
-        ("the job key fixed_priority", workload.distinct_terms().any(|terms| terms.fixed_priority.is_some())),
+        ("the job key nice", is_used(|terms| terms.nice.is_some())),
+        ("the job key fixed_priority", is_used(|terms| terms.fixed_priority.is_some())),
     ];
-    let unused = Vec::from_iter(keys.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| key));
-    let has_no_effect =
-        !unused.is_empty() && document.scheduler.kind.unwrap_or_default() == SchedulerKind::Builtin;
-    let message = || {
-        format!("the built-in scheduler does not heed {}; scheduler.kind = \"slurm\" does", listed(unused))
-    };
-    left_out.chain(has_no_effect.then(|| WarningCode::NoEffect.with(message()))).collect()
+    let of_kubernetes = vec![
+        ("the quotas of [kueue]", document.kueue.is_some()),
+        ("[kube_scheduler]", document.kube_scheduler.is_some()),
+        ("the job key part_of", is_used(|terms| terms.part_of.is_some())),
+        ("the job key bound_on", is_used(|terms| terms.bound_on.is_some())),
+    ];
+    let kind = document.scheduler.kind.unwrap_or_default();
+    let owners =
+        [(SchedulerKind::Slurm, "slurm", of_slurm), (SchedulerKind::Kubernetes, "kubernetes", of_kubernetes)];
+    let unheeded = owners.into_iter().filter_map(|(owner, name, keys)| {
+        let unused = Vec::from_iter(keys.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| key));
+        let who = if kind == SchedulerKind::Builtin { "the built-in scheduler" } else { "this scheduler" };
+        (!unused.is_empty() && kind != owner && kind != SchedulerKind::Recorded).then(|| {
+            WarningCode::NoEffect
+                .with(format!("{who} does not heed {}; scheduler.kind = \"{name}\" does", listed(unused)))
+        })
+    });
+    left_out.chain(unheeded).collect()
 }
 
 /// Warns of declared tenants that have no jobs, which most likely have a misspelt name.

@@ -246,6 +246,11 @@ impl Workload {
         (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then_some((name, copy))
     }
 
+    /// The name of the Kubernetes workload that a job is a part of, with the job's copy.
+    pub fn part_of(&self, job: &Job) -> Option<(&str, &str)> {
+        Some((self.terms(job).part_of.as_deref()?, self.id_and_copy(job).1))
+    }
+
     /// The array that a job is a task of. The jobs of a generator count as one.
     pub fn array_of(&self, job: &Job) -> Option<(&str, &str)> {
         self.group_of(job, &['_', '-'])

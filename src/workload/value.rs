@@ -21,6 +21,7 @@ impl Workload {
     pub fn value(&self, job: &Job, key: JobKey) -> Option<Value<'_>> {
         use Value::*;
         let request = self.base_request(job);
+        let truth = |is_true| Text(if is_true { "true" } else { "false" });
         Some(match key {
             JobKey::Submit => Time(job.submit),
             JobKey::Duration => Time(job.duration),
@@ -38,6 +39,20 @@ impl Workload {
             JobKey::CancelAfter => Time(self.terms(job).cancel_after?),
             JobKey::RecordedReason => Text(self.terms(job).recorded_reason.as_ref()?),
             JobKey::RecordedRuns => Text(self.recorded_runs(job)?),
+            JobKey::Gang => Text(self.terms(job).gang.as_ref()?),
+            JobKey::PartOf => Text(self.terms(job).part_of.as_ref()?),
+            JobKey::PodsetGroup => Text(self.terms(job).podset_group.as_ref()?),
+            JobKey::Tas => truth(self.terms(job).tas?),
+            JobKey::PodPriority => Whole(self.terms(job).pod_priority?.into()),
+            JobKey::Preempts => truth(self.terms(job).preempts?),
+            JobKey::SchedulerName => Text(self.terms(job).scheduler_name.as_ref()?),
+            JobKey::PreferredAffinity => Text(self.terms(job).preferred_affinity.as_ref()?),
+            JobKey::Resources => Text(self.terms(job).resources.as_ref()?),
+            JobKey::AdmittedIn => Text(self.terms(job).admitted_in.as_ref()?),
+            JobKey::BoundOn => Text(self.terms(job).bound_on.as_ref()?),
+            JobKey::Affinity => Text(request.affinity.as_ref()?),
+            JobKey::Tolerations => Text(request.tolerations.as_ref()?),
+            JobKey::Flavor => Text(request.flavor.as_ref()?),
             JobKey::RelaxAfter => Time(request.relax_after?),
             JobKey::GrowAfter => Time(request.grow_after?),
             JobKey::GrowBy => Whole(request.grow_by?.into()),

@@ -40,6 +40,10 @@ impl Gpus {
         self.0
     }
 
+    pub const fn from_parts(parts: u64) -> Self {
+        Self(parts)
+    }
+
     pub const fn floor(self) -> u32 {
         (self.0 / PARTS) as u32
     }

@@ -206,7 +206,7 @@ impl Scheduler for Slurm {
             if let Some(job) = queue.get(slot) {
                 groups.enter(
                     slot,
-                    Waiter { job: job.job, need: job.need, limit: job.limit() },
+                    Waiter { job: job.job, need: job.need, limit: job.limit(), condition: 0 },
                     reasons.cluster,
                     reasons.table,
                 );
@@ -214,7 +214,13 @@ impl Scheduler for Slurm {
         }
         groups.has_heads &= !std::mem::take(&mut queue.is_reordered);
         let tickets = queue.open_first();
-        groups.explain(tickets.map(|ticket| (ticket.job, ticket.slot)), fits, reasons.cluster, reasons.table);
+        groups.explain(
+            tickets.map(|ticket| (ticket.job, ticket.slot)),
+            &(),
+            fits,
+            reasons.cluster,
+            reasons.table,
+        );
     }
 
     fn warnings(&self) -> Vec<Warning> {

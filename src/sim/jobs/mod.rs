@@ -12,7 +12,7 @@ use std::sync::Arc;
 use checkpoints::Checkpoints;
 use eligibility::{Eligibility, Outcome};
 use moves::Move;
-use spares::JobSize;
+use spares::Hold;
 
 use super::agenda::{Agenda, Alarm, Step, Task};
 use super::contract_usage::ContractUsage;
@@ -54,8 +54,8 @@ pub(super) struct Jobs {
     eligibility: Option<Box<Eligibility>>,
     checkpoints: Checkpoints,
     moves: Vec<Move>,
-    /// The size that each job which waits for spares had before it lost nodes.
-    full_sizes: BTreeMap<JobId, JobSize>,
+    /// The waiting jobs that hold some of their nodes, or did when they last waited.
+    holds: BTreeMap<JobId, Hold>,
     time_sliced_gpus: TimeSlicedGpus,
     contract_usage: ContractUsage,
     /// Indexed by `RunningId`: whether the job has an end on the agenda.
@@ -83,7 +83,7 @@ impl Jobs {
                 .then(|| Box::new(Eligibility::new(&model.rules.prerequisites))),
             checkpoints: Checkpoints::default(),
             moves: Vec::new(),
-            full_sizes: BTreeMap::new(),
+            holds: BTreeMap::new(),
             time_sliced_gpus: TimeSlicedGpus::default(),
             contract_usage: ContractUsage::new(model.rules.contracts.all.len()),
             has_end: Vec::new(),
@@ -244,7 +244,7 @@ impl Jobs {
         listeners: &mut Listeners<'_, impl Observer>,
     ) {
         self.release_survivors(job, listeners);
-        self.full_sizes.remove(&job);
+        self.holds.remove(&job);
         self.withdraw(job, why, listeners);
         listeners.notify_policy(EventKind::Withdrawn, job, None);
         self.retire(job, Outcome::Failed, listeners);

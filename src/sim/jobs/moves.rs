@@ -4,7 +4,7 @@ use super::Jobs;
 use crate::base::units::Time;
 use crate::cluster::{Allocation, NodeSet};
 use crate::scheduler::SchedulerEvent;
-use crate::sim::events::{MoveCause, Observer, Origin, SimEvent, Stop};
+use crate::sim::events::{HoldPurpose, MoveCause, Observer, Origin, SimEvent, Stop};
 use crate::sim::listeners::Listeners;
 use crate::state::{RunningId, RunningJob};
 use crate::workload::TenantId;
@@ -37,7 +37,7 @@ impl Jobs {
         self.physics.checkpoint_now(source.index(), now);
         listeners.notify_observer(SimEvent::Held {
             job,
-            purpose: Some(cause),
+            purpose: HoldPurpose::Move(cause),
             allocation: &allocation,
             begins: true,
         });
@@ -92,7 +92,12 @@ impl Jobs {
         let Move { destination, expected_end, cause, .. } = self.moves.remove(index);
         let RunningJob { job, ref allocation, .. } = self.state.end(destination);
         self.state.expect_end(source, expected_end);
-        listeners.notify_observer(SimEvent::Held { job, purpose: Some(cause), allocation, begins: false });
+        listeners.notify_observer(SimEvent::Held {
+            job,
+            purpose: HoldPurpose::Move(cause),
+            allocation,
+            begins: false,
+        });
         listeners.notify_scheduler(&self.state, SchedulerEvent::ForecastChanged);
     }
 }

@@ -1,4 +1,5 @@
-//! Evicted jobs that hold their surviving nodes, and queue only for spares in place of the lost ones.
+//! Waiting jobs that hold some of their nodes, and queue only for the rest: an evicted job for spares in place of the
+//! nodes that it has lost, and a half-started job for the nodes of its other pods.
 
 use super::Jobs;
 use crate::base::units::Time;
@@ -6,15 +7,22 @@ use crate::cluster::{Allocation, NodeId, NodeSet, Placement};
 use crate::fit::{Addition, Fit};
 use crate::model::Model;
 use crate::scheduler::SchedulerEvent;
-use crate::sim::events::{Observer, Origin, SimEvent};
+use crate::sim::events::{HoldPurpose, Observer, Origin, SimEvent};
 use crate::sim::listeners::Listeners;
 use crate::state::{QueueSlot, ResizeRequest, RunningJob};
 use crate::workload::JobId;
 
 #[derive(Clone, Copy)]
-pub(super) struct JobSize {
+struct JobSize {
     gpus: u32,
     nodes: u32,
+}
+
+/// What a job that holds some nodes is waiting to become.
+#[derive(Clone, Copy)]
+pub(super) struct Hold {
+    full_size: JobSize,
+    purpose: HoldPurpose,
 }
 
 impl JobSize {
@@ -32,22 +40,53 @@ impl Jobs {
         lost: &NodeSet,
         listeners: &mut Listeners<'_, impl Observer>,
     ) {
-        let full_size = JobSize::new(&evicted.allocation);
-        if evicted.start < listeners.now && self.hold_survivors(evicted, full_size, lost, listeners) {
-            self.full_sizes.insert(evicted.job, full_size);
+        let hold = Hold { full_size: JobSize::new(&evicted.allocation), purpose: HoldPurpose::Spares };
+        if evicted.start < listeners.now
+            && self.hold_survivors(evicted.job, &evicted.allocation, hold, lost, listeners)
+        {
+            self.holds.insert(evicted.job, hold);
         }
+    }
+
+    /// Adds the nodes of some more pods to those that a waiting job holds, which leaves `pods_left` without a node.
+    pub fn hold_pods(
+        &mut self,
+        job: JobId,
+        pods: Allocation,
+        pods_left: u32,
+        listeners: &mut Listeners<'_, impl Observer>,
+    ) {
+        let workload = &listeners.model.workload;
+        let (allocation, hold) = match self.release_survivors(job, listeners) {
+            Some(held) => (held.allocation.joined(&pods), self.holds[&job]),
+            None => (
+                pods,
+                Hold {
+                    full_size: JobSize { gpus: workload.gpus(workload.job(job)).floor(), nodes: 0 },
+                    purpose: HoldPurpose::HalfStarted,
+                },
+            ),
+        };
+        let nodes = JobSize::new(&allocation).nodes + pods_left;
+        let hold = Hold { full_size: JobSize { nodes, ..hold.full_size }, ..hold };
+        if self.hold_survivors(job, &allocation, hold, &NodeSet::default(), listeners) {
+            self.holds.insert(job, hold);
+        }
+        listeners.notify_scheduler(&self.state, SchedulerEvent::ForecastChanged);
+        listeners.notify_scheduler(&self.state, SchedulerEvent::RequestChanged(job));
     }
 
     /// Returns whether the job holds anything. It does not if even the empty cluster could not make it whole.
     fn hold_survivors(
         &mut self,
-        before: &RunningJob,
-        full_size: JobSize,
+        job: JobId,
+        before: &Allocation,
+        Hold { full_size, purpose }: Hold,
         lost: &NodeSet,
         listeners: &mut Listeners<'_, impl Observer>,
     ) -> bool {
-        let (model, job) = (listeners.model, before.job);
-        let allocation = before.allocation.without(&unusable_nodes(model, before, lost));
+        let model = listeners.model;
+        let allocation = before.without(&unusable_nodes(model, job, before, lost));
         let left = JobSize::new(&allocation);
         if left.nodes == 0 {
             return false;
@@ -63,15 +102,10 @@ impl Jobs {
         {
             return false;
         }
-        listeners.notify_observer(SimEvent::Held {
-            job,
-            allocation: &allocation,
-            purpose: None,
-            begins: true,
-        });
+        listeners.notify_observer(SimEvent::Held { job, allocation: &allocation, purpose, begins: true });
         let base = self.state.start(RunningJob {
             job,
-            tenant: before.tenant,
+            tenant: model.workload.job(job).tenant,
             allocation,
             start: listeners.now,
             // Nobody knows how long the wait for spares will be.
@@ -98,7 +132,7 @@ impl Jobs {
         listeners.notify_observer(SimEvent::Held {
             job,
             allocation: &held.allocation,
-            purpose: None,
+            purpose: self.holds[&job].purpose,
             begins: false,
         });
         Some(held)
@@ -114,7 +148,7 @@ impl Jobs {
         listeners: &mut Listeners<'_, impl Observer>,
     ) {
         let Some(held) = self.release_survivors(job, listeners) else { return };
-        self.full_sizes.remove(&job);
+        self.holds.remove(&job);
         // Such a job may start in spite of backfill reservations.
         listeners.notify_scheduler(&self.state, SchedulerEvent::ForecastChanged);
         self.start(job, held.allocation.joined(spares), Origin::Queue(slot), listeners);
@@ -129,7 +163,7 @@ impl Jobs {
     ) {
         let Some(held) = self.release_survivors(job, listeners) else { return };
         if let Some(lost) = lost {
-            self.hold_survivors(&held, self.full_sizes[&job], lost, listeners);
+            self.hold_survivors(job, &held.allocation, self.holds[&job], lost, listeners);
         }
         listeners.notify_scheduler(&self.state, SchedulerEvent::ForecastChanged);
         listeners.notify_scheduler(&self.state, SchedulerEvent::RequestChanged(job));
@@ -177,16 +211,16 @@ impl Jobs {
 }
 
 /// A job's lost nodes, and those that they leave without a whole segment.
-fn unusable_nodes(model: &Model, running: &RunningJob, lost: &NodeSet) -> NodeSet {
-    let (topology, job) = (&model.cluster.topology, model.workload.job(running.job));
+fn unusable_nodes(model: &Model, job: JobId, allocation: &Allocation, lost: &NodeSet) -> NodeSet {
+    let (topology, job) = (&model.cluster.topology, model.workload.job(job));
     let (mut left, unusable): (Vec<_>, Vec<_>) =
-        running.allocation.placement.nodes().partition(|&(node, _)| !lost.contains(node));
+        allocation.placement.nodes().partition(|&(node, _)| !lost.contains(node));
     let mut unusable = Placement::from_iter(unusable);
     if let Some((segment, level)) = model.needs[model.needs.on_arrival(job)].segment() {
         let domain = |node| topology.ancestor(topology.home(node), level);
         // A segment is counted in tasks, or in nodes if the job has no tasks.
         let units = |nodes: &[(NodeId, u32)]| -> u32 {
-            nodes.iter().map(|&(_, gpus)| gpus.checked_div(running.allocation.task).unwrap_or(1)).sum()
+            nodes.iter().map(|&(_, gpus)| gpus.checked_div(allocation.task).unwrap_or(1)).sum()
         };
         left.sort_by_key(|&(node, _)| (domain(node), node));
         for mut nodes in left.chunk_by(|&(a, _), &(b, _)| domain(a) == domain(b)) {

@@ -15,9 +15,9 @@ use crate::fit::{Compiler, Reason};
 use crate::measure::{Detail, State};
 use crate::model::Model;
 use crate::physics::{Route, readers};
-use crate::placement::Policy;
 use crate::rules::Place;
-use crate::sim::Engine;
+use crate::scheduler::as_kubernetes;
+use crate::sim::{Driver, Engine};
 use crate::state::{ClusterState, RunningJob};
 use crate::study::capacity::{Funnel, TenantView};
 use crate::study::{EpisodeRecord, Recording, Simulation, warnings};
@@ -76,7 +76,7 @@ pub(super) fn explain(simulation: &Simulation, id: &str) -> Result<JobExplanatio
                 }
             }
             Subject::Wait(reason, place) => {
-                let (funnel, would_fit) = capacity_for(engine.state(), &*run.policy, job, at)?;
+                let (funnel, would_fit) = capacity_for(&run, job, at)?;
                 let seconds = recording.job(job).wait_for(reason);
                 let mut site = Site::new(&simulation.setup, place);
                 site.add_derates(engine);
@@ -158,10 +158,13 @@ fn inspections(recording: &Recording) -> Vec<Inspection> {
 }
 
 /// Returns the capacity funnel of a waiting job, and the most GPUs with which its request would have fitted.
-fn capacity_for(state: &ClusterState, policy: &dyn Policy, id: JobId, at: Time) -> Result<(Funnel, f64)> {
+fn capacity_for(run: &Driver<()>, id: JobId, at: Time) -> Result<(Funnel, f64)> {
+    let (state, policy) = (run.engine.state(), &*run.policy);
     let (model, job) = (&*state.model, state.model.workload.job(id));
     let need = &model.needs[state.need_of(id, at)];
-    let view = TenantView::new(state, need, job.tenant, at, job.time_limit());
+    let allowances = as_kubernetes(&*run.scheduler).and_then(|it| it.allowances(id, model));
+    let mut view = TenantView::new(state, need, job.tenant, at, job.time_limit());
+    view.allowances = allowances.as_deref();
     let funnel = view.funnel(need);
     let mut compiler = Compiler::new(&model.cluster);
     let asked = &model.workload.requests.whole(job.request);
@@ -177,7 +180,8 @@ fn capacity_for(state: &ClusterState, policy: &dyn Policy, id: JobId, at: Time) 
         .filter(|&gpus| gpus < from.saturating_sub(CONSECUTIVE_SIZES));
     for gpus in (1..=from).rev().take(CONSECUTIVE_SIZES as usize + 1).chain(powers_of_two) {
         let smaller = compiler.tightened(&asked.resized(gpus), |need| policy.tighten(need))?;
-        if view.refusal(&compiler.need(&smaller)?).is_none() {
+        let smaller = compiler.need(&smaller)?;
+        if view.refusal(&smaller).is_none() && view.has_allowance(&smaller) {
             return Ok((funnel, gpus.into()));
         }
     }

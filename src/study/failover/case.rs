@@ -2,20 +2,24 @@
 
 use std::borrow::Cow;
 
+use super::degraded::{DegradedCluster, RestartRequest};
 use super::losses::{Loss, LostUnits, RestartOptions};
 use super::result::{Case, Displaced};
-use super::search::{DegradedCluster, RestartRequest};
 use super::victims::{VictimSelector, fresh_serial};
 use crate::base::units::{Gpus, Time};
 use crate::cluster::{Allocation, Cluster, Facility, NodeSet, Part, Placement};
 use crate::fit::{Reason, Stages};
-use crate::sim::Engine;
+use crate::scheduler::{Restarts, as_kubernetes};
+use crate::sim::{Engine, Snapshot};
 use crate::state::{ClusterState, RunningId, RunningJob};
 
-/// Tests a loss at the time `now`. The engine is not changed.
-pub(super) fn test(engine: &Engine, now: Time, loss: &Loss, options: &RestartOptions) -> Case {
-    let Damage { state, mut degraded, stopped } = Damage::new(engine, now, loss);
-    let state = &*state;
+/// Tests a loss at the time `now`. The run is not changed.
+pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartOptions) -> Case {
+    let Damage { state, mut degraded, mut stopped } = Damage::new(run.engine, now, loss);
+    let (state, mut restarts) = (&*state, as_kubernetes(run.scheduler).map(|it| it.restarts()));
+    if let Some(restarts) = &restarts {
+        stop_whole_workloads(state, restarts, &mut stopped, &mut degraded);
+    }
     let job_of = |id| state.model.workload.job(state.running_job(id).job);
     let counts = |id| options.min_priority.is_none_or(|least| job_of(id).priority >= least);
     let mut displaced: Vec<_> = stopped.iter().copied().filter(|&id| counts(id)).collect();
@@ -34,8 +38,9 @@ pub(super) fn test(engine: &Engine, now: Time, loss: &Loss, options: &RestartOpt
     let evictable = free_gpus(&degraded, &options.without) - free;
     let withheld = withhold(&mut degraded, &options.without);
 
-    let requests: Vec<_> =
-        displaced.iter().map(|&id| restart_request(state, id, now, &options.without)).collect();
+    let request_of =
+        |id, restarts: Option<&Restarts<'_>>| restart_request(state, id, now, &options.without, restarts);
+    let mut requests: Vec<_> = displaced.iter().map(|&id| request_of(id, restarts.as_ref())).collect();
     let all: Gpus = requests.iter().map(|request| request.gpus).sum();
     let packing = degraded.pack(&requests, Stages::SUSTAINED, options.effort);
     let has_supplies = degraded.occupancy.budget.is_some();
@@ -46,6 +51,23 @@ pub(super) fn test(engine: &Engine, now: Time, loss: &Loss, options: &RestartOpt
     };
 
     let mut places = degraded.apply_packing(&requests, packing.places);
+    if let Some(restarts) = &mut restarts {
+        for ((&id, request), place) in
+            displaced.iter().zip(&mut requests).zip(&mut places).filter(|(_, place)| place.is_err())
+        {
+            let (job, anywhere) = (state.running_job(id).job, request_of(id, None));
+            restarts.change_flavor(
+                job,
+                request.need,
+                degraded.cluster,
+                &anywhere.restrictions,
+                |restrictions| {
+                    let elsewhere = RestartRequest { restrictions, ..anywhere.clone() };
+                    degraded.add(&elsewhere).map(|found| (*request, *place) = (elsewhere, Ok(found))).is_ok()
+                },
+            );
+        }
+    }
     let sustained: Gpus = places
         .iter()
         .zip(&requests)
@@ -108,6 +130,22 @@ impl<'a> Damage<'a> {
     }
 }
 
+/// Under Kubernetes, the other jobs of a workload stop with the one that has lost a node.
+fn stop_whole_workloads(
+    state: &ClusterState,
+    restarts: &Restarts<'_>,
+    stopped: &mut Vec<RunningId>,
+    degraded: &mut DegradedCluster<'_>,
+) {
+    let workloads = stopped.iter().map(|&id| restarts.workload_of(state.running_job(id).job));
+    for job in Vec::from_iter(workloads.filter(|jobs| jobs.len() > 1).flatten()) {
+        if let Some(id) = state.running_id(job).filter(|&id| state.is_running(id) && !stopped.contains(&id)) {
+            degraded.remove(state.running_job(id));
+            stopped.push(id);
+        }
+    }
+}
+
 /// The free GPUs on all nodes but the `barred` ones.
 fn free_gpus(degraded: &DegradedCluster<'_>, barred: &NodeSet) -> Gpus {
     let on_barred: Gpus =
@@ -120,6 +158,7 @@ fn restart_request<'a>(
     id: RunningId,
     now: Time,
     barred: &NodeSet,
+    restarts: Option<&Restarts<'_>>,
 ) -> RestartRequest<'a> {
     let running = state.running_job(id);
     let job = state.model.workload.job(running.job);
@@ -129,8 +168,20 @@ fn restart_request<'a>(
     for word in barred.words() {
         restrictions.get_or_insert_default().bar(word, barred.word(word));
     }
-    let gpus = running.allocation.charge;
-    RestartRequest { need, tenant: job.tenant, gpus, restrictions, serial: fresh_serial(running) }
+    let mut gang = None;
+    if let Some(restarts) = restarts {
+        restarts.restrict(running.job, need, &state.model.cluster, &mut restrictions);
+        gang = Some(restarts.workload_of(running.job)).filter(|jobs| jobs.len() > 1).map(|jobs| jobs[0]);
+    }
+    RestartRequest {
+        need,
+        tenant: job.tenant,
+        gpus: running.allocation.charge,
+        restrictions,
+        serial: fresh_serial(running),
+        gang,
+        podset_group: state.model.workload.terms(job).podset_group.clone(),
+    }
 }
 
 fn describe(state: &ClusterState, id: RunningId, place: Result<Allocation, Reason>) -> Displaced {
@@ -145,9 +196,14 @@ fn describe(state: &ClusterState, id: RunningId, place: Result<Allocation, Reaso
         hosts: to.map(|to| cluster.nodes.hostlist(to)),
         shares: to.map(|to| shared_domains(cluster, [from, to])).unwrap_or_default(),
         is_drained: matches!(place, Err(Reason::Maintenance)),
-        reason: place
-            .err()
-            .map(|reason| if reason == Reason::Maintenance { Reason::Reserved } else { reason }),
+        reason: place.err().map(|reason| match reason {
+            Reason::Maintenance => Reason::Reserved,
+            // Free GPUs in another flavor are restricted to the job, though nobody has reserved them.
+            Reason::Reserved if !state.has_restrictions() && state.model.rules.kubernetes.is_some() => {
+                Reason::Config
+            }
+            _ => reason,
+        }),
         hold: None,
         job: running.job,
     }

@@ -4,6 +4,7 @@
 //! of `search` and `victims`. A *hold* also simulates the time after the loss, under the run's own scheduler.
 
 mod case;
+mod degraded;
 mod hold;
 mod losses;
 mod request;
@@ -114,7 +115,7 @@ impl Simulation {
             ))
         }));
         let tested = losses.par_iter().map(|loss| {
-            let mut case = case::test(snapshot.engine, at, &loss, &options);
+            let mut case = case::test(snapshot, at, &loss, &options);
             if let Some(length) = hold {
                 hold::simulate(snapshot, at..at + length, &loss, &options.without, &mut case)?;
             }
@@ -148,9 +149,10 @@ pub(super) fn sample(
     for sample in 0..*samples {
         let at = from + Time::from_millis((end - from).millis() * (2 * sample + 1) / (2 * samples));
         run.run_until(at)?;
-        let engine = &run.engine;
-        let tested =
-            losses.par_iter().map(|loss| Case { jobs: Vec::new(), ..case::test(engine, at, &loss, options) });
+        let snapshot = run.snapshot();
+        let tested = losses
+            .par_iter()
+            .map(|loss| Case { jobs: Vec::new(), ..case::test(snapshot, at, &loss, options) });
         worst_cases.extend(tested.collect::<Vec<_>>().into_iter().min_by(worst_first).map(|case| (at, case)));
     }
     let (at, case) =

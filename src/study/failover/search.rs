@@ -3,36 +3,13 @@
 
 use std::cmp::Reverse;
 
+use super::degraded::{DegradedCluster, RestartRequest, gangs};
 use crate::base::units::Gpus;
-use crate::cluster::{Allocation, Cluster, NodeId, Occupancy, Restrictions};
-use crate::fit::{Fit, Need, Pick, Reason, Stages};
-use crate::rules::{Tenants, Usage};
-use crate::state::RunningJob;
-use crate::workload::TenantId;
+use crate::cluster::{Allocation, NodeId};
+use crate::fit::{Pick, Stages};
 
 /// Backtracking recurses once for each job, so more jobs than this could overflow the stack.
 const MAX_BACKTRACKED_JOBS: usize = 500;
-
-/// What one displaced job needs in order to restart.
-#[derive(Clone)]
-pub(super) struct RestartRequest<'a> {
-    pub need: &'a Need,
-    pub tenant: TenantId,
-    /// The GPUs that the job was charged for where it ran.
-    pub gpus: Gpus,
-    pub restrictions: Option<Restrictions>,
-    /// The id that a shared GPU gets if this job is the first on it.
-    pub serial: u64,
-}
-
-/// A copy of the cluster after a loss, with the surviving jobs on it.
-#[derive(Clone)]
-pub(super) struct DegradedCluster<'a> {
-    pub cluster: &'a Cluster,
-    pub tenants: &'a Tenants,
-    pub occupancy: Occupancy,
-    pub usage: Usage,
-}
 
 /// The best assignment of displaced jobs to nodes that a search has found.
 pub(super) struct Packing {
@@ -71,68 +48,47 @@ struct EqualRequests {
 }
 
 impl DegradedCluster<'_> {
-    /// Takes an allocation and charges its tenant, or with `TAKE` false gives both back.
-    pub fn change<const TAKE: bool>(&mut self, tenant: TenantId, allocation: &Allocation) {
-        self.occupancy.apply::<TAKE>(allocation);
-        self.usage.change::<TAKE>(self.tenants, tenant, allocation.charge);
-    }
-
-    /// Frees a running job's GPUs and its share of the quota.
-    pub fn remove(&mut self, running: &RunningJob) {
-        self.change::<false>(running.tenant, &running.allocation);
-    }
-
-    /// Returns `None` if the tenant's quota has no room for the request.
-    fn fit<'a>(&'a self, request: &'a RestartRequest<'_>) -> Option<Fit<'a>> {
-        let has_quota = request.need.most() <= self.usage.headroom(self.tenants, request.tenant);
-        has_quota.then(|| Fit::new(&self.occupancy, request.need).restricted(request.restrictions.as_ref()))
-    }
-
-    /// Places one more job, or returns the reason why the job does not fit.
-    pub fn add(&mut self, request: &RestartRequest<'_>) -> Result<Allocation, Reason> {
-        let fit = self.fit(request).ok_or(Reason::Quota)?;
-        let refusal = fit.refusal_given(|| fit.restricted(None).has_room(), || fit.has_room());
-        if let Some(reason) = refusal {
-            return Err(reason);
-        }
-        let Some(place) = fit.packed(Stages::SUSTAINED, request.serial) else {
-            return Err(fit
-                .admission_refusal(Stages::SUSTAINED)
-                .map_or(Reason::Reserved, |cause| cause.reason));
-        };
-        self.change::<true>(request.tenant, &place);
-        Ok(place)
-    }
-
-    /// Takes the allocations of a packing, and then places each remaining job that still fits.
-    pub fn apply_packing(
-        &mut self,
-        requests: &[RestartRequest<'_>],
-        places: Vec<Option<Allocation>>,
-    ) -> Vec<Result<Allocation, Reason>> {
-        self.change_all::<true>(requests, places.iter().map(Option::as_ref));
-        places
-            .into_iter()
-            .zip(requests)
-            .map(|(place, request)| place.map_or_else(|| self.add(request), Ok))
-            .collect()
-    }
-
-    /// Takes or gives back the allocation of each request that has one.
-    pub fn change_all<'p, const TAKE: bool>(
-        &mut self,
-        requests: &[RestartRequest<'_>],
-        places: impl Iterator<Item = Option<&'p Allocation>>,
-    ) {
-        for (place, request) in places.zip(requests) {
-            if let Some(place) = place {
-                self.change::<TAKE>(request.tenant, place);
-            }
-        }
-    }
-
-    /// Searches for the best packing, and leaves the cluster as it was. Jobs without GPUs are left out.
+    /// Searches for the best packing, and leaves the cluster as it was. Gangs are placed greedily, before or after the
+    /// other jobs, whichever places more.
     pub fn pack(&mut self, requests: &[RestartRequest<'_>], stages: Stages, effort: u64) -> Packing {
+        let (gangs, ungrouped) = (gangs(requests), self.pack_singly(requests, stages, effort));
+        if gangs.is_empty() {
+            return ungrouped;
+        }
+        let everyone = Vec::from_iter(0..requests.len());
+        let others = Vec::from_iter(requests.iter().map(|it| RestartRequest {
+            gpus: if it.gang.is_some() { Gpus::ZERO } else { it.gpus },
+            ..it.clone()
+        }));
+        let gpus_of = |places: &[Option<Allocation>]| {
+            places.iter().zip(requests).filter(|(place, _)| place.is_some()).map(|(_, it)| it.gpus).sum()
+        };
+        let mut gangs_last = self.pack_singly(&others, stages, effort);
+        let (mut gangs_first, mut alone) = (vec![None; requests.len()], gangs_last.alone);
+        for gang in &gangs {
+            self.add_gang(requests, gang, stages, &mut gangs_first);
+            alone += gpus_of(&gangs_first);
+            self.take_back(requests, gang, &mut gangs_first);
+        }
+        self.change_all::<true>(requests, gangs_last.places.iter().map(Option::as_ref));
+        for gang in &gangs {
+            self.add_gang(requests, gang, stages, &mut gangs_last.places);
+        }
+        self.take_back(requests, &everyone, &mut gangs_last.places.clone());
+        for gang in &gangs {
+            self.add_gang(requests, gang, stages, &mut gangs_first);
+        }
+        let rest = self.pack_singly(&others, stages, effort).places;
+        self.take_back(requests, &everyone, &mut gangs_first.clone());
+        let gangs_first =
+            Vec::from_iter(gangs_first.into_iter().zip(rest).map(|(place, other)| place.or(other)));
+        let places =
+            std::cmp::max_by_key(gangs_last.places, gangs_first, |places| -> Gpus { gpus_of(places) });
+        Packing { gpus: gpus_of(&places), places, alone, bound: ungrouped.bound.min(alone) }
+    }
+
+    /// Like `pack`, as if no job were in a gang. Jobs without GPUs are left out.
+    fn pack_singly(&mut self, requests: &[RestartRequest<'_>], stages: Stages, effort: u64) -> Packing {
         let best = Packing {
             places: vec![None; requests.len()],
             gpus: Gpus::ZERO,

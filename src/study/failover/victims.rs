@@ -1,6 +1,6 @@
 //! Chooses which lower-priority jobs are evicted to make room for the displaced jobs of a failover test.
 
-use super::search::{DegradedCluster, RestartRequest};
+use super::degraded::{DegradedCluster, RestartRequest};
 use crate::base::units::{Gpus, Time};
 use crate::cluster::{Allocation, Placement};
 use crate::fit::{Fit, Reason, Stages};

@@ -87,7 +87,8 @@ impl Columns {
         }
         // Many unrelated columns have names like these, so a near miss is no sign of a typo.
         absent.retain(|name| {
-            !["state", "start", "end"].contains(name) && !JobKey::named(name).is_some_and(JobKey::is_term)
+            !["state", "start", "end", "affinity", "tolerations", "flavor"].contains(name)
+                && !JobKey::named(name).is_some_and(JobKey::is_term)
         });
         let is_read = |column| {
             [columns.id, columns.machine_size, columns.start, columns.end].contains(&Some(column))
