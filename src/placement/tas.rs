@@ -89,20 +89,21 @@ pub(crate) fn descend(
         if assigned.first().is_none_or(|(domain, _)| domain.level <= slicing.level) {
             return assigned
                 .into_iter()
-                .flat_map(|(domain, slices)| spread_pods(domain, slices * slicing.pods, algorithm))
+                .flat_map(|(domain, slices)| spread_pods(domain, slices * slicing.pods))
                 .collect();
         }
         domains = assigned.iter().flat_map(|(domain, _)| &domain.children).collect();
     }
 }
 
-/// Assigns pods to the nodes below one domain.
-fn spread_pods(domain: &TasDomain, pods: u32, algorithm: Algorithm) -> Vec<NodeId> {
+/// Assigns pods to the nodes below one domain. Kueue ranks domains by the slices that they hold, and then by the fewest
+/// pods. Below the slice level none holds a slice, so the smallest goes first whatever the algorithm.
+fn spread_pods(domain: &TasDomain, pods: u32) -> Vec<NodeId> {
     match domain.node {
         Some(node) => vec![node; pods as usize],
-        None => fill(domain.children.iter().collect(), pods, algorithm)
+        None => fill(domain.children.iter().collect(), pods, Algorithm::LeastFreeCapacity)
             .into_iter()
-            .flat_map(|(child, pods)| spread_pods(child, pods, algorithm))
+            .flat_map(|(child, pods)| spread_pods(child, pods))
             .collect(),
     }
 }

@@ -50,7 +50,7 @@ impl Controller {
     pub fn new(model: &Model, config: Arc<KubernetesConfig>) -> Self {
         Self {
             kueue: Kueue::new(&config.kueue),
-            workloads: Workloads::new(config),
+            workloads: Workloads::new(config, model.rules.seed),
             binder: Binder::new(model.cluster.nodes.len()),
             placer: Placer::new(&model.cluster, model.rules.seed),
             reasons: Reasons::default(),
@@ -77,7 +77,7 @@ impl Controller {
                 let pod_sets = jobs.iter().zip(&self.workloads.class(id).pod_sets);
                 let flavors =
                     Vec::from_iter(pod_sets.map(|(&job, it)| initial_flavors(job, it.demands(), cluster)));
-                self.kueue.grant(id, flavors, &mut self.workloads);
+                self.kueue.grant(id, flavors, cluster.now, &mut self.workloads);
                 self.bind(id, self.workloads.config.kueue.pods_ready.as_ref().map(|it| it.timeout), cluster);
                 if self.workloads.rules(queue).stop_policy == StopPolicy::HoldAndDrain {
                     self.kueue.evicted.push(id);
@@ -123,7 +123,7 @@ impl Controller {
             return;
         }
         if let Some(admission) = admission {
-            self.kueue.charge(id, admission.serial, &mut self.workloads);
+            self.kueue.charge(id, admission.since, &mut self.workloads);
         }
         self.note_change(id);
         let workload = &mut self.workloads[id];

@@ -5,13 +5,14 @@ use rustc_hash::FxHashMap;
 
 use super::classes::{ClassId, FlavorChoice};
 use super::entries::{Entry, take_next};
-use super::nomination::{NoFit, Nomination, nominate};
+use super::nomination::{NoFit, Nomination, Scan, nominate};
 use super::placer::{Assignments, Placer};
 use super::queue::{Queue, Ticket, WorkloadId};
 use super::quotas::{Charges, QuotaUsage};
 use super::trial::{Shortage, Trial, applicants};
 use super::workloads::{Admission, Stage, Workloads};
 use crate::base::error::Result;
+use crate::base::units::Time;
 use crate::rules::kubernetes::{HolderId, KueueConfig};
 use crate::scenario::{PreemptionPolicy, StopPolicy};
 use crate::scheduler::Cycle;
@@ -67,6 +68,9 @@ pub(super) struct Kueue {
     round: Round,
     /// How often each workload has preempted at this moment.
     preemptions: FxHashMap<WorkloadId, u32>,
+    /// Where the search goes on for each head that has lost its flavor to another at this moment. With `None`, the
+    /// search has been through all flavors.
+    scans: FxHashMap<WorkloadId, Option<Scan>>,
 }
 
 fn add_once(list: &mut Vec<HolderId>, holder: HolderId) {
@@ -89,11 +93,13 @@ impl Kueue {
             lacking_nodes: Vec::new(),
             round: Round::default(),
             preemptions: FxHashMap::default(),
+            scans: FxHashMap::default(),
         }
     }
 
     pub fn pass_time(&mut self) {
         self.preemptions.clear();
+        self.scans.clear();
     }
 
     pub fn enqueue(&mut self, id: WorkloadId, workloads: &mut Workloads) {
@@ -126,19 +132,19 @@ impl Kueue {
         &mut self,
         id: WorkloadId,
         flavors: impl IntoIterator<Item = FlavorChoice>,
+        now: Time,
         workloads: &mut Workloads,
     ) {
         workloads[id].members.iter_mut().zip(flavors).for_each(|(member, flavors)| member.flavors = flavors);
-        let serial = workloads.next_serial();
-        self.charge(id, serial, workloads);
+        self.charge(id, now, workloads);
     }
 
     /// Charges a workload in the flavors that its members have.
-    pub fn charge(&mut self, id: WorkloadId, serial: u64, workloads: &mut Workloads) {
+    pub fn charge(&mut self, id: WorkloadId, since: Time, workloads: &mut Workloads) {
         let charges = workloads.charges(id);
         self.usage.charge(workloads.queue(id), &charges);
         self.changes += 1;
-        workloads.set_admission(id, Some(Admission { charges, serial, is_evicted: false }));
+        workloads.set_admission(id, Some(Admission { charges, since, is_evicted: false }));
     }
 
     /// Takes a workload's quota back, and returns its admission if it had one. The head of a StrictFIFO queue is never
@@ -199,7 +205,23 @@ impl Kueue {
         let Some(ticket) = (if rules.is_strict { waiting.strict_head() } else { waiting.head() }) else {
             return false;
         };
-        match nominate(&mut Trial::new(workloads, &mut self.usage, cycle, ticket.workload)) {
+        let scan = self.scans.get_mut(&ticket.workload).and_then(Option::take);
+        let (is_partial, trial) =
+            (scan.is_some(), &mut Trial::new(workloads, &mut self.usage, cycle, ticket.workload));
+        let mut outcome = nominate(trial, scan);
+        if is_partial
+            && rules.is_strict
+            && !outcome.as_ref().is_ok_and(|it| it.fits || !it.victims.is_empty())
+        {
+            outcome = nominate(trial, None);
+        }
+        if let Ok(nomination) = &mut outcome
+            && self.scans.contains_key(&ticket.workload)
+            && (rules.is_strict || !is_partial)
+        {
+            nomination.rest_of_scan = None;
+        }
+        match outcome {
             Ok(mut nomination) => {
                 if self.preemptions.get(&ticket.workload).is_some_and(|&count| count >= MOST_PREEMPTIONS)
                     && self.evicted.is_empty()
@@ -266,7 +288,7 @@ impl Kueue {
         Ok(admitted)
     }
 
-    /// An entry that earlier ones have left no room for stays the head of its queue, and is nominated again.
+    /// An entry that earlier ones have left no room for stays the head of its queue, and is nominated again with the flavors after the one that it has lost.
     fn process(
         &mut self,
         entry: Entry,
@@ -283,6 +305,10 @@ impl Kueue {
         if nomination.victims.iter().any(|it| self.round.victims.contains(it))
             || !self.still_has_quota(id, &nomination, workloads, cycle)
         {
+            if nomination.rest_of_scan.is_some() {
+                self.scans.insert(id, nomination.rest_of_scan);
+                add_once(&mut self.changed, root);
+            }
             return Ok(None);
         }
         if !nomination.fits {
@@ -303,7 +329,7 @@ impl Kueue {
         }
         self.round.has_admitted = true;
         self.dequeue(id, workloads);
-        self.grant(id, nomination.flavors, workloads);
+        self.grant(id, nomination.flavors, cycle.now, workloads);
         Ok(Some(Admitted { workload: id, assignments }))
     }
 

@@ -10,7 +10,6 @@ use super::queue::WorkloadId;
 use super::quotas::Charges;
 use super::trial::{Shortage, Trial, applicants};
 use super::{classic_preemption, fair_preemption};
-use crate::cluster::FlavorId;
 use crate::rules::kubernetes::{Amount, QuotaId};
 use crate::scenario::PreemptionPolicy;
 
@@ -59,6 +58,8 @@ pub(super) struct Nomination {
     pub lacks_nodes: bool,
     /// If a workload neither fits nor has victims, preemption would not help it now.
     pub victims: Vec<WorkloadId>,
+    /// The flavors that the search has stopped short of, if any.
+    pub rest_of_scan: Option<Scan>,
 }
 
 /// Why a workload cannot be admitted, even with preemption, until something is freed.
@@ -67,9 +68,12 @@ pub(super) struct NoFit {
     pub lacks_nodes: bool,
 }
 
+/// Where each member's search for the flavor of its pods begins, as a place among the flavors.
+pub(super) type Scan = SmallVec<[usize; 1]>;
+
 /// If a flavor with a Topology has the quota and not the nodes, the search goes on with the flavors after it.
-pub(super) fn nominate(trial: &mut Trial<'_, '_>) -> Result<Nomination, NoFit> {
-    let mut first_options: SmallVec<[usize; 1]> = smallvec![0; trial.class.pod_sets.len()];
+pub(super) fn nominate(trial: &mut Trial<'_, '_>, scan: Option<Scan>) -> Result<Nomination, NoFit> {
+    let mut first_options = scan.unwrap_or_else(|| smallvec![0; trial.class.pod_sets.len()]);
     let mut lacked_nodes = false;
     loop {
         let (mut nomination, mut contested, has_more) =
@@ -87,6 +91,7 @@ pub(super) fn nominate(trial: &mut Trial<'_, '_>) -> Result<Nomination, NoFit> {
         lacked_nodes |= !fits && !placed_by_kueue.is_empty();
         drop(placed_by_kueue);
         if fits || !victims.is_empty() || !has_more {
+            nomination.rest_of_scan = has_more.then_some(first_options);
             (nomination.fits, nomination.lacks_nodes, nomination.victims) = (fits, lacked_nodes, victims);
             return Ok(nomination);
         }
@@ -176,12 +181,13 @@ fn find_flavor<'a>(
             Mode::Preempt | Mode::Reclaim if rules.looks_past_preemption => true,
             _ => prospect.borrows > 0 && rules.looks_past_borrowing,
         };
-        let has_more = |flavor: FlavorId| {
-            prospect.mode != Mode::NoVictims
-                && index + 1 < options.len()
-                && trial.cycle.model.cluster.flavors[flavor].levels.is_some()
+        let found = Found {
+            index,
+            prospect,
+            charges,
+            contested,
+            has_more: !looks_further && index + 1 < options.len(),
         };
-        let found = Found { index, prospect, charges, contested, has_more: has_more(options[index].flavor) };
         if !looks_further {
             return Some(found);
         } else if best.as_ref().is_none_or(|best| rank(prospect) > rank(best.prospect)) {

@@ -100,7 +100,7 @@ fn admit(
             (Some(Reason::Quota), Some("the queue's stopPolicy holds it".to_owned()));
         return None;
     }
-    let nomination = nominate(&mut Trial::new(workloads, &mut kueue.usage, cycle, id)).ok();
+    let nomination = nominate(&mut Trial::new(workloads, &mut kueue.usage, cycle, id), None).ok();
     let shortage = describe_shortage(class, queue, &kueue.usage, cluster);
     preview.reason = shortage.is_some().then_some(Reason::Quota);
     let Some(nomination) = nomination.filter(|it| it.fits || !it.victims.is_empty()) else {

@@ -55,11 +55,11 @@ pub(super) fn applicants<'a>(
 
 impl Candidate {
     pub fn id(self) -> WorkloadId {
-        self.key.2
+        self.key.workload
     }
 
     pub fn priority(self) -> i32 {
-        self.key.0
+        self.key.priority
     }
 }
 
@@ -89,14 +89,14 @@ impl<'a, 'c> Trial<'a, 'c> {
             if is_in_own_queue { self.rules.within_cluster_queue } else { self.rules.reclaim_within_cohort };
         let (workloads, priority, ticket) =
             (self.workloads, self.class.priority, self.workloads[self.workload].ticket);
-        let in_reach = workloads.admitted(queue).take_while(move |((other, ..), _)| match policy {
+        let in_reach = workloads.admitted(queue).take_while(move |(key, _)| match policy {
             PreemptionPolicy::Never => false,
-            PreemptionPolicy::LowerPriority => *other < priority,
-            PreemptionPolicy::LowerOrNewerEqualPriority => *other <= priority,
+            PreemptionPolicy::LowerPriority => key.priority < priority,
+            PreemptionPolicy::LowerOrNewerEqualPriority => key.priority <= priority,
             PreemptionPolicy::Any => true,
         });
-        let allowed = in_reach.filter(move |&((.., id), admission)| {
-            (policy != PreemptionPolicy::LowerOrNewerEqualPriority || ticket < workloads[id].ticket)
+        let allowed = in_reach.filter(move |&(key, admission)| {
+            (policy != PreemptionPolicy::LowerOrNewerEqualPriority || ticket < workloads[key.workload].ticket)
                 && admission.charges.meets(contested)
         });
         allowed.map(move |(key, admission)| Candidate {

@@ -11,6 +11,7 @@ use super::classes::{Class, ClassId, Classes, FlavorChoice};
 use super::queue::{Ticket, WorkloadId};
 use super::quotas::Charges;
 use crate::base::growing::grown;
+use crate::base::random::Stream;
 use crate::base::units::Time;
 use crate::fit::NeedId;
 use crate::rules::kubernetes::{ClusterQueue, HolderId, KubernetesConfig};
@@ -51,8 +52,7 @@ pub(super) enum Stage {
 #[derive(Clone)]
 pub(super) struct Admission {
     pub charges: Charges,
-    /// Later admissions have higher numbers.
-    pub serial: u64,
+    pub since: Time,
     /// Whether the workload has been preempted, and is about to give its quota back.
     pub is_evicted: bool,
 }
@@ -63,6 +63,8 @@ pub(super) struct Workload {
     pub members: SmallVec<[Member; 1]>,
     /// The workload's place in its ClusterQueue, which it keeps if it is preempted.
     pub ticket: Ticket,
+    /// Stands for the random UID by which Kueue orders workloads that it has admitted in the same second.
+    uid: u64,
     pub stage: Stage,
     pub admission: Option<Admission>,
     /// When the time for its pods to find nodes is up, or its backoff ends.
@@ -71,8 +73,14 @@ pub(super) struct Workload {
     pub requeues: u64,
 }
 
-/// Admitted workloads are preempted in this order: the lowest priority, and then the latest admission.
-pub(super) type VictimKey = (i32, Reverse<u64>, WorkloadId);
+/// Admitted workloads are preempted in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct VictimKey {
+    pub priority: i32,
+    admitted: Reverse<Time>,
+    uid: u64,
+    pub workload: WorkloadId,
+}
 
 #[derive(Clone)]
 pub(super) struct Workloads {
@@ -85,10 +93,11 @@ pub(super) struct Workloads {
     admitted: Vec<BTreeSet<VictimKey>>,
     deadlines: BTreeSet<(Time, u64, WorkloadId)>,
     last_serial: u64,
+    uids: Stream,
 }
 
 impl Workloads {
-    pub fn new(config: Arc<KubernetesConfig>) -> Self {
+    pub fn new(config: Arc<KubernetesConfig>, seed: u64) -> Self {
         let queues = &config.kueue.queues;
         Self {
             admitted: vec![
@@ -101,6 +110,7 @@ impl Workloads {
             workload_of: Vec::new(),
             deadlines: BTreeSet::new(),
             last_serial: 0,
+            uids: Stream::new(seed, &["scheduler", "uids"]),
         }
     }
 
@@ -117,7 +127,11 @@ impl Workloads {
             flavors: FlavorChoice::new(),
         };
         let members = jobs.iter().map(member).collect();
+        // The workloads that are there at time 0 were admitted one after another, in the order of the input.
+        let has_begun = jobs.iter().any(|&job| cluster.state.is_at_work(job));
+        let uid = if has_begun { u64::MAX - ticket.serial } else { self.uids.bits() >> 1 };
         self.all.insert(Workload {
+            uid,
             class,
             members,
             ticket,
@@ -175,7 +189,7 @@ impl Workloads {
         Ticket { priority: Reverse(priority), since: now, serial: self.next_serial(), workload }
     }
 
-    pub fn next_serial(&mut self) -> u64 {
+    fn next_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
     }
@@ -192,20 +206,27 @@ impl Workloads {
     /// Replaces a workload's admission, and returns the old one.
     pub fn set_admission(&mut self, id: WorkloadId, admission: Option<Admission>) -> Option<Admission> {
         let (queue, priority) = (self.queue(id), self.class(id).priority);
-        let before = std::mem::replace(&mut self.all[id.index()].admission, admission);
+        let workload = &mut self.all[id.index()];
         if let Some(admitted) = self.admitted.get_mut(queue.index()) {
-            if let Some(before) = &before {
-                admitted.remove(&(priority, Reverse(before.serial), id));
+            let key = |it: &Admission| VictimKey {
+                priority,
+                admitted: Reverse(it.since),
+                uid: workload.uid,
+                workload: id,
+            };
+            if let Some(before) = &workload.admission {
+                admitted.remove(&key(before));
             }
-            admitted
-                .extend(self.all[id.index()].admission.as_ref().map(|it| (priority, Reverse(it.serial), id)));
+            admitted.extend(admission.as_ref().map(key));
         }
-        before
+        std::mem::replace(&mut workload.admission, admission)
     }
 
     /// A queue's admitted workloads, in the order in which they are preempted.
     pub fn admitted(&self, queue: HolderId) -> impl Iterator<Item = (VictimKey, &Admission)> {
-        self.admitted[queue.index()].iter().filter_map(|&key| Some((key, self[key.2].admission.as_ref()?)))
+        self.admitted[queue.index()]
+            .iter()
+            .filter_map(|&key| Some((key, self[key.workload].admission.as_ref()?)))
     }
 
     pub fn set_deadline(&mut self, id: WorkloadId, deadline: Option<Time>) {
