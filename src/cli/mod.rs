@@ -75,7 +75,7 @@ enum Command {
     Remedies(remedies::Arguments),
     /// Hold a scenario to its checks and to a baseline; the exit status is the verdict
     Check(check::Arguments),
-    /// Save a Slurm cluster's settings, state and history, for `import`
+    /// Save a Slurm or Kubernetes cluster's settings, state and history, for `import`
     Snapshot(snapshot::Arguments),
     /// Print a scenario made from Slurm's or Kubernetes' own files
     Import(import::Arguments),

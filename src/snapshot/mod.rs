@@ -1,130 +1,18 @@
-//! Saves a Slurm cluster's settings, state and history, by running Slurm's own read-only commands.
-//!
-//! All output is held in memory until it is saved, so an anonymised snapshot never puts the raw text on a disk.
+//! Saves a cluster's settings, state and history in a folder, by running the cluster's own read-only commands.
 
-mod anonymise;
-mod listing;
-mod query;
+mod files;
+pub(crate) mod kubernetes;
+pub(crate) mod slurm;
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::env;
 use std::path::Path;
 
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-use jiff::{SignedDuration, Timestamp};
-
-use crate::base::error::{Error, Result};
-use crate::base::wording::listed;
-use listing::{Listing, Scope};
-
-const DEFAULT_HISTORY: SignedDuration = SignedDuration::from_hours(30 * 24);
-const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
-
-/// What Slurm's commands printed at one time.
-pub(crate) struct Snapshot {
-    taken: DateTime,
-    outputs: Vec<(Listing, Vec<u8>)>,
-    /// What the snapshot lacks, and why.
-    pub warnings: Vec<String>,
+/// Whether a snapshot is of Kubernetes, where the user has not said so.
+pub(crate) fn defaults_to_kubernetes(folder: &Path) -> bool {
+    kubernetes::is_snapshot(folder) || (!is_on_path("scontrol") && is_on_path("kubectl"))
 }
 
-impl Snapshot {
-    /// Runs the commands. Only the configuration is essential, since it names the cluster for the others.
-    pub fn take(since: Option<DateTime>) -> Result<Self> {
-        let taken = Offset::UTC.to_datetime(Timestamp::now());
-        let since = since.unwrap_or(taken.saturating_sub(DEFAULT_HISTORY));
-        if since > taken {
-            return Err(
-                Error::new(format!("--since {since} is in the future")).help("give a past date, in UTC")
-            );
-        }
-        let mut scope = Scope { cluster: None, since: since.strftime(TIME_FORMAT).to_string() };
-        let config = Listing::Config.query(&scope).run().map_err(|cause| {
-            Error::new(format!("cannot read Slurm's configuration: {cause}"))
-                .help("run this where `scontrol show config` works, such as on a login node")
-        })?;
-        let text = String::from_utf8_lossy(&config.text);
-        scope.cluster = setting(&text, "ClusterName").map(str::to_owned);
-        let mut warnings = Vec::new();
-        if let Some(private) = setting(&text, "PrivateData").filter(|&value| value != "none") {
-            warnings.push(format!(
-                "the cluster has PrivateData={private}, so only an operator's snapshot shows other people's work"
-            ));
-        }
-        let mut outputs = vec![(Listing::Config, config.text)];
-        for listing in Listing::AFTER_CONFIG {
-            let name = listing.file_name();
-            match listing.query(&scope).run() {
-                Ok(output) => {
-                    if !output.unknown_fields.is_empty() {
-                        let fields = listed(output.unknown_fields);
-                        warnings.push(format!("{name} lacks {fields}, which this Slurm does not know"));
-                    }
-                    if let Some(complaint) = output.complaint {
-                        warnings.push(format!("{name} may be incomplete: {complaint}"));
-                    }
-                    outputs.push((listing, output.text));
-                }
-                Err(cause) => warnings.push(format!("{name} was not saved: {cause}")),
-            }
-        }
-        Ok(Self { taken, outputs, warnings })
-    }
-
-    pub fn anonymise(&mut self) {
-        self.warnings.extend(anonymise::anonymise(&mut self.outputs));
-    }
-
-    /// Writes the files into a folder that only its owner can read, and returns their names.
-    pub fn save(&self, folder: &Path) -> Result<Vec<&'static str>> {
-        check_unused(folder)?;
-        create_private(folder).map_err(|cause| Error::file("create", folder, cause))?;
-        let taken = format!("rackwise snapshot taken at {}Z\n", self.taken.strftime(TIME_FORMAT));
-        let outputs = self.outputs.iter().map(|(listing, text)| (listing.file_name(), text.as_slice()));
-        let mut names = Vec::new();
-        for (name, text) in outputs.chain([("taken.txt", taken.as_bytes())]) {
-            let path = folder.join(name);
-            if let Err(cause) = write_new(&path, text) {
-                // A history that is cut short would look whole, so nothing of a failed snapshot stays.
-                names.extend((cause.kind() != ErrorKind::AlreadyExists).then_some(name));
-                for name in names {
-                    let _ = fs::remove_file(folder.join(name));
-                }
-                return Err(Error::file("write", &path, cause));
-            }
-            names.push(name);
-        }
-        Ok(names)
-    }
-}
-
-/// Refuses a folder that has anything in it.
-pub(crate) fn check_unused(folder: &Path) -> Result<()> {
-    match fs::read_dir(folder).map(|mut entries| entries.next()) {
-        Ok(Some(_)) => Err(Error::new(format!("{} is not empty", folder.display()))
-            .help("a snapshot replaces nothing, so name a new folder")),
-        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::file("use", folder, cause)),
-        _ => Ok(()),
-    }
-}
-
-/// A value of `scontrol show config`.
-fn setting<'a>(config: &'a str, key: &str) -> Option<&'a str> {
-    let mut settings = config.lines().filter_map(|line| line.split_once('='));
-    settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
-}
-
-fn create_private(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    #[cfg(unix)]
-    fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    Ok(())
-}
-
-fn write_new(path: &Path, text: &[u8]) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create_new(true).open(path)?.write_all(text)
+fn is_on_path(program: &str) -> bool {
+    let name = format!("{program}{}", env::consts::EXE_SUFFIX);
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(&name).is_file())
 }

@@ -36,6 +36,8 @@ mod sharing;
 mod slurm;
 #[cfg(unix)]
 mod snapshot_command;
+#[cfg(unix)]
+mod snapshot_kubernetes;
 mod snapshots;
 mod stepper;
 mod studies;
