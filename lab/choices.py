@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Asks rackwise where each job would go from Slurm's recorded state, and counts how often Slurm chose the same nodes.
 
-    lab/choices.py target/release/rackwise tests/recordings/*/
+    lab/choices.py target/release/rackwise tests/recordings/[D-G]*/
 
 Only the starts of Slurm's main loop count, since backfill also keeps off the nodes of plans that it does not
 record. Nodes that are down, reserved within the job's time limit, or in a blocked partition are left out.

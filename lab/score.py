@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Replays recordings with rackwise, and prints how far its waits are from Slurm's.
 
-    lab/score.py target/release/rackwise tests/recordings/*/
+    lab/score.py target/release/rackwise tests/recordings/[D-G]*/
 
 What Slurm decided is blanked first: in the history that rackwise reads, every job starts as soon as it
 is eligible, on no named node. Each job's first wait is then averaged over five seeds.
