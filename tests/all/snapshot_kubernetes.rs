@@ -12,11 +12,11 @@ use crate::harness::*;
 /// Notes its arguments, and answers from the file that is named after the resource or the object.
 const KUBECTL: &str = r#"#!/bin/sh
 echo "$* [$KUBERC]" >> calls
-case $2 in namespace|configmap) name=$3;; *) name=$2;; esac
+case $2 in namespace|configmap|deployments.apps) name=$3;; *) name=$2;; esac
 [ -f "$name.sh" ] && . "./$name.sh"
 if [ -f "$name.out" ]; then IFS= read -r text < "$name.out"; printf '%s\n' "$text"; exit 0; fi
 case $2 in
-configmap) ;;
+configmap|deployments.apps) ;;
 *.*) echo "error: the server doesn't have a resource type \"${2%%.*}\"" >&2; exit 1;;
 *) echo '{"apiVersion": "v1", "kind": "List", "items": []}';;
 esac
@@ -412,4 +412,20 @@ profiles:
         "extenders": [{ "filterVerb": "filter" }], "profiles": [{ "pluginConfig": plugins }],
     });
     assert_eq!(cluster.items("configuration"), [[expected]]);
+}
+
+#[test]
+fn kueues_deployment_is_saved_for_the_version_in_its_image() {
+    let deployment = |container| {
+        let spec = json!({ "template": { "spec": { "containers": [container] } } });
+        with(object("apps/v1", "Deployment", "kueue-controller-manager"), "spec", spec)
+    };
+    let cluster = Cluster::new();
+    let served = deployment(json!({ "image": "kueue/kueue:v0.19.2", "args": ["secret"] }));
+    cluster.serve_object("kueue-controller-manager", &served);
+    for script in ["", FORBIDDEN] {
+        cluster.on("kueue-controller-manager", script);
+        cluster.snapshot("", 0);
+        assert_eq!(cluster.items("configuration"), [[deployment(json!({ "image": "kueue/kueue:v0.19.2" }))]]);
+    }
 }

@@ -61,7 +61,8 @@ const ANNOTATION_DOMAINS: &str = "kueue.x-k8s.io hami.io volcano.sh kai.schedule
 const ANNOTATIONS: &str = "pod-group-name gpu-fraction gpu-memory gpu-fraction-num-devices received-resource-type \
     nvidia.com/use-gputype nvidia.com/nouse-gputype nvidia.com/use-gpuuuid nvidia.com/nouse-gpuuuid nvidia.com/numa-bind \
     nvidia.com/vgpu-mode alibabacloud.com/gpu-milli alibabacloud.com/gpu-count alibabacloud.com/gpu-card-model \
-    alibabacloud.com/gpu-index training.kubeflow.org/job-name kubernetes.io/config.mirror";
+    alibabacloud.com/gpu-index training.kubeflow.org/job-name workload.codeflare.dev/appwrapper \
+    kubernetes.io/config.mirror";
 
 /// Every object and template has its metadata, with the same fields.
 fn keep_metadata(mut metadata: Value) -> Value {
@@ -134,7 +135,7 @@ const VOLUME: Fields =
 const POD_SPEC: Fields = Fields {
     whole: "nodeName nodeSelector affinity tolerations priority priorityClassName preemptionPolicy schedulerName \
         schedulingGates schedulingGroup workloadRef topologySpreadConstraints runtimeClassName overhead resources \
-        resourceClaims activeDeadlineSeconds terminationGracePeriodSeconds restartPolicy hostNetwork os",
+        resourceClaims activeDeadlineSeconds terminationGracePeriodSeconds restartPolicy hostNetwork os subdomain",
     parts: &[("containers", CONTAINER), ("initContainers", CONTAINER), ("volumes", VOLUME)],
 };
 
@@ -228,6 +229,17 @@ pub(super) const CLAIM_TEMPLATE: Fields =
 pub(super) const DEVICE_CLASS: Fields = Fields {
     whole: "apiVersion kind",
     parts: &[("spec", Fields { whole: "selectors extendedResourceName", parts: &[DEVICE_CONFIG] })],
+};
+
+const IMAGES: Fields = Fields { whole: "", parts: &[("containers", only("name image"))] };
+
+/// Only Kueue's own Deployment is saved.
+pub(super) const DEPLOYMENT: Fields = Fields {
+    whole: "apiVersion kind",
+    parts: &[(
+        "spec",
+        Fields { whole: "", parts: &[("template", Fields { whole: "", parts: &[("spec", IMAGES)] })] },
+    )],
 };
 
 /// The rest of `multiKueue` may say how to get the credentials of other clusters.

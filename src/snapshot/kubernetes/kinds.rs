@@ -84,6 +84,10 @@ pub(super) const CONFIGURATIONS: &[Kind] = &[
     ),
 ];
 
+/// The tag of the image of Kueue's Deployment is its version, on which its defaults depend.
+pub(super) const DEPLOYMENTS: Kind = kind("deployments.apps", "Deployment", &fields::DEPLOYMENT);
+pub(super) const KUEUE_DEPLOYMENT: &str = "kueue-system/kueue-controller-manager";
+
 /// The ConfigMaps in which configurations are looked for, as `NAMESPACE/NAME`.
 pub(super) const CONFIG_MAPS: [&str; 4] = [
     "kueue-system/kueue-manager-config",
@@ -96,7 +100,7 @@ impl Kind {
     pub fn find(api_version: &str, name: &str) -> Option<&'static Self> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let settings = SETTINGS.iter().flat_map(|&(_, kinds)| kinds);
-        let mut all = WORK.iter().chain([&NODES]).chain(settings).chain(CONFIGURATIONS);
+        let mut all = WORK.iter().chain([&NODES, &DEPLOYMENTS]).chain(settings).chain(CONFIGURATIONS);
         all.find(|kind| kind.name == name && kind.group() == group)
     }
 

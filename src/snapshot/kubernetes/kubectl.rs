@@ -61,8 +61,9 @@ impl Kubectl<'_> {
     /// Returns the configurations in the ConfigMap `NAMESPACE/NAME`, each under the ConfigMap's name.
     pub fn configurations(&self, config_map: &str) -> Result<Vec<Object>, Failure> {
         let (namespace, name) = config_map.split_once('/').unwrap_or_default();
-        let arguments = ["configmap", name, "-n", namespace, "--ignore-not-found"];
-        let Some(ConfigMap { data }) = self.get(&arguments, "")? else { return Ok(Vec::new()) };
+        let Some(ConfigMap { data }) = self.get_named("configmap", config_map)? else {
+            return Ok(Vec::new());
+        };
         let mut found = Vec::new();
         for text in data.values().filter(|text| CONFIGURATIONS.iter().any(|kind| text.contains(kind.group())))
         {
@@ -76,6 +77,12 @@ impl Kubectl<'_> {
             }
         }
         Ok(found)
+    }
+
+    /// Returns the object `NAMESPACE/NAME`, if there is one.
+    pub fn get_named<T: DeserializeOwned>(&self, resource: &str, path: &str) -> Result<Option<T>, Failure> {
+        let (namespace, name) = path.split_once('/').unwrap_or_default();
+        self.get(&[resource, name, "-n", namespace, "--ignore-not-found"], "")
     }
 
     /// Returns `None` if the cluster has no such kind in the API group, or no such object.

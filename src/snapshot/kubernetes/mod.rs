@@ -120,34 +120,43 @@ impl Reader<'_> {
         }
     }
 
+    /// Adds the objects that were found to a list, or else those that were saved of them.
+    fn add(
+        &mut self,
+        list: &mut List,
+        name: &str,
+        found: Result<Vec<Object>, Failure>,
+        saved: impl Iterator<Item = Object>,
+    ) {
+        match found {
+            Ok(objects) => list.items.extend(objects),
+            Err(cause) => {
+                self.note(name, cause);
+                list.metadata.unread.push(name.to_owned());
+                list.items.extend(saved);
+            }
+        }
+    }
+
     fn read_settings(&mut self, folder: &Folder<'_>, file: &str, kinds: &[Kind]) -> Result<List> {
         let (mut earlier, mut list) = (folder.read(file)?.items, List::default());
         for kind in kinds {
-            match self.kubectl.list(kind) {
-                Ok(objects) => list.items.extend(objects),
-                Err(cause) => {
-                    self.note(kind.resource, cause);
-                    list.metadata.unread.push(kind.resource.to_owned());
-                    list.items.extend(earlier.extract_if(.., |object| object.kind == kind));
-                }
-            }
+            let saved = earlier.extract_if(.., |object| object.kind == kind);
+            self.add(&mut list, kind.resource, self.kubectl.list(kind), saved);
         }
         Ok(list)
     }
 
     fn read_configurations(&mut self, folder: &Folder<'_>) -> Result<List> {
         let (mut earlier, mut list) = (folder.read(CONFIGURATION_FILE)?.items, List::default());
-        for config_map in kinds::CONFIG_MAPS {
-            match self.kubectl.configurations(config_map) {
-                Ok(objects) => list.items.extend(objects),
-                Err(cause) => {
-                    let name = format!("configmap {config_map}");
-                    self.note(&name, cause);
-                    list.metadata.unread.push(name);
-                    list.items.extend(earlier.extract_if(.., |object| object.id == config_map));
-                }
-            }
+        for path in kinds::CONFIG_MAPS {
+            let saved = earlier.extract_if(.., |object| object.id == path);
+            self.add(&mut list, &format!("configmap {path}"), self.kubectl.configurations(path), saved);
         }
+        let (kind, path) = (&kinds::DEPLOYMENTS, kinds::KUEUE_DEPLOYMENT);
+        let found = self.kubectl.get_named::<Object>(kind.resource, path).map(Vec::from_iter);
+        let saved = earlier.into_iter().filter(|object| object.kind == kind);
+        self.add(&mut list, &format!("deployment {path}"), found, saved);
         Ok(list)
     }
 
