@@ -50,7 +50,7 @@ impl Controller {
     pub fn new(model: &Model, config: Arc<KubernetesConfig>) -> Self {
         Self {
             kueue: Kueue::new(&config.kueue),
-            workloads: Workloads::new(config, model.rules.seed),
+            workloads: Workloads::new(config),
             binder: Binder::new(model.cluster.nodes.len()),
             placer: Placer::new(&model.cluster, model.rules.seed),
             reasons: Reasons::default(),

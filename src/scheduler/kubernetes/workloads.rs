@@ -11,7 +11,6 @@ use super::classes::{Class, ClassId, Classes, FlavorChoice};
 use super::queue::{Ticket, WorkloadId};
 use super::quotas::Charges;
 use crate::base::growing::grown;
-use crate::base::random::Stream;
 use crate::base::units::Time;
 use crate::fit::NeedId;
 use crate::rules::kubernetes::{ClusterQueue, HolderId, KubernetesConfig};
@@ -63,8 +62,9 @@ pub(super) struct Workload {
     pub members: SmallVec<[Member; 1]>,
     /// The workload's place in its ClusterQueue, which it keeps if it is preempted.
     pub ticket: Ticket,
-    /// Stands for the random UID by which Kueue orders workloads that it has admitted in the same second.
-    uid: u64,
+    /// Kueue preempts workloads that it has admitted in the same second in the order of their random UIDs. Here the
+    /// oldest goes first.
+    tie_break: u64,
     pub stage: Stage,
     pub admission: Option<Admission>,
     /// When the time for its pods to find nodes is up, or its backoff ends.
@@ -78,7 +78,7 @@ pub(super) struct Workload {
 pub(super) struct VictimKey {
     pub priority: i32,
     admitted: Reverse<Time>,
-    uid: u64,
+    tie_break: u64,
     pub workload: WorkloadId,
 }
 
@@ -93,11 +93,10 @@ pub(super) struct Workloads {
     admitted: Vec<BTreeSet<VictimKey>>,
     deadlines: BTreeSet<(Time, u64, WorkloadId)>,
     last_serial: u64,
-    uids: Stream,
 }
 
 impl Workloads {
-    pub fn new(config: Arc<KubernetesConfig>, seed: u64) -> Self {
+    pub fn new(config: Arc<KubernetesConfig>) -> Self {
         let queues = &config.kueue.queues;
         Self {
             admitted: vec![
@@ -110,7 +109,6 @@ impl Workloads {
             workload_of: Vec::new(),
             deadlines: BTreeSet::new(),
             last_serial: 0,
-            uids: Stream::new(seed, &["scheduler", "uids"]),
         }
     }
 
@@ -127,11 +125,11 @@ impl Workloads {
             flavors: FlavorChoice::new(),
         };
         let members = jobs.iter().map(member).collect();
-        // The workloads that are there at time 0 were admitted one after another, in the order of the input.
+        // The workloads that run at time 0 were admitted one after another, in the order of the input.
         let has_begun = jobs.iter().any(|&job| cluster.state.is_at_work(job));
-        let uid = if has_begun { u64::MAX - ticket.serial } else { self.uids.bits() >> 1 };
+        let tie_break = if has_begun { u64::MAX - ticket.serial } else { ticket.serial };
         self.all.insert(Workload {
-            uid,
+            tie_break,
             class,
             members,
             ticket,
@@ -211,7 +209,7 @@ impl Workloads {
             let key = |it: &Admission| VictimKey {
                 priority,
                 admitted: Reverse(it.since),
-                uid: workload.uid,
+                tie_break: workload.tie_break,
                 workload: id,
             };
             if let Some(before) = &workload.admission {
