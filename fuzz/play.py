@@ -21,7 +21,7 @@ from scenarios import scenario
 PATIENCE = 60
 COMMANDS = [
     "run --out=out",
-    "capacity --at=3000 --gpus=12 --within=rack",
+    "capacity --at=3000 --gpus=12 --within=rack --tenant=b",
     "explain --job=j1",
     "failover --at=1200 --each=rack --each=pdu --effort=500",
     "failover --at=1200 --lose=rack1 --hold=900",
@@ -100,6 +100,7 @@ def main() -> int:
     parser.add_argument("--against", type=lambda path: Path(path).resolve())
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--step", type=int, default=1, help="3 keeps to the scheduler of the first seed")
     parser.add_argument("--show", action="store_true", help="only print the first scenario")
     given = parser.parse_args()
     if given.show:
@@ -107,7 +108,7 @@ def main() -> int:
         return 0
     faults = 0
     with ThreadPoolExecutor(2) as pool:
-        seeds = range(given.first, given.first + given.count)
+        seeds = range(given.first, given.first + given.count * given.step, given.step)
         for found in filter(None, pool.map(lambda seed: fault(given.binary, given.against, seed), seeds)):
             print(found, flush=True)
             faults += 1

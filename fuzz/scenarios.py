@@ -35,7 +35,7 @@ contracts.a = { tenant = "a", window = 200, up_to = 32, period = 4000, price = 2
 services.s = { gpus = 4, tenant = "a", SERVICE } | services.s = { gpus = 8, priority = 1, profile = "p", SERVICE }
 """
 
-# The scheduler `slurm` refuses the settings of the built-in one, and has these in their place.
+# The other schedulers refuse these settings of the built-in one.
 BUILT_IN_ONLY = (
     "scheduler.backfill",
     "scheduler.order",
@@ -75,6 +75,35 @@ accounts.a.GrpTRES = "gres/gpu=24" | accounts.a.GrpTRES = "node=5" | accounts.a.
 accounts.b.Parent = "a" | accounts.b.Fairshare = 5 | accounts.b.MaxJobsAccrue = 1
 accounts.c.users.ann.MaxJobs = 1 | accounts.c.users.ann.RawUsage = 100000
 """
+
+KUEUE_RULES = """
+fairSharing = true
+preemptionStrategies = ["LessThanInitialShare"] | preemptionStrategies = ["LessThanOrEqualToFinalShare"]
+waitForPodsReady.enable = false | waitForPodsReady.timeout = 200
+waitForPodsReady.blockAdmission = true | waitForPodsReady.backoffLimitCount = 1 | waitForPodsReady.recoveryTimeout = 50
+cohorts.inner.parentName = "outer"
+cohorts.inner.quotas.new.gpu = { nominalQuota = 4, lendingLimit = 6 } | cohorts.outer.quotas.new.gpu.nominalQuota = 8
+flavors.new.topologyName = "tree" | flavors.new.topologyName = "across"
+flavors.old.topologyName = "tree" | flavors.old.tolerations = "old"
+"""
+QUEUE_RULES = """
+queueingStrategy = "StrictFIFO"
+weight = 0 | weight = 3
+withinClusterQueue = "LowerPriority" | withinClusterQueue = "LowerOrNewerEqualPriority"
+whenCanBorrow = "TryNextFlavor"
+whenCanPreempt = "MayStopSearch" | preference = "PreemptionOverBorrowing"
+quotas.new.gpu.borrowingLimit = 8 | quotas.new.gpu.lendingLimit = 4
+quotas.any.cpu.nominalQuota = 60 | quotas.any.pods.nominalQuota = 12
+"""
+SCHEDULER_RULES = """
+scoringStrategy = "MostAllocated" | resources = { gpu = 3, cpu = 1 }
+preemption = false
+gangs = true | balancedResources = ["cpu", "memory", "gpu"]
+"""
+KUBERNETES_TERMS = [
+    *['affinity = "driver>560;metadata.name in (m1,m2)"', 'tolerations = "old"', "gang = true"],
+    *["pod_priority = 5", "preempts = false", 'preferred_affinity = "50:driver=550"', "cancel_after = 700"],
+]
 
 PROFILES = """
 [profiles]
@@ -169,7 +198,38 @@ def slurm_groups(rng: random.Random) -> list[str]:
     return tasks + [f'jobs."8+{part}" = {{ gpus = {rng.choice([1, 4, 8])}, {terms} }}' for part in range(2)]
 
 
-def job(rng: random.Random, number: int, has_mig: bool, is_slurm: bool) -> str:
+def kubernetes_settings(rng: random.Random, gpus: int) -> list[str]:
+    """The tenants b and c are ClusterQueues, and the jobs of a go straight to kube-scheduler."""
+    kueue = ['topologies.tree.levels = ["rack", "node"]', 'topologies.across.levels = ["row"]', "flavors.any = {}"]
+    kueue += ['flavors.new.nodeLabels.driver = "570"', 'flavors.old.nodeLabels.driver = "550"']
+    kueue += some_of(rng, KUEUE_RULES)
+    flavors = rng.choice([["new"], ["new", "old"], ["old", "new"]])
+    for queue in "bc":
+        keys = [f"quotas.{flavor}.gpu.nominalQuota = {gpus // rng.choice([2, 4, 9])}" for flavor in flavors]
+        keys += [f'cohortName = "{rng.choice(["inner", "inner", "outer"])}"', *some_of(rng, QUEUE_RULES)]
+        if rng.random() < 0.6:
+            keys.append(f'reclaimWithinCohort = "{rng.choice(["Any", "LowerPriority"])}"')
+            keys += ['borrowWithinCohort = "LowerPriority"'] * (rng.random() < 0.3)
+        kueue += [f"queues.{queue}.{key}" for key in keys]
+    lines = ['scheduler.kind = "kubernetes"', "network.row = { size = 5, nested = false }"]
+    lines += [f"kube_scheduler.profiles.default-scheduler.{key}" for key in some_of(rng, SCHEDULER_RULES)]
+    return lines + [f"kueue.{key}" for key in kueue]
+
+
+def kubernetes_groups(rng: random.Random) -> list[str]:
+    """Workloads of a leader and its workers, and jobs that have begun by time 0."""
+    lines = []
+    for name in "uvw":
+        terms = f'submit = {100 * rng.randrange(30)}, tenant = "{rng.choice("abc")}", part_of = "{name}"'
+        terms += rng.choice(["", ', within = "rack", podset_group = "g"', ', within = "row"'])
+        lines.append(f"jobs.{name}-leader = {{ gpus = {rng.choice([0, 1])}, duration = 800, {terms} }}")
+        lines.append(f"jobs.{name}-workers = {{ gpus = 12, gpus_per_task = 4, duration = 900, {terms} }}")
+    for keys in ['gpus = 4, running_on = "n1"', 'gpus = 12, gpus_per_task = 4, bound_on = "n2"', 'admitted_in = "new"']:
+        lines.append(f'jobs.begun{len(lines)} = {{ {keys}, duration = 2000, tenant = "{rng.choice("abc")}" }}')
+    return lines
+
+
+def job(rng: random.Random, number: int, has_mig: bool, kind: str) -> str:
     keys = [rng.choice(SHAPES + ['mig = "2g.20gb"'] * 2 * has_mig)]
     keys += [term for term in TERMS if rng.random() < 0.06]
     if "cpus" not in keys[0] and rng.random() < 0.4:
@@ -181,7 +241,11 @@ def job(rng: random.Random, number: int, has_mig: bool, is_slurm: bool) -> str:
     submit, duration, limit = (100 * rng.randrange(*span) for span in [(0, 70), (0, 25), (1, 35)])
     keys += [f"submit = {submit}", f"duration = {duration}", f"time_limit = {limit}"]
     keys += [f"priority = {rng.randrange(3)}", f'tenant = "{rng.choice("abc")}"']
-    if is_slurm:
+    if kind == "kubernetes":
+        keys += [term for term in KUBERNETES_TERMS if rng.random() < 0.1]
+        if "grow_by" in keys[0]:
+            keys = ['tenant = "a"' if key.startswith("tenant") else key for key in keys]
+    if kind == "slurm":
         keys += slurm_keys(rng, number, any(key.startswith("partition") for key in keys))
     return f"jobs.j{number} = {{ {', '.join(keys)} }}"
 
@@ -190,16 +254,23 @@ def scenario(seed: int) -> str:
     rng = random.Random(seed)
     lines, gpus = hardware(rng)
     has_mig = any('"mig"' in line for line in lines)
-    is_slurm = seed % 3 == 2
+    kind = ["builtin", "kubernetes", "slurm"][seed % 3]
+    is_slurm = kind == "slurm"
     placements = PLACEMENTS.split() + ["slurm-flat", "slurm-flat", "slurm-tree", "slurm-block"] * 4 * is_slurm
+    placements += ["kubernetes"] * (80 if kind == "kubernetes" else 0)
     lines += [f"seed = {seed}", f'scheduler.placement = "{rng.choice(placements)}"']
     lines.append(f"tenants = {{ a = {{ quota = {gpus // 3}, borrow = {gpus // 4} }}, b.weight = 2 }}")
     lines += [line.replace("SERVICE", SERVICE) for line in some_of(rng, RULES)]
-    if is_slurm:
+    if kind != "builtin":
         lines = [line for line in lines if not line.startswith(BUILT_IN_ONLY)]
+    if kind == "kubernetes":
+        taint = rng.choice(["old", "old:PreferNoSchedule"])
+        lines = [line.replace("nodes.m = {", f'nodes.m = {{ taints = ["{taint}"],') for line in lines]
+        lines += kubernetes_settings(rng, gpus) + kubernetes_groups(rng)
+    if is_slurm:
         lines += slurm_settings(rng) + slurm_groups(rng)
     if rng.random() < 0.7 or any(line.startswith("services") for line in lines):
         lines.append("until = 12000")
     lines.append('jobs.first = { duration = 1500, submit = 1000, tenant = "a" }')
-    lines += [job(rng, number, has_mig, is_slurm) for number in range(20 + gpus // 3)]
+    lines += [job(rng, number, has_mig, kind) for number in range(20 + gpus // 3)]
     return "\n".join(lines) + PROFILES

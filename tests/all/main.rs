@@ -10,7 +10,7 @@ mod harness;
 mod imitations;
 mod import;
 mod interruptions;
-mod kubernetes_recordings;
+mod kubernetes;
 mod logs;
 mod manual;
 mod measures;

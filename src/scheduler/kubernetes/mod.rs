@@ -10,6 +10,7 @@ mod classic_preemption;
 mod controller;
 mod entries;
 mod fair_preemption;
+mod invariants;
 mod kueue;
 mod nomination;
 mod placer;
@@ -178,6 +179,9 @@ impl Scheduler for Kubernetes {
             }
             if !self.step(cycle)? {
                 self.controller.binder.end_cycle();
+                if cfg!(debug_assertions) {
+                    invariants::check(&self.controller, cycle);
+                }
                 let next = self.controller.workloads.next_deadline();
                 return Ok(next.map_or(Decision::Done, |(time, _)| Decision::DoneUntil(time.into())));
             }

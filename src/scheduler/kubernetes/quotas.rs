@@ -46,6 +46,12 @@ pub(super) struct QuotaUsage {
     used: Vec<Amount>,
 }
 
+impl PartialEq for QuotaUsage {
+    fn eq(&self, other: &Self) -> bool {
+        self.used == other.used
+    }
+}
+
 impl QuotaUsage {
     pub fn new(tree: Arc<QuotaTree>) -> Self {
         Self { used: vec![0; tree.cell_count()], tree }

@@ -169,6 +169,10 @@ impl Workloads {
         *self.workload_of.get(job.index())?
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
+        self.all.iter().map(|(index, workload)| (WorkloadId::new(index), workload))
+    }
+
     pub fn class(&self, id: WorkloadId) -> &Class {
         &self.classes[self[id].class]
     }
