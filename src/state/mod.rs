@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub(crate) use requests::ResizeRequest;
 use rustc_hash::FxHashMap;
 use slab::Slab;
-pub(crate) use transaction::Transaction;
+pub(crate) use transaction::{Savepoint, Transaction};
 pub(crate) use wait_reasons::{QueueHead, WaitChange, WaitGroup, WaitTable};
 pub(crate) use waiting::{QueueSlot, WaitingJobs};
 

@@ -27,6 +27,7 @@ pub(crate) const GPU: &str = "gpu";
 
 pub(crate) struct Holder {
     pub name: String,
+    pub is_queue: bool,
     pub parent: Option<HolderId>,
     pub root: HolderId,
     pub children: Vec<HolderId>,
@@ -94,6 +95,7 @@ impl QuotaTree {
         };
         let holder = |(index, it): (usize, &Declared<'_>)| Holder {
             name: it.key[1].to_owned(),
+            is_queue: index < table.queues.len(),
             parent: parent_of(it),
             root: HolderId::new(index),
             children: Vec::new(),

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use itertools::Itertools;
+
 use super::queue::WorkloadId;
-use super::quotas::QuotaUsage;
 use super::trial::{Candidate, Shortage, Trial};
 use crate::rules::kubernetes::HolderId;
 use crate::scenario::{PreemptionPolicy, PreemptionStrategy};
@@ -24,6 +25,7 @@ pub(super) fn victims(
     shortage: &Shortage<'_>,
     strategies: &[PreemptionStrategy],
 ) -> Vec<WorkloadId> {
+    let savepoint = trial.cycle.state.savepoint();
     trial.usage.charge(trial.queue, shortage.charges);
     let mut search = Search { trial, shortage, victims: Vec::new() };
     let candidates = search.candidates();
@@ -34,35 +36,41 @@ pub(super) fn victims(
     }
     let victims = search.victims;
     trial.usage.refund(trial.queue, shortage.charges);
-    trial.conclude(victims, shortage, true)
+    trial.conclude(victims, savepoint, shortage, true)
 }
 
 impl Search<'_, '_, '_> {
-    fn candidates(&self) -> Candidates {
-        let (trial, contested) = (&*self.trial, self.shortage.contested);
-        let tree = &trial.usage.tree;
-        let in_order = |queue| {
-            let mut candidates = Vec::from_iter(trial.candidates_in(queue, contested));
-            candidates.sort_unstable();
-            (!candidates.is_empty()).then(|| (queue, candidates.into()))
-        };
-        let mut candidates = Candidates::from_iter(in_order(trial.queue));
-        if trial.rules.reclaim_within_cohort != PreemptionPolicy::Never {
-            let queues = tree.holders().take(trial.workloads.config.kueue.queues.len());
-            let others = queues.filter(|&it| it != trial.queue && tree[it].root == tree[trial.queue].root);
-            // With no victim in its own queue, the workload's share cannot fall, and a lower share is safe from it.
-            let is_safe = |queue| {
-                let [own, other] = self.rivals(queue).map(|holder| trial.usage.share(holder));
-                other < own && tree[tree[queue].root].height == 1 && !self.is_within_quota()
-            };
-            let has_own = !candidates.is_empty();
-            candidates.extend(
-                others
-                    .filter(|&it| trial.usage.borrows_any(it, contested) && (has_own || !is_safe(it)))
-                    .filter_map(in_order),
-            );
-        }
-        candidates
+    /// Leaves out the queues that no strategy could preempt from: those whose side has a lower share than the workload's
+    /// could fall to.
+    fn candidates(&mut self) -> Candidates {
+        let (contested, is_within_quota) = (self.shortage.contested, self.is_within_quota());
+        let reach =
+            if self.trial.rules.reclaim_within_cohort == PreemptionPolicy::Never { 0 } else { usize::MAX };
+        let queues = self.trial.without_own_candidates(contested, |trial| {
+            let (usage, mut queues) = (&*trial.usage, vec![trial.queue]);
+            for (inner, cohort) in usage.tree.chain(trial.queue).tuple_windows().take(reach) {
+                let lowest = if is_within_quota || queues.len() > 1 { 0.0 } else { usage.share(inner) };
+                let mut rivals = Vec::from_iter(
+                    usage.tree[cohort]
+                        .children
+                        .iter()
+                        .copied()
+                        .filter(|&it| it != inner && usage.share(it) >= lowest),
+                );
+                while let Some(holder) = rivals.pop() {
+                    rivals.extend(&usage.tree[holder].children);
+                    queues.extend(
+                        (usage.tree[holder].is_queue && usage.borrows_any(holder, contested))
+                            .then_some(holder),
+                    );
+                }
+            }
+            queues
+        });
+        let lists = queues
+            .into_iter()
+            .map(|queue| (queue, VecDeque::from_iter(self.trial.candidates_in(queue, contested))));
+        lists.filter(|(_, list)| !list.is_empty()).collect()
     }
 
     /// A workload that stays within its queue's nominal quota takes that back whatever the shares.
@@ -145,27 +153,26 @@ impl Search<'_, '_, '_> {
         share
     }
 
-    /// Goes down from the root, each time to the child with the highest share that has a candidate below it. A holder
-    /// that borrows nothing is passed over, unless the workload itself is in it.
     fn next_queue(&self, candidates: &Candidates) -> Option<HolderId> {
-        let usage: &QuotaUsage = self.trial.usage;
-        let is_open =
-            |holder| usage.share(holder) > 0.0 || usage.tree.chain(self.trial.queue).any(|it| it == holder);
-        let mut queues =
-            Vec::from_iter(candidates.keys().copied().filter(|&queue| usage.tree.chain(queue).all(is_open)));
-        let mut holder = usage.tree[self.trial.queue].root;
-        while usage.tree[holder].height > 0 {
-            let child_above =
-                |queue| usage.tree.chain(queue).find(|&it| usage.tree[it].parent == Some(holder));
-            let ranked = queues.iter().filter_map(|&queue| Some((child_above(queue)?, queue))).map(
-                |(child, queue)| {
-                    (usage.share(child), child != queue, std::cmp::Reverse(candidates[&queue][0]), child)
-                },
-            );
-            let (.., best) = ranked.max_by(|a, b| a.0.total_cmp(&b.0).then((a.1, a.2).cmp(&(b.1, b.2))))?;
-            queues.retain(|&queue| child_above(queue) == Some(best));
-            holder = best;
+        self.next_below(self.trial.usage.tree[self.trial.queue].root, candidates)
+    }
+
+    /// Goes down from a holder, each time to the child with the highest share that has a candidate below it. A child that
+    /// borrows nothing is passed over, unless the workload itself is in it.
+    fn next_below(&self, holder: HolderId, candidates: &Candidates) -> Option<HolderId> {
+        let (usage, tree) = (&*self.trial.usage, &self.trial.usage.tree);
+        if tree[holder].is_queue {
+            return candidates.contains_key(&holder).then_some(holder);
         }
-        queues.first().copied()
+        let children = tree[holder]
+            .children
+            .iter()
+            .filter(|child| !tree[**child].is_queue || candidates.contains_key(child));
+        let mut ranked = Vec::from_iter(
+            children.map(|&child| (usage.share(child), candidates.get(&child).map(|list| list[0]), child)),
+        );
+        ranked.retain(|&(share, _, child)| share > 0.0 || tree.chain(self.trial.queue).any(|it| it == child));
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        ranked.into_iter().find_map(|(.., child)| self.next_below(child, candidates))
     }
 }

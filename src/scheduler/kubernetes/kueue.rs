@@ -376,15 +376,7 @@ impl Kueue {
     ) {
         self.round.victims.extend(victims);
         let before = self.evicted.len();
-        for &victim in victims {
-            if workloads[victim]
-                .admission
-                .as_mut()
-                .is_some_and(|it| !std::mem::replace(&mut it.is_evicted, true))
-            {
-                self.evicted.push(victim);
-            }
-        }
+        self.evicted.extend(victims.iter().filter(|&&victim| workloads.mark_evicted(victim)));
         if self.evicted.len() > before {
             add_once(&mut self.changed, self.usage.tree[workloads.queue(id)].root);
             let count = self.preemptions.entry(id).or_default();

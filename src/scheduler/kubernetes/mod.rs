@@ -41,6 +41,10 @@ use crate::model::Model;
 use crate::rules::kubernetes::KubernetesConfig;
 use crate::workload::JobId;
 
+/// Jobs whose pods can never be bound would time out and be admitted again for ever. After so many cycles for each waiting
+/// job in which nothing else has happened, their timers rest until something does.
+const MOST_IDLE_CYCLES: usize = 200;
+
 #[derive(Clone)]
 pub(crate) struct Kubernetes {
     controller: Controller,
@@ -53,6 +57,8 @@ pub(crate) struct Kubernetes {
     next_boundary: Time,
     /// Whether a job may come to fit with nothing but time: a policy may decline it, or a cooling loop be too warm.
     retries_always: bool,
+    /// How many cycles have passed since a job last started, arrived or ended, or the cluster changed.
+    idle_cycles: usize,
 }
 
 impl Kubernetes {
@@ -63,6 +69,7 @@ impl Kubernetes {
             touched: VecDeque::new(),
             in_hand: None,
             next_boundary: Time::ZERO,
+            idle_cycles: 0,
             retries_always: model.has_admission_limits,
         }
     }
@@ -95,6 +102,7 @@ impl Kubernetes {
         loop {
             let (leaving, decision) = match self.controller.orders.pop_front()? {
                 Order::Start(assignment) => {
+                    self.idle_cycles = 0;
                     self.in_hand = Some(assignment.job);
                     (Some(assignment.job), Decision::Start { assignment: *assignment, preempt: Vec::new() })
                 }
@@ -119,7 +127,10 @@ impl Kubernetes {
     fn touch(&mut self, job: JobId) {
         match self.controller.workloads.of_job(job) {
             Some(_) => self.touched.push_back(job),
-            None => self.arrivals.new.push(job),
+            None => {
+                self.idle_cycles = 0;
+                self.arrivals.new.push(job)
+            }
         }
     }
 
@@ -131,6 +142,7 @@ impl Kubernetes {
     fn follow_cluster_change(&mut self, ClusterView { state, now }: ClusterView<'_>) {
         self.next_boundary = state.reservations.next_boundary(now).unwrap_or(Time::NEVER);
         self.controller.reasons.groups.forget_restrictions();
+        self.idle_cycles = 0;
         self.retry_all();
     }
 
@@ -141,6 +153,9 @@ impl Kubernetes {
         binder.occupants.note::<TAKE>(held, workloads.config.pod_priority(workload.job(job), workload));
         placer.scorer.note::<TAKE>(&held.running.allocation);
         if !TAKE && self.in_hand != Some(job) {
+            if !held.is_idle() {
+                self.idle_cycles = 0;
+            }
             binder.retry(Some(held));
             kueue.note_freed_nodes();
             self.touch(job);
@@ -182,7 +197,9 @@ impl Scheduler for Kubernetes {
                 if cfg!(debug_assertions) {
                     invariants::check(&self.controller, cycle);
                 }
-                let next = self.controller.workloads.next_deadline();
+                self.idle_cycles += 1;
+                let is_futile = self.idle_cycles > MOST_IDLE_CYCLES * (1 + cycle.state.waiting.len());
+                let next = self.controller.workloads.next_deadline().filter(|_| !is_futile);
                 return Ok(next.map_or(Decision::Done, |(time, _)| Decision::DoneUntil(time.into())));
             }
         }

@@ -99,16 +99,22 @@ pub(super) fn nominate(trial: &mut Trial<'_, '_>, scan: Option<Scan>) -> Result<
 }
 
 fn victims(trial: &mut Trial<'_, '_>, shortage: &Shortage<'_>) -> Vec<WorkloadId> {
-    if !trial.rules.preempts() {
+    // No victim of another queue helps a workload that is past its own queue's borrowing limit.
+    let is_past_limit = |trial: &Trial<'_, '_>| {
+        let mut charges = shortage.charges.0.iter().map(|&(id, amount)| {
+            (trial.usage.tree.quota(trial.queue, id), trial.usage.used(trial.queue, id) + amount)
+        });
+        charges.any(|(quota, used)| used > quota.most)
+    };
+    if !trial.rules.preempts()
+        || (is_past_limit(trial) && trial.without_own_candidates(shortage.contested, is_past_limit))
+    {
         return Vec::new();
     }
-    let savepoint = trial.cycle.state.savepoint();
-    let victims = match &trial.workloads.config.kueue.fair_strategies {
+    match &trial.workloads.config.kueue.fair_strategies {
         Some(strategies) => fair_preemption::victims(trial, shortage, strategies),
         None => classic_preemption::victims(trial, shortage),
-    };
-    trial.cycle.state.roll_back_to(savepoint);
-    victims
+    }
 }
 
 /// Gives each demand of each PodSet a flavor. The PodSets of one group get the same. `first_options` has where each

@@ -128,8 +128,14 @@ impl QuotaUsage {
                 ids.iter().map(|&id| (self.used(holder, id) - self.tree.quota(holder, id).own).max(0)).sum();
             let lendable: Amount =
                 (borrowed > 0).then(|| ids.iter().map(|&id| self.tree.quota(parent, id).most).sum())?;
-            (lendable > 0).then(|| borrowed as f64 / (lendable as f64 * weight))
+            (lendable > 0).then(|| as_float(borrowed) / (as_float(lendable) * weight))
         });
         shares.fold(0.0, f64::max)
     }
+}
+
+/// Converting a whole `i128` is a slow call, and nearly every amount is far smaller.
+fn as_float(amount: Amount) -> f64 {
+    i64::try_from(amount)
+        .map_or_else(|_| ((amount >> 32) as i64) as f64 * 2_f64.powi(32), |small| small as f64)
 }

@@ -10,6 +10,7 @@ use super::workloads::{VictimKey, Workloads};
 use crate::rules::kubernetes::{ClusterQueue, HolderId, QuotaId};
 use crate::scenario::PreemptionPolicy;
 use crate::scheduler::Cycle;
+use crate::state::Savepoint;
 
 /// What a workload needs victims for.
 pub(super) struct Shortage<'a> {
@@ -23,7 +24,6 @@ pub(super) struct Shortage<'a> {
 /// An admitted workload that may be preempted. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Candidate {
-    /// Workloads that are on their way out already go first.
     pub is_staying: bool,
     pub is_in_own_queue: bool,
     pub key: VictimKey,
@@ -37,6 +37,8 @@ pub(super) struct Trial<'a, 'c> {
     pub class: &'a Class,
     pub queue: HolderId,
     pub rules: &'a ClusterQueue,
+    /// The workloads that have been taken off the quotas and are still on their nodes, which matter only once the quotas fit.
+    to_lift: Vec<WorkloadId>,
 }
 
 /// The jobs of a workload, in these flavors.
@@ -79,31 +81,50 @@ impl<'a, 'c> Trial<'a, 'c> {
             class: workloads.class(workload),
             queue,
             rules: workloads.rules(queue),
+            to_lift: Vec::new(),
         }
     }
 
     /// The workloads of a queue that use a contested quota, and that the pending workload's policy lets it preempt.
-    pub fn candidates_in(&self, queue: HolderId, contested: &[QuotaId]) -> impl Iterator<Item = Candidate> {
+    pub fn candidates_in<'s>(
+        &self,
+        queue: HolderId,
+        contested: &'s [QuotaId],
+    ) -> impl Iterator<Item = Candidate> + use<'a, 's> {
         let is_in_own_queue = queue == self.queue;
         let policy =
             if is_in_own_queue { self.rules.within_cluster_queue } else { self.rules.reclaim_within_cohort };
         let (workloads, priority, ticket) =
             (self.workloads, self.class.priority, self.workloads[self.workload].ticket);
-        let in_reach = workloads.admitted(queue).take_while(move |(key, _)| match policy {
+        let is_in_reach = move |key: &VictimKey| match policy {
             PreemptionPolicy::Never => false,
             PreemptionPolicy::LowerPriority => key.priority < priority,
             PreemptionPolicy::LowerOrNewerEqualPriority => key.priority <= priority,
             PreemptionPolicy::Any => true,
-        });
-        let allowed = in_reach.filter(move |&(key, admission)| {
-            (policy != PreemptionPolicy::LowerOrNewerEqualPriority || ticket < workloads[key.workload].ticket)
+        };
+        let first = workloads.admitted(queue).take_while(move |(key, _)| !key.is_staying || is_in_reach(key));
+        let allowed = first.filter(move |(key, admission)| {
+            is_in_reach(key)
+                && (policy != PreemptionPolicy::LowerOrNewerEqualPriority
+                    || ticket < workloads[key.workload].ticket)
                 && admission.charges.meets(contested)
         });
-        allowed.map(move |(key, admission)| Candidate {
-            is_staying: !admission.is_evicted,
-            is_in_own_queue,
-            key,
-        })
+        allowed.map(move |(key, _)| Candidate { is_staying: key.is_staying, is_in_own_queue, key })
+    }
+
+    /// Calls `look` with the quotas as they would be without any candidate of the workload's own queue.
+    pub fn without_own_candidates<T>(&mut self, contested: &[QuotaId], look: impl FnOnce(&Self) -> T) -> T {
+        let mut freed = Charges::default();
+        for admission in self
+            .candidates_in(self.queue, contested)
+            .filter_map(|it| self.workloads[it.id()].admission.as_ref())
+        {
+            freed.add(&admission.charges);
+        }
+        self.usage.refund(self.queue, &freed);
+        let seen = look(self);
+        self.usage.charge(self.queue, &freed);
+        seen
     }
 
     /// Takes an admitted workload off the quotas, and off its nodes if those matter; or with `REMOVE` false puts it back.
@@ -116,12 +137,14 @@ impl<'a, 'c> Trial<'a, 'c> {
                 self.usage.charge(queue, &admission.charges)
             }
         }
-        let members = if shortage.applicants.is_empty() { &[] } else { &workload.members[..] };
-        for member in members {
-            match self.cycle.state.running_id(member.job) {
-                Some(id) if REMOVE => self.cycle.state.lift(id),
-                Some(id) => self.cycle.state.put_back(id),
-                None => {}
+        if shortage.applicants.is_empty() {
+            return;
+        } else if REMOVE {
+            return self.to_lift.push(victim);
+        }
+        for member in &workload.members {
+            if let Some(id) = self.cycle.state.running_id(member.job) {
+                self.cycle.state.put_back(id);
             }
         }
     }
@@ -129,16 +152,27 @@ impl<'a, 'c> Trial<'a, 'c> {
     pub fn fits(&mut self, shortage: &Shortage<'_>, may_borrow: bool) -> bool {
         let borrows =
             || shortage.charges.0.iter().any(|&(id, amount)| self.usage.borrows_with(self.queue, id, amount));
-        self.usage.has_room(self.queue, shortage.charges)
-            && (may_borrow || !borrows())
-            && (shortage.applicants.is_empty() || could_place(self.cycle, shortage.applicants))
+        if !self.usage.has_room(self.queue, shortage.charges) || (!may_borrow && borrows()) {
+            return false;
+        }
+        self.lift();
+        shortage.applicants.is_empty() || could_place(self.cycle, shortage.applicants)
     }
 
-    /// Ends a search that has removed `victims`, and puts them all back. If the workload fits without them, returns
+    fn lift(&mut self) {
+        for member in self.to_lift.drain(..).flat_map(|victim| &self.workloads[victim].members) {
+            if let Some(id) = self.cycle.state.running_id(member.job) {
+                self.cycle.state.lift(id);
+            }
+        }
+    }
+
+    /// Ends a search that has removed `victims` since `savepoint`, and puts them all back. If the workload fits without them, returns
     /// those that cannot be spared, which are tried from the last but one to the first.
     pub fn conclude(
         &mut self,
         mut victims: Vec<WorkloadId>,
+        savepoint: Savepoint,
         shortage: &Shortage<'_>,
         may_borrow: bool,
     ) -> Vec<WorkloadId> {
@@ -149,9 +183,14 @@ impl<'a, 'c> Trial<'a, 'c> {
                 victims.remove(index);
             } else {
                 self.change::<true>(victims[index], shortage);
+                self.lift();
             }
         }
-        victims.iter().for_each(|&victim| self.change::<false>(victim, shortage));
+        victims
+            .iter()
+            .for_each(|&victim| self.change::<false>(victim, &Shortage { applicants: &[], ..*shortage }));
+        self.to_lift.clear();
+        self.cycle.state.roll_back_to(savepoint);
         if fits { victims } else { Vec::new() }
     }
 
@@ -166,9 +205,9 @@ impl<'a, 'c> Trial<'a, 'c> {
         for &child in
             tree[holder].children.iter().filter(|&&it| it != skipped && self.usage.borrows_any(it, contested))
         {
-            match tree[child].height {
-                0 => queues.push(child),
-                _ => queues.extend(self.borrowers_below(child, skipped, contested)),
+            match tree[child].is_queue {
+                true => queues.push(child),
+                false => queues.extend(self.borrowers_below(child, skipped, contested)),
             }
         }
         queues

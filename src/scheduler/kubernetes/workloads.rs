@@ -76,6 +76,8 @@ pub(super) struct Workload {
 /// Admitted workloads are preempted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct VictimKey {
+    /// Workloads that are on their way out already go first.
+    pub is_staying: bool,
     pub priority: i32,
     admitted: Reverse<Time>,
     tie_break: u64,
@@ -211,6 +213,7 @@ impl Workloads {
         let workload = &mut self.all[id.index()];
         if let Some(admitted) = self.admitted.get_mut(queue.index()) {
             let key = |it: &Admission| VictimKey {
+                is_staying: !it.is_evicted,
                 priority,
                 admitted: Reverse(it.since),
                 tie_break: workload.tie_break,
@@ -222,6 +225,13 @@ impl Workloads {
             admitted.extend(admission.as_ref().map(key));
         }
         std::mem::replace(&mut workload.admission, admission)
+    }
+
+    /// Marks an admitted workload as preempted, and returns whether it was not so before.
+    pub fn mark_evicted(&mut self, id: WorkloadId) -> bool {
+        let Some(admission) = self[id].admission.clone().filter(|it| !it.is_evicted) else { return false };
+        self.set_admission(id, Some(Admission { is_evicted: true, ..admission }));
+        true
     }
 
     /// A queue's admitted workloads, in the order in which they are preempted.
