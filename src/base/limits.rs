@@ -48,6 +48,7 @@ pub(crate) const IMPORT_BYTES: Limit = Limit { most: 256 << 20, what: "bytes in 
 pub(crate) const INCLUDES: Limit = Limit { most: 32, what: "files in a chain of Include" };
 pub(crate) const MENTIONS: Limit = Limit { most: 20_000_000, what: "names of nodes in all files together" };
 pub(crate) const SNAPSHOT: Limit = Limit { most: 200_000, what: "running and waiting jobs to import" };
+pub(crate) const PODS: Limit = Limit { most: 1_000_000, what: "pods of one job" };
 pub(crate) const LINE_BYTES: Limit = Limit { most: 1 << 20, what: "bytes in a line of a trace" };
 
 impl Limit {

@@ -119,6 +119,13 @@ impl GpuModel {
         }
     }
 
+    /// The memory that a model's name states, or else the catalogue's.
+    pub fn built_in_memory(name: &str) -> Option<Bytes> {
+        let identity = GpuName::parse(name)?;
+        let gigabytes = identity.gigabytes.or_else(|| Some(look_up(&identity)?.gigabytes))?;
+        Some(Bytes(gigabytes * 1_000_000_000))
+    }
+
     pub fn is_built_in(name: &str) -> bool {
         GpuName::parse(name).is_some_and(|name| look_up(&name).is_some())
     }

@@ -133,7 +133,7 @@ pub fn import(bytes: &[u8]) {
     else {
         return;
     };
-    let toml = imported.cluster;
+    let toml = imported.cluster + &imported.workload;
     let built =
         Simulation::new(&Scenario::from_toml(&toml).unwrap_or_else(|error| panic!("{error}\n{toml}")));
     match built.and_then(|simulation| simulation.prepare(Default::default()).map(|_| simulation)) {

@@ -58,7 +58,7 @@ pub(super) fn add(Blocks { blocks, sizes }: &Blocks, cluster: &mut ImportedClust
     let mut kept = Vec::new();
     // An empty block keeps its position when consecutive blocks are grouped into larger ones.
     let members = Vec::from_iter(base.values().cloned());
-    cluster.levels.push(Level { name: "block".to_owned(), domains: without_empty(base) });
+    cluster.levels.push(Level { name: "block".to_owned(), domains: without_empty(base), ..Level::default() });
     for multiple in sizes.iter().map(|size| (size / sizes[0]) as usize) {
         let name = format!("block{multiple}x");
         let groups = (1..).zip(members.chunks(multiple));
@@ -66,7 +66,7 @@ pub(super) fn add(Blocks { blocks, sizes }: &Blocks, cluster: &mut ImportedClust
             without_empty(groups.map(|(number, group)| (format!("{name}-{number}"), group.concat())));
         let is_everything = domains.len() == 1 && seen.len() == cluster.nodes.len();
         if multiple > 1 && !is_everything {
-            cluster.levels.push(Level { name, domains });
+            cluster.levels.push(Level { name, domains, ..Level::default() });
         }
         kept.push(planned * multiple as u64);
         if is_everything || multiple >= members.len() {

@@ -48,6 +48,8 @@ pub(super) struct Node {
     /// Slurm takes the nodes of lowest weight first.
     pub weight: Option<u64>,
     pub labels: BTreeMap<String, String>,
+    /// Each is written as `key=value:Effect`.
+    pub taints: Vec<String>,
     pub sharing: Option<Sharing>,
     pub state: Option<State>,
     /// The cluster reported this many of the node's GPUs as allocated.
@@ -71,9 +73,14 @@ impl Node {
 pub(super) type Domains = IndexMap<String, Vec<String>>;
 
 /// One level of the network, such as all leaf switches.
+#[derive(Default)]
 pub(super) struct Level {
     pub name: String,
     pub domains: Domains,
+    /// The label of Kubernetes' nodes that the level stands for.
+    pub label: Option<String>,
+    /// Whether the level cuts across the others, and so is no part of their tree.
+    pub cuts_across: bool,
 }
 
 /// The value of one key of `[scheduler]`.
@@ -131,6 +138,11 @@ pub(super) struct ImportedCluster {
     pub scheduler: IndexMap<&'static str, SchedulerSetting>,
     /// The table `[slurm]`, which is empty unless the cluster is Slurm's.
     pub slurm: Table,
+    /// The table `[kueue]`, which is empty unless the cluster has ClusterQueues.
+    pub kueue: Table,
+    pub kube_scheduler: Table,
+    /// The jobs that Kubernetes' objects record, as a native CSV trace.
+    pub history: Option<String>,
     /// The times that each reservation holds, in order, by its name.
     pub reservations: IndexMap<String, Vec<Reservation>>,
     /// The running cluster reported these nodes as in a reservation.
@@ -144,7 +156,7 @@ pub(super) struct ImportedCluster {
     pub amendments: IndexMap<String, Amendment>,
     /// `None` means that no file lists jobs, and an empty list that the cluster was idle.
     pub jobs: Option<Vec<Job>>,
-    /// What was not used of files other than Slurm's, by the name of their file. The scenario lists them in its last comment.
+    /// The columns of node lists that were not used, by the name of their file. The scenario lists them in its last comment.
     pub ignored: IndexMap<String, BTreeSet<String>>,
     pub warnings: Vec<Warning>,
     /// The key is the text that follows the nodes' names. `finish` moves these warnings to `warnings`.
@@ -181,6 +193,7 @@ impl ImportedCluster {
             memory: new.memory.or(old.memory),
             weight: new.weight.or(old.weight),
             labels: if new.labels.is_empty() { std::mem::take(&mut old.labels) } else { new.labels },
+            taints: new.taints,
             sharing: new.sharing.or(old.sharing),
             state: new.state.or(old.state),
             in_use: new.in_use.or(old.in_use),

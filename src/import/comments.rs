@@ -37,7 +37,7 @@ pub(super) fn opening(cluster: &ImportedCluster, sources: &[Source]) -> String {
         counted(cluster.nodes.len(), "node"),
         counted(cluster.gpu_count(), "GPU")
     );
-    let has_trace = sources.iter().any(|source| source.kind == Kind::Trace);
+    let has_trace = cluster.history.is_some() || sources.iter().any(|source| source.kind == Kind::Trace);
     comment("", &what)
         + &list("To check:", cluster.warnings.iter().map(|warning| &warning.message))
         + &list("To add, since these files do not say:", missing_parts(cluster, has_trace))
@@ -73,7 +73,7 @@ fn missing_parts(cluster: &ImportedCluster, has_trace: bool) -> Vec<String> {
     } else {
         add("The bandwidth and uplink of each [network] level.");
     }
-    if cluster.tenants.is_empty() && cluster.slurm.is_empty() {
+    if cluster.tenants.is_empty() && cluster.slurm.is_empty() && cluster.kueue.is_empty() {
         add("Quotas and fair shares, under [tenants].");
     }
     if cluster.past_outages.is_empty() {

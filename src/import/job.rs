@@ -18,6 +18,8 @@ pub(super) struct Job {
     pub partition: Option<String>,
     /// The list has the node of each of the job's equal tasks. A pending job has none.
     pub hosts: Vec<String>,
+    /// Whether `hosts` has only the nodes of those pods that are bound so far, while the job waits for the others.
+    pub is_half_started: bool,
     /// The job reaches its time limit after this long. `None` means that no limit is known.
     pub time_left: Option<Time>,
     /// These job keys are written to the scenario as they are.
@@ -59,9 +61,10 @@ impl Job {
         }
         table.insert("duration".to_owned(), self.duration().exact().into());
         if self.hosts.is_empty() {
-            table.insert("submit".to_owned(), toml_number(Self::PENDING_SUBMIT.seconds()));
+            table.entry("submit").or_insert(toml_number(Self::PENDING_SUBMIT.seconds()));
         } else {
-            table.insert("running_on".to_owned(), hostlist::from_names(sorted(&self.hosts)).into());
+            let key = if self.is_half_started { "bound_on" } else { "running_on" };
+            table.insert(key.to_owned(), hostlist::from_names(sorted(&self.hosts)).into());
         }
         table
     }

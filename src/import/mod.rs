@@ -10,6 +10,7 @@ mod documents;
 mod folder;
 mod history;
 mod job;
+mod json_stream;
 mod kubernetes;
 mod names;
 mod node_list;
@@ -22,13 +23,15 @@ mod text_file;
 mod tree;
 mod writer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cluster::ImportedCluster;
+use kubernetes::Period;
 use source::Kind;
 pub(crate) use source::Source;
 
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::listed;
 use crate::scenario::{Count, Text, WorkloadTable};
@@ -38,6 +41,10 @@ use crate::workload::trace::Trace;
 pub(crate) struct Options {
     /// Whether the present state of the cluster is wanted, even if there is a trace of its past.
     pub now: bool,
+    /// Whether the past is wanted, even if Kubernetes' objects have jobs that run or wait.
+    pub history: bool,
+    /// The scenario is to name this file as its trace, in place of holding the history of Kubernetes' objects itself.
+    pub save_trace: Option<PathBuf>,
     /// The zone of the dates in the files.
     pub timezone: Option<String>,
 }
@@ -45,10 +52,12 @@ pub(crate) struct Options {
 pub(crate) struct ImportedScenario {
     /// The TOML of the cluster and its present jobs.
     pub cluster: String,
-    /// The TOML of a `[workload]` table that names the trace. The text is empty if there is no trace.
+    /// The TOML of a `[workload]` table that names or holds the trace. The text is empty if there is no trace.
     pub workload: String,
-    /// The trace, as that table has it read.
+    /// The trace that the table names, as the table has it read.
     pub trace: Option<Trace>,
+    /// The text that is yet to be written to `Options::save_trace`.
+    pub unsaved_trace: Option<String>,
     pub warnings: Vec<Warning>,
 }
 
@@ -75,7 +84,7 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     choose_past_or_present(&mut sources, options.now, &mut cluster)?;
     let trace_file = sources.iter().find(|source| source.kind == Kind::Trace).map(|source| &source.file);
     let mut slurm = slurm::Reader::new(trace_file.is_some());
-    read_cluster(&sources, &mut slurm, &mut cluster)?;
+    read_cluster(&sources, options, &mut slurm, &mut cluster)?;
     let zone = slurm.zone(options.timezone.as_deref(), &mut cluster)?;
     let settings = WorkloadTable {
         timezone: zone.as_ref().and_then(|zone| zone.iana_name()).map(|name| Text(name.into())),
@@ -109,12 +118,46 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     let omissions =
         cluster.not_simulated.entries().map(|(name, effect)| format!("not simulated: {name}. {effect}"));
     cluster.warnings.extend(omissions.map(|message| WarningCode::NotSimulated.with(message)));
-    Ok(ImportedScenario {
+    let mut imported = ImportedScenario {
         cluster: text,
         workload: workload.unwrap_or_default(),
         trace,
+        unsaved_trace: None,
         warnings: cluster.warnings,
-    })
+    };
+    imported.add_history(cluster.history, options.save_trace.as_deref())?;
+    Ok(imported)
+}
+
+impl ImportedScenario {
+    /// Makes the history of Kubernetes' objects the scenario's trace: in the scenario itself, or else in `file`.
+    fn add_history(&mut self, history: Option<String>, file: Option<&Path>) -> Result<()> {
+        match (history, file) {
+            (None, None) => {}
+            (None, Some(_)) => {
+                return Err(Error::new("--save-trace has no history of Kubernetes' objects to write")
+                    .help("add finished Workloads, Jobs or Pods, and --history if others still run"));
+            }
+            (Some(history), None) => {
+                let fits = |trace: &str| {
+                    let help = "add --save-trace FILE, which writes the history to a file of its own";
+                    let size = (self.cluster.len() + trace.len()) as u64;
+                    limits::SCENARIO_BYTES.check(size).map_err(|error| error.help(help))
+                };
+                fits(&history)?;
+                let workload = writer::inline_workload(&history);
+                fits(&workload)?;
+                self.workload = workload;
+            }
+            (Some(history), Some(file)) => {
+                let settings = WorkloadTable::default();
+                self.workload = writer::workload(file, &settings)?;
+                self.trace = Some(Trace::from_text(&history, file, &settings)?);
+                self.unsaved_trace = Some(history);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Keeps either the trace or the queue, since a job that is in both would count twice.
@@ -143,7 +186,12 @@ fn choose_past_or_present(sources: &mut Vec<Source>, now: bool, cluster: &mut Im
 }
 
 /// Reads all that does not depend on the date of time 0: the nodes, the network and the rules.
-fn read_cluster(sources: &[Source], slurm: &mut slurm::Reader, cluster: &mut ImportedCluster) -> Result<()> {
+fn read_cluster(
+    sources: &[Source],
+    options: &Options,
+    slurm: &mut slurm::Reader,
+    cluster: &mut ImportedCluster,
+) -> Result<()> {
     let mut objects = kubernetes::Objects::default();
     for Source { kind, file } in sources {
         let outcome = match *kind {
@@ -159,14 +207,25 @@ fn read_cluster(sources: &[Source], slurm: &mut slurm::Reader, cluster: &mut Imp
                 if slurm::is_topology(&documents) {
                     slurm.read_topology_yaml(file, &documents, cluster)
                 } else {
-                    objects.read(file, documents, cluster)
+                    documents.into_iter().try_for_each(|document| objects.add(document, &file.path))
                 }
             }),
+            Kind::Objects => json_stream::read(&file.path, &mut |object| objects.add(object, &file.path)),
             Kind::Squeue | Kind::Trace => Ok(()),
         };
         outcome.map_err(|error| file.locate(error))?;
     }
-    objects.finish(cluster)?;
+    let wanted = match sources.iter().find(|source| source.kind == Kind::Trace) {
+        Some(trace) if options.history && objects.has_jobs() => {
+            let error =
+                Error::new("a scenario has one trace, and --history makes another of Kubernetes' objects");
+            return Err(trace.file.locate(error.help("leave out this file, or --history")));
+        }
+        Some(_) => Some(Period::Present),
+        None if options.history => Some(Period::Past),
+        None => options.now.then_some(Period::Present),
+    };
+    kubernetes::import(objects, wanted, slurm.snapshot_date(), cluster)?;
     slurm.add_rules(cluster)?;
     if cluster.nodes.is_empty() {
         return Err(Error::new("these files name no nodes").help(

@@ -34,3 +34,11 @@ pub(super) fn unique_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> Stri
         .find(|name| !name.is_empty() && !is_taken(name))
         .unwrap_or_default()
 }
+
+/// Whether a space-separated list has a name, in any letter case.
+pub(super) fn is_listed(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
+        Some(start) => name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
+        None => entry.eq_ignore_ascii_case(name),
+    })
+}

@@ -23,6 +23,10 @@ impl SkippedJobs {
     /// Warns about the skipped jobs, and records that jobs were listed even if all of them were skipped.
     pub fn report(self, noun: &str, cluster: &mut ImportedCluster) {
         cluster.jobs.get_or_insert_default();
+        self.warn(noun, cluster);
+    }
+
+    pub fn warn(self, noun: &str, cluster: &mut ImportedCluster) {
         if !self.0.is_empty() {
             let causes = self.0.iter().map(|(cause, &count)| format!("{} {cause}", counted(count, noun)));
             cluster.warnings.push(WarningCode::SkippedInput.with(format!("left out: {}", listed(causes))));
@@ -34,11 +38,12 @@ impl SkippedJobs {
 pub(super) fn reconcile(cluster: &mut ImportedCluster) {
     let reported = cluster.nodes.values().filter_map(|node| node.in_use).reduce(|sum, gpus| sum + gpus);
     let Some(mut jobs) = cluster.jobs.take() else {
-        if let Some(gpus @ 2..) = reported {
+        if let Some(gpus @ 1..) = reported {
             cluster.warnings.push(WarningCode::AssumedValue.with(format!(
-                "{} were in use, and the scenario starts empty; for the cluster as it is now, add the \
+                "{} {} in use, and the scenario starts empty; for the cluster as it is now, add the \
                  output of squeue",
-                counted(gpus, "GPU")
+                counted(gpus, "GPU"),
+                if gpus == 1 { "was" } else { "were" }
             )));
         }
         return;

@@ -32,6 +32,8 @@ pub(super) enum Kind {
     Report(ReportKind),
     /// The file is JSON or YAML, with Kubernetes objects or Slurm's topology.yaml.
     Documents,
+    /// The file is JSON with Kubernetes objects, and may be of any size, since it is opened again and read as a stream.
+    Objects,
     Squeue,
     Trace,
 }
@@ -52,6 +54,7 @@ impl Source {
         let kind = Self::recognise(path, input.head())?;
         let file = match kind {
             Kind::Trace => TextFile { path: path.to_owned(), text: clean_text(input.head()) },
+            Kind::Objects => TextFile { path: path.to_owned(), text: String::new() },
             _ => TextFile::read(path, input)?,
         };
         Ok(Self { kind, file })
@@ -71,6 +74,7 @@ fn recognise(path: &Path, head: &[u8]) -> Result<Kind> {
     };
     let is_kubectl_table =
         text.lines().take(5).any(|line| ["NAME ", "STATUS ", " AGE"].iter().all(|name| line.contains(name)));
+    let is_json_objects = text.trim_start().starts_with(['{', '[']) && text.contains("\"metadata\"");
     if let Some(kind) = slurm::report_kind(&text) {
         return Ok(Kind::Report(kind));
     }
@@ -82,6 +86,7 @@ fn recognise(path: &Path, head: &[u8]) -> Result<Kind> {
         () if slurm::taken_date(&text).is_some() => Kind::SnapshotDate,
         () if slurm::is_shown_configuration(&text) => Kind::ShownConfiguration,
         () if slurm::is_reservations(&text) => Kind::Reservations,
+        () if path.is_file() && is_json_objects => Kind::Objects,
         () if text.trim_start().starts_with('{')
             || has_line_starting(&["apiVersion:", "kind:", "topology:"]) =>
         {

@@ -60,14 +60,24 @@ pub(super) fn clean_text(bytes: &[u8]) -> String {
     text.lines().flat_map(|line| [if is_terminal_noise(line) { "" } else { line }, "\n"]).collect()
 }
 
-/// Whether a line is a shell prompt, with or without a command, or a warning that `kubectl` printed.
-fn is_terminal_noise(line: &str) -> bool {
+/// Whether a line is one of `kubectl`'s warnings, which a terminal gets in colour, or of its log, as in
+/// `W0302 10:00:00.000000 7 warnings.go:70] …`.
+fn is_kubectl_message(line: &str) -> bool {
+    let is_log = line.starts_with(['I', 'W', 'E'])
+        && line.get(1..5).is_some_and(|day| day.bytes().all(|byte| byte.is_ascii_digit()))
+        && line.contains(".go:");
+    is_log || line.starts_with("Warning: ") || (line.starts_with('\x1b') && line.contains("Warning:"))
+}
+
+/// Whether a line is a shell prompt, with or without a command, or a message that `kubectl` printed.
+pub(super) fn is_terminal_noise(line: &str) -> bool {
     if line.starts_with([' ', '\t', '{', '"', '-']) {
         return false;
     }
-    let Some((prompt, typed)) = line.split_once(['$', '#', '%', '>']) else {
-        return line.starts_with("Warning: ");
-    };
+    if is_kubectl_message(line) {
+        return true;
+    }
+    let Some((prompt, typed)) = line.split_once(['$', '#', '%', '>']) else { return false };
     if prompt.contains(['=', '|']) {
         return false;
     }

@@ -99,7 +99,7 @@ fn add_level(domains: Domains, cluster: &mut ImportedCluster) {
         let count = cluster.levels.len();
         let name =
             LEVEL_NAMES.get(count).map_or_else(|| format!("tier{}", count + 1), |name| (*name).to_owned());
-        cluster.levels.push(Level { name, domains });
+        cluster.levels.push(Level { name, domains, ..Level::default() });
     }
 }
 

@@ -33,7 +33,9 @@ pub(super) fn scenario(cluster: &ImportedCluster, sources: &[Source]) -> String 
     writer.network();
     writer.partitions(&DomainIndex::new(&groups));
     writer.rules();
-    writer.slurm(&["slurm"], &cluster.slurm);
+    writer.settings(&["slurm"], &cluster.slurm);
+    writer.settings(&["kueue"], &cluster.kueue);
+    writer.settings(&["kube_scheduler"], &cluster.kube_scheduler);
     writer.reservations();
     writer.outages();
     writer.past_outages();
@@ -53,6 +55,11 @@ pub(super) fn workload(trace: &Path, settings: &WorkloadTable) -> Result<String>
         text += &format!("shards = {shards}\n");
     }
     Ok(text)
+}
+
+/// Writes a `[workload]` table that holds a native CSV trace.
+pub(super) fn inline_workload(trace: &str) -> String {
+    format!("\n[workload]\ninline = {}\n", Value::from(trace))
 }
 
 /// Writes a TOML key, in quotes if it needs them.
@@ -141,6 +148,9 @@ impl Writer<'_> {
             if !node.labels.is_empty() {
                 self.pair("labels", node.labels.clone());
             }
+            if !node.taints.is_empty() {
+                self.pair("taints", node.taints.clone());
+            }
             groups.insert(name, members);
         }
         groups
@@ -165,8 +175,19 @@ impl Writer<'_> {
     fn network(&mut self) {
         let mut below = None;
         for level in &self.cluster.levels {
-            self.domains("network", &level.name, "", &level.domains, below);
-            below = Some(&level.domains);
+            if level.label.is_some() || level.cuts_across {
+                self.table(&["network", &level.name], "");
+            }
+            if let Some(label) = &level.label {
+                self.pair("label", label.as_str());
+            }
+            if level.cuts_across {
+                self.pair("nested", false);
+                self.domains("network", &level.name, "", &level.domains, None);
+            } else {
+                self.domains("network", &level.name, "", &level.domains, below);
+                below = Some(&level.domains);
+            }
         }
         if !self.cluster.fabrics.is_empty() {
             let name = self.names.reserve("fabric");
@@ -210,20 +231,28 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes a table of `[slurm]`, and then those below it. Each user of an account gets one line.
-    fn slurm(&mut self, path: &[&str], table: &Table) {
-        let is_users = matches!(path, [_, "accounts", _, "users"]);
+    /// Writes a table of a scheduler's settings, and then those below it. Small tables, such as each user of an account
+    /// and each quota of a flavor, get one line.
+    fn settings(&mut self, path: &[&str], table: &Table) {
+        let has_small_tables = matches!(
+            path,
+            [_, "accounts", _, "users"] | ["kueue", _, _, "quotas", _] | [_, "flavors" | "profiles", _]
+        );
         let (below, own): (Vec<_>, Vec<_>) =
-            table.iter().partition(|(_, value)| value.is_table() && !is_users);
-        // A QOS or an account must be declared even if it has no keys.
-        if !own.is_empty() || matches!(path, [_, "qos" | "accounts", _] if below.is_empty()) {
+            table.iter().partition(|(_, value)| value.is_table() && !has_small_tables);
+        // These must be declared even if they have no keys.
+        let is_declaration = matches!(
+            path,
+            [_, "qos" | "accounts" | "flavors" | "queues" | "profiles", _] | [_, _, _, "quotas", _]
+        );
+        if !own.is_empty() || (is_declaration && below.is_empty()) {
             self.table(path, "");
         }
         for (name, value) in own {
             self.pair(name, value.clone());
         }
         for (name, table) in below.into_iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
-            self.slurm(&[path, &[name]].concat(), table);
+            self.settings(&[path, &[name]].concat(), table);
         }
     }
 
@@ -348,7 +377,7 @@ fn group_nodes(cluster: &ImportedCluster) -> Vec<NodeGroup<'_>> {
     let mut kinds = IndexMap::<_, Vec<NodeGroup<'_>>>::new();
     for (name, node) in by_memory {
         let size = (node.gpu_count(), node.cpus, node.memory.is_some());
-        let kind = (node.model(), size, &node.labels, node.sharing, node.weight.unwrap_or(1));
+        let kind = (node.model(), size, &node.labels, &node.taints, node.sharing, node.weight.unwrap_or(1));
         let groups = kinds.entry(kind).or_default();
         let is_close = |most: Option<Bytes>| {
             most.zip(node.memory).is_none_or(|(most, own)| most.0 - own.0 <= most.0 / MEMORY_SLACK)

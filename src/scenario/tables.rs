@@ -206,6 +206,8 @@ pub(crate) enum SharingMode {
 pub(crate) struct WorkloadTable {
     /// A trace file, plain or compressed, relative to this file.
     pub trace: Option<PathBuf>,
+    /// The text of a CSV trace, in place of a file.
+    pub inline: Option<String>,
     /// The format of the trace; default: recognised from the file.
     pub trace_format: Option<TraceFormat>,
     /// Job key = column name. Reads just these columns, from any CSV.

@@ -1,5 +1,7 @@
 //! Gathers a scenario's jobs from its trace, its `[jobs]` and its generators, and amends them.
 
+use std::path::Path;
+
 use super::unlike_nodes::give_whole_nodes;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -17,6 +19,19 @@ pub(super) struct GatheredJobs {
     pub workload: Workload,
     /// How many of the jobs are from the trace.
     pub traced: usize,
+}
+
+/// Reads the scenario's trace, if it has one. A file wins over `workload.inline`, so that `--trace` replaces either.
+pub(super) fn read_trace(
+    table: &WorkloadTable,
+    read: impl Fn(&Path, &WorkloadTable) -> Result<Trace>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Option<Trace>> {
+    let Some(path) = &table.trace else { return Trace::inline(table) };
+    if table.inline.is_some() {
+        warnings.push(WarningCode::NoEffect.with("workload.inline is not read, since a trace file is named"));
+    }
+    read(path, table).map(Some)
 }
 
 /// Collects the jobs of the trace and of the scenario's own tables, and applies the amendments.

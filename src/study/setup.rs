@@ -73,8 +73,7 @@ impl Setup {
         let mut warnings = Vec::new();
         // A mistake in the cluster is reported before a long trace is read, unless the cluster is sized to the trace.
         let declared = (!is_sized_to_trace).then(|| Cluster::new(&document)).transpose()?;
-        let trace =
-            document.workload.trace.as_deref().map(|path| read(path, &document.workload)).transpose()?;
+        let trace = jobs::read_trace(&document.workload, read, &mut warnings)?;
         if is_sized_to_trace && let Some(trace) = &trace {
             warnings.extend(sizing::add_nodes(&mut document, trace));
         }

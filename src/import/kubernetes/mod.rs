@@ -1,125 +1,135 @@
-//! Reads Kubernetes nodes and pods and Kueue's objects, from the output of `kubectl get` or from manifests.
+//! Reads the objects of Kubernetes, Kueue, Volcano and KAI, from the output of `kubectl get` or from manifests.
+//!
+//! `Objects` collects them, with a `Record` for each Pod, Job and Workload. `selection` and `join` make one `Submission`
+//! of each real job. The nodes, levels and queues are added to the cluster and to its `Facts`, by which `translate`
+//! then turns each submission into job keys, for `present` or for `trace`.
 
+mod devices;
+mod division;
+mod facts;
+mod gaps;
 mod gpus;
+mod hypernodes;
+mod join;
+mod kube_scheduler;
+mod kueue;
+mod kueue_configuration;
+mod labels;
 mod levels;
+mod node_keys;
 mod nodes;
 mod object;
-mod pods;
-mod queues;
+mod objects;
+mod owners;
+mod pod_groups;
+mod present;
+mod quotas;
+mod records;
+mod requests;
 mod resources;
+mod selection;
+mod selectors;
+mod submission;
+mod template;
+mod tenants;
+mod trace;
+mod translate;
+mod units;
+mod unsimulated;
 
-use indexmap::IndexMap;
-use object::Object;
-use serde_json::Value;
+use std::mem::take;
+
+use facts::Facts;
+use itertools::Itertools;
+use jiff::Timestamp;
+use nodes::Nodes;
+pub(super) use objects::Objects;
+use requests::Defaults;
+pub(super) use selection::Period;
+use selection::Selection;
+use submission::Submission;
+use translate::Translator;
 
 use super::cluster::ImportedCluster;
-use super::documents::{items, text};
-use super::names::short_hostlist;
-use super::text_file::TextFile;
+use super::snapshot::SkippedJobs;
 use crate::base::error::{Error, Result};
-use crate::base::warning::WarningCode;
-use crate::base::wording::counted;
 
-/// Objects of any other kind are recorded as ignored.
-const KINDS: [&str; 7] =
-    ["Node", "Pod", "Cohort", "Topology", "ResourceFlavor", "ClusterQueue", "LocalQueue"];
+/// Imports the objects. Without a `period` the jobs decide it. `taken` is when the files were saved, if that is known.
+pub(super) fn import(
+    objects: Objects,
+    period: Option<Period>,
+    taken: Option<Timestamp>,
+    cluster: &mut ImportedCluster,
+) -> Result<()> {
+    cluster.warnings.extend(objects.warnings());
+    if objects.is_empty() {
+        return Ok(());
+    }
+    let (catalog, records) = (objects.catalog, objects.records.into_vec());
+    if !catalog.has("Node") && cluster.nodes.is_empty() {
+        return Err(Error::new("these Kubernetes objects include no nodes")
+            .help("add the output of `kubectl get nodes -o json`"));
+    }
+    let mut facts = Facts { defaults: Defaults::new(&catalog)?, ..Facts::default() };
+    let is_history_demanded = period == Some(Period::Past);
+    let period = period.unwrap_or_else(|| selection::period(&records, &facts.defaults));
+    let is_history = period == Period::Past;
+    let now = selection::latest_date(&records).max(taken.and_then(|taken| taken.as_second().try_into().ok()));
+    let has_records = !records.is_empty();
 
-/// The units in which each GPU node offers its GPUs, by the node's name.
-type Scales = IndexMap<String, resources::Scale>;
+    let mut nodes = Nodes::read(&catalog, is_history, cluster)?;
+    let (mut skipped, mut skipped_objects) = (SkippedJobs::default(), SkippedJobs::default());
+    let selection = Selection {
+        period,
+        defaults: &facts.defaults,
+        nodes: &mut nodes,
+        skipped: &mut skipped,
+        skipped_objects: &mut skipped_objects,
+    };
+    let jobs = selection.jobs(records, &pod_groups::read(&catalog)?)?;
+    fit_nodes_to_jobs(&mut nodes, &jobs, &mut facts);
 
-/// What identifies an object in a cluster.
-#[derive(PartialEq, Eq, Hash)]
-struct ObjectKey {
-    kind: String,
-    namespace: String,
-    name: String,
+    cluster.set_scheduler("kind", "kubernetes", "Kueue admits, and kube-scheduler binds");
+    let topologies = levels::add(&catalog, &jobs, &mut facts, cluster)?;
+    if catalog.has("ClusterQueue") {
+        kueue_configuration::add(&catalog, &mut facts, cluster)?;
+    }
+    let gates = kueue::add(&catalog, &topologies, &jobs, is_history, &mut facts, cluster)?;
+    kube_scheduler::add(&catalog, &mut facts, cluster)?;
+    tenants::add(&catalog, nodes.gpu_count(), &mut facts, cluster)?;
+    gaps::name_all(&catalog, &jobs, &nodes, &facts, &mut cluster.not_simulated);
+
+    let mut translator = Translator::new(&facts, take(&mut cluster.not_simulated));
+    if is_history {
+        cluster.history = trace::write(jobs, now, &mut translator, &mut skipped, cluster)?;
+    } else if has_records || !jobs.is_empty() {
+        present::add(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
+    }
+    if is_history_demanded && cluster.history.is_none() {
+        return Err(Error::new("these files have no history").help(
+            "add Workloads, Jobs or Pods with their status, as from `kubectl get workloads -A -o json`",
+        ));
+    }
+    skipped_objects.warn("object", cluster);
+    skipped.warn("job", cluster);
+    cluster.not_simulated = translator.omissions;
+    translator.selected.extend(facts.flavors.values().flat_map(|flavor| flavor.labels.keys().cloned()));
+    nodes.add(&translator.selected, cluster)
 }
 
-/// The objects of all files. They refer to each other, so none is imported until all have been read.
-#[derive(Default)]
-pub(super) struct Objects {
-    all: IndexMap<ObjectKey, Object>,
-    /// The objects with these names were replaced by a later one with the same key.
-    duplicates: Vec<String>,
-}
-
-impl Objects {
-    /// Collects the objects of one file, from lists of any depth.
-    pub fn read(
-        &mut self,
-        file: &TextFile,
-        documents: Vec<Value>,
-        cluster: &mut ImportedCluster,
-    ) -> Result<()> {
-        let mut to_visit = Vec::from_iter(documents.into_iter().rev().map(|document| (document, None)));
-        while let Some((mut value, kind_from_list)) = to_visit.pop() {
-            let kind: Option<String> = text(&value["kind"]).or(kind_from_list);
-            // The API's own lists leave the kind out of their items.
-            let item_kind = kind
-                .as_deref()
-                .and_then(|kind| kind.strip_suffix("List"))
-                .filter(|kind| !kind.is_empty())
-                .map(str::to_owned);
-            let list = if value.is_array() { Some(&mut value) } else { value.get_mut("items") };
-            match (list.map(Value::take), kind) {
-                (Some(Value::Array(items)), _) => {
-                    to_visit.extend(items.into_iter().rev().map(|item| (item, item_kind.clone())))
-                }
-                (_, Some(kind)) if KINDS.contains(&&*kind) => {
-                    let object = Object::new(kind.clone(), value, file)?;
-                    let key = ObjectKey { kind, namespace: object.namespace(), name: object.name.clone() };
-                    if let Some(old) = self.all.insert(key, object) {
-                        self.duplicates.push(old.name);
-                    }
-                }
-                (_, Some(kind)) => cluster.ignore(&file.name(), format!("kind {kind}")),
-                _ if value.is_null() => {}
-                _ if ["nodes", "jobs", "sinfo"].iter().any(|key| items(&value[key]).next().is_some()) => {
-                    return Err(
-                        Error::new("Slurm's JSON is not read").help("save it again without --json or --yaml")
-                    );
-                }
-                _ => {
-                    return Err(Error::new(
-                        "this holds something that is no Kubernetes object and no Slurm topology",
-                    )
-                    .help("each object needs its kind"));
-                }
-            }
-        }
-        Ok(())
+/// Settles what depends on the jobs about the nodes' GPUs and taints, and adds the nodes to `facts`.
+fn fit_nodes_to_jobs(nodes: &mut Nodes, jobs: &[Submission], facts: &mut Facts) {
+    let templates = || jobs.iter().flat_map(|job| job.pods.iter().map(move |pods| (job, &pods.template)));
+    if templates().any(|(_, template)| template.resources.is_kai_fraction) {
+        nodes.make_gpus_divisible();
     }
-
-    fn with_kind(&self, kind: &'static str) -> impl Iterator<Item = &Object> + Clone {
-        self.all.values().filter(move |object| object.kind == kind)
-    }
-
-    /// Imports the objects. Levels come first, then nodes, queues and pods, since each step needs those before it.
-    pub fn finish(self, cluster: &mut ImportedCluster) -> Result<()> {
-        if self.all.is_empty() {
-            return Ok(());
-        }
-        if self.with_kind("Node").next().is_none() && cluster.nodes.is_empty() {
-            return Err(Error::new("these Kubernetes objects include no nodes")
-                .help("add the output of `kubectl get nodes -o json`"));
-        }
-        if !self.duplicates.is_empty() {
-            cluster.warnings.push(WarningCode::SuspiciousInput.with(format!(
-                "{} ({}) listed twice; the later is taken",
-                counted(self.duplicates.len(), "object"),
-                short_hostlist(&self.duplicates)
-            )));
-        }
-        let levels = levels::add(&self, cluster);
-        let selected = pods::selected_labels(&self, &levels);
-        let mut scales = Scales::new();
-        for node in self.with_kind("Node") {
-            let scale = nodes::add(node, &selected, &levels, cluster).map_err(|error| node.locate(error))?;
-            if cluster.nodes[&node.name].gpu_count() > 0 {
-                scales.insert(node.name.clone(), scale);
-            }
-        }
-        let local_queues = queues::add(&self, &scales, cluster)?;
-        pods::add(&self, &levels, &scales, &local_queues, cluster)
-    }
+    // A template gets its tolerations of GPU taints only as its pods are made.
+    let pods = templates().filter(|(_, template)| !template.rules.is_template);
+    let pods = pods.unique_by(|(job, template)| (&job.namespace, &template.resources, &template.rules));
+    let with_gpus =
+        pods.filter(|(job, template)| facts.defaults.request(&template.resources, &job.namespace).has_gpus());
+    let tolerations = Vec::from_iter(with_gpus.map(|(_, template)| &template.rules.tolerations[..]));
+    facts.gpu_taints = nodes.replace_gpu_taints(&tolerations);
+    nodes.label_offers();
+    nodes.add_facts(facts);
 }

@@ -1,15 +1,42 @@
-//! Parses Kubernetes quantities, and knows the resource names under which GPUs are offered.
+//! Parses Kubernetes quantities, and knows the names of the resources that stand for GPUs.
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use crate::base::error::{Error, Result};
+use crate::base::slurm::MigProfile;
 use crate::base::units::{Bytes, Cpus, parse_number};
 use crate::base::wording::quoted;
 use crate::import::documents::{entries, text};
+use crate::import::names::is_listed;
 
-const GPUS: &str = "nvidia.com/gpu amd.com/gpu alpha.kubernetes.io/nvidia-gpu alibabacloud.com/gpu-count \
-    aliyun.com/gpu-count gpu.intel.com/i915 gpu.intel.com/xe habana.ai/gaudi";
-const TIME_SLICES: &str = "nvidia.com/gpu.shared";
+pub(super) const NVIDIA_GPU: &str = "nvidia.com/gpu";
+pub(super) const SHARED_GPU: &str = "nvidia.com/gpu.shared";
+/// Dynamic Resource Allocation has no resource names, so its devices get names that begin with this.
+pub(super) const DRA: &str = "dra/";
+pub(super) const DRA_GPU: &str = "dra/gpu";
+const WHOLE_GPUS: &str = "nvidia.com/gpu amd.com/gpu alpha.kubernetes.io/nvidia-gpu alibabacloud.com/gpu-count \
+    aliyun.com/gpu-count gpu.intel.com/i915 gpu.intel.com/xe habana.ai/gaudi dra/gpu";
+
+/// These say how much of each of its GPUs a container takes. The first three are HAMi's.
+pub(super) const GPU_MEMORY: &str = "nvidia.com/gpumem";
+pub(super) const GPU_MEMORY_PERCENT: &str = "nvidia.com/gpumem-percentage";
+pub(super) const GPU_CORES: &str = "nvidia.com/gpucores";
+pub(super) const GPU_MILLI: &str = "alibabacloud.com/gpu-milli";
+pub(super) const GPU_PARTS: [&str; 4] = [GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_CORES, GPU_MILLI];
+
+/// Whether a resource counts GPUs, time slices of them or MIG instances.
+pub(super) fn is_gpu(resource: &str) -> bool {
+    resource.contains('/')
+        && (is_listed(WHOLE_GPUS, resource) || resource == SHARED_GPU || mig_profile(resource).is_some())
+}
+
+/// Returns the profile of a resource such as `nvidia.com/mig-3g.40gb`.
+pub(super) fn mig_profile(resource: &str) -> Option<MigProfile> {
+    let profile = resource.strip_prefix("nvidia.com/mig-").or_else(|| resource.strip_prefix("dra/mig-"))?;
+    MigProfile::in_type(profile).filter(|profile| profile.slices > 0)
+}
 
 /// Parses a quantity such as `8`, `500m` or `64Gi`.
 pub(super) fn quantity(value: &Value) -> Result<f64> {
@@ -27,116 +54,86 @@ pub(super) fn quantity(value: &Value) -> Result<f64> {
         (_, Some(prefix)) => power(prefix).map(|power| 1024_u64.pow(power) as f64),
         (_, None) => power(suffix).map(|power| 1000_u64.pow(power) as f64),
     };
-    let amount = parse_number(number)
-        .ok()
-        .zip(scale)
-        .map(|(number, scale)| number * scale)
-        .filter(|&amount| amount < 1e15);
+    let amount = parse_number(number).ok().zip(scale).map(|(number, scale)| number * scale);
     amount.ok_or_else(|| {
         Error::new(format!("{} is not a quantity", quoted(&text))).help("write it as in 8, 500m or 64Gi")
     })
 }
 
-/// Returns the compute slices of the MIG profile that ends a name: `nvidia.com/mig-3g.40gb` has three.
-pub(super) fn mig_slices(name: &str) -> Option<f64> {
-    let profile = name.rsplit('-').next()?;
-    let (slices, _memory) = profile.split_once("g.")?;
-    let slices: u8 = slices.parse().ok()?;
-    (slices > 0).then_some(f64::from(slices))
-}
+/// No amount counts as more than this, which is a petabyte of memory.
+pub(super) const LARGEST_AMOUNT: f64 = 1e15;
 
-/// How many units of each GPU field of `Resources` make one physical GPU on a node.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Scale {
-    pub gpus: f64,
-    pub shared: f64,
-    pub slices: f64,
-}
+/// An amount of each of some resources. As in Kubernetes, they are exact to a thousandth.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Amounts(BTreeMap<String, u64>);
 
-impl Scale {
-    /// The scale of a node without time slicing. Most GPUs that support MIG have seven compute slices.
-    pub const PLAIN: Self = Self { gpus: 1.0, shared: 1.0, slices: 7.0 };
-
-    /// Returns one of `scales` if they all turn `asked` into the same number of physical GPUs.
-    pub fn common(mut scales: impl Iterator<Item = Self>, asked: Resources) -> Option<Self> {
-        let first = scales.next()?;
-        scales.all(|other| asked.in_gpus(other) == asked.in_gpus(first)).then_some(first)
-    }
-}
-
-/// The amounts that a node offers or that a pod requests.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Resources {
-    /// Counts resources such as `nvidia.com/gpu`, whose unit may be only a part of a physical GPU.
-    pub gpus: f64,
-    /// Counts the time slices that are offered as `nvidia.com/gpu.shared`.
-    pub shared: f64,
-    /// Counts the compute slices of `nvidia.com/mig-*` instances.
-    pub slices: f64,
-    /// Counts resources whose names look like those of GPUs, but are not known.
-    pub unknown: f64,
-    pub cpus: f64,
-    pub memory: f64,
-}
-
-impl Resources {
+impl Amounts {
     /// Parses a map of resource names to quantities, such as `status.allocatable`.
     pub fn parse(map: &Value) -> Result<Self> {
-        entries(map)
-            .try_fold(Self::default(), |sum, (name, amount)| Ok(sum.plus(Self::parse_entry(name, amount)?)))
+        let mut amounts = Self::default();
+        for (name, amount) in entries(map) {
+            amounts.set(name, quantity(amount).map_err(|error| error.under(&[name]))?);
+        }
+        Ok(amounts)
     }
 
-    /// Parses the quantity of one resource. A resource that is not simulated counts as nothing.
-    pub fn parse_entry(name: &str, amount: &Value) -> Result<Self> {
-        let mut resources = Self::default();
-        let mig = if name.starts_with("nvidia.com/mig-") { mig_slices(name) } else { None };
-        let (own, scale) = match (name, mig) {
-            ("cpu", _) => (&mut resources.cpus, 1.0),
-            ("memory", _) => (&mut resources.memory, 1.0),
-            (TIME_SLICES, _) => (&mut resources.shared, 1.0),
-            (_, Some(slices)) => (&mut resources.slices, slices),
-            _ if GPUS.split(' ').any(|known| known == name) => (&mut resources.gpus, 1.0),
-            _ if name.contains("gpu") || name.starts_with("nvidia.com/") => (&mut resources.unknown, 1.0),
-            _ => return Ok(resources),
-        };
-        *own = scale * quantity(amount).map_err(|error| error.under(&[name]))?;
-        Ok(resources)
+    pub fn get(&self, resource: &str) -> f64 {
+        self.0.get(resource).map_or(0.0, |&thousandths| thousandths as f64 / 1000.0)
     }
 
-    pub fn is_known(name: &str) -> bool {
-        Self::parse_entry(name, &1.into()).is_ok_and(|one| one != Self::default() && one.unknown == 0.0)
+    /// Whether the resource is listed, if only with 0.
+    pub fn has(&self, resource: &str) -> bool {
+        self.0.contains_key(resource)
     }
 
-    pub fn has_gpus(self) -> bool {
-        self.gpus + self.shared + self.slices > 0.0
+    pub fn set(&mut self, resource: &str, amount: f64) {
+        self.0.insert(resource.to_owned(), (amount.min(LARGEST_AMOUNT) * 1000.0).round() as u64);
     }
 
-    /// Returns the number of physical GPUs that these amounts stand for.
-    pub fn in_gpus(self, scale: Scale) -> f64 {
-        self.gpus / scale.gpus + self.shared / scale.shared + self.slices / scale.slices
+    pub fn add(&mut self, resource: &str, amount: f64) {
+        self.set(resource, self.get(resource) + amount);
     }
 
-    pub fn plus(self, other: Self) -> Self {
-        self.merged(other, |own, other| own + other)
+    /// Returns the resources whose amount is above 0.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.0
+            .iter()
+            .filter(|(_, amount)| **amount > 0)
+            .map(|(name, &it)| (name.as_str(), it as f64 / 1000.0))
     }
 
-    /// Combines the two amounts of each resource with `merge`.
-    pub fn merged(self, other: Self, merge: impl Fn(f64, f64) -> f64) -> Self {
-        Self {
-            gpus: merge(self.gpus, other.gpus),
-            shared: merge(self.shared, other.shared),
-            slices: merge(self.slices, other.slices),
-            unknown: merge(self.unknown, other.unknown),
-            cpus: merge(self.cpus, other.cpus),
-            memory: merge(self.memory, other.memory),
+    pub fn gpus(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.iter().filter(|(name, _)| is_gpu(name))
+    }
+
+    pub fn add_times(&mut self, other: &Self, times: f64) {
+        for (name, amount) in other.iter() {
+            self.add(name, amount * times);
         }
     }
 
-    pub fn cpus(self) -> Option<Cpus> {
-        (self.cpus > 0.0).then(|| Cpus((self.cpus * 1000.0).round() as u64))
+    /// Raises each amount to that of `other`.
+    pub fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in other.iter() {
+            self.set(name, self.get(name).max(amount));
+        }
     }
 
-    pub fn memory(self) -> Option<Bytes> {
-        (self.memory > 0.0).then(|| Bytes(self.memory.round() as u64))
+    /// Takes from `defaults` each resource that is not listed.
+    pub fn fill_from(&mut self, defaults: &Self) {
+        for (name, &amount) in &defaults.0 {
+            if !self.has(name) {
+                self.0.insert(name.clone(), amount);
+            }
+        }
     }
+}
+
+/// Returns `None` for an amount of 0, which a scenario leaves out.
+pub(super) fn cpus(amount: f64) -> Option<Cpus> {
+    (amount > 0.0).then(|| Cpus((amount * 1000.0).round() as u64))
+}
+
+pub(super) fn bytes(amount: f64) -> Option<Bytes> {
+    (amount > 0.0).then(|| Bytes(amount.round() as u64))
 }

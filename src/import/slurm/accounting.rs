@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use toml::{Table, Value};
 
 use super::report::{Record, ReportKind};
-use super::unsimulated::{Scope, is_listed};
+use super::unsimulated::Scope;
 use super::values::{Form, Key, find, key, subtable, words};
 use crate::base::error::{Error, Result};
 use crate::base::units::parse_number;
 use crate::base::wording::quoted;
 use crate::import::cluster::ImportedCluster;
+use crate::import::names::is_listed;
 use crate::rules::slurm::QOS_FLAGS;
 use crate::scenario::{LIMIT_KEYS, LimitOwner, Quantity, Resource};
 

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::unsimulated::is_listed;
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::quoted;
 use crate::import::cluster::Window;
+use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
 
 const TAKEN: &str = "rackwise snapshot taken at";
@@ -17,7 +17,8 @@ const SNAPSHOT_SPAN: Time = Time::from_millis(28 * Time::DAY.millis());
 
 /// Returns the date in the line that `rackwise snapshot` leaves beside its files.
 pub(in crate::import) fn taken_date(text: &str) -> Option<&str> {
-    text.trim().strip_prefix(TAKEN).map(str::trim)
+    let line = text.trim();
+    line.strip_prefix(TAKEN).map(str::trim).or_else(|| line.parse::<Timestamp>().is_ok().then_some(line))
 }
 
 /// Whether a trace has dates with no offset, which are then in the same zone as those of Slurm's other commands.

@@ -4,9 +4,9 @@ use toml::{Table, Value};
 
 use super::accounting::{Accounting, association_tables, tables};
 use super::report::ReportKind::{Associations, Qos, Shares};
-use super::unsimulated::is_listed;
 use super::values::words;
 use crate::import::cluster::ImportedCluster;
+use crate::import::names::is_listed;
 
 fn text<'a>(slurm: &'a Table, key: &str) -> &'a str {
     slurm.get(key).and_then(Value::as_str).unwrap_or_default()

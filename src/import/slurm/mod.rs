@@ -122,6 +122,11 @@ impl Reader {
         Ok(())
     }
 
+    /// Returns when `rackwise snapshot` ran, if a file says so.
+    pub fn snapshot_date(&self) -> Option<Timestamp> {
+        self.taken
+    }
+
     pub fn read_reservations(&mut self, file: &TextFile) -> Result<()> {
         self.has_slurm_files = true;
         self.reservations.read_present(file);

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use toml::Table;
 
 use super::entry::{Entry, Pair};
-use super::unsimulated::{Scope, is_listed};
+use super::unsimulated::Scope;
 use super::values::Form::*;
 use super::values::{Key, find, key, subtable};
 use crate::base::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::base::slurm::parse_count;
 use crate::base::warning::WarningCode;
 use crate::base::wording::quoted;
 use crate::import::cluster::ImportedCluster;
+use crate::import::names::is_listed;
 
 const KEYS: &[Key] = &[
     key("Default", Switch, "no"),

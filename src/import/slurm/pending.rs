@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use toml::{Table, Value};
 
 use super::accounting::{association_tables, tables};
-use super::unsimulated::is_listed;
 use crate::import::cluster::ImportedCluster;
 use crate::import::job::Job;
+use crate::import::names::is_listed;
 use crate::import::snapshot::SkippedJobs;
 use crate::scenario::{LIMIT_KEYS, LimitOwner, LimitScope, Quantity, dependencies, read_limits};
 

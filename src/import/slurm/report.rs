@@ -4,11 +4,11 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::unsimulated::is_listed;
 use crate::base::error::{Error, Result};
 use crate::base::slurm::cut_short;
 use crate::base::table::word_ranges;
 use crate::base::wording::{listed, quoted};
+use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
 
 /// The header is among this many lines at the start of a file.

@@ -8,13 +8,14 @@ use jiff::{Timestamp, ToSpan};
 use super::clock::Clock;
 use super::entry::{Entry, Pair, Syntax};
 use super::report::Record;
-use super::unsimulated::{Scope, is_listed};
+use super::unsimulated::Scope;
 use super::values::words;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::warning::WarningCode;
 use crate::base::wording::quoted;
 use crate::import::cluster::{ImportedCluster, Reservation, Window};
+use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
 
 const NONE: &str = "No reservations in the system";

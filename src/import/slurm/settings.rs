@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use toml::Table;
 
 use super::entry::{Entry, Pair};
-use super::unsimulated::{Scope, is_listed};
+use super::unsimulated::Scope;
 use super::values::Form::*;
 use super::values::{Key, find, key, subtable, words};
 use crate::base::error::Result;
 use crate::import::cluster::{Amendment, ImportedCluster};
+use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
 use crate::rules::slurm::PRIORITY_FLAGS;
 

@@ -3,6 +3,7 @@
 
 use super::entry::{Entry, Pair, is_empty};
 use crate::import::cluster::ImportedCluster;
+use crate::import::names::is_listed;
 
 /// What a setting belongs to.
 #[derive(Clone, Copy)]
@@ -179,14 +180,6 @@ const EFFECTS: &[(&str, &str)] = &[
 ];
 const UNKNOWN_EFFECT: &str =
     "Its effect is not known here; if it bears on scheduling, the answer may be wrong either way.";
-
-/// Whether a space-separated list has a name, in any letter case.
-pub(super) fn is_listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
-        Some(start) => name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
-        None => entry.eq_ignore_ascii_case(name),
-    })
-}
 
 fn is_off(key: &str, value: &str) -> bool {
     let word = value.split_whitespace().next().unwrap_or_default();

@@ -3,12 +3,13 @@
 use toml::{Table, Value};
 
 use super::entry::is_empty;
-use super::unsimulated::{Scope, is_listed};
+use super::unsimulated::Scope;
 use crate::base::error::{Error, Result};
 use crate::base::slurm::{parse_count, parse_time};
 use crate::base::units::parse_number;
 use crate::base::wording::{listed, quoted};
 use crate::import::cluster::ImportedCluster;
+use crate::import::names::is_listed;
 use crate::scenario::{Resource, resource_amounts, resource_weights};
 
 /// How a setting's value is written.

@@ -22,6 +22,7 @@ mod tally;
 mod unmet;
 mod zone;
 
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 pub(crate) use columns::MACHINE_SIZE;
@@ -104,6 +105,19 @@ impl Trace {
             path,
             settings,
         )
+    }
+
+    /// Reads the trace of `workload.inline`, if the scenario has one.
+    pub fn inline(settings: &WorkloadTable) -> Result<Option<Self>> {
+        let read = |text| Self::from_text(text, Path::new("workload.inline"), settings);
+        settings.inline.as_deref().map(read).transpose()
+    }
+
+    /// Reads a trace that is in memory. `path` is for messages.
+    pub fn from_text(text: &str, path: &Path, settings: &WorkloadTable) -> Result<Self> {
+        let input =
+            Input::new(Cursor::new(text.to_owned())).map_err(|cause| Error::file("read", path, cause))?;
+        Self::from_input(input, path, settings)
     }
 
     /// Reads a trace that is already open. `path` is for messages, and for opening the file again if its dates need a
