@@ -27,6 +27,7 @@ use std::path::{Path, PathBuf};
 
 use cluster::ImportedCluster;
 use kubernetes::Period;
+pub(crate) use kubernetes::{Manifest, manifest};
 use source::Kind;
 pub(crate) use source::Source;
 
@@ -115,9 +116,7 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     cluster.finish();
     let workload = trace.as_ref().map(|trace| writer::workload(&trace.path, &settings)).transpose()?;
     let text = writer::scenario(&cluster, &sources);
-    let omissions =
-        cluster.not_simulated.entries().map(|(name, effect)| format!("not simulated: {name}. {effect}"));
-    cluster.warnings.extend(omissions.map(|message| WarningCode::NotSimulated.with(message)));
+    cluster.warnings.extend(cluster.not_simulated.warnings());
     let mut imported = ImportedScenario {
         cluster: text,
         workload: workload.unwrap_or_default(),

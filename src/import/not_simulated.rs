@@ -3,6 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::names::short_hostlist;
+use crate::base::warning::{Warning, WarningCode};
 
 struct Omission {
     effect: String,
@@ -26,6 +27,11 @@ impl NotSimulated {
         if !owner.is_empty() {
             omission.owners.insert(owner.to_owned());
         }
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        let messages = self.entries().map(|(name, effect)| format!("not simulated: {name}. {effect}"));
+        messages.map(|message| WarningCode::NotSimulated.with(message)).collect()
     }
 
     /// Returns each name with its text.

@@ -13,6 +13,9 @@ use super::units::Offer;
 
 /// A node has a label with this prefix in place of each taint that is left out because all pods with GPUs tolerate it.
 pub(super) const TAINT_PREFIX: &str = "taint/";
+/// Kubernetes has these PriorityClasses without any object.
+const SYSTEM_CLASSES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 /// The level of a scenario that stands for the hostname.
 pub(super) const NODE_LEVEL: &str = "node";
 
@@ -21,7 +24,6 @@ pub(super) struct NodeFacts {
     pub labels: Rc<Labels>,
     pub taints: Vec<Taint>,
     pub offer: Offer,
-    pub gpu_model: Option<String>,
 }
 
 #[derive(Clone)]
@@ -122,6 +124,12 @@ pub(super) struct Facts {
 }
 
 impl Facts {
+    pub fn priority_class(&self, name: &str) -> Option<PriorityClass> {
+        let system = || SYSTEM_CLASSES.into_iter().find(|(own, _)| *own == name);
+        let system = || system().map(|(_, value)| PriorityClass { value, never_preempts: false });
+        self.priority_classes.get(name).copied().or_else(system)
+    }
+
     /// Returns the flavors of a ClusterQueue. Any other name has none.
     pub fn flavors_of(&self, queue: Option<&str>) -> impl Iterator<Item = &FlavorFacts> + Clone {
         let names =

@@ -47,6 +47,9 @@ pub(super) fn name_all(
     if catalog.has_autoscaler || catalog.has("NodePool") || catalog.has("ClusterAutoscaler") {
         note(omissions, "Autoscaler", "");
     }
+    if catalog.has("DeviceTaintRule") {
+        note(omissions, "Device taints", "");
+    }
     if nodes.has_cordoned_gpus() {
         let cordon = Taint::no_schedule(UNSCHEDULABLE, "");
         for job in with_gpus()

@@ -136,9 +136,7 @@ impl Evidence<'_> {
                 Some(&&HamiGpu { split, mebibytes, .. }) if resource == NVIDIA_GPU => {
                     (Unit::Divisible { split, mebibytes }, self.hami.len() as f64, Some(Sharing::Fraction))
                 }
-                _ if self.amounts.has(GPU_MILLI) => {
-                    (Unit::Divisible { split: 1000, mebibytes: 0 }, amount, Some(Sharing::Fraction))
-                }
+                _ if self.amounts.has(GPU_MILLI) => (Unit::divisible(None), amount, Some(Sharing::Fraction)),
                 _ if replicas > 1.0 => (
                     Unit::Share(replicas as u32),
                     amount / replicas,
@@ -221,8 +219,8 @@ impl Gpus {
     pub fn make_divisible(&mut self) {
         if let Some(unit @ Unit::Whole) = self.offer.get_mut(NVIDIA_GPU).filter(|_| self.sharing.is_none()) {
             let memory = self.memory.or(self.model.as_deref().and_then(GpuModel::built_in_memory));
-            let mebibytes = memory.map_or(0, |Bytes(bytes)| (bytes / GIGABYTE * 1024) as u32);
-            (*unit, self.sharing) = (Unit::Divisible { split: 1000, mebibytes }, Some(Sharing::Fraction));
+
+            (*unit, self.sharing) = (Unit::divisible(memory), Some(Sharing::Fraction));
         }
     }
 }

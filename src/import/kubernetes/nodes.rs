@@ -267,9 +267,8 @@ impl Nodes {
                 .entry(node.labels.get(HOSTNAME_LABEL).unwrap_or(name).clone())
                 .or_default()
                 .push(name.clone());
-            let (labels, gpus) = (Rc::new(node.labels.clone()), node.gpus.clone());
-            let node =
-                NodeFacts { labels, taints: node.taints.clone(), offer: gpus.offer, gpu_model: gpus.model };
+            let (labels, offer) = (Rc::new(node.labels.clone()), node.gpus.offer.clone());
+            let node = NodeFacts { labels, taints: node.taints.clone(), offer };
             facts.nodes.insert(name.clone(), node);
         }
         facts.taints.extend(self.0.values().flat_map(|node| &node.taints).sorted().dedup().cloned());

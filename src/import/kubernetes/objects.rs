@@ -19,7 +19,7 @@ use crate::import::text_file::{TextFile, clean_text};
 const KEPT_KINDS: &str = "Node Namespace PriorityClass RuntimeClass LimitRange ResourceQuota PodDisruptionBudget \
     ResourceSlice ResourceClaim ResourceClaimTemplate DeviceClass KubeSchedulerConfiguration Workload PodGroup \
     Configuration Cohort Topology ResourceFlavor ClusterQueue LocalQueue WorkloadPriorityClass Queue HyperNode \
-    NodePool ClusterAutoscaler";
+    NodePool ClusterAutoscaler DeviceTaintRule";
 /// Objects of these kinds change no schedule, or only through objects that are read.
 const HARMLESS_KINDS: &str = "Service* Secret Endpoint* Event Role* ClusterRole* DaemonSet ReplicaSet StatefulSet \
     CronJob Ingress NetworkPolicy CustomResourceDefinition AdmissionCheck ProvisioningRequestConfig MultiKueue* \

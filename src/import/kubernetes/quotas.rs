@@ -8,7 +8,7 @@ use toml::Table;
 use super::facts::Facts;
 use super::object::Object;
 use super::resources::{DRA_GPU, LARGEST_AMOUNT, is_gpu, mig_profile, quantity};
-use super::units::Unit;
+use super::units::{ANY_SPLIT, Unit};
 use super::unsimulated::{note, note_fields};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -77,7 +77,7 @@ pub(super) fn gpu_quota(gpus: f64) -> toml::Value {
 /// pod.
 pub(super) fn gpus_per_unit<'a>(resource: &str, units: impl Iterator<Item = &'a Unit>) -> Option<f64> {
     match units.dedup().at_most_one().ok()? {
-        Some(Unit::Divisible { split, .. }) if *split < 1000 => None,
+        Some(Unit::Divisible { split, .. }) if *split != ANY_SPLIT => None,
         Some(unit) => Some(unit.gpus()),
         None => Some(mig_profile(resource).map_or(1.0, |profile| profile.slices as f64 / 7.0)),
     }

@@ -193,6 +193,13 @@ impl Taint {
         Self { key: key.to_owned(), value: value.to_owned(), effect: "NoSchedule".to_owned() }
     }
 
+    /// Reads a taint of a scenario.
+    pub fn read(text: &str) -> Self {
+        let Toleration { requirement, effect } = Toleration::read(text);
+        let taint = Self::no_schedule(&requirement.key, &requirement.values.concat());
+        if effect.is_empty() { taint } else { Self { effect, ..taint } }
+    }
+
     pub fn parse_all(list: &Value) -> Result<Vec<Self>> {
         let parse = |taint: &Value| {
             let (key, value) = (key_of(taint)?, checked(text(&taint["value"]).unwrap_or_default())?);
@@ -246,6 +253,16 @@ impl Toleration {
             Ok(Self { requirement, effect: effect_of(toleration)? })
         };
         items(list).map(parse).collect()
+    }
+
+    /// Reads a toleration of a scenario.
+    pub fn read(text: &str) -> Self {
+        let (subject, effect) = text.split_once(':').unwrap_or((text, ""));
+        let requirement = match subject.split_once('=') {
+            Some((key, value)) => Requirement::new(key.trim(), Operator::In, vec![value.trim().to_owned()]),
+            None => Requirement::new(subject.trim().trim_start_matches('*'), Operator::Exists, Vec::new()),
+        };
+        Self { requirement, effect: effect.trim().to_owned() }
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

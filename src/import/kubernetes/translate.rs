@@ -21,10 +21,6 @@ use crate::base::error::Result;
 use crate::base::limits;
 use crate::import::not_simulated::NotSimulated;
 
-/// Kubernetes has these PriorityClasses without any object.
-const SYSTEM_CLASSES: [(&str, i32); 2] =
-    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
-
 /// One job of the scenario.
 pub(super) struct Part {
     /// What follows the submission's id in the job's. It is empty if the submission has no other part.
@@ -50,7 +46,6 @@ struct Likeness {
     /// The pods of each PodSet or group lie in a domain of their own. It is empty for pods that ask for none.
     domain: Name,
     flavors: Option<Name>,
-    gpu_model: Option<String>,
 }
 
 /// The pods of one likeness.
@@ -132,9 +127,8 @@ impl<'a> Translator<'a> {
     /// Returns the priority of some pods, as the API server would set it.
     fn pod_priority(&mut self, rules: &Rules) -> PriorityClass {
         let name = rules.priority_class.as_ref().or(self.facts.default_priority_class.as_ref());
-        let system = || SYSTEM_CLASSES.iter().find(|(own, _)| Some(*own) == name.map(String::as_str));
-        let class = name.and_then(|name| self.facts.priority_classes.get(name)).copied();
-        let value = rules.priority.or(class.map(|class| class.value)).or_else(|| Some(system()?.1));
+        let class = name.and_then(|name| self.facts.priority_class(name));
+        let value = rules.priority.or(class.map(|class| class.value));
         if value.is_none() && name.is_some() {
             self.omit("PriorityClasses that no file gives");
         }
@@ -348,9 +342,7 @@ impl<'a> Translator<'a> {
     ) -> Result<IndexMap<Likeness, Alike, FxBuildHasher>> {
         let (facts, tenant) = (self.facts, self.tenant(job));
         let in_kueue = job.queueing.is_kueue().then(|| self.workload_priority(job));
-        let model =
-            |host: &Name| facts.nodes.get(facts.node_name(host)).and_then(|node| node.gpu_model.as_ref());
-        let mixes_models = !job.hosts().filter_map(model).all_equal();
+
         let mut sorted = IndexMap::<_, Alike, _>::default();
         for pods in job.pods.iter().filter(|pods| pods.count > 0) {
             let (rules, request) =
@@ -378,7 +370,6 @@ impl<'a> Translator<'a> {
                     None => format!("set/{}", pods.set).into(),
                 },
                 flavors: pods.flavors.clone().filter(|flavors| flavors.split(',').all(is_known)),
-                gpu_model: pods.hosts.first().filter(|_| mixes_models).and_then(model).cloned(),
             };
             let charge = self.charge(&request, job, queue);
             let (total, none) = Default::default();

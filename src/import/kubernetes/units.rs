@@ -6,10 +6,14 @@ use std::fmt;
 use super::requests::Request;
 use super::resources::{GPU_CORES, GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_MILLI};
 use crate::base::slurm::MigProfile;
+use crate::base::units::Bytes;
 
 /// A node has a label with this prefix for each GPU resource that it offers, unless all offer whole `nvidia.com/gpu`.
 /// The label's value is the `Unit`.
 pub(super) const OFFER_PREFIX: &str = "offers/";
+
+/// The `split` of a GPU that any number of pods may share.
+pub(super) const ANY_SPLIT: u32 = 1000;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Unit {
@@ -52,6 +56,13 @@ impl fmt::Display for Unit {
 }
 
 impl Unit {
+    /// Makes the unit of a GPU that pods may share in any parts.
+    pub fn divisible(memory: Option<Bytes>) -> Self {
+        // The gigabytes that vendors state are GiB.
+        let mebibytes = memory.map_or(0, |Bytes(bytes)| (bytes / 1_000_000_000 * 1024) as u32);
+        Self::Divisible { split: ANY_SPLIT, mebibytes }
+    }
+
     /// Reads what `Display` writes.
     pub fn parse(text: &str) -> Self {
         let number = |text: &str| text.parse().ok().filter(|&number| number > 0);

@@ -126,7 +126,7 @@ const EFFECTS: &[(&str, &str)] = &[
     ),
     (
         "Device taints",
-        "These nodes have tainted GPUs, which most claims cannot get. Here all can, so capacity may be too high.",
+        "Some GPUs are tainted, so that most claims cannot get them. Here all can, so capacity may be too high.",
     ),
     (
         "MIG layout",

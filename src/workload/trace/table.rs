@@ -232,7 +232,7 @@ fn is_absent(key: JobKey, text: &str) -> bool {
     match key {
         _ if text.is_empty() => true,
         JobKey::Tenant | JobKey::Partition | JobKey::User | JobKey::Qos => false,
-        JobKey::Priority | JobKey::Nice => is_marker(text),
+        JobKey::Priority | JobKey::PodPriority | JobKey::Nice => is_marker(text),
         _ => is_marker(text) || is_negative(),
     }
 }
