@@ -1,11 +1,14 @@
 //! `rackwise capacity`.
 
+use std::path::PathBuf;
+
 use clap::{Arg, ArgMatches, Command};
 
 use super::console;
 use super::source::ScenarioSource;
 use crate::base::error::Result;
 use crate::base::units::Time;
+use crate::import::{self, Manifest};
 use crate::report;
 use crate::scenario::JobKey;
 
@@ -16,6 +19,9 @@ pub(super) struct Arguments {
     /// The moment of the run, as in 90s or 3d12h
     #[arg(long, value_name = "TIME", default_value = "0")]
     at: String,
+    /// The manifest of a Kubernetes Job, Workload or Pod, as the request. The flags below override its keys
+    #[arg(long, short = 'f', value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    manifest: Option<PathBuf>,
     #[command(flatten)]
     request: RequestFlags,
 }
@@ -63,10 +69,19 @@ impl clap::FromArgMatches for RequestFlags {
     }
 }
 
-pub(super) fn execute(Arguments { source, at, request }: &Arguments) -> Result<String> {
+pub(super) fn execute(Arguments { source, at, manifest, request }: &Arguments) -> Result<String> {
     let at = at.parse::<Time>().map_err(|error| error.under(&["at"]))?;
-    let request: Vec<_> = request.0.iter().map(|flag| (flag.key, flag.value.as_str())).collect();
-    let capacity = console::with_bar(&source.simulation()?).capacity(at.into(), &request)?;
+    let simulation = console::with_bar(&source.simulation()?);
+    let Manifest { jobs, warnings } = match manifest {
+        Some(path) => import::manifest(path, &simulation.setup.scenario.document()?)?,
+        None => Manifest { jobs: vec![Default::default()], warnings: Vec::new() },
+    };
+    let requests = Vec::from_iter(jobs.iter().map(|(_, keys)| {
+        let flags = request.0.iter().map(|flag| (flag.key, flag.value.as_str()));
+        Vec::from_iter(keys.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(flags))
+    }));
+    let mut capacity = simulation.capacity_of_workload(at.into(), &requests)?;
+    capacity.warnings.extend(warnings);
     console::warn(&capacity.warnings);
     Ok(if source.json { report::json(&capacity) } else { report::capacity::text(&capacity, at) })
 }
