@@ -1,7 +1,7 @@
 //! Kueue's scheduler. In each *round* it nominates the head of every queue, and then takes those in order: it admits a
 //! head that fits, preempts for one that has victims, and sets aside any other until quota is freed in its cohort.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{ClassId, FlavorChoice};
 use super::entries::{Entry, take_next};
@@ -18,9 +18,9 @@ use crate::scenario::{PreemptionPolicy, StopPolicy};
 use crate::scheduler::Cycle;
 use crate::scheduler::tally::Tally;
 
-/// Kueue can admit its own victims again ahead of the workload that preempted them, and so on for ever. Here a workload
-/// preempts at most so often at one moment.
-const MOST_PREEMPTIONS: u32 = 3;
+/// Kueue can admit a workload's victims again ahead of it, have it preempt them once more, and so on. Here the workload
+/// then preempts nobody for this long, and for twice as long after each further loop.
+const FIRST_REST: Time = Time::from_millis(60_000);
 
 /// The queues under one root, which share quota with no others.
 #[derive(Clone, Default)]
@@ -54,7 +54,7 @@ pub(super) struct Kueue {
     pub changes: u64,
     /// The workloads that have been preempted, and still hold their quota.
     pub evicted: Vec<WorkloadId>,
-    /// The workloads that have reached `MOST_PREEMPTIONS`.
+    /// The workloads whose victims have been admitted again ahead of them.
     pub looping: Tally,
     queues: Vec<Queue<ClassId>>,
     /// Indexed by root.
@@ -66,8 +66,10 @@ pub(super) struct Kueue {
     /// The trees in which a workload has been set aside for lack of nodes.
     lacking_nodes: Vec<HolderId>,
     round: Round,
-    /// How often each workload has preempted at this moment.
-    preemptions: FxHashMap<WorkloadId, u32>,
+    /// Each workload that has preempted at this moment, with each of its victims.
+    preemptions: FxHashSet<[WorkloadId; 2]>,
+    /// The nominations of the heads that wait for their victims to go. They stand until quota is freed.
+    awaiting_victims: FxHashMap<WorkloadId, Nomination>,
     /// Where the search goes on for each head that has lost its flavor to another at this moment. With `None`, the
     /// search has been through all flavors.
     scans: FxHashMap<WorkloadId, Option<Scan>>,
@@ -92,7 +94,8 @@ impl Kueue {
             freed: Vec::new(),
             lacking_nodes: Vec::new(),
             round: Round::default(),
-            preemptions: FxHashMap::default(),
+            preemptions: FxHashSet::default(),
+            awaiting_victims: FxHashMap::default(),
             scans: FxHashMap::default(),
         }
     }
@@ -153,6 +156,7 @@ impl Kueue {
         let queue = workloads.class(id).queue?;
         let (admission, root) = (workloads.set_admission(id, None)?, self.usage.tree[queue].root);
         self.usage.refund(queue, &admission.charges);
+        self.awaiting_victims.clear();
         self.changes += 1;
         self.retry(root, |queue| workloads.rules(queue).is_strict);
         add_once(&mut self.freed, root);
@@ -189,7 +193,7 @@ impl Kueue {
     }
 
     /// Nominates the heads of the trees that have changed. Returns whether there were any such trees.
-    pub fn begin_round(&mut self, workloads: &Workloads, cycle: &mut Cycle<'_>) -> bool {
+    pub fn begin_round(&mut self, workloads: &mut Workloads, cycle: &mut Cycle<'_>) -> bool {
         let roots = std::mem::take(&mut self.changed);
         for &root in &roots {
             let mut active = std::mem::take(&mut self.trees[root.index()].active);
@@ -200,11 +204,15 @@ impl Kueue {
     }
 
     /// Returns whether the queue had a head.
-    fn nominate_head(&mut self, queue: HolderId, workloads: &Workloads, cycle: &mut Cycle<'_>) -> bool {
+    fn nominate_head(&mut self, queue: HolderId, workloads: &mut Workloads, cycle: &mut Cycle<'_>) -> bool {
         let (rules, waiting) = (workloads.rules(queue), &mut self.queues[queue.index()]);
         let Some(ticket) = (if rules.is_strict { waiting.strict_head() } else { waiting.head() }) else {
             return false;
         };
+        if let Some(nomination) = self.awaiting_victims.get(&ticket.workload) {
+            self.round.entries.push(Entry { queue, ticket, nomination: nomination.clone() });
+            return true;
+        }
         let scan = self.scans.get_mut(&ticket.workload).and_then(Option::take);
         let (is_partial, trial) =
             (scan.is_some(), &mut Trial::new(workloads, &mut self.usage, cycle, ticket.workload));
@@ -223,11 +231,14 @@ impl Kueue {
         }
         match outcome {
             Ok(mut nomination) => {
-                if self.preemptions.get(&ticket.workload).is_some_and(|&count| count >= MOST_PREEMPTIONS)
-                    && self.evicted.is_empty()
-                {
+                let is_back = |&victim: &WorkloadId| {
+                    self.preemptions.contains(&[ticket.workload, victim]) && !self.evicted.contains(&victim)
+                };
+                if nomination.victims.iter().any(is_back) {
                     nomination.victims.clear();
+                    self.rest(ticket.workload, workloads, cycle);
                 }
+                let rules = workloads.rules(queue);
                 let is_stuck = !nomination.fits && nomination.victims.is_empty();
                 if is_stuck && !rules.is_strict {
                     self.set_aside(ticket, NoFit { lacks_nodes: nomination.lacks_nodes }, workloads, cycle);
@@ -242,6 +253,15 @@ impl Kueue {
             Err(why) => self.set_aside(ticket, why, workloads, cycle),
         }
         true
+    }
+
+    fn rest(&mut self, id: WorkloadId, workloads: &mut Workloads, cycle: &Cycle<'_>) {
+        let workload = &mut workloads[id];
+        if workload.loops == 0 {
+            self.looping.add(cycle.model, workload.members[0].job);
+        }
+        workload.rests_until = cycle.now + Time::from_millis(FIRST_REST.millis() << workload.loops.min(20));
+        workload.loops += 1;
     }
 
     fn set_aside(
@@ -312,8 +332,9 @@ impl Kueue {
             return Ok(None);
         }
         if !nomination.fits {
-            self.preempt(id, &nomination.victims, workloads, cycle);
-            self.reserve(queue, nomination.charges);
+            self.preempt(id, &nomination.victims, workloads);
+            self.reserve(queue, nomination.charges.clone());
+            self.awaiting_victims.insert(id, nomination);
             return Ok(None);
         }
         let jobs = applicants(workloads, id, &nomination.flavors);
@@ -367,23 +388,13 @@ impl Kueue {
         self.round.reserved.push((queue, charges));
     }
 
-    fn preempt(
-        &mut self,
-        id: WorkloadId,
-        victims: &[WorkloadId],
-        workloads: &mut Workloads,
-        cycle: &Cycle<'_>,
-    ) {
+    fn preempt(&mut self, id: WorkloadId, victims: &[WorkloadId], workloads: &mut Workloads) {
         self.round.victims.extend(victims);
         let before = self.evicted.len();
         self.evicted.extend(victims.iter().filter(|&&victim| workloads.mark_evicted(victim)));
         if self.evicted.len() > before {
             add_once(&mut self.changed, self.usage.tree[workloads.queue(id)].root);
-            let count = self.preemptions.entry(id).or_default();
-            *count += 1;
-            if *count == MOST_PREEMPTIONS {
-                self.looping.add(cycle.model, workloads[id].members[0].job);
-            }
+            self.preemptions.extend(victims.iter().map(|&victim| [id, victim]));
         }
     }
 }

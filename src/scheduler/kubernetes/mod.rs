@@ -263,7 +263,7 @@ impl Scheduler for Kubernetes {
             (
                 &kueue.looping,
                 WarningCode::Approximate,
-                "kept preempting jobs that Kueue admitted again; how such a loop ends in a real cluster depends on timing",
+                "preempted jobs that Kueue then admitted again ahead; real Kueue can repeat that without end, and so lose more work than here",
             ),
         ];
         warnings.into_iter().filter_map(|(tally, code, what)| tally.warning(code, what)).collect()

@@ -107,6 +107,7 @@ fn victims(trial: &mut Trial<'_, '_>, shortage: &Shortage<'_>) -> Vec<WorkloadId
         charges.any(|(quota, used)| used > quota.most)
     };
     if !trial.rules.preempts()
+        || trial.workloads[trial.workload].rests_until > trial.cycle.now
         || (is_past_limit(trial) && trial.without_own_candidates(shortage.contested, is_past_limit))
     {
         return Vec::new();

@@ -32,8 +32,9 @@ struct Cost {
     /// Each priority is raised to be positive, so that more victims always make a larger sum.
     sum_of_priorities: u64,
     pods: u32,
-    /// When the first of the victims of the highest priority started.
-    start: Reverse<Time>,
+    /// When the first of the victims of the highest priority started. Jobs that run at time 0 have started in the order
+    /// of the input.
+    start: Reverse<(Time, JobId)>,
 }
 
 /// The pods that are bound to each node.
@@ -109,7 +110,7 @@ impl Occupants {
                 highest_priority: first.priority.0,
                 sum_of_priorities: victims.iter().map(raised).sum(),
                 pods: victims.iter().map(|it| it.pods).sum(),
-                start: Reverse(first.start),
+                start: Reverse((first.start, first.job)),
             };
             Some((cost, victims))
         });

@@ -71,6 +71,9 @@ pub(super) struct Workload {
     pub deadline: Option<Time>,
     /// How often that time has been up.
     pub requeues: u64,
+    /// How often its victims have been admitted again ahead of it, and until when it therefore preempts nobody.
+    pub loops: u32,
+    pub rests_until: Time,
 }
 
 /// Admitted workloads are preempted in this order.
@@ -139,6 +142,8 @@ impl Workloads {
             admission: None,
             deadline: None,
             requeues: 0,
+            loops: 0,
+            rests_until: Time::ZERO,
         });
         jobs.iter().for_each(|job| *grown(&mut self.workload_of, job.index()) = Some(id));
         id
