@@ -131,7 +131,7 @@ fn shrink_to_fit(jobs: &mut [Job], cluster: &mut ImportedCluster) {
     let (mut shrunk, mut held_by_host) = (Vec::new(), IndexMap::<String, f64>::new());
     for job in jobs {
         let [host] = &job.hosts[..] else { continue };
-        if job.keys.contains_key("mig") {
+        if job.keys.contains_key("mig") || job.is_half_started {
             continue;
         }
         let held = held_by_host.entry(host.clone()).or_default();

@@ -47,6 +47,9 @@ pub(super) fn name_all(
     if catalog.has_autoscaler || catalog.has("NodePool") || catalog.has("ClusterAutoscaler") {
         note(omissions, "Autoscaler", "");
     }
+    for list in &catalog.incomplete {
+        note(omissions, "Incomplete lists", list);
+    }
     if catalog.has("DeviceTaintRule") {
         note(omissions, "Device taints", "");
     }

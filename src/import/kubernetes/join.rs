@@ -12,10 +12,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::owners::{self, Parents};
 use super::pod_groups::{PodGroup, PodGroups};
 use super::records::{Kind, Record};
+use super::resources::is_gpu;
 use super::submission::{EarlierRun, Evictions, Name, Pods, Stage, Submission, UnixTime};
 use super::template::Template;
 use crate::base::error::Result;
 use crate::base::limits;
+
+/// A Job's first pods are made within this time of its start. Later ones replace or follow them.
+const FIRST_PODS_SECONDS: u32 = 60;
 
 /// What makes pods one job. Groups of different sorts may have the same name.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -97,7 +101,9 @@ pub(super) fn submissions(mut records: Vec<Record>, groups: &PodGroups) -> Resul
         attach(&mut joined[workload_places[&workload]], children, groups);
     }
     for ((_, group), members) in members {
-        for wave in waves(members) {
+        // A Job with a uid is one job, even while it has no pod.
+        let is_one = matches!(group, Group::Job { uid: Some(_), .. });
+        for wave in if is_one { vec![members] } else { waves(members) } {
             join_group(&group, wave, groups, &mut joined);
         }
     }
@@ -127,9 +133,6 @@ fn inherit_from_jobs(records: &mut [Record], parents: &[Parents]) -> FxHashSet<u
     }
     jobs_with_pods
 }
-
-/// A Job's first pods are made within this time of its start. Later ones replace or follow them.
-const FIRST_PODS_SECONDS: u32 = 60;
 
 /// Returns when a record ended, or the end of all time.
 fn end_of(record: &Record) -> UnixTime {
@@ -356,11 +359,7 @@ fn attach(workload: &mut Submission, children: Vec<Record>, groups: &PodGroups) 
         let unbound = if bound.len() == own.len() { 0 } else { set.count.saturating_sub(bound.len() as u32) };
         for pod in bound {
             let real = &pod.job.pods[0];
-            let mut template =
-                Template { resources: real.template.resources.clone(), rules: set.template.rules.clone() };
-            if template.rules.priority.is_none() && real.template.rules.priority.is_some_and(|it| it != 0) {
-                Rc::make_mut(&mut template.rules).priority = real.template.rules.priority;
-            }
+            let template = as_admitted(&set.template, &real.template);
             let (set, flavors) = (set.set.clone(), set.flavors.clone());
             workload.pods.push(Pods { set, template, count: 1, hosts: real.hosts.clone(), flavors });
         }
@@ -368,6 +367,23 @@ fn attach(workload: &mut Submission, children: Vec<Record>, groups: &PodGroups) 
             workload.pods.push(Pods { count: unbound, hosts: Vec::new(), ..set });
         }
     }
+}
+
+/// Adds to the template of a PodSet what the API server gave one of its pods: its requests, its priority, and its
+/// tolerations of the taints that are named after GPUs.
+fn as_admitted(set: &Template, pod: &Template) -> Template {
+    let mut rules = set.rules.clone();
+    if rules.priority.is_none()
+        && pod.rules.priority.is_some_and(|it| it != 0 || rules.priority_class.is_some())
+    {
+        Rc::make_mut(&mut rules).priority = pod.rules.priority;
+    }
+    for toleration in pod.rules.tolerations.iter().filter(|it| is_gpu(&it.requirement.key)) {
+        if !rules.tolerations.contains(toleration) {
+            Rc::make_mut(&mut rules).tolerations.push(toleration.clone());
+        }
+    }
+    Template { resources: pod.resources.clone(), rules }
 }
 
 /// Returns which PodSet a pod is of: by its name, or else the first with the same GPUs that lacks a pod.

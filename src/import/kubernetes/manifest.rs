@@ -232,3 +232,6 @@ fn translate(job: &Submission, facts: &Facts) -> Result<Manifest> {
     }
     Ok(Manifest { jobs: jobs.collect(), warnings })
 }
+
+#[cfg(test)]
+mod tests;

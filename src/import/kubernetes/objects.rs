@@ -11,7 +11,7 @@ use super::records::Records;
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed};
-use crate::import::documents::{self, entries, inherit_kind, items, text};
+use crate::import::documents::{self, entries, inherit_kind, items, name, text};
 use crate::import::names::{is_listed, short_hostlist};
 use crate::import::text_file::{TextFile, clean_text};
 
@@ -40,6 +40,8 @@ pub(super) struct Catalog {
     pub kueue_version: Option<u32>,
     /// Whether the status of the cluster autoscaler is among the ConfigMaps.
     pub has_autoscaler: bool,
+    /// The lists that a snapshot could not read, or of which a file has only one page.
+    pub incomplete: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -102,6 +104,11 @@ pub(super) fn for_each_object(
 impl Objects {
     /// Collects the objects of one document.
     pub fn add(&mut self, document: Value, path: &Path) -> Result<()> {
+        let metadata = &document["metadata"];
+        // A missing configuration is named where it matters.
+        let unread = items(&metadata["unread"]).filter_map(text).filter(|name| !name.contains(' '));
+        self.catalog.incomplete.extend(unread);
+        self.catalog.incomplete.extend(name(&metadata["continue"]).and(text(&document["kind"])));
         for_each_object(document, path, |object| self.add_object(object))
     }
 

@@ -12,7 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::object::{Object, tag};
 use super::selectors::HOSTNAME_LABEL;
 use super::submission::{EarlierRun, Evictions, Name, Pods, Queueing, Stage, Submission, UnixTime};
-use super::template::{POD_GROUP_TAGS, PodResources, Rules, Template, TopologyRequest};
+use super::template::{
+    EXCLUSIVE_TOPOLOGY_TAGS, POD_GROUP_TAGS, PodResources, Rules, Template, TopologyRequest,
+};
 use super::unsimulated;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -27,6 +29,14 @@ const FAMILY_TAGS: &str =
     "jobset.sigs.k8s.io/jobset-name training.kubeflow.org/job-name leaderworkerset.sigs.k8s.io/group-key";
 const OTHER_QUEUE_TAGS: &str =
     "kai.scheduler/queue runai/queue scheduling.volcano.sh/queue-name volcano.sh/queue-name";
+
+/// Labels and annotations of a job that ask for what is not simulated, with the name of that.
+const UNSIMULATED_TAGS: [(&str, &str); 4] = [
+    ("kueue.x-k8s.io/elastic-job", "Elastic jobs"),
+    ("kueue.x-k8s.io/job-min-parallelism", "Partial admission"),
+    ("kueue.x-k8s.io/wait-for-pods-ready", "waitForPodsReady of single jobs"),
+    (EXCLUSIVE_TOPOLOGY_TAGS, "Pod anti-affinity"),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -195,16 +205,11 @@ impl Records {
         let mut job = Submission::new(namespace, object.name.as_str().into(), queueing, Vec::new());
         job.created = date(metadata, "creationTimestamp")?;
         job.limit_time(tag(metadata, "kueue.x-k8s.io/max-exec-time-seconds").and_then(|it| it.parse().ok()));
-        let features = [
-            ("kueue.x-k8s.io/elastic-job", "Elastic jobs"),
-            ("kueue.x-k8s.io/job-min-parallelism", "Partial admission"),
-        ];
-        let used =
-            features.into_iter().filter(|(key, _)| tag(metadata, key).is_some_and(|value| value != "false"));
+        let used = UNSIMULATED_TAGS
+            .into_iter()
+            .filter(|(key, _)| tag(metadata, key).is_some_and(|value| value != "false"));
         job.omissions.extend(used.map(|(_, name)| name.to_owned()));
-        if tag(metadata, "kueue.x-k8s.io/wait-for-pods-ready").is_some() {
-            job.omissions.push("annotation kueue.x-k8s.io/wait-for-pods-ready".to_owned());
-        }
+
         Ok(job)
     }
 
@@ -363,7 +368,7 @@ impl Records {
         for set in items(&spec["podSets"]) {
             job.omissions.extend(unsimulated::fields("Workload.podSets", set));
             job.omissions.extend(unsimulated::fields("Workload.topologyRequest", &set["topologyRequest"]));
-            let pods = self.pod_set(set, status, job.is_finished())?;
+            let pods = self.pod_set(set, status, job)?;
             job.is_gang |= pods.template.rules.names_pod_group;
             job.pods.push(pods);
         }
@@ -371,18 +376,22 @@ impl Records {
     }
 
     /// Reads a PodSet of a Workload, with what Kueue assigned to it.
-    fn pod_set(&mut self, set: &Value, status: &Value, is_finished: bool) -> Result<Pods> {
+    fn pod_set(&mut self, set: &Value, status: &Value, job: &Submission) -> Result<Pods> {
         let set_name = name(&set["name"]).unwrap_or_else(|| "main".to_owned());
         let entry = |list| {
             items(list).find(|it| it["name"].as_str().unwrap_or("main") == set_name).unwrap_or(&Value::Null)
         };
         let assignment = entry(&status["admission"]["podSetAssignments"]);
         let mut pod_count = count(assignment, "count")?.or(count(set, "count")?).unwrap_or(1);
-        if !is_finished {
+        if !job.is_finished() {
             let reclaimable = count(entry(&status["reclaimablePods"]), "count")?.unwrap_or(0);
             pod_count = pod_count.min(count(set, "count")?.unwrap_or(1).saturating_sub(reclaimable));
         }
         let mut rules = Rules::parse(&set["template"], true)?;
+        if rules.priority_class.is_some() && job.queueing.priority_class.is_none() {
+            // The Workload then has its priority from its pods' class.
+            rules.priority = rules.priority.or(job.priority);
+        }
         let mut request = TopologyRequest::parse(&set["topologyRequest"])?;
         if request.is_for_kueue {
             request.group = request.group.or(rules.topology.group.take_if(|_| rules.topology.is_for_kueue));

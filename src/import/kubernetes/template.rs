@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::object::{tag, text_entries};
-use super::resources::{Amounts, GPU_MEMORY, GPU_MEMORY_PERCENT, NVIDIA_GPU, quantity};
+use super::resources::{Amounts, GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_MILLI, NVIDIA_GPU, quantity};
 use super::selectors::{self, HOSTNAME_LABEL, Labels, NodeAffinity, Operator, Requirement, Term, Toleration};
 use super::unsimulated;
 use crate::base::error::{Error, Result};
@@ -21,6 +21,13 @@ const FAMILY_LABELS: &str = "jobset.sigs.k8s.io/jobset-name training.kubeflow.or
 /// The labels and annotations that name a PodGroup of coscheduling, Volcano or KAI.
 pub(super) const POD_GROUP_TAGS: &str = "scheduling.x-k8s.io/pod-group pod-group.scheduling.sigs.k8s.io \
     scheduling.k8s.io/group-name scheduling.volcano.sh/group-name pod-group-name";
+/// These ask that each Job of a JobSet, or each group of a LeaderWorkerSet, has a domain of this label to itself.
+pub(super) const EXCLUSIVE_TOPOLOGY_TAGS: &str =
+    "alpha.jobset.sigs.k8s.io/exclusive-topology leaderworkerset.sigs.k8s.io/exclusive-topology";
+/// With these a pod asks HAMi or Alibaba's scheduler for some GPUs and not others.
+const GPU_CHOICE_TAGS: &str = "nvidia.com/use-gputype nvidia.com/nouse-gputype nvidia.com/use-gpuuuid \
+    nvidia.com/nouse-gpuuuid nvidia.com/numa-bind alibabacloud.com/gpu-card-model";
+const ALIBABA_GPU: &str = "alibabacloud.com/gpu-count";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -63,7 +70,7 @@ pub(super) struct PodResources {
 }
 
 impl PodResources {
-    /// `status` is null for a template, and for a pod whose claims are gone.
+    /// `status` is null for a template, and for a pod that has ended.
     pub fn parse(pod: &Value, status: &Value, is_template: bool) -> Result<Self> {
         let spec = &pod["spec"];
         let mut parsed = Self {
@@ -82,6 +89,10 @@ impl PodResources {
         for (kind, container) in init.chain(items(&spec["containers"]).map(|it| (ContainerKind::Main, it))) {
             let mut requests = Amounts::parse(&container["resources"]["requests"])?;
             requests.fill_from(&Amounts::parse(&container["resources"]["limits"])?);
+            // While a container is resized in place, it holds the larger of its two sizes.
+            for own in items(&status["containerStatuses"]).filter(|own| own["name"] == container["name"]) {
+                requests.raise_to(&Amounts::parse(&own["resources"]["requests"])?);
+            }
             parsed.containers.push((kind, requests));
         }
         for claim in items(&spec["resourceClaims"]) {
@@ -93,7 +104,19 @@ impl PodResources {
             });
         }
         parsed.add_kai_fraction(&pod["metadata"]["annotations"])?;
+        parsed.add_alibaba_gpus(&pod["metadata"]["annotations"])?;
         Ok(parsed)
+    }
+
+    /// Alibaba's scheduler takes a pod's GPUs from its annotations.
+    fn add_alibaba_gpus(&mut self, annotations: &Value) -> Result<()> {
+        if !annotations[ALIBABA_GPU].is_null() && !self.containers.iter().any(|(_, own)| own.has(ALIBABA_GPU))
+        {
+            let asked = [ALIBABA_GPU, GPU_MILLI].into_iter().filter(|key| !annotations[key].is_null());
+            let asked = Value::from_iter(asked.map(|key| (key, annotations[key].clone())));
+            self.containers.push((ContainerKind::Main, Amounts::parse(&asked)?));
+        }
+        Ok(())
     }
 
     /// KAI's annotations ask for a part of a GPU as HAMi's resources do.
@@ -263,6 +286,16 @@ impl Rules {
         if is_template && let Some(node) = name(&spec["nodeName"]) {
             rules.affinity.require(&[vec![Requirement::new(selectors::NODE_NAME, Operator::In, vec![node])]]);
         }
+        if let Some(label) =
+            tag(metadata, EXCLUSIVE_TOPOLOGY_TAGS).filter(|_| !is_template && !rules.topology.has_level())
+        {
+            // The controller ties the other pods to the domain that the first one got, which does not bind a restart.
+            rules.node_selector.retain(|requirement| requirement.key != label);
+            (rules.topology.required, rules.has_own_affinity) = (Some(label), true);
+        }
+        rules
+            .omissions
+            .extend(tag(metadata, GPU_CHOICE_TAGS).map(|_| "Choice of GPUs by annotation".to_owned()));
         rules.add_pod_affinities(pod)?;
         Ok(rules)
     }
@@ -278,6 +311,7 @@ impl Rules {
                     ("podAntiAffinity", Some(_), Some(label)) if label == HOSTNAME_LABEL => {
                         (self.one_per_node, self.has_own_affinity) = (true, true);
                     }
+                    ("podAffinity", Some(_), label @ Some(_)) if label == self.topology.required => {}
                     ("podAffinity", Some(scope), Some(label)) if !self.topology.has_level() => {
                         self.topology = TopologyRequest::of_whole_job(Some(label), None);
                         self.topology.group.take_if(|_| scope == Scope::Job);

@@ -262,6 +262,18 @@ const EFFECTS: &[(&str, &str)] = &[
         "Pods beyond their namespace's quota are refused. Here namespaces have no quota, so a request may fit too easily.",
     ),
     (
+        "Choice of GPUs by annotation",
+        "These pods ask for GPUs of some types or ids. Here any will do, so they may fit too easily.",
+    ),
+    (
+        "waitForPodsReady of single jobs",
+        "These jobs have time limits of their own for getting their pods ready. Here they have those of the cluster.",
+    ),
+    (
+        "Incomplete lists",
+        "The files say that they lack some or all of these objects, so GPUs or quota may seem free that are not.",
+    ),
+    (
         "Autoscaler",
         "The real cluster adds and removes nodes. Here it keeps those of today, so waits may differ.",
     ),
