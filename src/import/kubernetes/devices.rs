@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::object::Object;
 use super::objects::Catalog;
-use super::requests::names_gpu;
+use super::requests::{gpu_drivers, names_gpu};
 use super::resources::quantity;
 use super::unsimulated::is_off;
 use crate::base::error::{Error, Result};
@@ -80,7 +80,9 @@ pub(super) fn dra_gpus(catalog: &Catalog) -> Result<FxHashMap<String, DraGpus>> 
     let pool =
         |slice: &Object| format!("{}/{}", word(&slice.spec()["driver"]), word(&slice.spec()["pool"]["name"]));
     let generation = |slice: &Object| slice.spec()["pool"]["generation"].as_i64();
-    let slices = catalog.with_kind("ResourceSlice").filter(|slice| names_gpu(&word(&slice.spec()["driver"])));
+    let drivers = gpu_drivers(catalog);
+    let slices =
+        catalog.with_kind("ResourceSlice").filter(|slice| drivers.contains(&word(&slice.spec()["driver"])));
     let mut newest = FxHashMap::<_, Option<i64>>::default();
     for slice in slices.clone() {
         let newest = newest.entry(pool(slice)).or_default();

@@ -32,13 +32,20 @@ const PLACES: usize = 3;
 const NVLINK: [&str; 8] = [
     "accelerator.topograph.run/domain",
     "network.topology.nvidia.com/accelerator",
+    "topology.k8s.aws/capacity-block-id",
     "topology.k8s.aws/ultraserver-id",
     "ds.coreweave.com/nvlink.domain",
     "oci.oraclecloud.com/host.gpu_memory_fabric_id",
-    "topology.nvidia.com/accelerator",
     "accelerator.topograph.run/sub-domain",
     "nvidia.com/gpu.clique",
 ];
+
+fn is_nvlink(label: &str) -> bool {
+    // Some clouds also use `accelerator` for the GPU model.
+    NVLINK.contains(&label)
+        || short_name(label) == "clique"
+        || (short_name(label) == "accelerator" && label.contains("topology"))
+}
 
 /// The names of the levels of each of Kueue's Topologies, the widest first.
 pub(super) type Topologies = IndexMap<String, Vec<String>>;
@@ -82,6 +89,13 @@ impl Divisions<'_> {
                 indices.push(None);
             } else if let Some(index) = self.add(self.by_label(label, &labels[..depth])) {
                 indices.push(Some(index));
+                if is_nvlink(label) && self.all[index].domains != self.by_label(label, &[]).domains {
+                    cluster.warnings.push(WarningCode::SuspiciousInput.with(format!(
+                        "the Topology {} cuts up the NVLink domains of {label}, since some lie under several of its \
+                         wider domains; they are cut here too",
+                        quoted(name)
+                    )));
+                }
             } else {
                 missing.push(label);
             }
@@ -122,11 +136,8 @@ impl Divisions<'_> {
                 wider.push(whole);
             }
         }
-        // Some clouds also use `accelerator` for the GPU model.
-        let is_nvlink = |key: &&str| {
-            short_name(key) == "clique" || (short_name(key) == "accelerator" && key.contains("topology"))
-        };
-        let nvlink = NVLINK.into_iter().chain(keys.iter().copied().filter(is_nvlink)).unique();
+
+        let nvlink = NVLINK.into_iter().chain(keys.iter().copied().filter(|key| is_nvlink(key))).unique();
         found.extend(
             nvlink
                 .filter(|key| !self.has(key))

@@ -74,8 +74,18 @@ impl<'a> Index<'a> {
         let ray_job = record.owners.iter().filter(|owner| &*owner.kind == "RayCluster");
         let ray_job =
             ray_job.filter_map(|owner| Some(owner.name.rsplit_once('-')?.0.trim_end_matches("-raycluster")));
-        let mut above =
-            membership.family.as_deref().into_iter().chain(membership.app_wrapper.as_deref()).chain(ray_job);
+        // The pods of other kinds of job show only that Kueue manages them, and that they are named after their job.
+        let is_managed = record.job.queueing.is_kueue()
+            || (record.kind == Kind::Pod && !record.job.pods[0].set.is_empty());
+        let name = if is_managed { &*record.job.name } else { "" };
+        let prefixes = name.rmatch_indices('-').map(|(end, _)| &name[..end]);
+        let mut above = membership
+            .family
+            .as_deref()
+            .into_iter()
+            .chain(membership.app_wrapper.as_deref())
+            .chain(ray_job)
+            .chain(prefixes);
         (membership.workload.as_ref().and_then(|name| self.find("Workload", name, None, record)))
             .or_else(|| self.find(kind, &record.job.name, record.uid, record))
             .or_else(|| self.find_owner(record))

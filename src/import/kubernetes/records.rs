@@ -252,6 +252,16 @@ impl Records {
         {
             owners.push(Owner { kind: self.names.share("Job"), name: job.into(), uid: None });
         }
+        if kind == Kind::Workload
+            && owners.is_empty()
+            && let Some(uid) = tag(metadata, "kueue.x-k8s.io/job-uid")
+        {
+            owners.push(Owner {
+                kind: self.names.share("Job"),
+                name: "".into(),
+                uid: Some(xxh3_64(uid.as_bytes())),
+            });
+        }
         let tag = |keys| tag(metadata, keys).or_else(|| tag(&pod["metadata"], keys));
         let reference = &pod["spec"]["workloadRef"];
         let is_indexed = object.spec()["completionMode"] == "Indexed"

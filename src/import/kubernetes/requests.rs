@@ -14,9 +14,25 @@ use crate::base::error::Result;
 use crate::base::slurm::MigProfile;
 use crate::import::documents::{integer, is_true, items, name};
 
+pub(super) const MISSING_CLAIMS: &str = "ResourceClaims that no file gives";
+
 /// Whether the name of a DRA driver or of a DeviceClass is that of a GPU, as `gpu.nvidia.com` is.
 pub(super) fn names_gpu(name: &str) -> bool {
     name.split(['.', '-', '/']).any(|word| ["gpu", "gpus", "amdgpu", "mig", "gaudi"].contains(&word))
+}
+
+/// Returns the DRA drivers of GPUs: those that are named so, or that give a device that type.
+pub(super) fn gpu_drivers(catalog: &Catalog) -> BTreeSet<String> {
+    let is_gpu = |device: &Value| {
+        [device, &device["basic"]].iter().any(|it| it["attributes"]["type"]["string"] == "gpu")
+    };
+    let slices = catalog
+        .with_kind("ResourceSlice")
+        .filter_map(|slice| Some((name(&slice.spec()["driver"])?, slice.spec())));
+    slices
+        .filter(|(driver, spec)| names_gpu(driver) || items(&spec["devices"]).any(is_gpu))
+        .map(|it| it.0)
+        .collect()
 }
 
 /// What a pod asks for in all.
@@ -53,6 +69,7 @@ pub(super) struct Defaults {
     claim_templates: FxHashMap<String, Request>,
     /// The expressions by which each DeviceClass selects its devices, joined.
     device_classes: FxHashMap<String, String>,
+    gpu_drivers: BTreeSet<String>,
 }
 
 fn expressions(selecting: &Value) -> String {
@@ -61,7 +78,7 @@ fn expressions(selecting: &Value) -> String {
 
 impl Defaults {
     pub fn new(catalog: &Catalog) -> Result<Self> {
-        let mut defaults = Self::default();
+        let mut defaults = Self { gpu_drivers: gpu_drivers(catalog), ..Self::default() };
         for kind in ["DeviceClass", "LimitRange", "RuntimeClass", "ResourceClaim", "ResourceClaimTemplate"] {
             for object in catalog.with_kind(kind) {
                 defaults.add(object).map_err(|error| object.locate(error))?;
@@ -103,11 +120,17 @@ impl Defaults {
         Ok(())
     }
 
+    fn is_gpu_driver(&self, name: &str) -> bool {
+        names_gpu(name) || self.gpu_drivers.contains(name)
+    }
+
     /// Whether the devices of a class are GPUs, by the driver that it selects or else by its name.
     pub fn is_gpu_class(&self, class: &str) -> bool {
         match self.device_classes.get(class).filter(|expression| expression.contains("driver")) {
-            Some(expression) => expression.split(['\'', '"']).skip(1).step_by(2).any(names_gpu),
-            None => names_gpu(class),
+            Some(expression) => {
+                expression.split(['\'', '"']).skip(1).step_by(2).any(|it| self.is_gpu_driver(it))
+            }
+            None => self.is_gpu_driver(class),
         }
     }
 
@@ -127,7 +150,7 @@ impl Defaults {
             };
             let results = Vec::from_iter(items(&allocation["devices"]["results"]).filter(is_own));
             let is_gpu = match results.first().and_then(|result| result["driver"].as_str()) {
-                Some(driver) => names_gpu(driver),
+                Some(driver) => self.is_gpu_driver(driver),
                 None => self.is_gpu_class(&class),
             };
             let of_class = self.device_classes.get(&class).map_or("", String::as_str);
@@ -200,7 +223,7 @@ impl Defaults {
                     request.omissions.extend(&devices.omissions);
                 }
                 None => {
-                    request.omissions.insert("ResourceClaims that no file gives");
+                    request.omissions.insert(MISSING_CLAIMS);
                 }
             }
         }

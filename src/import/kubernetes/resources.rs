@@ -16,8 +16,9 @@ pub(super) const SHARED_GPU: &str = "nvidia.com/gpu.shared";
 /// Dynamic Resource Allocation has no resource names, so its devices get names that begin with this.
 pub(super) const DRA: &str = "dra/";
 pub(super) const DRA_GPU: &str = "dra/gpu";
-const WHOLE_GPUS: &str = "nvidia.com/gpu amd.com/gpu alpha.kubernetes.io/nvidia-gpu alibabacloud.com/gpu-count \
-    aliyun.com/gpu-count gpu.intel.com/i915 gpu.intel.com/xe habana.ai/gaudi dra/gpu";
+/// The resources of GPUs that are not called `VENDOR/gpu`.
+const OTHER_GPUS: &str = "nvidia.com/gpu.shared alpha.kubernetes.io/nvidia-gpu alibabacloud.com/gpu-count \
+    aliyun.com/gpu-count gpu.intel.com/i915 gpu.intel.com/xe habana.ai/gaudi";
 
 /// These say how much of each of its GPUs a container takes. The first three are HAMi's.
 pub(super) const GPU_MEMORY: &str = "nvidia.com/gpumem";
@@ -28,8 +29,7 @@ pub(super) const GPU_PARTS: [&str; 4] = [GPU_MEMORY, GPU_MEMORY_PERCENT, GPU_COR
 
 /// Whether a resource counts GPUs, time slices of them or MIG instances.
 pub(super) fn is_gpu(resource: &str) -> bool {
-    resource.contains('/')
-        && (is_listed(WHOLE_GPUS, resource) || resource == SHARED_GPU || mig_profile(resource).is_some())
+    resource.ends_with("/gpu") || is_listed(OTHER_GPUS, resource) || mig_profile(resource).is_some()
 }
 
 /// Returns the profile of a resource such as `nvidia.com/mig-3g.40gb`.

@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Facts, LevelFacts, NODE_LEVEL, PriorityClass};
 use super::node_keys::{Keys, NodeRules};
-use super::requests::Request;
+use super::requests::{MISSING_CLAIMS, Request};
 use super::resources::{self, Amounts, DRA, GPU_PARTS, is_gpu};
 use super::selectors::HOSTNAME_LABEL;
 use super::submission::{Name, Pods, Stage, Submission};
@@ -209,7 +209,13 @@ impl<'a> Translator<'a> {
                 .map_err(|_| limits::GPUS_PER_NODE.exceeded().under(&[resource]))?;
             let count = amount.ceil() as u32;
             let unit = self.unit(resource, count, pods, nodes, queue);
-            demands.push((unit.demand(count, request), unit.gpus() * amount));
+            let demand = unit.demand(count, request);
+            if let (&Unit::Divisible { split, .. }, &Demand::Parts { millionths, .. }) = (&unit, &demand)
+                && u64::from(millionths + 1) * u64::from(split) < 1_000_000
+            {
+                self.omit("HAMi's split count");
+            }
+            demands.push((demand, unit.gpus() * amount));
             let is_everywhere = self.offers.get(resource).is_some_and(|(_, is_everywhere)| *is_everywhere);
             if !is_everywhere
                 && !self.offers.is_empty()
@@ -398,8 +404,10 @@ impl<'a> Translator<'a> {
         let queue =
             self.cluster_queue(job).and_then(|name| facts.queues.get_key_value(name)).map(|it| it.0.as_str());
         let sorted = self.sort_pods(job, queue)?;
-        let matters =
-            job.queueing.is_kueue() || sorted.keys().any(|likeness| likeness.demand != Demand::Whole(0));
+        let may_have_gpus = |name: &String| name == MISSING_CLAIMS || name.contains("gpu");
+        let matters = job.queueing.is_kueue()
+            || self.pending.iter().any(may_have_gpus)
+            || sorted.keys().any(|likeness| likeness.demand != Demand::Whole(0));
         let jobs_in_domain = sorted.keys().map(|likeness| likeness.domain.clone()).counts();
         let mut parts = Vec::new();
         for (likeness, alike) in sorted {

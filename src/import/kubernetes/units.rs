@@ -89,16 +89,12 @@ impl Unit {
     pub fn demand(&self, count: u32, request: &Request) -> Demand {
         let share = match *self {
             Self::Share(parts) if count.is_multiple_of(parts) => return Demand::Whole(count / parts),
-            Self::Divisible { split, mebibytes } => {
+            Self::Divisible { mebibytes, .. } => {
                 let each = |part| request.gpu_parts.get(part) / f64::from(count);
                 let stated = if mebibytes > 0 { each(GPU_MEMORY) / f64::from(mebibytes) } else { 0.0 };
                 let memory = stated.max(each(GPU_MEMORY_PERCENT) / 100.0).max(each(GPU_MILLI) / 1000.0);
                 // A pod that names no memory gets all of it.
-                if memory > 0.0 {
-                    memory.max(each(GPU_CORES) / 100.0).max(1.0 / f64::from(split))
-                } else {
-                    1.0
-                }
+                if memory > 0.0 { memory.max(each(GPU_CORES) / 100.0) } else { 1.0 }
             }
             _ => self.gpus(),
         };

@@ -274,6 +274,10 @@ const EFFECTS: &[(&str, &str)] = &[
         "The files say that they lack some or all of these objects, so GPUs or quota may seem free that are not.",
     ),
     (
+        "HAMi's split count",
+        "Only so many pods may share a GPU, however small they are. Here any number may, so these may fit too easily.",
+    ),
+    (
         "Autoscaler",
         "The real cluster adds and removes nodes. Here it keeps those of today, so waits may differ.",
     ),

@@ -246,3 +246,9 @@ fn a_traces_jobs_on_mig_instances_share_their_gpu() {
         imported.folder.rows("out/jobs.csv").iter().all(|job| job["wait"].parse::<f64>().unwrap() < 120.0)
     );
 }
+
+#[test]
+fn even_one_gpu_in_use_gets_the_warning_that_the_scenario_starts_empty() {
+    let node = "NodeName=n1 CPUTot=8\n   Gres=gpu:8\n   State=MIXED\n   CfgTRES=cpu=8,gres/gpu=8\n   AllocTRES=cpu=1,gres/gpu=1\n";
+    assert_has(&import(&[node]).warnings, &["1 GPU was in use, and the scenario starts empty"]);
+}

@@ -14,6 +14,7 @@ fn each_way_of_multiplying_gpus_is_divided_out() {
         (json!({ "cloud.google.com/gke-max-shared-clients-per-gpu": "3" }), json!({ "nvidia.com/gpu": 6 })),
         (json!({ "cloud.google.com/gke-gpu-partition-size": "2g.10gb" }), json!({ "nvidia.com/gpu": 6 })),
         (json!({ "nvidia.com/gpu.count": "2" }), json!({ "nvidia.com/gpu": 20 })),
+        (json!({}), json!({ "example.com/gpu": 2 })),
         (json!({ "nvidia.com/gpu.replicas": "4" }), json!({ "nvidia.com/gpu.shared": 8 })),
         (product("A100-MIG-1g.5gb"), json!({ "nvidia.com/gpu": 14 })),
         (product("NVIDIA-A100-SXM4-40GB-MIG-1g.10gb"), json!({ "nvidia.com/gpu": 8 })),
@@ -73,9 +74,9 @@ fn under_hami_a_pod_holds_the_larger_of_its_shares_of_memory_and_cores() {
             share("d", json!({})),
         ];
         let imported = import_objects(vec![node], &pods);
-        imported.assert_jobs("'ns/a'.gpus = 0.25\n'ns/b'.gpus = 0.3\n'ns/c'.gpus = 0.1\n'ns/d'.gpus = 1");
+        imported.assert_jobs("'ns/a'.gpus = 0.25\n'ns/b'.gpus = 0.3\n'ns/c'.gpus = 0.01\n'ns/d'.gpus = 1");
         assert_eq!(imported.totals(), [1, 2]);
-        assert_has(&imported.text, &["gpu = \"NVIDIA-A40\""]);
+        assert_has(&imported.text, &["gpu = \"NVIDIA-A40\"", "HAMi's split count"]);
     }
 }
 
@@ -102,11 +103,12 @@ fn only_the_gpus_in_the_newest_resource_slices_count_and_instances_count_as_thei
     };
     let others = [
         slice("stale", "gpu.amd.com", 1, &[named("gpu-9")]),
+        slice("other", "x.io", 1, &[json!({ "name": "a", "attributes": { "type": { "string": "gpu" } } })]),
         slice("nics", "dra.net", 1, &[named("eth0")]),
         slice("channels", "compute-domain.nvidia.com", 1, &[named("channel-0")]),
         slice("mig", "gpu.nvidia.com", 1, &[instance("a"), instance("b")]),
     ];
-    assert_eq!(import_objects(dra_node(), &others).totals(), [1, 4 + 1]);
+    assert_eq!(import_objects(dra_node(), &others).totals(), [1, 4 + 1 + 1]);
 }
 
 #[test]

@@ -27,9 +27,12 @@ fn two_blocks_may_each_have_a_rack_1() {
 }
 
 #[test]
-fn an_nvlink_domain_that_cuts_across_the_leaves_is_kept_whole() {
+fn an_nvlink_domain_that_cuts_across_the_leaves_is_kept_whole_or_cut_with_a_warning() {
     let at = |leaf, clique| json!({ "fabric.topograph.run/tier-0": leaf, "nvidia.com/gpu.clique": clique });
-    let imported = import_objects(placed(&[at("a", "x"), at("a", "y"), at("b", "x"), at("b", "y")]), &[]);
+    let nodes = placed(&[at("a", "x"), at("a", "y"), at("b", "x"), at("b", "y")]);
+    let cutting = topology("t", &["fabric.topograph.run/tier-0", "nvidia.com/gpu.clique"]);
+    assert_has(&import_objects(nodes.clone(), &[cutting]).warnings, &["cuts up the NVLink domains"]);
+    let imported = import_objects(nodes, &[]);
     assert_eq!(imported.scenario["network"]["clique"]["nested"].as_bool(), Some(false));
     let usable = |request| imported.capacity(request)[2];
     assert_eq!(

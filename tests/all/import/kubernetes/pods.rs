@@ -136,13 +136,15 @@ fn an_ordinary_pod_names_nothing_and_each_field_that_matters_or_is_unknown_is_na
             .join(", ")
     };
     assert_eq!(names(ordinary), "");
+    let only_claims =
+        json!({ "containers": [container(1)], "resourceClaims": [{ "resourceClaimName": "c" }] });
+    assert_eq!(names(only_claims), "ResourceClaims that no file gives");
     let cases = [
         (json!({ "terminationGracePeriodSeconds": 31 }), "Pod.terminationGracePeriodSeconds"),
         (json!({ "volumes": [{ "persistentVolumeClaim": { "claimName": "data" } }] }), "Pod.volumes"),
         (json!({ "topologySpreadConstraints": [{ "maxSkew": 1 }] }), "Pod.topologySpreadConstraints"),
         (json!({ "overhead": { "rdma/ib": 1 } }), "resource rdma/ib"),
         (json!({ "schedulerName": "mine" }), "scheduler mine"),
-        (json!({ "resourceClaims": [{ "resourceClaimName": "c" }] }), "ResourceClaims that no file gives"),
         (json!({ "newField": 1 }), "Pod.newField"),
     ];
     for (spec, name) in cases {

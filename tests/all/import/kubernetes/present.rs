@@ -42,6 +42,21 @@ fn a_workload_its_job_and_its_pods_are_one_job() {
 }
 
 #[test]
+fn a_workload_finds_its_pods_through_any_kind_of_job() {
+    let cases = [
+        ("PyTorchJob", owned(pod("p", "n1", 8), "PyTorchJob", "train")),
+        ("JobSet", labelled(pod("p", "n1", 8), json!({ "jobset.sigs.k8s.io/jobset-name": "train" }))),
+        ("RayJob", owned(pod("p", "n1", 8), "RayCluster", "train-raycluster-x7k2p")),
+        ("OtherJob", labelled(pod("train-worker-0", "n1", 8), json!({ "kueue.x-k8s.io/podset": "main" }))),
+    ];
+    for (kind, pod) in cases {
+        let workload =
+            admitted(owned(workload("w", json!([pod_set("main", 1, 8)])), kind, "train"), 0, json!([]));
+        import_objects(kueue(false), &[workload, pod]).assert_jobs("'ns/w'.running_on = 'n1'");
+    }
+}
+
+#[test]
 fn the_pods_of_a_plain_job_are_jobs_of_their_own() {
     let objects = [job(json!({})), of_job("a", "n1", 8), of_job("b", "", 8)];
     import_objects(racks(), &objects).assert_jobs("'ns/a'.running_on = 'n1'\n'ns/b'.submit = 1");
