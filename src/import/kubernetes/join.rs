@@ -25,7 +25,7 @@ const FIRST_PODS_SECONDS: u32 = 60;
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Group {
     Workload(String),
-    PodGroup { name: String, replica_key: Option<String> },
+    Gang { name: String, replica_key: Option<String> },
     Family(String),
     Job { name: Name, uid: Option<u64> },
 }
@@ -33,8 +33,8 @@ enum Group {
 impl Group {
     fn name(&self) -> Name {
         match self {
-            Self::PodGroup { name, replica_key: Some(key) } => format!("{name}/{key}").into(),
-            Self::Workload(name) | Self::Family(name) | Self::PodGroup { name, .. } => name.as_str().into(),
+            Self::Gang { name, replica_key: Some(key) } => format!("{name}/{key}").into(),
+            Self::Workload(name) | Self::Family(name) | Self::Gang { name, .. } => name.as_str().into(),
             Self::Job { name, .. } => name.clone(),
         }
     }
@@ -57,7 +57,7 @@ fn group_of(record: &Record, groups: &PodGroups) -> Option<Group> {
         return Some(Group::Workload(name.clone()));
     }
     if let Some(name) = membership.pod_group.clone().filter(|_| is_in_gang(record, groups)) {
-        return Some(Group::PodGroup { name, replica_key: membership.replica_key.clone() });
+        return Some(Group::Gang { name, replica_key: membership.replica_key.clone() });
     }
     if let Some(name) = &membership.family {
         return Some(Group::Family(name.clone()));
@@ -196,7 +196,7 @@ fn join_group(group: &Group, members: Vec<Record>, groups: &PodGroups, joined: &
     members.sort_by_key(|member| member.job.hosts().next().is_none());
     let size: u64 = members.iter().map(|member| member.job.pod_count()).sum();
     let min_count = pod_group.map_or(0, |group| u64::from(group.min_count));
-    if matches!(group, Group::PodGroup { .. }) && (1..size).contains(&min_count) {
+    if matches!(group, Group::Gang { .. }) && (1..size).contains(&min_count) {
         if pod_group.is_some_and(|group| group.topology.has_level()) || members.len() as u64 != size {
             job.omissions.push("Elastic jobs".to_owned());
         } else {

@@ -57,6 +57,9 @@ struct Alike {
     charge: Amounts,
 }
 
+/// Pods with these rules, in this queue, that ask for this resource.
+type UnitQuery<'a> = (Rc<Rules>, Option<&'a str>, String);
+
 pub(super) struct Translator<'a> {
     pub facts: &'a Facts,
     /// The node labels that the jobs so far select.
@@ -64,8 +67,8 @@ pub(super) struct Translator<'a> {
     pub omissions: NotSimulated,
     /// For each GPU resource, its different units on all nodes, and whether every node with GPUs offers it.
     offers: FxHashMap<&'a str, (Vec<&'a Unit>, bool)>,
-    /// The units that pods with some rules can get of a resource in a queue.
-    units: FxHashMap<(Rc<Rules>, Option<&'a str>, String), Vec<Unit>>,
+    /// The units that pods can get, which takes a look at every node to find.
+    units: FxHashMap<UnitQuery<'a>, Vec<Unit>>,
     /// The names for `[not_simulated]` of the submission at hand.
     pending: Vec<String>,
 }

@@ -98,7 +98,13 @@ impl Job {
                 "containerStatuses": [{ "name": "main", "state": state }],
             });
             let name = |index| if pods == 1 { self.id.clone() } else { format!("{}-{index}", self.id) };
-            return (0..pods).map(|index| self.pod(&name(index), &self.id, start, status.clone())).collect();
+            let pod = |index| {
+                let mut pod = self.pod(&name(index), &self.id, start, status.clone());
+                // These pods work only all together, which those of a plain Job need not.
+                pod["metadata"]["labels"] = json!({ "jobset.sigs.k8s.io/jobset-name": self.id });
+                pod
+            };
+            return (0..pods).map(pod).collect();
         };
         let mut pod_set = json!({ "name": "main", "count": pods, "template": { "spec": self.pod_spec() } });
         if let Some((kind, level)) = self.topology.as_ref().and_then(|text| text.split_once('=')) {
