@@ -53,7 +53,10 @@ def pod(job: Job, name: str, created: int, status: Json, owner: str = "") -> Jso
     """A pod of a Job, which is named as the pod is unless `owner` says otherwise."""
     owner = owner or name
     reference = {"apiVersion": "batch/v1", "kind": "Job", "name": owner, "uid": owner, "controller": True}
-    metadata = {"name": name, "namespace": "default", "creationTimestamp": timestamp(created)}
+    metadata: Json = {"name": name, "namespace": "default", "creationTimestamp": timestamp(created)}
+    if job.pods > 1:
+        # The pods of a plain Job work each alone, and those of a JobSet together.
+        metadata["labels"] = {"jobset.sigs.k8s.io/jobset-name": owner}
     return {
         "apiVersion": "v1",
         "kind": "Pod",

@@ -3,14 +3,20 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 use super::queue::WorkloadId;
 use super::trial::{Candidate, Shortage, Trial};
 use crate::rules::kubernetes::HolderId;
 use crate::scenario::{PreemptionPolicy, PreemptionStrategy};
 
-/// The candidates that are left in each queue, in order. No list is empty.
-type Candidates = BTreeMap<HolderId, VecDeque<Candidate>>;
+/// The candidates that are left in one queue. Most queues are never preempted from, so only the first is known at first.
+struct List {
+    first: Candidate,
+    rest: Option<VecDeque<Candidate>>,
+}
+
+type Candidates = BTreeMap<HolderId, List>;
 
 /// A search for victims. The pending workload's charges count as in use throughout.
 struct Search<'s, 'a, 'c> {
@@ -55,7 +61,7 @@ impl Search<'_, '_, '_> {
                         .children
                         .iter()
                         .copied()
-                        .filter(|&it| it != inner && usage.share(it) >= lowest),
+                        .filter(|&it| it != inner && usage.share(it) >= lowest.max(f64::MIN_POSITIVE)),
                 );
                 while let Some(holder) = rivals.pop() {
                     rivals.extend(&usage.tree[holder].children);
@@ -67,10 +73,10 @@ impl Search<'_, '_, '_> {
             }
             queues
         });
-        let lists = queues
-            .into_iter()
-            .map(|queue| (queue, VecDeque::from_iter(self.trial.candidates_in(queue, contested))));
-        lists.filter(|(_, list)| !list.is_empty()).collect()
+        let list = |queue| {
+            Some((queue, List { first: self.trial.candidates_in(queue, contested).next()?, rest: None }))
+        };
+        queues.into_iter().filter_map(list).collect()
     }
 
     /// A workload that stays within its queue's nominal quota takes that back whatever the shares.
@@ -100,7 +106,7 @@ impl Search<'_, '_, '_> {
         fits
     }
 
-    /// Returns the candidates that the strategy has spared, or `None` once the workload fits.
+    /// Returns the first candidate of each queue that the strategy has spared, or `None` once the workload fits.
     fn apply_first_strategy(
         &mut self,
         mut candidates: Candidates,
@@ -110,25 +116,33 @@ impl Search<'_, '_, '_> {
         while let Some(queue) = self.next_queue(&candidates) {
             let [own, other] = self.rivals(queue);
             let (own_share, initial_share) = (self.trial.usage.share(own), self.trial.usage.share(other));
-            let mut left = candidates.remove(&queue)?;
+            let (list, needs_no_strategy) =
+                (candidates.remove(&queue)?, queue == self.trial.queue || is_within_quota);
+            if !needs_no_strategy && own_share > initial_share {
+                spared.entry(queue).or_insert(list);
+                continue;
+            }
+            let mut left = list.rest.unwrap_or_else(|| {
+                self.trial.candidates_in(queue, self.shortage.contested).skip(1).collect()
+            });
+            left.push_front(list.first);
             while let Some(candidate) = left.pop_front() {
-                let is_allowed = queue == self.trial.queue
-                    || is_within_quota
+                let is_allowed = needs_no_strategy
                     || match strategy {
                         PreemptionStrategy::LessThanInitialShare => own_share < initial_share,
                         PreemptionStrategy::LessThanOrEqualToFinalShare => {
-                            own_share <= initial_share && own_share <= self.share_without(other, candidate)
+                            own_share <= self.share_without(other, candidate)
                         }
                     };
                 if !is_allowed {
-                    spared.entry(queue).or_default().push_back(candidate);
+                    spared.entry(queue).or_insert(List { first: candidate, rest: None });
                 } else if self.preempt(candidate) {
                     return None;
                 } else {
                     break;
                 }
             }
-            candidates.extend((!left.is_empty()).then_some((queue, left)));
+            candidates.extend(left.pop_front().map(|first| (queue, List { first, rest: Some(left) })));
         }
         Some(spared)
     }
@@ -139,7 +153,7 @@ impl Search<'_, '_, '_> {
             self.next_queue(&candidates).and_then(|queue| candidates.remove_entry(&queue))
         {
             let [own, other] = self.rivals(queue).map(|holder| self.trial.usage.share(holder));
-            if own < other && self.preempt(left[0]) {
+            if own < other && self.preempt(left.first) {
                 return;
             }
         }
@@ -168,10 +182,12 @@ impl Search<'_, '_, '_> {
             .children
             .iter()
             .filter(|child| !tree[**child].is_queue || candidates.contains_key(child));
-        let mut ranked = Vec::from_iter(
-            children.map(|&child| (usage.share(child), candidates.get(&child).map(|list| list[0]), child)),
+        let mut ranked = SmallVec::<[_; 16]>::from_iter(
+            children.map(|&child| (usage.share(child), candidates.get(&child).map(|list| list.first), child)),
         );
-        ranked.retain(|&(share, _, child)| share > 0.0 || tree.chain(self.trial.queue).any(|it| it == child));
+        ranked.retain(|&mut (share, _, child)| {
+            share > 0.0 || tree.chain(self.trial.queue).any(|it| it == child)
+        });
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         ranked.into_iter().find_map(|(.., child)| self.next_below(child, candidates))
     }
