@@ -200,7 +200,11 @@ def slurm_groups(rng: random.Random) -> list[str]:
 
 def kubernetes_settings(rng: random.Random, gpus: int) -> list[str]:
     """The tenants b and c are ClusterQueues, and the jobs of a go straight to kube-scheduler."""
-    kueue = ['topologies.tree.levels = ["rack", "node"]', 'topologies.across.levels = ["row"]', "flavors.any = {}"]
+    kueue = [
+        'topologies.tree.levels = ["rack", "node"]',
+        'topologies.across.levels = ["row"]',
+        "flavors.any = {}",
+    ]
     kueue += ['flavors.new.nodeLabels.driver = "570"', 'flavors.old.nodeLabels.driver = "550"']
     kueue += some_of(rng, KUEUE_RULES)
     flavors = rng.choice([["new"], ["new", "old"], ["old", "new"]])
@@ -224,8 +228,14 @@ def kubernetes_groups(rng: random.Random) -> list[str]:
         terms += rng.choice(["", ', within = "rack", podset_group = "g"', ', within = "row"'])
         lines.append(f"jobs.{name}-leader = {{ gpus = {rng.choice([0, 1])}, duration = 800, {terms} }}")
         lines.append(f"jobs.{name}-workers = {{ gpus = 12, gpus_per_task = 4, duration = 900, {terms} }}")
-    for keys in ['gpus = 4, running_on = "n1"', 'gpus = 12, gpus_per_task = 4, bound_on = "n2"', 'admitted_in = "new"']:
-        lines.append(f'jobs.begun{len(lines)} = {{ {keys}, duration = 2000, tenant = "{rng.choice("abc")}" }}')
+    for keys in [
+        'gpus = 4, running_on = "n1"',
+        'gpus = 12, gpus_per_task = 4, bound_on = "n2"',
+        'admitted_in = "new"',
+    ]:
+        lines.append(
+            f'jobs.begun{len(lines)} = {{ {keys}, duration = 2000, tenant = "{rng.choice("abc")}" }}'
+        )
     return lines
 
 

@@ -73,7 +73,11 @@ def score(binary: Path, folder: Path) -> str:
         history += [finished_workload(job)] if job.queue else finished_pods(job)
     real, runs = first_waits(recording), recording.simulate(binary, history, SEEDS)
     # A pod that requests nothing takes no room, and the import leaves it out.
-    real = {job: wait for job, wait in real.items() if any(c["resources"].get("requests") for c in recording.jobs[job].pod_spec()["containers"])}
+    real = {
+        job: wait
+        for job, wait in real.items()
+        if any(c["resources"].get("requests") for c in recording.jobs[job].pod_spec()["containers"])
+    }
     if missing := {job for run in runs for job in real if not run.get(job, {}).get("start")}:
         raise ValueError(f"{len(missing)} of {len(real)} jobs did not start, such as {min(missing)}")
     waits = [[float(run[job]["wait"]) for job in real] for run in runs]

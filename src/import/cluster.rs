@@ -141,6 +141,7 @@ pub(super) struct ImportedCluster {
     /// The table `[kueue]`, which is empty unless the cluster has ClusterQueues.
     pub kueue: Table,
     pub kube_scheduler: Table,
+    pub is_of_kubernetes: bool,
     /// The jobs that Kubernetes' objects record, as a native CSV trace.
     pub history: Option<String>,
     /// The times that each reservation holds, in order, by its name.

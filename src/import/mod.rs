@@ -90,6 +90,7 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     let settings = WorkloadTable {
         timezone: zone.as_ref().and_then(|zone| zone.iana_name()).map(|name| Text(name.into())),
         shards: cluster.shards.map(Count),
+        is_of_kubernetes: cluster.is_of_kubernetes,
         ..WorkloadTable::default()
     };
     let trace = trace_file.map(|file| Trace::read(&file.path, &settings)).transpose()?;
@@ -149,7 +150,7 @@ impl ImportedScenario {
                 self.workload = workload;
             }
             (Some(history), Some(file)) => {
-                let settings = WorkloadTable::default();
+                let settings = WorkloadTable { is_of_kubernetes: true, ..WorkloadTable::default() };
                 self.workload = writer::workload(file, &settings)?;
                 self.trace = Some(Trace::from_text(&history, file, &settings)?);
                 self.unsaved_trace = Some(history);

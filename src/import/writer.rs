@@ -35,7 +35,9 @@ pub(super) fn scenario(cluster: &ImportedCluster, sources: &[Source]) -> String 
     writer.rules();
     writer.settings(&["slurm"], &cluster.slurm);
     writer.settings(&["kueue"], &cluster.kueue);
-    writer.settings(&["kube_scheduler"], &cluster.kube_scheduler);
+    if cluster.is_of_kubernetes {
+        writer.settings(&["kube_scheduler"], &cluster.kube_scheduler);
+    }
     writer.reservations();
     writer.outages();
     writer.past_outages();
@@ -243,7 +245,9 @@ impl Writer<'_> {
         // These must be declared even if they have no keys.
         let is_declaration = matches!(
             path,
-            [_, "qos" | "accounts" | "flavors" | "queues" | "profiles", _] | [_, _, _, "quotas", _]
+            ["kube_scheduler"]
+                | [_, "qos" | "accounts" | "flavors" | "queues" | "profiles", _]
+                | [_, _, _, "quotas", _]
         );
         if !own.is_empty() || (is_declaration && below.is_empty()) {
             self.table(path, "");

@@ -148,6 +148,10 @@ impl JobKey {
         ) || self.is_term_of_kubernetes()
     }
 
+    pub fn is_of_kubernetes(self) -> bool {
+        matches!(self, Self::Affinity | Self::Tolerations | Self::Flavor) || self.is_term_of_kubernetes()
+    }
+
     /// Whether only the scheduler `kubernetes` heeds the key.
     pub fn is_term_of_kubernetes(self) -> bool {
         use JobKey::*;

@@ -180,8 +180,12 @@ impl Scenario {
 
     /// Merges the layers and reads the result.
     pub(crate) fn document(&self) -> Result<Document> {
-        serde_path_to_error::deserialize(merge::merged(&self.layers))
-            .map_err(|error| self.locate(unknown::explain(&error)))
+        let mut document: Document = serde_path_to_error::deserialize(merge::merged(&self.layers))
+            .map_err(|error| self.locate(unknown::explain(&error)))?;
+        document.workload.is_of_kubernetes = document.scheduler.kind == Some(SchedulerKind::Kubernetes)
+            || document.kueue.is_some()
+            || document.kube_scheduler.is_some();
+        Ok(document)
     }
 
     /// Points an error that names a key at the place where that key was written.

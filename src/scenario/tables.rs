@@ -226,6 +226,9 @@ pub(crate) struct WorkloadTable {
     pub estimate: Option<Factor>,
     /// Each seed draws blocks of this length from the trace, with replacement.
     pub resample: Option<Time>,
+    /// Whether the scenario is of a Kubernetes cluster. Elsewhere, columns such as `flavor` mean something else.
+    #[serde(skip)]
+    pub is_of_kubernetes: bool,
 }
 
 /// The format of a trace file.

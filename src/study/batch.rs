@@ -99,7 +99,8 @@ impl BatchRunner {
                     &table.header,
                     &table.units,
                     &table.timezone,
-                    table.shards
+                    table.shards,
+                    table.is_of_kubernetes
                 )
             );
             self.traces.get(key, || Trace::read(path, table))

@@ -92,6 +92,7 @@ pub(super) fn import(
     let jobs = selection.jobs(records, &pod_groups::read(&catalog)?)?;
     fit_nodes_to_jobs(&mut nodes, &jobs, &mut facts);
 
+    cluster.is_of_kubernetes = true;
     cluster.set_scheduler("kind", "kubernetes", "Kueue admits, and kube-scheduler binds");
     let topologies = levels::add(&catalog, &jobs, &mut facts, cluster)?;
     if catalog.has("ClusterQueue") {

@@ -9,7 +9,7 @@ use super::nodes::Nodes;
 use super::pod_groups::PodGroups;
 use super::records::{Kind, Record};
 use super::requests::Defaults;
-use super::submission::{Stage, Submission, UnixTime};
+use super::submission::{Pods, Stage, Submission, UnixTime};
 use crate::base::error::Result;
 use crate::import::snapshot::SkippedJobs;
 
@@ -109,12 +109,27 @@ impl Selection<'_> {
         request.has_gpus()
     }
 
-    /// Whether a job could take anything that a job with GPUs needs.
-    fn keeps_job(&mut self, job: &Submission) -> bool {
+    fn is_off_gpu_nodes(&self, job: &Submission) -> bool {
+        job.hosts().next().is_some() && job.hosts().all(|host| self.nodes.lacks_gpus(host))
+    }
+
+    /// Whether the scheduler has to place a job without GPUs that may end up on a GPU node. Where it goes then depends
+    /// on how full the other nodes are.
+    fn may_spill_over(&self, job: &Submission) -> bool {
+        let is_to_be_placed = match self.period {
+            Period::Past => !self.is_off_gpu_nodes(job),
+            Period::Present => job.hosts().count() < job.pod_count() as usize,
+        };
+        let lacks_gpus =
+            |pods: &Pods| !self.defaults.request(&pods.template.resources, &job.namespace).has_gpus();
+        is_to_be_placed && job.pods.iter().any(lacks_gpus)
+    }
+
+    /// Whether a job could take anything that a job with GPUs needs, or decide where such a job goes.
+    fn keeps_job(&mut self, job: &Submission, do_all_nodes_matter: bool) -> bool {
         let mut requests =
             job.pods.iter().map(|pods| self.defaults.request(&pods.template.resources, &job.namespace));
-        let is_elsewhere =
-            job.hosts().next().is_some() && job.hosts().all(|host| self.nodes.lacks_gpus(host));
+        let is_elsewhere = !do_all_nodes_matter && self.is_off_gpu_nodes(job);
         let cause = match () {
             () if job.pod_count() == 0 => "with no pods left to run",
             () if job.queueing.is_kueue() => return true,
@@ -146,7 +161,8 @@ impl Selection<'_> {
                 .filter(|(id, _)| !named.contains(*id))
                 .filter_map(|(_, group)| group.waiting.clone()),
         );
-        jobs.retain(|job| self.keeps_job(job));
+        let do_all_nodes_matter = jobs.iter().any(|job| self.may_spill_over(job));
+        jobs.retain(|job| self.keeps_job(job, do_all_nodes_matter));
         Ok(jobs)
     }
 }

@@ -68,10 +68,11 @@ impl Columns {
     }
 
     /// Finds the columns that are named after job keys.
-    pub fn native(header: &[String]) -> Result<Self> {
+    pub fn native(header: &[String], is_of_kubernetes: bool) -> Result<Self> {
         let mut columns = Self { machine_size: find_column(header, MACHINE_SIZE)?, ..Self::default() };
         let mut absent = Vec::new();
-        for name in native_names() {
+        let is_for_kubernetes = |name: &&str| JobKey::named(name).is_some_and(JobKey::is_of_kubernetes);
+        for name in native_names().into_iter().filter(|name| is_of_kubernetes || !is_for_kubernetes(name)) {
             match find_column(header, name)? {
                 Some(column) => columns.assign(name, column),
                 None => absent.push(name),
@@ -87,7 +88,8 @@ impl Columns {
         }
         // Many unrelated columns have names like these, so a near miss is no sign of a typo.
         absent.retain(|name| {
-            !["state", "start", "end", "affinity", "tolerations", "flavor"].contains(name)
+            !["state", "start", "end"].contains(name)
+                && !is_for_kubernetes(name)
                 && !JobKey::named(name).is_some_and(JobKey::is_term)
         });
         let is_read = |column| {

@@ -64,7 +64,7 @@ impl<'a> JobReader<'a> {
         let header = header.ok_or_else(|| Error::new("the trace is empty").at(&file))?;
         let columns = match &settings.columns {
             Some(mapping) => Columns::mapped(&header.names, mapping),
-            None => Columns::native(&header.names),
+            None => Columns::native(&header.names, settings.is_of_kubernetes),
         };
         let columns = columns.map_err(|error| match str::from_utf8(input.head()) {
             Err(cause) if cause.error_len().is_some() && input.head().contains(&0) => {

@@ -163,3 +163,17 @@ fn power_admission_holds_under_kubernetes() {
     let run = record(&(cluster + limit + &jobs(&["", ""])));
     assert_eq!(job(&run, "j2").wait_for(Reason::Power), 99.0);
 }
+
+#[test]
+fn a_trace_has_the_columns_of_kubernetes_only_in_a_scenario_of_kubernetes() {
+    let folder = Folder::new()
+        .with("t.csv", "id,submit,gpus,duration,affinity\nj,0,1,10,pool=b\n")
+        .with("other.csv", "id,submit,gpus,duration,affinity,flavor,tas\nj,0,1,10,high (x),m1.large,x\n")
+        .with("kube.toml", pools(&[("a", 1), ("b", 1)]))
+        .with("plain.toml", nodes(1, 8));
+    folder.output("run kube.toml --trace t.csv --out kube");
+    assert_eq!(folder.rows("kube/jobs.csv")[0]["hosts"], "b1");
+    let plain = folder.json("run plain.toml --trace other.csv");
+    assert_eq!(plain["jobs"]["finished"], 1);
+    assert_has(&plain["warnings"].to_string(), &["were not read", "flavor"]);
+}

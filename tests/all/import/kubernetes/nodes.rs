@@ -82,3 +82,18 @@ fn a_gang_stays_on_a_node_that_has_lost_a_gpu_under_it() {
     assert_has(&imported.warnings, &["(n1) whose pods hold more GPUs than are allocatable", "cordoned"]);
     assert!(!imported.warnings.contains("running_on"), "{}", imported.warnings);
 }
+
+#[test]
+fn a_full_node_without_gpus_counts_once_a_pod_without_gpus_has_to_be_placed() {
+    let nodes = || vec![offering(node("cpu", json!({})), json!({ "cpu": 64 })), node("gpu", json!({}))];
+    let service = |name, host| {
+        with_spec(object("Pod", name, asking(json!({ "cpu": 64 }))), json!({ "nodeName": host }))
+    };
+    let (running, trainer) = (service("web", "cpu"), pod("p", "gpu", 1));
+    import_objects(nodes(), &[running.clone(), trainer.clone()]).assert_jobs(r#""ns/p" = {}"#);
+    import_objects(nodes(), &[running, trainer, service("new", "")]).assert_jobs(
+        r#""ns/web" = { running_on = "cpu" }
+           "ns/p" = {}
+           "ns/new" = { running_on = false }"#,
+    );
+}
