@@ -23,7 +23,7 @@ fn the_readme_shows_what_the_built_in_scenario_prints() {
 
 #[test]
 fn the_reference_names_every_key_of_the_schema() {
-    let reference = ["docs/scenarios.md", "docs/slurm.md"]
+    let reference = ["docs/scenarios.md", "docs/slurm.md", "docs/kubernetes.md"]
         .map(|page| std::fs::read_to_string(project(page)).unwrap())
         .concat();
     let schema = Folder::new().json("schema");
