@@ -18,13 +18,15 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
     );
     text.extend(capacity.admission.as_ref().and_then(describe_admission));
     let preempted = capacity.admission.as_ref().filter(|it| !it.preempts.is_empty());
+    let is_held_up = capacity.admission.as_ref().is_some_and(|it| !it.admitted);
+    let subject = if is_held_up { "But for that, it" } else { "It" };
     let _ = match (capacity.reason, &capacity.hosts) {
         _ if capacity.is_impossible => writeln!(text, "It could not fit even the empty cluster.\n"),
         _ if let Some(Admission { preempts, hosts: Some(hosts), .. }) = preempted => {
             let names = listed(preempts.iter().map(|id| printable(id)));
             writeln!(
                 text,
-                "It would preempt {} ({names}), and go to {}.\n",
+                "{subject} would preempt {} ({names}), and go to {}.\n",
                 counted(preempts.len(), "job"),
                 printable(hosts)
             )
@@ -33,7 +35,7 @@ pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
             writeln!(text, "It would have waited ({}): {}.\n", reason.name(), reason_text(reason))
         }
         (None, hosts) => {
-            writeln!(text, "It fits, and would go to {}.\n", printable(hosts.as_deref().unwrap_or("")))
+            writeln!(text, "{subject} fits, and would go to {}.\n", printable(hosts.as_deref().unwrap_or("")))
         }
     };
     // A request without GPUs has no funnel, so only the line that says where it fits is kept.

@@ -178,6 +178,14 @@ impl Scenario {
         self.layers.iter().any(|layer| layer.key == key)
     }
 
+    /// Whether a file, and not only an override, has this table.
+    pub(crate) fn is_in_a_file(&self, key: &[&str]) -> bool {
+        let has_key = |layer: &Layer| {
+            key.iter().try_fold(&layer.table, |table, name| table.get(*name)?.as_table()).is_some()
+        };
+        self.layers.iter().any(|layer| layer.key.is_empty() && has_key(layer))
+    }
+
     /// Merges the layers and reads the result.
     pub(crate) fn document(&self) -> Result<Document> {
         let mut document: Document = serde_path_to_error::deserialize(merge::merged(&self.layers))

@@ -23,7 +23,7 @@ pub use cycle::Cycle;
 pub(crate) use cycle::{check_placement, check_quota};
 pub use decision::{Assignment, Decision};
 pub use event::SchedulerEvent;
-pub(crate) use kubernetes::{Allowance, Kubernetes, Preview, Restarts};
+pub(crate) use kubernetes::{Allowance, Kubernetes, OtherFlavors, Preview, Restarts};
 pub use view::{ClusterView, JobAllocation, JobView};
 pub use wait_reasons::WaitReasons;
 

@@ -42,7 +42,10 @@ pub(crate) struct Driver<O> {
 #[derive(Clone, Copy, PartialEq)]
 enum Stall {
     None,
-    WillResume,
+    /// A job will start or leave, of so many that are left.
+    WillResume {
+        jobs_left: usize,
+    },
     Final,
 }
 
@@ -139,8 +142,11 @@ impl<O: Observer> Driver<O> {
         }
         if !self.engine.is_stalled() {
             self.stall = Stall::None;
-        } else if self.stall == Stall::None {
-            self.stall = if self.would_resume()? { Stall::WillResume } else { Stall::Final };
+        } else {
+            let hope = Stall::WillResume { jobs_left: self.engine.jobs_left() };
+            if self.stall != hope && self.stall != Stall::Final {
+                self.stall = if self.would_resume()? { hope } else { Stall::Final };
+            }
         }
         Ok((self.stall != Stall::Final).then_some(next))
     }

@@ -12,7 +12,7 @@ use crate::scheduler::{Allowance, Cycle, Preview, as_kubernetes};
 use crate::sim::Driver;
 use crate::state::Transaction;
 
-/// What Kueue and kube-scheduler would do with a request, if no other job waited.
+/// What Kueue and kube-scheduler would do with a request. Other jobs that wait bear only on `admitted` and `obstacle`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Admission {
@@ -36,13 +36,18 @@ pub(super) struct Verdict {
     pub admission: Admission,
     /// Why the request would wait, unless it preempted.
     pub reason: Option<Reason>,
-    /// The quota that is left for copies of the request's first job.
+    /// The quota that is left for copies of the job `copied`.
     pub allowances: Option<Vec<Allowance>>,
 }
 
 /// Submits the jobs of one workload to a run that has been played up to `at`, and is not played further. Returns `None`
 /// under another scheduler, or if a job could never fit.
-pub(super) fn ask_kubernetes(run: &mut Driver<()>, at: Time, jobs: &[JobKeys]) -> Result<Option<Verdict>> {
+pub(super) fn ask_kubernetes(
+    run: &mut Driver<()>,
+    at: Time,
+    jobs: &[JobKeys],
+    copied: usize,
+) -> Result<Option<Verdict>> {
     if as_kubernetes(&*run.scheduler).is_none() {
         return Ok(None);
     }
@@ -64,7 +69,7 @@ pub(super) fn ask_kubernetes(run: &mut Driver<()>, at: Time, jobs: &[JobKeys]) -
     let (state, physics, policy) = (Transaction::new(&mut state), run.engine.physics(), &mut *run.policy);
     let cycle = &mut Cycle { model, state, physics, policy, now: at, is_first_decision: true };
     let (Preview { queue, obstacle, flavors, borrows, victims, reason, placements }, allowances) =
-        kubernetes.preview(&ids, cycle)?;
+        kubernetes.preview(&ids, ids[copied], cycle)?;
     let nodes = placements.iter().flat_map(Placement::nodes).map(|(node, _)| (node, 1)).unique();
     let mut nodes = Placement::from_iter(nodes);
     nodes.normalise();

@@ -79,11 +79,11 @@ impl Simulation {
         requests: &[Vec<(&str, &str)>],
     ) -> Result<Capacity> {
         let Setup { cluster, workload, until, rules, .. } = &*self.setup;
-        let mut jobs: Vec<_> =
-            requests.iter().map(|request| parse_request(request)).collect::<Result<_>>()?;
-        jobs.sort_by_key(|keys| std::cmp::Reverse(keys.request.gpus()));
+        let jobs: Vec<_> = requests.iter().map(|request| parse_request(request)).collect::<Result<_>>()?;
+        let largest =
+            (0..jobs.len()).min_by_key(|&index| std::cmp::Reverse(jobs[index].request.gpus())).unwrap_or(0);
         let mut keys = match (&jobs[..], &rules.kubernetes) {
-            ([first], _) | ([first, ..], Some(_)) => first.clone(),
+            ([_], _) | ([_, ..], Some(_)) => jobs[largest].clone(),
             _ => return Err(Error::new("only the scheduler \"kubernetes\" starts unlike pods together")),
         };
         let mut compiler = Compiler::new(cluster);
@@ -100,7 +100,7 @@ impl Simulation {
                 )
             };
             keys.request = submitted(&keys)?;
-            for other in &jobs[1..] {
+            for other in &jobs {
                 let request = submitted(other)?;
                 let need = compiler.need(&request)?;
                 other_rejection = other_rejection.or(compiler.rejection(&request, &need));
@@ -132,7 +132,7 @@ impl Simulation {
         let request = compiler.tightened(&asked, |need| run.policy.tighten(need))?;
         let need = compiler.need(&request)?;
         run.run_until(at)?;
-        let verdict = ask_kubernetes(&mut run, at, &jobs)?;
+        let verdict = ask_kubernetes(&mut run, at, &jobs, largest)?;
         let (state, policy) = (run.engine.state(), &mut run.policy);
 
         let name = keys.tenant.as_deref().unwrap_or("");

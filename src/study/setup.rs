@@ -125,6 +125,7 @@ impl Setup {
         warnings.extend(warnings::about_workload(&workload, window));
         let rules = Rules::new(&document, &cluster, &mut workload, (until, seed), kubernetes, &mut warnings)?;
         warnings.extend(warnings::about_tenants(&document, &workload, &rules));
+        warnings.extend(warnings::about_queues(scenario, &document, &workload));
         warnings.extend(plausibility::check(&document, &cluster, &workload, &rules.calendar)?);
         let failover = document
             .failover
@@ -146,7 +147,7 @@ impl Setup {
             seed,
             is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
                 || document.workload.resample.is_some()
-                || config.kind == SchedulerKind::Slurm,
+                || matches!(config.kind, SchedulerKind::Slurm | SchedulerKind::Kubernetes),
             until,
             placement: document
                 .scheduler

@@ -1,7 +1,7 @@
 //! Warnings about a workload. All but `about_early_end` are known before the run.
 
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::units::{Power, Time};
 use crate::base::warning::{Warning, WarningCode};
@@ -13,7 +13,7 @@ use crate::fit::{Fit, Stages};
 use crate::measure::Window;
 use crate::model::Model;
 use crate::rules::Rules;
-use crate::scenario::{CoolingRule, Document, SchedulerKind, Terms};
+use crate::scenario::{CoolingRule, Document, Scenario, SchedulerKind, Terms};
 use crate::sim::Engine;
 use crate::workload::{Job, TenantId, Workload};
 
@@ -142,6 +142,35 @@ pub(super) fn about_tenants(document: &Document, workload: &Workload, rules: &Ru
             listed(unused.iter().map(|name| quoted(name)))
         ))
     })
+}
+
+/// Warns of ClusterQueues and jobs that miss each other, most likely by a misspelt name.
+pub(super) fn about_queues(scenario: &Scenario, document: &Document, workload: &Workload) -> Vec<Warning> {
+    let Some(kueue) = &document.kueue else { return Vec::new() };
+    let has_jobs = |name: &str| {
+        let tenant = workload.find_tenant(name);
+        workload.jobs.iter().any(|job| Some(job.tenant) == tenant)
+    };
+    let added = kueue
+        .queues
+        .keys()
+        .filter(|name| !scenario.is_in_a_file(&["kueue", "queues", name]) && !has_jobs(name));
+    let mut messages =
+        Vec::from_iter(added.map(|name| {
+            format!("an override adds the ClusterQueue {}, and no job belongs to it", quoted(name))
+        }));
+    let queues = FxHashSet::from_iter(kueue.queues.keys().filter_map(|name| workload.find_tenant(name)));
+    let stray = workload
+        .jobs
+        .iter()
+        .find(|job| workload.terms(job).tas == Some(true) && !queues.contains(&job.tenant));
+    messages.extend(stray.map(|job| {
+        format!(
+            "job {} has tas, and its tenant is no ClusterQueue, so Kueue does not place it",
+            quoted(workload.id(job))
+        )
+    }));
+    messages.into_iter().map(|message| WarningCode::SuspiciousInput.with(message)).collect()
 }
 
 /// Warns of the jobs that are rejected, grouped by cause, the most common first.

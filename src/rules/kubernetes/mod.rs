@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 pub(crate) use kueue::KueueConfig;
 pub(crate) use profile::SchedulerProfile;
 pub(crate) use quota_tree::{Amount, HolderId, QuotaId, QuotaTree, describe_amount};
+use rustc_hash::FxHashMap;
 
 use crate::base::error::{Error, Result};
 use crate::base::hostlist;
@@ -46,8 +47,33 @@ impl KubernetesConfig {
                 .check_job(workload.base_request(job), workload.terms(job), job.tenant, cluster)
                 .map_err(|error| error.at(format!("job {}", quoted(workload.id(job)))))?;
         }
+        if is_chosen {
+            config.check_parts(workload)?;
+        }
         config.kueue.submit_all(workload, cluster)?;
         Ok(is_chosen.then_some(config))
+    }
+
+    /// A workload is in one queue, and has one priority there.
+    fn check_parts(&self, workload: &Workload) -> Result<()> {
+        let mut first_parts = FxHashMap::default();
+        for job in &workload.jobs {
+            let Some(name) = workload.part_of(job) else { continue };
+            let first = *first_parts.entry((name, job.submit)).or_insert(job);
+            let key = match self.kueue.queue_of(job.tenant) {
+                _ if job.tenant != first.tenant => "tenant",
+                Some(_) if job.priority != first.priority => "priority",
+                _ => continue,
+            };
+            let message = format!(
+                "this job and {} are one workload, and differ in their {key}",
+                quoted(workload.id(first))
+            );
+            return Err(Error::new(message)
+                .help("give both the same, or another part_of")
+                .at(format!("job {}", quoted(workload.id(job)))));
+        }
+        Ok(())
     }
 
     /// Checks the keys that are only text to any other scheduler.

@@ -188,6 +188,11 @@ impl Kueue {
         add_once(&mut self.changed, root);
     }
 
+    /// The first workload that waits in a queue, whether or not it is set aside.
+    pub fn first_in(&self, queue: HolderId) -> Option<Ticket> {
+        self.queues[queue.index()].first()
+    }
+
     pub fn is_in_round(&self) -> bool {
         !self.round.entries.is_empty()
     }
@@ -334,7 +339,7 @@ impl Kueue {
         if !nomination.fits {
             self.preempt(id, &nomination.victims, workloads);
             self.reserve(queue, nomination.charges.clone());
-            self.awaiting_victims.insert(id, nomination);
+            self.awaiting_victims.insert(id, Nomination { rest_of_scan: None, ..nomination });
             return Ok(None);
         }
         let jobs = applicants(workloads, id, &nomination.flavors);

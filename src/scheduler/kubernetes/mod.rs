@@ -31,19 +31,18 @@ use std::sync::Arc;
 use arrivals::Arrivals;
 use controller::{Controller, Order};
 pub(crate) use preview::{Allowance, Preview};
-pub(crate) use restarts::Restarts;
+pub(crate) use restarts::{OtherFlavors, Restarts};
 
 use super::{ClusterView, Cycle, Decision, JobAllocation, Scheduler, SchedulerEvent, WaitReasons};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
 use crate::model::Model;
 use crate::rules::kubernetes::KubernetesConfig;
 use crate::workload::JobId;
 
-/// Jobs whose pods can never be bound would time out and be admitted again for ever. After so many cycles for each waiting
-/// job in which nothing else has happened, their timers rest until something does.
-const MOST_IDLE_CYCLES: usize = 200;
+/// Each waiting job takes a few steps in a cycle. So many more without a decision can only be an endless loop.
+const MOST_STEPS: usize = 1_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Kubernetes {
@@ -57,8 +56,6 @@ pub(crate) struct Kubernetes {
     next_boundary: Time,
     /// Whether a job may come to fit with nothing but time: a policy may decline it, or a cooling loop be too warm.
     retries_always: bool,
-    /// How many cycles have passed since a job last started, arrived or ended, or the cluster changed.
-    idle_cycles: usize,
 }
 
 impl Kubernetes {
@@ -69,7 +66,6 @@ impl Kubernetes {
             touched: VecDeque::new(),
             in_hand: None,
             next_boundary: Time::ZERO,
-            idle_cycles: 0,
             retries_always: model.has_admission_limits,
         }
     }
@@ -102,7 +98,6 @@ impl Kubernetes {
         loop {
             let (leaving, decision) = match self.controller.orders.pop_front()? {
                 Order::Start(assignment) => {
-                    self.idle_cycles = 0;
                     self.in_hand = Some(assignment.job);
                     (Some(assignment.job), Decision::Start { assignment: *assignment, preempt: Vec::new() })
                 }
@@ -127,10 +122,7 @@ impl Kubernetes {
     fn touch(&mut self, job: JobId) {
         match self.controller.workloads.of_job(job) {
             Some(_) => self.touched.push_back(job),
-            None => {
-                self.idle_cycles = 0;
-                self.arrivals.new.push(job)
-            }
+            None => self.arrivals.new.push(job),
         }
     }
 
@@ -142,7 +134,6 @@ impl Kubernetes {
     fn follow_cluster_change(&mut self, ClusterView { state, now }: ClusterView<'_>) {
         self.next_boundary = state.reservations.next_boundary(now).unwrap_or(Time::NEVER);
         self.controller.reasons.groups.forget_restrictions();
-        self.idle_cycles = 0;
         self.retry_all();
     }
 
@@ -153,24 +144,23 @@ impl Kubernetes {
         binder.occupants.note::<TAKE>(held, workloads.config.pod_priority(workload.job(job), workload));
         placer.scorer.note::<TAKE>(&held.running.allocation);
         if !TAKE && self.in_hand != Some(job) {
-            if !held.is_idle() {
-                self.idle_cycles = 0;
-            }
             binder.retry(Some(held));
             kueue.note_freed_nodes();
             self.touch(job);
         }
     }
 
-    /// What would become of one more workload, which consists of these waiting jobs.
+    /// What would become of one more workload, which consists of these waiting jobs; and the quota that is left
+    /// for copies of the job `copied`.
     pub fn preview(
         &self,
         jobs: &[JobId],
+        copied: JobId,
         cycle: &mut Cycle<'_>,
     ) -> Result<(Preview, Option<Vec<Allowance>>)> {
         let mut with_jobs = self.controller.clone();
         with_jobs.workloads.add(jobs, cycle.cluster());
-        let allowances = preview::allowances(&with_jobs, jobs[0], cycle.model);
+        let allowances = preview::allowances(&with_jobs, copied, cycle.model);
         Ok((preview::preview(self.controller.clone(), jobs, cycle)?, allowances))
     }
 
@@ -188,7 +178,7 @@ impl Kubernetes {
 impl Scheduler for Kubernetes {
     fn decide(&mut self, cycle: &mut Cycle<'_>) -> Result<Decision> {
         self.retries_always |= !cycle.policy.defers_to_scheduler();
-        loop {
+        for _ in 0..MOST_STEPS + 1000 * cycle.state.waiting.len() {
             if let Some(decision) = self.next_decision(cycle.cluster()) {
                 return Ok(decision);
             }
@@ -197,12 +187,12 @@ impl Scheduler for Kubernetes {
                 if cfg!(debug_assertions) {
                     invariants::check(&self.controller, cycle);
                 }
-                self.idle_cycles += 1;
-                let is_futile = self.idle_cycles > MOST_IDLE_CYCLES * (1 + cycle.state.waiting.len());
-                let next = self.controller.workloads.next_deadline().filter(|_| !is_futile);
+                let next = self.controller.workloads.next_deadline();
                 return Ok(next.map_or(Decision::Done, |(time, _)| Decision::DoneUntil(time.into())));
             }
         }
+        Err(Error::new(format!("the scheduler kubernetes came to no decision at {}", cycle.now))
+            .help("this is a fault in rackwise; please report it with the scenario"))
     }
 
     fn on_event(&mut self, event: SchedulerEvent<'_>, cluster: ClusterView<'_>) {

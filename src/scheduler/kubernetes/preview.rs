@@ -10,8 +10,9 @@ use super::queue::WorkloadId;
 use super::quotas::{Charges, QuotaUsage};
 use super::reasons::refusal_in;
 use super::trial::{Trial, applicants};
+use super::workloads::Stage;
 use crate::base::error::Result;
-use crate::base::units::Gpus;
+use crate::base::units::{Gpus, Time};
 use crate::base::wording::quoted;
 use crate::cluster::{Cluster, NodeSet, Placement};
 use crate::fit::{Fit, Reason};
@@ -21,7 +22,10 @@ use crate::scenario::StopPolicy;
 use crate::scheduler::Cycle;
 use crate::workload::JobId;
 
-/// What would become of a workload, if it were the only one to wait.
+/// An import lets the jobs that it finds waiting arrive at this time, so that at time 0 the cluster is as it was.
+const ARRIVAL_OF_IMPORTED_QUEUE: Time = Time::from_millis(1000);
+
+/// What would become of a workload. Apart from the `obstacle`, that is as if no other waited.
 #[derive(Default)]
 pub(crate) struct Preview {
     /// `None` if Kueue does not manage the workload.
@@ -54,6 +58,7 @@ pub(super) fn preview(mut controller: Controller, jobs: &[JobId], cycle: &mut Cy
         None => Some(vec![FlavorChoice::new(); jobs.len()]),
     };
     let Some(flavors) = flavors else { return Ok(preview) };
+    preview.obstacle = describe_blocker(&controller, id, jobs[0], cycle);
     let Controller { workloads, placer, binder, .. } = &mut controller;
     let (applicants, class) = (applicants(workloads, id, &flavors), workloads.class(id));
     let lift = |cycle: &mut Cycle<'_>, victims: &[JobId]| {
@@ -69,7 +74,11 @@ pub(super) fn preview(mut controller: Controller, jobs: &[JobId], cycle: &mut Cy
     if assignments.is_none() || !preview.victims.is_empty() {
         preview.reason = preview.reason.or(Some(reason));
     }
-    if assignments.is_none() && class.preempts_pods && preview.victims.is_empty() {
+    if assignments.is_none()
+        && class.preempts_pods
+        && preview.victims.is_empty()
+        && applicants.iter().all(|it| it.is_within_quota(cycle))
+    {
         preview.victims = match &applicants[..] {
             [only] if cycle.model.needs[only.pod_set.need].is_one_pod() => {
                 let nodes = Vec::from_iter(cycle.model.cluster.nodes.all());
@@ -82,6 +91,36 @@ pub(super) fn preview(mut controller: Controller, jobs: &[JobId], cycle: &mut Cy
     }
     preview.placements = assignments.into_iter().flatten().map(|it| it.allocation.placement).collect();
     Ok(preview)
+}
+
+/// Names the other workload that keeps Kueue from looking at this one, if there is any. `job` is one of its own.
+fn describe_blocker(
+    controller: &Controller,
+    id: WorkloadId,
+    job: JobId,
+    cycle: &Cycle<'_>,
+) -> Option<String> {
+    let (workloads, all) = (&controller.workloads, &cycle.model.workload);
+    let (queue, own) = (workloads.class(id).queue?, all.job(job));
+    let first_job = |id: WorkloadId| all.job(workloads[id].members[0].job);
+    let blocks = workloads.config.kueue.pods_ready.as_ref().is_some_and(|it| it.blocks_admission);
+    let mut unready =
+        workloads.all().filter(|(_, it)| it.admission.is_some() && matches!(it.stage, Stage::Binding(..)));
+    if let Some((other, _)) = unready.next().filter(|_| blocks) {
+        return Some(format!(
+            "blockAdmission is on, and {} is admitted and lacks nodes",
+            quoted(all.id(first_job(other)))
+        ));
+    }
+    let head = controller.kueue.first_in(queue).map(|ticket| first_job(ticket.workload));
+    let imported = all.jobs.iter().filter(|it| {
+        cycle.now == Time::ZERO && it.submit == ARRIVAL_OF_IMPORTED_QUEUE && it.tenant == own.tenant
+    });
+    let ahead = head.into_iter().chain(imported).find(|it| it.priority >= own.priority)?;
+    workloads
+        .rules(queue)
+        .is_strict
+        .then(|| format!("the queue is StrictFIFO, and {} waits ahead of it", quoted(all.id(ahead))))
 }
 
 /// Returns the flavors that Kueue would give each job, and notes the rest of its verdict.

@@ -112,6 +112,10 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         None
     }
 
+    pub fn first(&self) -> Option<Ticket> {
+        self.order.first().map(|&(ticket, _)| ticket)
+    }
+
     /// The very first workload, unless that is set aside.
     pub fn strict_head(&self) -> Option<Ticket> {
         let &(first, line) = self.order.first()?;

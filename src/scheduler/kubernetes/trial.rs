@@ -106,7 +106,8 @@ impl<'a, 'c> Trial<'a, 'c> {
         let allowed = first.filter(move |(key, admission)| {
             is_in_reach(key)
                 && (policy != PreemptionPolicy::LowerOrNewerEqualPriority
-                    || ticket < workloads[key.workload].ticket)
+                    || key.priority < priority
+                    || ticket.since < workloads[key.workload].ticket.since)
                 && admission.charges.meets(contested)
         });
         allowed.map(move |(key, _)| Candidate { is_staying: key.is_staying, is_in_own_queue, key })

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::degraded::{DegradedCluster, RestartRequest};
+use super::flavors::FlavorChanges;
 use super::losses::{Loss, LostUnits, RestartOptions};
 use super::result::{Case, Displaced};
 use super::victims::{VictimSelector, fresh_serial};
@@ -16,7 +17,7 @@ use crate::state::{ClusterState, RunningId, RunningJob};
 /// Tests a loss at the time `now`. The run is not changed.
 pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartOptions) -> Case {
     let Damage { state, mut degraded, mut stopped } = Damage::new(run.engine, now, loss);
-    let (state, mut restarts) = (&*state, as_kubernetes(run.scheduler).map(|it| it.restarts()));
+    let (state, restarts) = (&*state, as_kubernetes(run.scheduler).map(|it| it.restarts()));
     if let Some(restarts) = &restarts {
         stop_whole_workloads(state, restarts, &mut stopped, &mut degraded);
     }
@@ -42,7 +43,15 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         |id, restarts: Option<&Restarts<'_>>| restart_request(state, id, now, &options.without, restarts);
     let mut requests: Vec<_> = displaced.iter().map(|&id| request_of(id, restarts.as_ref())).collect();
     let all: Gpus = requests.iter().map(|request| request.gpus).sum();
-    let packing = degraded.pack(&requests, Stages::SUSTAINED, options.effort);
+    let mut packing = degraded.pack(&requests, Stages::SUSTAINED, options.effort);
+    let changes = restarts.map(|restarts| {
+        let anywhere = displaced.iter().map(|&id| (state.running_job(id).job, request_of(id, None)));
+        let anywhere =
+            anywhere.zip(&requests).map(|((job, it), own)| (job, RestartRequest { gang: own.gang, ..it }));
+        let evictable = evictable_jobs.iter().map(|&id| state.running_job(id).job);
+        FlavorChanges::new(restarts, anywhere.collect(), evictable.collect(), degraded.cluster)
+    });
+    changes.iter().for_each(|it| it.widen(&mut packing, &mut degraded, &requests, options.effort));
     let has_supplies = degraded.occupancy.budget.is_some();
     let placed = if has_supplies && packing.gpus < all {
         degraded.pack(&requests, Stages::WITHOUT_POWER_ADMISSION, options.effort).gpus
@@ -51,23 +60,10 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
     };
 
     let mut places = degraded.apply_packing(&requests, packing.places);
-    if let Some(restarts) = &mut restarts {
-        for ((&id, request), place) in
-            displaced.iter().zip(&mut requests).zip(&mut places).filter(|(_, place)| place.is_err())
-        {
-            let (job, anywhere) = (state.running_job(id).job, request_of(id, None));
-            restarts.change_flavor(
-                job,
-                request.need,
-                degraded.cluster,
-                &anywhere.restrictions,
-                |restrictions| {
-                    let elsewhere = RestartRequest { restrictions, ..anywhere.clone() };
-                    degraded.add(&elsewhere).map(|found| (*request, *place) = (elsewhere, Ok(found))).is_ok()
-                },
-            );
-        }
-    }
+    let gave_quota =
+        changes.map(|it| it.apply(&mut degraded, &mut requests, &mut places)).unwrap_or_default();
+    let gave_quota = evictable_jobs.extract_if(.., |id| gave_quota.contains(&state.running_job(*id).job));
+    let evicted_for_quota: Gpus = gave_quota.map(|id| state.running_job(id).allocation.charge).sum();
     let sustained: Gpus = places
         .iter()
         .zip(&requests)
@@ -78,7 +74,8 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         degraded.occupancy.change::<false>(part, Default::default());
     }
     let selector = VictimSelector::new(state, &evictable_jobs, now);
-    let evicted = selector.minimise_evictions(&mut degraded, &requests, &mut places, options.effort);
+    let evicted = evicted_for_quota
+        + selector.minimise_evictions(&mut degraded, &requests, &mut places, options.effort);
 
     let stopped_gpus: Gpus = stopped.iter().map(|&id| state.running_job(id).allocation.charge).sum();
     Case {

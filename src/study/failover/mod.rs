@@ -5,6 +5,7 @@
 
 mod case;
 mod degraded;
+mod flavors;
 mod hold;
 mod losses;
 mod request;
@@ -107,6 +108,11 @@ impl Simulation {
             WarningCode::NothingMeasured.with(format!(
                 "no job runs at {at}, so nothing can be displaced; choose another moment with --at"
             ))
+        }));
+        warnings.extend((options.preempt && self.setup.rules.kubernetes.is_some()).then(|| {
+            WarningCode::AssumedValue.with(
+                "this test lets jobs evict all lower ones; Kubernetes does so only as far as the pods' priorities and the queues' policies allow, which --hold plays",
+            )
         }));
         let overrun = self.setup.until.filter(|&until| hold.is_some_and(|hold| at + hold > until));
         warnings.extend(overrun.map(|until| {

@@ -177,3 +177,15 @@ fn a_trace_has_the_columns_of_kubernetes_only_in_a_scenario_of_kubernetes() {
     assert_eq!(plain["jobs"]["finished"], 1);
     assert_has(&plain["warnings"].to_string(), &["were not read", "flavor"]);
 }
+
+#[test]
+fn a_job_whose_pods_find_no_nodes_times_out_again_and_again() {
+    let settings = "kueue.waitForPodsReady = { timeout = '5m', backoffBaseSeconds = 3600 }\n";
+    let scenario = pools(&[("n", 2)])
+        + "kueue.flavors.any = {}\n"
+        + settings
+        + &member("a", 99, "")
+        + &jobs(&["tenant = 'a', duration = '65d'", "tenant = 'a', gpus = 16"]);
+    // One pod holds 8 GPUs for 5 minutes of every 65.
+    assert_near(record(&scenario).summary().gpu_hours.overhead.half_started, 8.0 * 24.0 * 5.0, 0.001);
+}

@@ -93,3 +93,43 @@ fn all_jobs_of_a_workload_are_preempted_together() {
         ["j1", "j2"]
     );
 }
+
+#[test]
+fn a_job_of_the_same_age_is_not_newer() {
+    let a = member("a", 8, "withinClusterQueue = 'LowerOrNewerEqualPriority'");
+    let keys = ["tenant = 'a', submit = 0", "tenant = 'a', submit = 0, running_on = 'n1'"];
+    assert_eq!(starts(&site(&[&a], &keys)), [100.0, 0.0]);
+}
+
+#[test]
+fn a_head_that_awaits_its_victims_and_loses_its_flavor_does_not_hold_them_up() {
+    let flavors = ["x", "y"]
+        .map(|name| format!("kueue.flavors.{name} = {{ nodeLabels.pool = '{name}', topologyName = 't' }}\n"));
+    let quotas = |x, y| {
+        format!("cohortName = 'all', quotas = {{ x.gpu.nominalQuota = {x}, y.gpu.nominalQuota = {y} }}")
+    };
+    let part = |tenant, priority, submit, gpus| {
+        format!(
+            "tenant = '{tenant}', priority = {priority}, submit = {submit}, gpus = {gpus}, part_of = 'w{submit}'"
+        )
+    };
+    let parts = [
+        ("a", 2, 1, 2),
+        ("a", 2, 1, 4),
+        ("b", 2, 2, 8),
+        ("b", 2, 2, 8),
+        ("b", 1, 3, 8),
+        ("a", 3, 4, 8),
+        ("a", 3, 4, 2),
+        ("b", 1, 5, 2),
+        ("z", 4, 50, 16),
+    ]
+    .map(|(tenant, priority, submit, gpus)| part(tenant, priority, submit, gpus));
+    let scenario = pools(&[("x", 2), ("y", 2)])
+        + "network.rack.size = 2\nkueue.topologies.t.levels = ['rack', 'node']\nkueue.fairSharing = true\n"
+        + &flavors.concat()
+        + &queue("a", &(quotas(0, 8) + ", withinClusterQueue = 'LowerPriority'"))
+        + &queue("b", &quotas(16, 4))
+        + &jobs(&parts.each_ref().map(String::as_str));
+    assert_eq!(record(&scenario).summary().jobs.finished, 9);
+}

@@ -113,3 +113,65 @@ fn another_scheduler_warns_that_it_ignores_kueues_quotas() {
     let run = record(&site(&[&member("a", 8, "")], &["tenant = 'a'"]).replace("'kubernetes'", "'builtin'"));
     assert_has(&warnings(&run), &["does not heed the quotas of [kueue]"]);
 }
+
+const AWARE: &str = "topologyName = 't'";
+
+#[test]
+fn failover_counts_what_other_flavors_allow_and_moves_the_largest_first() {
+    let on = |keys: &str| format!("tenant = 'a', submit = 0, {keys}");
+    let (small, large) = (on("gpus = 1, running_on = 'y1'"), on("running_on = 'y2'"));
+    let case = folder(AWARE, &[&small, &large]).json("failover s.toml --at 50 --lose y")["cases"][0].clone();
+    // Each fits in the 8 GPUs of quota that `x` has, and both do not.
+    assert_eq!([&case["alone"], &case["sustained"]], [9.0, 8.0]);
+    assert_eq!(case["jobs"][0]["reason"], "quota");
+    let parts = ["gpus = 2, running_on = 'x1'", "gpus = 4, running_on = 'x2'"]
+        .map(|keys| on(&format!("{keys}, part_of = 'w'")));
+    let case =
+        folder(AWARE, &[&parts[0], &parts[1]]).json("failover s.toml --at 50 --lose x --hold 10")["cases"][0]
+            .clone();
+    assert_eq!([&case["sustained"], &case["bound"], &case["hold"]["resumed"]], [6.0; 3]);
+}
+
+#[test]
+fn failover_with_preemption_takes_the_quota_of_lower_jobs() {
+    let keys = ["running_on = 'y1', priority = 1", "running_on = 'x1'"]
+        .map(|keys| format!("tenant = 'a', submit = 0, {keys}"));
+    let folder = folder(AWARE, &[&keys[0], &keys[1]]);
+    let case = |flags: &str| {
+        folder.json(&format!("failover s.toml --at 50 --lose y --min-priority 1 {flags}"))["cases"][0].clone()
+    };
+    assert_eq!([&case("")["sustained"], &case("")["bound"]], [0.0; 2]);
+    // x2 is free, so the lower job goes for its quota alone.
+    assert_eq!([&case("--preempt")["sustained"], &case("--preempt")["evicted"]], [8.0; 2]);
+}
+
+#[test]
+fn capacity_names_the_job_that_holds_up_admission() {
+    let obstacle = |scenario: &str, flags: &str| {
+        let answer = Folder::new()
+            .with("s.toml", scenario)
+            .json(&format!("capacity s.toml --gpus 1 --tenant a {flags}"));
+        answer["admission"]["obstacle"].as_str().unwrap_or("none").to_owned()
+    };
+    let strict = site(
+        &[&member("a", 12, "queueingStrategy = 'StrictFIFO'")],
+        &["tenant = 'a', submit = 0, running_on = 'n1'", "tenant = 'a', submit = 1"],
+    );
+    for moment in ["--at 0", "--at 50"] {
+        assert_has(&obstacle(&strict, moment), &["StrictFIFO", "j2"]);
+    }
+    assert_eq!(obstacle(&strict, "--at 50 --priority 1"), "none");
+    let blocked = site(
+        &[&member("a", 999, ""), "kueue.waitForPodsReady.blockAdmission = true\n"],
+        &["tenant = 'a', on = 'n1'", "tenant = 'a', on = 'n1'"],
+    );
+    assert_has(&obstacle(&blocked, "--at 50"), &["blockAdmission", "j2"]);
+}
+
+#[test]
+fn a_misspelt_queue_and_parts_in_two_queues_do_not_pass_in_silence() {
+    let folder = folder("", &["tenant = 'a', part_of = 'w'", "tenant = 'a', part_of = 'w', submit = 1"]);
+    let typo = folder.json("run s.toml --set kueue.queues.aa.quotas.x.gpu.nominalQuota=4");
+    assert_has(&typo["warnings"].to_string(), &["adds the ClusterQueue", "aa"]);
+    assert_has(&folder.refusal("run s.toml --set jobs.j2.tenant=b"), &["j1", "j2", "differ in their tenant"]);
+}
