@@ -153,8 +153,8 @@ def check(binary: Path, folder: Path) -> None:
             plane.call("DELETE", f"{PODS}/{name}?gracePeriodSeconds=0")
         status = {"conditions": [condition("Finished", 60, "Failed") | {"message": SECRET}]}
         plane.call("PATCH", f"{KUEUE}/namespaces/default/workloads/workload", {"status": status})
-        finished = "a workload b"
-        snapshot(binary, plane, folder, "admin", "warning: the history lacks 1 Pod", finished=finished)
+        finished = "a workload b c"
+        snapshot(binary, plane, folder, "admin", "warning: 1 Pod vanished", finished=finished)
         snapshot(binary, plane, folder, "admin", "Saved", present="job", finished=finished)
     with control_plane() as other:
         snapshot(

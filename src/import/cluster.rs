@@ -157,6 +157,8 @@ pub(super) struct ImportedCluster {
     pub amendments: IndexMap<String, Amendment>,
     /// `None` means that no file lists jobs, and an empty list that the cluster was idle.
     pub jobs: Option<Vec<Job>>,
+    /// For each job that has only some of its pods bound, by its id or its `part_of`: those pods alone, as running jobs.
+    pub bound_pods: BTreeMap<String, Vec<Job>>,
     /// The columns of node lists that were not used, by the name of their file. The scenario lists them in its last comment.
     pub ignored: IndexMap<String, BTreeSet<String>>,
     pub warnings: Vec<Warning>,

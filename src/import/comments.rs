@@ -51,7 +51,9 @@ fn missing_parts(cluster: &ImportedCluster, has_trace: bool) -> Vec<String> {
     let (known, unknown): (Vec<_>, Vec<_>) = models.iter().partition(|model| GpuModel::is_built_in(model));
     let mut parts = Vec::new();
     let mut add = |part: &str| parts.push(part.to_owned());
-    if !has_trace {
+    if !has_trace && cluster.is_of_kubernetes {
+        add("Work: a [workload] trace, such as the one that import --history makes, or a [generate] table.");
+    } else if !has_trace {
         add("Work: a [workload] trace, such as the output of sacct, or a [generate] table.");
     }
     if is_untyped {

@@ -43,6 +43,11 @@ impl Job {
         self.keys.get(key)?.as_str()
     }
 
+    /// Returns the id of the job that this is a part of, or else its own.
+    pub fn whole_id(&self) -> &str {
+        self.text("part_of").unwrap_or(&self.id)
+    }
+
     pub fn to_table(&self) -> Table {
         let mut table = Table::new();
         table.insert("gpus".to_owned(), toml_number(self.gpus));

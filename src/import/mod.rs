@@ -8,6 +8,7 @@ mod cluster;
 mod comments;
 mod documents;
 mod folder;
+mod half_started;
 mod history;
 mod job;
 mod json_stream;
@@ -116,7 +117,10 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     snapshot::reconcile(&mut cluster);
     cluster.finish();
     let workload = trace.as_ref().map(|trace| writer::workload(&trace.path, &settings)).transpose()?;
-    let text = writer::scenario(&cluster, &sources);
+    let mut text = writer::scenario(&cluster, &sources);
+    if half_started::cut_rejected(&text, &mut cluster) {
+        text = writer::scenario(&cluster, &sources);
+    }
     cluster.warnings.extend(cluster.not_simulated.warnings());
     let mut imported = ImportedScenario {
         cluster: text,

@@ -12,11 +12,11 @@ pub(super) fn sorted<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> Vec<T
     names
 }
 
-/// Writes names as a hostlist that is short enough for a message.
+/// Writes names as a hostlist that is short enough for a message. A long one is cut between two names.
 pub(super) fn short_hostlist(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let list = hostlist::from_names(sorted(names));
     match list.char_indices().nth(SHOWN_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &list[..end]),
+        Some((end, _)) => format!("{}…", &list[..list[..end].rfind(',').map_or(end, |comma| comma + 1)]),
         None => list,
     }
 }

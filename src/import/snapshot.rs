@@ -147,7 +147,12 @@ fn shrink_to_fit(jobs: &mut [Job], cluster: &mut ImportedCluster) {
     warn_about_jobs(WarningCode::RunningJobsChanged, reason, &shrunk, cluster);
 }
 
-fn warn_about_jobs(code: WarningCode, reason: &str, ids: &[String], cluster: &mut ImportedCluster) {
+pub(super) fn warn_about_jobs(
+    code: WarningCode,
+    reason: &str,
+    ids: &[String],
+    cluster: &mut ImportedCluster,
+) {
     if !ids.is_empty() {
         cluster.warnings.push(code.with(format!(
             "{} ({}) {reason}",

@@ -91,7 +91,7 @@ pub(super) fn about_prices(document: &Document) -> Option<Warning> {
 pub(super) fn about_scheduler_settings(document: &Document, workload: &Workload) -> Vec<Warning> {
     let left_out = document.not_simulated.iter().map(|(name, effect)| {
         WarningCode::NotSimulated.with(format!(
-            "{} is not simulated: {}",
+            "not simulated: {}. {}",
             printable(name),
             printable(&effect.0)
         ))

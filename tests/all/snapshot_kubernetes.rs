@@ -209,16 +209,59 @@ fn a_run_that_overlaps_another_is_refused() {
 }
 
 #[test]
-fn objects_that_vanish_unfinished_are_counted() {
+fn objects_that_vanish_unfinished_are_saved_with_when_they_were_last_seen() {
     let cluster = Cluster::new();
     cluster.serve(WORKLOADS, &[workload("w")]);
-    cluster
-        .serve("pods", &[pod("a", "Running"), pod("b", "Pending"), pod("c", "Running"), pod("d", "Failed")]);
+    let spec =
+        json!({ "nodeName": "n1", "containers": [{ "resources": { "limits": { "nvidia.com/gpu": 1 } } }] });
+    let running = json!({ "spec": spec, "status": { "startTime": "2019-12-31T23:00:00Z" } });
+    let running = merged(pod("a", "Running"), &running);
+    cluster.serve("pods", &[running, pod("b", "Pending"), pod("c", "Running"), pod("d", "Failed")]);
     cluster.snapshot("", 0);
+    let mut present: Value = serde_json::from_str(&cluster.0.read("out/present.json")).unwrap();
+    assert!(present["metadata"]["seen"]["pods"].is_string());
+    present["metadata"]["seen"]["pods"] = json!("2020-01-01T00:00:00Z");
+    fs::write(cluster.0.path("out/present.json"), present.to_string()).unwrap();
+    cluster.on("pods", FORBIDDEN);
+    cluster.snapshot("", 0);
+    cluster.on("pods", "");
     cluster.serve(WORKLOADS, &[]);
     cluster.serve("pods", &[pod("c", "Running")]);
-    assert_has(&cluster.snapshot("", 0), &["lacks 1 Workload and 2 Pods", "more often"]);
+    assert_has(&cluster.snapshot("", 0), &["1 Workload and 2 Pods vanished", "more often"]);
     assert_eq!(cluster.snapshot("", 0), "");
+    assert_eq!((cluster.names("finished"), cluster.names("present")), ("d | w a b".into(), "c".into()));
+    let annotations = &cluster.items("finished")[1][1]["metadata"]["annotations"];
+    assert_eq!(annotations["rackwise/last-seen"], "2020-01-01T00:00:00Z");
+    assert!(annotations["rackwise/missed"].as_str() > Some("2021"));
+    assert_has(&cluster.0.run("import out --history").stderr, &["had been deleted between two snapshots"]);
+}
+
+#[test]
+fn an_import_finds_hamis_gpus_an_autoscaler_and_kueues_version_in_a_snapshot() {
+    let gpus = "GPU-0,10,40000,100,NVIDIA-NVIDIA A40,0,true:".repeat(2);
+    let node = json!({
+        "metadata": { "annotations": { "4pd.io/node-nvidia-register": gpus } },
+        "status": { "allocatable": { "nvidia.com/gpu": "20" } },
+    });
+    let config = json!({
+        "metadata": { "labels": { "app.kubernetes.io/version": "v0.19.2" } },
+        "data": { "c.yaml": "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration" },
+    });
+    let status =
+        with(object("v1", "ConfigMap", "cluster-autoscaler-status"), "data", json!({ "status": "secret" }));
+    let pools = json!({ "items": [object("karpenter.sh/v1", "NodePool", "gpus")] });
+    for (name, autoscaler) in [("cluster-autoscaler-status", status), ("nodepools.karpenter.sh", pools)] {
+        let cluster = Cluster::new();
+        cluster.serve("nodes", &[merged(object("v1", "Node", "n1"), &node)]);
+        cluster.serve(QUEUES, &[queue("q")]);
+        cluster.serve_object("kueue-manager-config", &config);
+        cluster.serve_object(name, &autoscaler);
+        cluster.snapshot("", 0);
+        let scenario = cluster.0.run("import out").stdout;
+        assert_has(&scenario, &["1 node with 2 GPUs", "Autoscaler = "]);
+        assert!(!scenario.contains("Kueue's version"), "{scenario}");
+        assert!(cluster.files().values().all(|text| !text.contains("secret")));
+    }
 }
 
 #[test]

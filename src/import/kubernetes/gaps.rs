@@ -13,7 +13,7 @@ use super::resources::is_gpu;
 use super::selection::has_gpus;
 use super::selectors::Taint;
 use super::submission::Submission;
-use super::unsimulated::note;
+use super::unsimulated::{effect, note};
 use crate::import::documents::{entries, name};
 use crate::import::not_simulated::NotSimulated;
 
@@ -47,8 +47,9 @@ pub(super) fn name_all(
     if catalog.has_autoscaler || catalog.has("NodePool") || catalog.has("ClusterAutoscaler") {
         note(omissions, "Autoscaler", "");
     }
-    for list in &catalog.incomplete {
-        note(omissions, "Incomplete lists", list);
+    if !catalog.incomplete.is_empty() {
+        let (name, lists) = ("Incomplete lists", catalog.incomplete.iter().join(", "));
+        omissions.add(name, &format!("{} It concerns {lists}.", effect(name)));
     }
     if catalog.has("DeviceTaintRule") {
         note(omissions, "Device taints", "");

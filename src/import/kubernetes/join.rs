@@ -1,24 +1,24 @@
 //! Joins the records into submissions. A Workload stands for its Jobs and pods. Other pods are joined by their gang or
 //! their owner, and a Job stands for its pods only where those are missing.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::early_ends::is_well_before;
 use super::owners::{self, Parents};
 use super::pod_groups::{PodGroup, PodGroups};
 use super::records::{Kind, Record};
 use super::resources::is_gpu;
-use super::submission::{EarlierRun, Evictions, Name, Pods, Stage, Submission, UnixTime};
+use super::submission::{EarlierRun, End, Evictions, Name, Pods, Stage, Submission, UnixTime};
 use super::template::Template;
 use crate::base::error::Result;
 use crate::base::limits;
 
-/// A Job's first pods are made within this time of its start. Later ones replace or follow them.
+/// A job's first pods are made within this time of its start. Later ones replace or follow them.
 const FIRST_PODS_SECONDS: u32 = 60;
 
 /// What makes pods one job. Groups of different sorts may have the same name.
@@ -116,7 +116,9 @@ fn inherit_from_jobs(records: &mut [Record], parents: &[Parents]) -> FxHashSet<u
     let mut jobs_with_pods = FxHashSet::default();
     for (pod, job) in parents.iter().enumerate().filter_map(|(pod, parents)| Some((pod, parents.job?))) {
         jobs_with_pods.insert(job);
-        let Ok([Record { job: pod, .. }, Record { job, .. }]) = records.get_disjoint_mut([pod, job]) else {
+        let Ok([Record { job: pod, admission, .. }, Record { job, .. }]) =
+            records.get_disjoint_mut([pod, job])
+        else {
             continue;
         };
         if pod.queueing != job.queueing {
@@ -127,6 +129,8 @@ fn inherit_from_jobs(records: &mut [Record], parents: &[Parents]) -> FxHashSet<u
             && pod.created <= job.started.map(|start| start.saturating_add(FIRST_PODS_SECONDS))
         {
             pod.created = job.created.or(pod.created);
+        } else if job.queueing.is_kueue() {
+            *admission = job.created.zip(job.started).map(Into::into);
         }
         pod.limit_time(job.time_limit);
         pod.omissions.extend(job.omissions.iter().cloned());
@@ -154,27 +158,39 @@ fn waves(mut members: Vec<Record>) -> Vec<Vec<Record>> {
     waves
 }
 
-/// Leaves out each pod that only took the place of one that had ended, since the job was no larger for it.
+/// Leaves out each pod that only took the place of one that had ended, since the job was no larger for it. Each
+/// pod that is left gets the end of the last one in its place.
 fn without_replacements(mut pods: Vec<Record>) -> Vec<Record> {
     pods.sort_by_key(|pod| pod.job.started.unwrap_or(UnixTime::MAX));
-    let mut ends = FxHashMap::<_, BinaryHeap<_>>::default();
-    pods.retain(|pod| {
+    // For each sort of pod, the end and the start of the last pod in each place, and that place in `first_pods`.
+    let mut places = FxHashMap::<_, BTreeSet<(UnixTime, UnixTime, usize)>>::default();
+    let mut first_pods = Vec::new();
+    for pod in pods {
         let own = &pod.job.pods[0];
-        let ends = ends.entry((own.set.clone(), own.template.resources.containers.clone())).or_default();
+        let places = places.entry((own.set.clone(), own.template.resources.containers.clone())).or_default();
         let start = pod.job.started.unwrap_or(UnixTime::MAX - 1);
-        let is_replacement = ends.peek().is_some_and(|&Reverse((end, began))| end <= start && began < start);
-        if is_replacement {
-            ends.pop();
-        }
-        ends.push(Reverse((end_of(pod), start)));
-        !is_replacement
-    });
-    pods
+        let vacated = places.range(..(start, start, 0)).next_back().copied();
+        let place = vacated.and_then(|last| places.take(&last)).map_or(first_pods.len(), |(.., place)| place);
+        places.insert((end_of(&pod), start, place));
+        // A deleted pod may have run until it was missed.
+        let end = pod.job.missed.or(pod.job.ended).filter(|_| pod.job.is_finished());
+        first_pods.extend(vacated.is_none().then_some(pod));
+        first_pods[place].job.pods[0].end = end.map_or(End::WithJob, End::At);
+    }
+    first_pods
 }
 
-/// Returns when the last of some pods was bound, or `None` if one of them was not.
-fn start_of<'a>(mut pods: impl Iterator<Item = &'a Record>) -> Option<UnixTime> {
-    pods.try_fold(0, |latest, pod| Some(pod.job.started?.max(latest)))
+/// Returns when the last of a job's first pods was bound, or `None` if one of them was not. A pod that was made well
+/// after the job's admission, and after all older pods were bound, stands for one that has been deleted.
+fn start_of(pods: &[Record], admitted: Option<UnixTime>) -> Option<UnixTime> {
+    let mut latest = admitted;
+    for pod in pods.iter().map(|pod| &pod.job).sorted_by_key(|pod| pod.created) {
+        if latest.is_some_and(|latest| pod.created > Some(latest.saturating_add(FIRST_PODS_SECONDS))) {
+            break;
+        }
+        latest = latest.max(Some(pod.started?));
+    }
+    latest
 }
 
 /// Makes one submission of the pods or Jobs of a group. Pods beyond a gang's minimum are jobs of their own.
@@ -187,6 +203,7 @@ fn join_group(group: &Group, members: Vec<Record>, groups: &PodGroups, joined: &
     let last = members
         .iter()
         .max_by_key(|member| (end_of(member), member.job.stage != Stage::Finished("completed")));
+    job.missed = last.and_then(|last| last.job.missed);
     job.stage = stages
         .into_iter()
         .find(|it| matches!(it, Stage::Held(_) | Stage::Queued))
@@ -208,7 +225,10 @@ fn join_group(group: &Group, members: Vec<Record>, groups: &PodGroups, joined: &
     if size < min_count && !has_started && !job.is_finished() {
         job.stage = Stage::Held("with fewer pods than their gang needs");
     }
-    job.started = start_of(members.iter());
+    // If none of the first pods is left, their Job tells when they came.
+    let admission = members.iter().map(|member| member.admission).min().flatten();
+    job.created = admission.map(|[created, _]| created).or(job.created);
+    job.started = start_of(&members, admission.map(|[_, admitted]| admitted));
     let sizes = members.iter().filter_map(job_name).counts();
     let job_size = sizes.into_values().max().map(|pods| pods as u32);
     for member in members {
@@ -324,11 +344,18 @@ fn attach(workload: &mut Submission, children: Vec<Record>, groups: &PodGroups) 
     if let [job] = &jobs[..] {
         workload.limit_time(job.job.time_limit);
     }
-    // A pod that had ended by the last admission belongs to an earlier run.
-    pods.retain(|pod| workload.started.is_none_or(|start| end_of(pod) > start));
+    // A pod that had ended by the last admission belongs to an earlier run, as do all that ended if the Workload waits.
+    let waits = matches!(workload.stage, Stage::Queued | Stage::Held(_)).then_some(UnixTime::MAX - 1);
+    pods.retain(|pod| workload.started.or(waits).is_none_or(|start| end_of(pod) > start));
     if pods.iter().any(|pod| matches!(pod.job.stage, Stage::Held(_))) && !workload.is_finished() {
         workload.stage = Stage::Held("with a scheduling gate");
     }
+    let last_end = pods.iter().map(end_of).max();
+    // Pods that were all made at once may have run one after another, for lack of nodes.
+    let first_until = workload.started.map(|start| start.saturating_add(FIRST_PODS_SECONDS));
+    let completed = pods.iter().filter(|pod| pod.job.stage == Stage::Finished("completed"));
+    let has_all = workload.is_finished()
+        && completed.filter(|pod| pod.job.created <= first_until).count() as u64 >= workload.pod_count();
     let pods = without_replacements(pods);
     let mut by_set = vec![Vec::new(); workload.pods.len()];
     for pod in &pods {
@@ -345,15 +372,25 @@ fn attach(workload: &mut Submission, children: Vec<Record>, groups: &PodGroups) 
     }
     let is_complete = workload.pods.iter().zip(&by_set).all(|(set, own)| own.len() >= set.count as usize);
     if is_complete && workload.started.is_some() {
-        workload.started = workload.started.max(start_of(pods.iter()));
+        workload.started = workload.started.max(start_of(&pods, workload.started));
+    } else if workload.is_finished() && workload.started.is_none() {
+        // The Workload was evicted before its end, so only its pods tell when it ran.
+        workload.started = start_of(&pods, None);
+        workload.ended = workload.ended.min(last_end);
     }
+    let run = workload.started.zip(workload.ended);
+    let is_early = |pod: &&Record| match (pod.job.pods[0].end, run) {
+        (End::At(own), Some((start, end))) => is_well_before(own, end, end.saturating_sub(start)),
+        _ => false,
+    };
     let is_finished = workload.is_finished();
     for (set, own) in std::mem::take(&mut workload.pods).into_iter().zip(by_set) {
         let bound = Vec::from_iter(own.iter().copied().filter(is_bound));
-        let is_partial = own.len() < set.count as usize;
+        let is_partial = own.len() < set.count as usize && (!has_all || own.is_empty());
         // Finished pods are deleted one by one, and a file may have only some of a job's.
         if is_partial && (is_finished || set.hosts.len() == set.count as usize) {
-            workload.pods.push(set);
+            let end = if own.iter().any(is_early) { End::Unknown } else { set.end };
+            workload.pods.push(Pods { end, ..set });
             continue;
         }
         let unbound = if bound.len() == own.len() { 0 } else { set.count.saturating_sub(bound.len() as u32) };
@@ -361,10 +398,17 @@ fn attach(workload: &mut Submission, children: Vec<Record>, groups: &PodGroups) 
             let real = &pod.job.pods[0];
             let template = as_admitted(&set.template, &real.template);
             let (set, flavors) = (set.set.clone(), set.flavors.clone());
-            workload.pods.push(Pods { set, template, count: 1, hosts: real.hosts.clone(), flavors });
+            workload.pods.push(Pods {
+                set,
+                template,
+                count: 1,
+                hosts: real.hosts.clone(),
+                flavors,
+                end: real.end,
+            });
         }
         if unbound > 0 {
-            workload.pods.push(Pods { count: unbound, hosts: Vec::new(), ..set });
+            workload.pods.push(Pods { count: unbound, hosts: Vec::new(), end: End::WithJob, ..set });
         }
     }
 }

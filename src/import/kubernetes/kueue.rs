@@ -19,9 +19,9 @@ use super::unsimulated::{note, note_fields};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::warning::WarningCode;
-use crate::base::wording::{listed, quoted};
+use crate::base::wording::{counted, listed, quoted};
 use crate::import::cluster::ImportedCluster;
-use crate::import::documents::{integer, name};
+use crate::import::documents::{integer, items, name};
 use crate::import::job::toml_number;
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -264,6 +264,18 @@ fn add_queue(
     if is_history && table.remove("stopPolicy").is_some() {
         warn(WarningCode::SkippedInput, "is stopped today, which is not applied to the history");
     }
+    let is_inactive = |it: &&Value| it["type"] == "Active" && it["status"] == "False";
+    if let Some(condition) = items(&queue.status()["conditions"]).find(is_inactive)
+        && !is_history
+        && !table.contains_key("stopPolicy")
+    {
+        table.insert("stopPolicy".to_owned(), "Hold".into());
+        let reason = name(&condition["reason"]).map_or("no reason given".to_owned(), |it| quoted(&it));
+        warn(
+            WarningCode::SuspiciousInput,
+            &format!("is not active ({reason}) and admits nothing, so it gets the stopPolicy Hold"),
+        );
+    }
     let gpu_quotas = Vec::from_iter(quotas.values().filter_map(|own| own.get(GPU)));
     if cohort.is_none() && !gpu_quotas.is_empty() && gpu_quotas.iter().all(|quota| quota.nominal == 0.0) {
         warn(
@@ -344,13 +356,18 @@ fn add_local_queues(
             }
         }
     }
-    for (id, queue) in &facts.local_queues {
-        let namespace = id.split('/').next().unwrap_or_default();
-        if facts.queues.contains_key(queue)
-            && !gates.stopped_local_queues.contains(id)
-            && gates.selects(queue, namespace)
-        {
+    let mut left_out = BTreeMap::<_, Vec<_>>::new();
+    for (id, queue) in facts.local_queues.iter().filter(|(_, queue)| facts.queues.contains_key(*queue)) {
+        if gates.stopped_local_queues.contains(id) {
+            left_out.entry("with a stopPolicy").or_default().push(id);
+        } else if !gates.selects(queue, id.split('/').next().unwrap_or_default()) {
+            left_out.entry("in a namespace that the ClusterQueue does not select").or_default().push(id);
+        } else {
             insert(cluster, "localQueues", id, queue.as_str());
         }
+    }
+    for (cause, ids) in left_out {
+        let message = format!("left out: {} ({}) {cause}", counted(ids.len(), "LocalQueue"), listed(&ids));
+        cluster.warnings.push(WarningCode::SkippedInput.with(message));
     }
 }

@@ -80,7 +80,8 @@ pub(crate) fn manifest(path: &Path, document: &Document) -> Result<Manifest> {
     let levels = Vec::from_iter(job.pods.iter().flat_map(|pods| pods.template.rules.topology.labels()));
     let facts = scenario_facts::read(document, &Vec::from_iter(resources), &levels)?;
     let facts = Facts { defaults, ..facts };
-    resolve_names(&mut job, &facts)
+    check_claims(&job, &facts.defaults)
+        .and_then(|()| resolve_names(&mut job, &facts))
         .and_then(|()| translate(&job, &facts))
         .map_err(|error| object.locate(error))
 }
@@ -160,6 +161,31 @@ fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a String>, 
     Error::new(format!("the scenario has no {kind} {}", quoted(name))).help(help)
 }
 
+/// An import leaves out each LocalQueue that admits nothing, so the scenario cannot tell why one is missing.
+fn unknown_local_queue(id: &str, job: &Submission, facts: &Facts) -> Error {
+    let namespace = format!("{}/", job.namespace);
+    let beside = Vec::from_iter(facts.local_queues.keys().filter(|known| known.starts_with(&namespace)));
+    Error::new(format!("the scenario has no LocalQueue {} that admits jobs", quoted(id))).help(format!(
+        "it is misspelt, is stopped, has a ClusterQueue that does not select its namespace, or was in no imported \
+         file; the import's comments at the top of the scenario name those left out, and under [kueue.localQueues] \
+         its namespace has {}",
+        listed(beside)
+    ))
+}
+
+/// Fails if a pod names a claim that the file lacks, since its GPUs would count as none.
+fn check_claims(job: &Submission, defaults: &Defaults) -> Result<()> {
+    let mut claims = job.pods.iter().flat_map(|pods| &pods.template.resources.claims);
+    let Some(claim) = claims.find(|claim| defaults.claimed(claim, &job.namespace).is_none()) else {
+        return Ok(());
+    };
+    let kind = if claim.template.is_some() { "ResourceClaimTemplate" } else { "ResourceClaim" };
+    let id =
+        format!("{}/{}", job.namespace, claim.template.as_deref().or(claim.name.as_deref()).unwrap_or(""));
+    Err(Error::new(format!("this file has no {kind} {}, so the job's devices are not known", quoted(&id)))
+        .help("add it to the file, since a scenario has no claims"))
+}
+
 /// Gives the job its LocalQueue, and fails if the scenario lacks anything else that the job names.
 fn resolve_names(job: &mut Submission, facts: &Facts) -> Result<()> {
     let mut queueing = Queueing { cluster_queue: None, ..Queueing::clone(&job.queueing) };
@@ -169,7 +195,7 @@ fn resolve_names(job: &mut Submission, facts: &Facts) -> Result<()> {
     if let Some(id) = queueing.local_queue.as_ref().map(|name| format!("{}/{name}", job.namespace))
         && !facts.local_queues.contains_key(&id)
     {
-        return Err(unknown("LocalQueue", &id, facts.local_queues.keys(), "[kueue.localQueues]"));
+        return Err(unknown_local_queue(&id, job, facts));
     }
     if let Some(class) = queueing.priority_class.as_ref().filter(|_| job.priority.is_none())
         && !facts.workload_priorities.contains_key(class)
@@ -223,7 +249,8 @@ fn translate(job: &Submission, facts: &Facts) -> Result<Manifest> {
         .filter(|key| !facts.nodes.values().any(|node| node.labels.contains_key(*key)))
     {
         warnings.push(WarningCode::SuspiciousInput.with(match key.strip_prefix(OFFER_PREFIX) {
-            Some(resource) => format!("the manifest asks for {resource}, which no node of the scenario offers"),
+            Some(resource) => format!("the manifest asks for {resource}, which no node of the scenario offers; if real nodes do, \
+                 give each node an {OFFER_PREFIX} label for each of its GPU resources"),
             None => format!(
                 "the manifest selects the label {key}, which no node of the scenario has; an import leaves out some \
                  labels that nothing selected, so if real nodes have it, add it under [nodes]"

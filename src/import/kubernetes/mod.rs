@@ -6,6 +6,8 @@
 
 mod devices;
 mod division;
+mod early_ends;
+mod endings;
 mod facts;
 mod gaps;
 mod gpus;

@@ -301,9 +301,24 @@ impl Nodes {
         }
     }
 
+    /// Names the nodes on which running shares may lie on other GPUs than they really do.
+    fn name_repacked_shares(&self, cluster: &mut ImportedCluster) {
+        let shares = cluster
+            .jobs
+            .iter()
+            .flatten()
+            .filter(|job| job.gpus.fract() > 0.0 && !job.keys.contains_key("mig"));
+        for host in shares.flat_map(|job| &job.hosts).duplicates() {
+            if self.0.get(host).is_some_and(|node| node.gpus.count > 1) {
+                note(&mut cluster.not_simulated, "GPUs of running shares", host);
+            }
+        }
+    }
+
     /// Adds the nodes, with the labels that are `selected` and those others that are worth keeping.
     pub fn add(mut self, selected: &BTreeSet<String>, cluster: &mut ImportedCluster) -> Result<()> {
         self.keep_running_jobs(cluster);
+        self.name_repacked_shares(cluster);
         let kinds =
             self.0.values().map(|node| (&node.labels, (&node.gpus.model, node.gpus.count, &node.taints)));
         let level_labels = BTreeSet::from_iter(cluster.levels.iter().filter_map(|level| level.label.clone()));

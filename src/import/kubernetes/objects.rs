@@ -130,6 +130,9 @@ impl Objects {
                 Ok(())
             }
             (kind, _) if is_listed(KEPT_KINDS, kind) => {
+                if kind == "Configuration" {
+                    self.read_version(&object);
+                }
                 // These are most of an object's bytes.
                 for (part, key) in [("metadata", "managedFields"), ("status", "images")] {
                     object.value.get_mut(part).and_then(|part| part.get_mut(key)).map(Value::take);
@@ -167,6 +170,12 @@ impl Objects {
         }
     }
 
+    /// Reads Kueue's version from the label of its ConfigMap, which a snapshot moves to the Configuration.
+    fn read_version(&mut self, object: &Object) {
+        let version = object.metadata()["labels"]["app.kubernetes.io/version"].as_str();
+        self.catalog.kueue_version = self.catalog.kueue_version.or(version.and_then(minor_version));
+    }
+
     /// Reads the configuration of Kueue or kube-scheduler out of a ConfigMap.
     fn add_config_map(&mut self, map: &Object) -> Result<()> {
         self.catalog.has_autoscaler |= map.name == "cluster-autoscaler-status";
@@ -175,9 +184,8 @@ impl Objects {
             if !is_kueue && !data.contains("kubescheduler.config.k8s.io/") {
                 continue;
             }
-            if is_kueue && self.catalog.kueue_version.is_none() {
-                let version = map.metadata()["labels"]["app.kubernetes.io/version"].as_str();
-                self.catalog.kueue_version = version.and_then(minor_version);
+            if is_kueue {
+                self.read_version(map);
             }
             let path = format!("{}, ConfigMap {}, {key}", map.path.display(), map.name);
             let file = TextFile { path: path.into(), text: clean_text(data.as_bytes()) };

@@ -10,7 +10,7 @@ use super::object::Object;
 use super::objects::Catalog;
 use super::records::{count, date};
 use super::resources::Amounts;
-use super::submission::{Pods, Queueing, Submission};
+use super::submission::{End, Pods, Queueing, Submission};
 use super::template::{ContainerKind, PodResources, Rules, Template, TopologyRequest};
 use super::unsimulated;
 use crate::base::error::Result;
@@ -102,7 +102,7 @@ fn waiting_job(object: &Object, group: &PodGroup) -> Result<Submission> {
     };
     let resources = PodResources { containers: vec![(ContainerKind::Main, each)], ..PodResources::default() };
     let template = Template { resources: Rc::new(resources), rules: Rc::new(rules) };
-    let pods = Pods { set: "".into(), template, count, hosts: Vec::new(), flavors: None };
+    let pods = Pods { set: "".into(), template, count, hosts: Vec::new(), flavors: None, end: End::WithJob };
     let queueing = Queueing { other_queue: group.queue.clone(), ..Queueing::default() };
     let job = Submission::new(
         object.namespace().into(),

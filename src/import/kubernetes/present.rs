@@ -1,9 +1,11 @@
 //! Adds the jobs that ran or waited when the files were saved.
 
+use std::mem::take;
+
 use super::facts::Facts;
 use super::kueue::Gates;
 use super::selectors::HOSTNAME_LABEL;
-use super::submission::{Stage, Submission, UnixTime};
+use super::submission::{Pods, Stage, Submission, UnixTime};
 use super::translate::{Ids, Part, Translator};
 use crate::base::error::Result;
 use crate::base::units::Time;
@@ -30,7 +32,7 @@ fn refusal(job: &Submission, gates: &Gates, facts: &Facts) -> Option<&'static st
         _ if holds_something(job) => None,
         Stage::Held(cause) => Some(cause),
         _ if required.any(|label| label != HOSTNAME_LABEL && !facts.levels.contains_key(label)) => {
-            Some("that require a level whose label no node has")
+            Some("requiring a level whose label no node has")
         }
         Stage::Queued => gates.refusal(job, facts),
         _ => None,
@@ -61,6 +63,30 @@ fn to_job(id: String, part: &Part) -> Job {
     job
 }
 
+fn to_jobs(id: &str, parts: &[Part], submission: &Submission, now: Option<UnixTime>) -> Vec<Job> {
+    let is_running = parts.iter().all(|part| part.hosts.len() == part.pod_count as usize);
+    let complete = |part: &Part| {
+        let mut job = to_job(format!("{id}{}", part.suffix), part);
+        (job.is_half_started, job.time_left) = (!is_running, time_left(submission, now));
+        if parts.len() > 1 {
+            job.set("part_of", id);
+        }
+        if holds_something(submission) {
+            job.keys
+                .extend(part.flavors.as_deref().map(|flavors| ("admitted_in".to_owned(), flavors.into())));
+            job.keys.extend(part.hosts.is_empty().then(|| ("submit".to_owned(), 0.into())));
+        }
+        job
+    };
+    parts.iter().map(complete).collect()
+}
+
+/// Returns a job without its pods that have no node.
+fn bound_pods(job: &Submission) -> Submission {
+    let pods = job.pods.iter().map(|pods| Pods { count: pods.hosts.len() as u32, ..pods.clone() });
+    Submission { pods: pods.collect(), ..job.clone() }
+}
+
 /// Adds the jobs that hold something in the order of their starts, and then those that wait, the oldest first.
 pub(super) fn add(
     mut jobs: Vec<Submission>,
@@ -88,20 +114,15 @@ pub(super) fn add(
         }
         let id = ids.next(submission);
         let parts = translator.parts(submission).map_err(|error| error.at(format!("the job {id}")))?;
-        let is_running = parts.iter().all(|part| part.hosts.len() == part.pod_count as usize);
         without_nodes += usize::from(holds_something(submission) && submission.hosts().next().is_none());
-        for part in &parts {
-            let mut job = to_job(format!("{id}{}", part.suffix), part);
-            (job.is_half_started, job.time_left) = (!is_running, time_left(submission, now));
-            if parts.len() > 1 {
-                job.set("part_of", id.as_str());
-            }
-            if holds_something(submission) {
-                job.keys.extend(
-                    part.flavors.as_deref().map(|flavors| ("admitted_in".to_owned(), flavors.into())),
-                );
-                job.keys.extend(part.hosts.is_empty().then(|| ("submit".to_owned(), 0.into())));
-            }
+        if (1..submission.pod_count()).contains(&(submission.hosts().count() as u64)) {
+            // What the job lacks is named for all its pods, and not again for those that are bound.
+            let omissions = take(&mut translator.omissions);
+            let bound = translator.parts(&bound_pods(submission))?;
+            translator.omissions = omissions;
+            cluster.bound_pods.insert(id.clone(), to_jobs(&id, &bound, submission, now));
+        }
+        for job in to_jobs(&id, &parts, submission, now) {
             cluster.count_mentions(job.hosts.len())?;
             cluster.add_job(job)?;
         }

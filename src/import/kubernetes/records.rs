@@ -11,7 +11,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::object::{Object, tag};
 use super::selectors::HOSTNAME_LABEL;
-use super::submission::{EarlierRun, Evictions, Name, Pods, Queueing, Stage, Submission, UnixTime};
+use super::submission::{
+    EarlierRun, End, Evictions, INACTIVE, Name, Pods, Queueing, Stage, Submission, UnixTime,
+};
 use super::template::{
     EXCLUSIVE_TOPOLOGY_TAGS, POD_GROUP_TAGS, PodResources, Rules, Template, TopologyRequest,
 };
@@ -75,6 +77,8 @@ pub(super) struct Record {
     pub membership: Rc<Membership>,
     /// When a pod was evicted or preempted.
     pub disrupted: Option<UnixTime>,
+    /// When the Job of a pod was created and when Kueue admitted it, if the pod was made well after that.
+    pub admission: Option<[UnixTime; 2]>,
     /// The object as a job of its own.
     pub job: Submission,
 }
@@ -175,7 +179,8 @@ impl Records {
         let position = *self.positions.entry(record.uid.unwrap_or_else(by_name)).or_insert(self.all.len());
         let is_duplicate = position < self.all.len() && record.uid.is_none();
         match self.all.get_mut(position) {
-            Some(old) if old.job.is_finished() && !record.job.is_finished() => {}
+            Some(old)
+                if old.job.is_finished() && (!record.job.is_finished() || record.job.missed.is_some()) => {}
             Some(old) => *old = record,
             None => self.all.push(record),
         }
@@ -222,7 +227,14 @@ impl Records {
     fn shared_pods(&mut self, set: &str, resources: PodResources, rules: Rules, count: u32) -> Pods {
         let template =
             Template { resources: self.resources.share(resources), rules: self.rules.share(rules) };
-        Pods { set: self.names.share(set), template, count, hosts: Vec::new(), flavors: None }
+        Pods {
+            set: self.names.share(set),
+            template,
+            count,
+            hosts: Vec::new(),
+            flavors: None,
+            end: End::WithJob,
+        }
     }
 
     pub fn record(&mut self, object: &Object) -> Result<Record> {
@@ -237,6 +249,7 @@ impl Records {
             Kind::Job => self.read_job(object, &mut job)?,
             Kind::Workload => self.read_workload(object, &mut job)?,
         }
+        read_deletion(&metadata["annotations"], &mut job)?;
         let mut owners = Vec::new();
         for owner in items(&metadata["ownerReferences"]) {
             let kind = self.names.share(text(&owner["kind"]).unwrap_or_default());
@@ -285,6 +298,7 @@ impl Records {
             owners: owners.into(),
             membership: self.memberships.share(membership),
             disrupted: since(object.status(), "DisruptionTarget")?,
+            admission: None,
             job,
         })
     }
@@ -332,7 +346,7 @@ impl Records {
             _ if job.queueing.is_kueue() && (is_true(&spec["suspend"]) || status["startTime"].is_null()) => {
                 Stage::Queued
             }
-            _ if is_true(&spec["suspend"]) => Stage::Held("that are suspended"),
+            _ if is_true(&spec["suspend"]) => Stage::Held("marked suspended"),
             _ => Stage::Admitted,
         };
         if matches!(job.stage, Stage::Admitted | Stage::Finished(_)) {
@@ -363,7 +377,7 @@ impl Records {
             Some("Failed" | "FailedToStart") => Stage::Finished("failed"),
             Some("OutOfSync" | "OwnerNotFound" | "AdmissionChecksRejected") => Stage::Finished("cancelled"),
             _ if !finished.is_null() => Stage::Finished("completed"),
-            _ if spec["active"] == false => Stage::Held("that are inactive"),
+            _ if spec["active"] == false => Stage::Held(INACTIVE),
             _ if status["admission"].is_object() || !condition(status, "QuotaReserved").is_null() => {
                 Stage::Admitted
             }
@@ -393,8 +407,8 @@ impl Records {
         };
         let assignment = entry(&status["admission"]["podSetAssignments"]);
         let mut pod_count = count(assignment, "count")?.or(count(set, "count")?).unwrap_or(1);
+        let reclaimable = count(entry(&status["reclaimablePods"]), "count")?.unwrap_or(0);
         if !job.is_finished() {
-            let reclaimable = count(entry(&status["reclaimablePods"]), "count")?.unwrap_or(0);
             pod_count = pod_count.min(count(set, "count")?.unwrap_or(1).saturating_sub(reclaimable));
         }
         let mut rules = Rules::parse(&set["template"], true)?;
@@ -409,6 +423,7 @@ impl Records {
         }
         let resources = PodResources::parse(&set["template"], &Value::Null, true)?;
         let mut pods = self.shared_pods(&set_name, resources, rules, pod_count);
+        pods.end = if reclaimable > 0 { End::Unknown } else { End::WithJob };
         let flavors =
             entries(&assignment["flavors"]).filter_map(|(_, flavor)| name(flavor)).unique().join(",");
         pods.flavors = (!flavors.is_empty()).then(|| self.names.share(flavors));
@@ -419,6 +434,18 @@ impl Records {
         pods.hosts.shrink_to_fit();
         Ok(pods)
     }
+}
+
+/// Ends a job that a snapshot marked as deleted, at the time when it was last seen.
+fn read_deletion(annotations: &Value, job: &mut Submission) -> Result<()> {
+    if let Some(seen) = date(annotations, "rackwise/last-seen")? {
+        job.ended = Some(seen).max(job.created).max(job.started);
+        job.missed = date(annotations, "rackwise/missed")?.max(job.ended);
+        if !matches!(job.stage, Stage::Held(_)) {
+            job.stage = Stage::Finished("cancelled");
+        }
+    }
+    Ok(())
 }
 
 /// Returns each hostname of a `topologyAssignment` with its number of pods. There are none if the assignment ends at a
@@ -459,6 +486,7 @@ fn evictions(status: &Value) -> Result<Option<Evictions>> {
     let used = seconds(status, "accumulatedPastExecutionTimeSeconds")?
         .or(seconds(status, "accumulatedPastExexcutionTimeSeconds")?);
     let evicted = since(status, "Evicted")?;
+    let reason = condition(status, "Evicted")["reason"].as_str().unwrap_or_default();
     let run = evicted.or(since(status, "Requeued")?).zip(used).filter(|_| count == 1);
     Ok(Some(Evictions {
         runs: Vec::from_iter(run.map(|(end, used)| EarlierRun {
@@ -467,7 +495,10 @@ fn evictions(status: &Value) -> Result<Option<Evictions>> {
             hosts: Vec::new(),
         })),
         seconds_used: used.unwrap_or(0),
-        timed_out: evicted.filter(|_| condition(status, "Evicted")["reason"] == "PodsReadyTimeout"),
+        timed_out: evicted.filter(|_| reason == "PodsReadyTimeout"),
+        evicted,
+        is_out_of_time: reason.ends_with("MaximumExecutionTimeExceeded"),
+        is_first: count <= 1,
     }))
 }
 

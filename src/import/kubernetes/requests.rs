@@ -174,7 +174,7 @@ impl Defaults {
         Ok(devices)
     }
 
-    fn claimed(&self, claim: &Claim, namespace: &str) -> Option<&Request> {
+    pub fn claimed(&self, claim: &Claim, namespace: &str) -> Option<&Request> {
         let id = |name: &String| format!("{namespace}/{name}");
         let own = claim.name.as_ref().and_then(|name| self.claims.get(&id(name)));
         own.or_else(|| self.claim_templates.get(&id(claim.template.as_ref()?)))

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::division::short_name;
 use super::facts::{Facts, FlavorFacts, LevelFacts, NodeFacts, PriorityClass, QueueFacts, TAINT_PREFIX};
-use super::resources::{NVIDIA_GPU, mig_profile};
+use super::resources::{NVIDIA_GPU, SHARED_GPU, mig_profile};
 use super::selectors::{HOSTNAME_LABEL, Labels, Taint, Toleration};
 use super::template::TIER_PREFIX;
 use super::units::{OFFER_PREFIX, Offer, Unit};
@@ -20,22 +20,42 @@ fn labels(written: &IndexMap<String, Text>) -> Labels {
     written.iter().map(|(key, Text(value))| (key.clone(), value.clone())).collect()
 }
 
-/// Returns what a group's labels say that it offers. A scenario that has no such labels does not say what its GPUs are
-/// called, so the group then offers whatever is `asked` for.
+/// Returns the resource as which its vendor's device plugin offers a GPU model. One of an unknown name is NVIDIA's.
+fn plugin_resource(model: &str) -> &'static str {
+    let model = model.to_lowercase();
+    let is_instinct = |word: &str| word.strip_prefix("mi").is_some_and(|it| it.starts_with(char::is_numeric));
+    let mut words = model.split(|character: char| !character.is_alphanumeric());
+    match () {
+        () if words.any(|word| is_instinct(word) || ["amd", "radeon"].contains(&word)) => "amd.com/gpu",
+        () if model.contains("gaudi") => "habana.ai/gaudi",
+        () => NVIDIA_GPU,
+    }
+}
+
+/// Returns what a group's labels say that it offers. In a scenario that has no such labels, it offers the resource of
+/// its vendor, and those of the `asked` parts of GPUs that its way of sharing has.
 fn offer(group: &Group, asked: Option<&[String]>, cluster: &Cluster) -> Offer {
     let Some(asked) = asked.filter(|_| group.gpus > 0) else {
         let offered =
             group.labels.iter().filter_map(|(key, unit)| Some((key.strip_prefix(OFFER_PREFIX)?, unit)));
         return offered.map(|(resource, Text(unit))| (resource.to_owned(), Unit::parse(unit))).collect();
     };
-    let memory = group.gpu_model.and_then(|model| cluster.nodes.gpu_models[model].memory);
+    let model = group.gpu_model.map(|model| &cluster.nodes.gpu_models[model]);
+    let memory = model.and_then(|model| model.memory);
+    let is_offered = |resource: &&str| match group.sharing {
+        Sharing::None => false,
+        Sharing::Mig { .. } => mig_profile(resource).is_some(),
+        Sharing::Fraction | Sharing::TimeSlice { .. } => *resource == SHARED_GPU,
+    };
+    let own = plugin_resource(model.map_or("", |model| &model.name));
     let unit = |resource: &str| match (mig_profile(resource), group.sharing) {
         (Some(profile), _) => Unit::Mig(profile.name()),
         (None, Sharing::TimeSlice { replicas }) => Unit::Share(replicas),
         (None, Sharing::Fraction) => Unit::divisible(memory),
         (None, _) => Unit::Whole,
     };
-    asked.iter().map(|resource| (resource.clone(), unit(resource))).collect()
+    let offered = asked.iter().map(String::as_str).filter(is_offered).chain([own]);
+    offered.map(|resource| (resource.to_owned(), unit(resource))).collect()
 }
 
 /// `resources` are the GPU resources that the manifest asks for, and `levels` the labels of the levels.
@@ -63,8 +83,7 @@ pub(super) fn read(document: &Document, resources: &[String], levels: &[&String]
 
 fn add_nodes(document: &Document, cluster: &Cluster, resources: &[String], facts: &mut Facts) {
     let keys = || cluster.nodes.groups.iter().flat_map(|group| group.labels.keys());
-    let asked = if resources.is_empty() { vec![NVIDIA_GPU.to_owned()] } else { resources.to_vec() };
-    let asked = (!keys().any(|key| key.starts_with(OFFER_PREFIX))).then_some(&asked[..]);
+    let asked = (!keys().any(|key| key.starts_with(OFFER_PREFIX))).then_some(resources);
     let groups = cluster.nodes.groups.iter().map(|group| NodeFacts {
         labels: Rc::new(labels(&group.labels)),
         taints: document.nodes[&group.name].taints.0.iter().map(|text| Taint::read(text)).collect(),
@@ -78,7 +97,12 @@ fn add_nodes(document: &Document, cluster: &Cluster, resources: &[String], facts
         for hostname in [name, name.split('.').next().unwrap_or(name)].into_iter().dedup() {
             hostnames.entry(hostname.to_owned()).or_default().push(name.to_owned());
         }
-        facts.nodes.insert(name.to_owned(), groups[cluster.topology.group(node)].clone());
+        let group = &groups[cluster.topology.group(node)];
+        for (resource, unit) in group.offer.iter().filter(|_| asked.is_some()) {
+            let by_unit = facts.nodes_by_label.entry(format!("{OFFER_PREFIX}{resource}")).or_default();
+            by_unit.entry(unit.to_string()).or_default().push(name.to_owned());
+        }
+        facts.nodes.insert(name.to_owned(), group.clone());
     }
     if !keys().any(|key| key == HOSTNAME_LABEL) {
         facts.nodes_by_label.insert(HOSTNAME_LABEL.to_owned(), hostnames);

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::join;
 use super::nodes::Nodes;
 use super::pod_groups::PodGroups;
 use super::records::{Kind, Record};
 use super::requests::Defaults;
 use super::submission::{Pods, Stage, Submission, UnixTime};
+use super::{endings, join};
 use crate::base::error::Result;
 use crate::import::snapshot::SkippedJobs;
 
@@ -94,6 +94,10 @@ impl Selection<'_> {
             self.skipped_objects.add("that had ended, which --history imports");
             return false;
         }
+        // A deleted service has a successor that holds its place, and a job that was held until its end never ran.
+        if job.missed.is_some() && !(job.is_finished() && is_work(record, self.defaults)) {
+            return false;
+        }
         if RESERVATION_NAMESPACES.contains(&&*job.namespace) {
             return false;
         }
@@ -141,14 +145,18 @@ impl Selection<'_> {
             {
                 return true;
             }
-            () => "without GPUs that hold nothing on a GPU node",
+            () => "without GPUs and holding nothing on a GPU node",
         };
         self.skipped.add(cause);
         false
     }
 
     pub fn jobs(mut self, mut records: Vec<Record>, groups: &PodGroups) -> Result<Vec<Submission>> {
+        if self.period == Period::Past {
+            records.iter_mut().for_each(|record| endings::end_at_eviction(&mut record.job));
+        }
         records.retain(|record| self.keeps_record(record));
+        endings::prefer_survivors(&mut records);
         charge_claims_once(&mut records);
         let named = records
             .iter()

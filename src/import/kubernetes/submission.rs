@@ -49,7 +49,20 @@ pub(super) struct Pods {
     pub hosts: Vec<Name>,
     /// The flavors that Kueue assigned, with commas between them.
     pub flavors: Option<Name>,
+    pub end: End,
 }
+
+/// When some pods gave up their nodes, along with all pods that took their places.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    WithJob,
+    At(UnixTime),
+    /// Some ended before the job did, and the files do not say when.
+    Unknown,
+}
+
+/// The cause of `Stage::Held` for a Workload that has been deactivated.
+pub(super) const INACTIVE: &str = "marked inactive";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -80,6 +93,12 @@ pub(super) struct Evictions {
     pub seconds_used: u32,
     /// When Kueue evicted the job because its pods were not ready, which is then its place in the queue.
     pub timed_out: Option<UnixTime>,
+    /// When the job lost its admission, if it has not been admitted again.
+    pub evicted: Option<UnixTime>,
+    /// Whether that was for reaching its time limit.
+    pub is_out_of_time: bool,
+    /// Whether it was the only eviction.
+    pub is_first: bool,
 }
 
 #[derive(Clone)]
@@ -98,6 +117,8 @@ pub(super) struct Submission {
     pub started: Option<UnixTime>,
     /// When the job ended, or when its pods are to be deleted.
     pub ended: Option<UnixTime>,
+    /// When a snapshot found that the job had been deleted. It ends when an earlier one last saw it.
+    pub missed: Option<UnixTime>,
     /// Whether `started` is when the job got its place, and not merely when its pods were made.
     pub is_wait_known: bool,
     /// In seconds.
@@ -121,6 +142,7 @@ impl Submission {
             created: None,
             started: None,
             ended: None,
+            missed: None,
             is_wait_known: true,
             time_limit: None,
             evictions: None,

@@ -5,8 +5,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use rustc_hash::FxBuildHasher;
 
+use super::early_ends;
 use super::node_keys::Keys;
-use super::submission::{EarlierRun, Name, Stage, Submission, UnixTime};
+use super::submission::{EarlierRun, INACTIVE, Name, Stage, Submission, UnixTime};
 use super::translate::{Ids, Part, Translator};
 use crate::base::error::{Error, Result};
 use crate::base::hostlist;
@@ -33,6 +34,7 @@ impl Times {
     fn new(job: &Submission, origin: UnixTime, now: UnixTime) -> Result<Self, &'static str> {
         let has_run = job.stage == Stage::Finished("completed") || job.hosts().next().is_some();
         let end = match job.stage {
+            Stage::Held(INACTIVE) if job.started.is_some() => now,
             Stage::Held(cause) if !has_run => return Err(cause),
             Stage::Finished(_) => job.ended.ok_or("with no time of their end")?,
             _ => now,
@@ -107,6 +109,7 @@ impl Rows {
 struct Remarks {
     running: usize,
     waiting: usize,
+    deleted: usize,
     older: usize,
     evicted: usize,
     without_wait: usize,
@@ -122,6 +125,11 @@ impl Remarks {
             (
                 self.waiting,
                 "still waited when the files were saved; each is cancelled then, and has no run time",
+            ),
+            (
+                self.deleted,
+                "had been deleted between two snapshots; each is cancelled when it was last seen, so its run time \
+                 may be too short",
             ),
             (
                 self.older,
@@ -193,7 +201,7 @@ pub(super) fn write(
     // Finished objects are deleted, so an older job that still runs says nothing about how full the cluster was.
     let origin = jobs.iter().filter(|job| job.is_finished()).find_map(arrival).unwrap_or(0);
     let (mut rows, mut ids, mut remarks) = (Rows::default(), Ids::default(), Remarks::default());
-    for job in jobs {
+    for mut job in jobs {
         let origin = if job.is_finished() { 0 } else { origin };
         let times = match Times::new(&job, origin, now.unwrap_or(0)) {
             Ok(times) => times,
@@ -209,6 +217,7 @@ pub(super) fn write(
         };
         remarks.running += usize::from(!job.is_finished() && times.start.is_some());
         remarks.waiting += usize::from(!job.is_finished() && times.start.is_none());
+        remarks.deleted += usize::from(job.missed.is_some());
         remarks.older += usize::from(arrival(&job) < Some(origin));
         remarks.evicted +=
             usize::from(job.evictions.is_some() && first_start.is_none() && times.start.is_some());
@@ -218,7 +227,8 @@ pub(super) fn write(
             (Stage::Finished(state), _) => Some(state),
             _ => None,
         };
-        let duration = times.end - times.start.unwrap_or(times.submit);
+        let start = times.start.unwrap_or(times.submit);
+        early_ends::settle(&mut job, start, times.end);
         if job.time_limit.is_some() {
             cluster.set_scheduler("overrun", "kill", "activeDeadlineSeconds and maximumExecutionTimeSeconds");
         }
@@ -226,6 +236,7 @@ pub(super) fn write(
         let parts = translator.parts(&job).map_err(|error| error.at(format!("the job {id}")))?;
         let part_of = (parts.len() > 1).then_some(&id);
         for part in parts {
+            let duration = part.ended.unwrap_or(times.end) - start;
             let own = [
                 Some(duration.to_string()),
                 job.time_limit.map(|limit| limit.to_string()),

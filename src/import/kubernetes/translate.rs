@@ -13,7 +13,7 @@ use super::node_keys::{Keys, NodeRules};
 use super::requests::{MISSING_CLAIMS, Request};
 use super::resources::{self, Amounts, DRA, GPU_PARTS, is_gpu};
 use super::selectors::HOSTNAME_LABEL;
-use super::submission::{Name, Pods, Stage, Submission};
+use super::submission::{End, Name, Pods, Stage, Submission, UnixTime};
 use super::template::{Rules, TopologyRequest};
 use super::units::{Demand, Unit};
 use super::unsimulated::note;
@@ -32,6 +32,8 @@ pub(super) struct Part {
     pub hosts: Vec<Name>,
     /// The flavors in which Kueue admitted the job, if its queue has them.
     pub flavors: Option<Name>,
+    /// When the pods ended, if that was before the submission did.
+    pub ended: Option<UnixTime>,
 }
 
 /// What pods must have in common to be one job.
@@ -46,6 +48,7 @@ struct Likeness {
     /// The pods of each PodSet or group lie in a domain of their own. It is empty for pods that ask for none.
     domain: Name,
     flavors: Option<Name>,
+    ended: Option<UnixTime>,
 }
 
 /// The pods of one likeness.
@@ -379,6 +382,7 @@ impl<'a> Translator<'a> {
                     None => format!("set/{}", pods.set).into(),
                 },
                 flavors: pods.flavors.clone().filter(|flavors| flavors.split(',').all(is_known)),
+                ended: if let End::At(end) = pods.end { Some(end) } else { None },
             };
             let charge = self.charge(&request, job, queue);
             let (total, none) = Default::default();
@@ -412,6 +416,10 @@ impl<'a> Translator<'a> {
             || self.pending.iter().any(may_have_gpus)
             || sorted.keys().any(|likeness| likeness.demand != Demand::Whole(0));
         let jobs_in_domain = sorted.keys().map(|likeness| likeness.domain.clone()).counts();
+        // The parts that early ends make of a PodSet are still in one flavor.
+        let has_flavors = facts.flavors_of(queue).nth(1).is_some();
+        let split_sets = job.pods.iter().filter(|pods| has_flavors && matches!(pods.end, End::At(_)));
+        let split_sets = BTreeSet::from_iter(split_sets.map(|pods| &pods.set));
         let mut parts = Vec::new();
         for (likeness, alike) in sorted {
             let Size { jobs, pods_each, mut keys } = size(&likeness, &alike)?;
@@ -429,6 +437,8 @@ impl<'a> Translator<'a> {
             );
             if has_level && (jobs > 1 || jobs_in_domain[&likeness.domain] > 1) {
                 keys.push(("podset_group", likeness.domain.trim_end_matches('/').to_owned()));
+            } else if split_sets.contains(&alike.set) {
+                keys.push(("podset_group", format!("set/{}", alike.set).trim_end_matches('/').to_owned()));
             }
             if job.is_gang && job.pod_count() > 1 {
                 keys.push(("gang", "true".to_owned()));
@@ -438,7 +448,14 @@ impl<'a> Translator<'a> {
                 let hosts =
                     alike.hosts.iter().skip(index / jobs_per_pod).take(pods_each as usize).cloned().collect();
                 let (suffix, flavors) = (alike.set.to_string(), likeness.flavors.clone());
-                parts.push(Part { suffix, keys: keys.clone(), pod_count: pods_each, hosts, flavors });
+                parts.push(Part {
+                    suffix,
+                    keys: keys.clone(),
+                    pod_count: pods_each,
+                    hosts,
+                    flavors,
+                    ended: likeness.ended,
+                });
             }
             limits::PODS.check(parts.len() as u64)?;
         }

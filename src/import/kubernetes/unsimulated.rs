@@ -278,6 +278,16 @@ const EFFECTS: &[(&str, &str)] = &[
         "Only so many pods may share a GPU, however small they are. Here any number may, so these may fit too easily.",
     ),
     (
+        "GPUs of running shares",
+        "The pods that share a node's GPUs are packed onto them anew here. They may really be spread over more of them, \
+         so a whole GPU or a large share may seem free that is not.",
+    ),
+    (
+        "Pods that end early",
+        "Some pods of these jobs ended before the others. Here all keep their GPUs and quota to the job's end, so the \
+         load and waits may be too high. The files lack those pods, or their slices or anti-affinity tie them together.",
+    ),
+    (
         "Autoscaler",
         "The real cluster adds and removes nodes. Here it keeps those of today, so waits may differ.",
     ),
@@ -306,10 +316,13 @@ pub(super) fn fields<'a>(place: &'a str, map: &'a Value) -> impl Iterator<Item =
 /// Names a field or a feature in `[not_simulated]`. `owner` is the namespace, queue or node that has it, and is empty
 /// for the whole cluster.
 pub(super) fn note(omissions: &mut NotSimulated, name: &str, owner: &str) {
+    omissions.add_for(name, effect(name), owner);
+}
+
+pub(super) fn effect(name: &str) -> &'static str {
     let is_meant =
         |entry: &str| entry.strip_suffix('*').map_or(entry == name, |start| name.starts_with(start));
-    let effect = EFFECTS.iter().find(|(names, _)| names.split(',').any(is_meant)).map_or(UNKNOWN, |it| it.1);
-    omissions.add_for(name, effect, owner);
+    EFFECTS.iter().find(|(names, _)| names.split(',').any(is_meant)).map_or(UNKNOWN, |it| it.1)
 }
 
 /// Names each of the `fields` of a map.

@@ -62,7 +62,7 @@ const ANNOTATIONS: &str = "pod-group-name gpu-fraction gpu-memory gpu-fraction-n
     nvidia.com/use-gputype nvidia.com/nouse-gputype nvidia.com/use-gpuuuid nvidia.com/nouse-gpuuuid nvidia.com/numa-bind \
     nvidia.com/vgpu-mode alibabacloud.com/gpu-milli alibabacloud.com/gpu-count alibabacloud.com/gpu-card-model \
     alibabacloud.com/gpu-index training.kubeflow.org/job-name workload.codeflare.dev/appwrapper \
-    kubernetes.io/config.mirror";
+    kubernetes.io/config.mirror 4pd.io/node-nvidia-register runai/queue pod-group.scheduling.sigs.k8s.io job-name";
 
 /// Every object and template has its metadata, with the same fields.
 fn keep_metadata(mut metadata: Value) -> Value {

@@ -41,6 +41,9 @@ pub(super) struct Notes {
     /// By resource, the uids of the finished objects that have been saved and that the cluster still has.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub finished: BTreeMap<String, BTreeSet<String>>,
+    /// By resource, when its objects were last read.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen: BTreeMap<String, String>,
     /// The newest file of finished objects that `finished` accounts for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_up_to: Option<String>,

@@ -1,19 +1,20 @@
 //! Keeps the Workloads, Jobs and pods: the unfinished in one file, and each finished one once, in the file of the run that
-//! first saw it finished.
+//! first saw it finished. One that is deleted before then goes to the file of the run that misses it.
 //!
 //! The file of unfinished objects notes which of the cluster's finished objects have been saved, so a run reads no older
 //! file. It is written last: if a run stops before that, the next finds a newer file than the notes name, and reads it.
 
 use std::collections::BTreeSet;
 
-use jiff::SignedDuration;
 use jiff::civil::DateTime;
+use jiff::{SignedDuration, Timestamp};
 
 use super::folder::{Folder, List, Notes};
 use super::kinds::Kind;
 use super::object::Object;
 use crate::base::error::Result;
 use crate::base::wording::counted;
+use crate::snapshot::files::TIME_FORMAT;
 
 const PRESENT_FILE: &str = "present.json";
 /// The names sort by time.
@@ -52,13 +53,16 @@ impl History {
         Ok(Self { notes, present, newly_finished: Vec::new(), vanished: Vec::new() })
     }
 
-    /// Takes in all the objects that the cluster now has of a kind.
-    pub fn update(&mut self, kind: &Kind, objects: Vec<Object>) {
+    /// Takes in all the objects that the cluster now has of a kind. The list must be whole, since any object that it
+    /// lacks counts as deleted.
+    pub fn update(&mut self, kind: &Kind, objects: Vec<Object>, now: Timestamp) {
+        let now = format!("{}Z", now.strftime(TIME_FORMAT));
+        let last_seen = self.notes.seen.insert(kind.resource.to_owned(), now.clone());
         let ids = BTreeSet::from_iter(objects.iter().map(|object| &object.id));
         let earlier = self.present.extract_if(.., |object| object.kind == kind);
-        let vanished = earlier.filter(|object| !ids.contains(&object.id)).count();
-        if vanished > 0 {
-            self.vanished.push(counted(vanished, kind.name));
+        let vanished = Vec::from_iter(earlier.filter(|object| !ids.contains(&object.id)));
+        if !vanished.is_empty() {
+            self.vanished.push(counted(vanished.len(), kind.name));
         }
         let saved = self.notes.finished.entry(kind.resource.to_owned()).or_default();
         saved.retain(|id| ids.contains(id));
@@ -68,6 +72,10 @@ impl History {
             } else if saved.insert(object.id.clone()) {
                 self.newly_finished.push(object);
             }
+        }
+        for mut object in vanished {
+            object.mark_deleted(last_seen.as_ref().unwrap_or(&now), &now);
+            self.newly_finished.push(object);
         }
     }
 

@@ -30,6 +30,8 @@ const SCHEDULING: &[Kind] = &[
     kind("limitranges", "LimitRange", &fields::SETTING),
     kind("resourcequotas", "ResourceQuota", &fields::SETTING),
     kind("poddisruptionbudgets.policy", "PodDisruptionBudget", &fields::SETTING),
+    kind("nodepools.karpenter.sh", "NodePool", &fields::METADATA_ONLY),
+    kind("clusterautoscalers.autoscaling.openshift.io", "ClusterAutoscaler", &fields::METADATA_ONLY),
 ];
 
 const DEVICES: &[Kind] = &[
@@ -85,8 +87,15 @@ pub(super) const CONFIGURATIONS: &[Kind] = &[
 ];
 
 /// The tag of the image of Kueue's Deployment is its version, on which its defaults depend.
-pub(super) const DEPLOYMENTS: Kind = kind("deployments.apps", "Deployment", &fields::DEPLOYMENT);
-pub(super) const KUEUE_DEPLOYMENT: &str = "kueue-system/kueue-controller-manager";
+const DEPLOYMENTS: Kind = kind("deployments.apps", "Deployment", &fields::DEPLOYMENT);
+/// That the cluster autoscaler's ConfigMap exists is all that is needed of it.
+const STATUS_MAPS: Kind = kind("configmap", "ConfigMap", &fields::METADATA_ONLY);
+
+/// The objects that are saved by their `NAMESPACE/NAME`, each of a kind of its own.
+pub(super) const SINGLE_OBJECTS: [(&Kind, &str); 2] = [
+    (&DEPLOYMENTS, "kueue-system/kueue-controller-manager"),
+    (&STATUS_MAPS, "kube-system/cluster-autoscaler-status"),
+];
 
 /// The ConfigMaps in which configurations are looked for, as `NAMESPACE/NAME`.
 pub(super) const CONFIG_MAPS: [&str; 4] = [
@@ -100,7 +109,8 @@ impl Kind {
     pub fn find(api_version: &str, name: &str) -> Option<&'static Self> {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let settings = SETTINGS.iter().flat_map(|&(_, kinds)| kinds);
-        let mut all = WORK.iter().chain([&NODES, &DEPLOYMENTS]).chain(settings).chain(CONFIGURATIONS);
+        let mut all =
+            WORK.iter().chain([&NODES, &DEPLOYMENTS, &STATUS_MAPS]).chain(settings).chain(CONFIGURATIONS);
         all.find(|kind| kind.name == name && kind.group() == group)
     }
 

@@ -13,6 +13,9 @@ use super::kinds::{CONFIGURATIONS, Kind};
 use super::object::Object;
 use crate::base::wording::printable;
 
+/// The defaults of Kueue's configuration depend on its version, which its ConfigMap has as this label.
+const VERSION_LABEL: &str = "app.kubernetes.io/version";
+
 pub(super) struct Kubectl<'a> {
     pub context: Option<&'a str>,
 }
@@ -42,6 +45,8 @@ struct List {
 #[derive(Deserialize)]
 struct ConfigMap {
     #[serde(default)]
+    metadata: Value,
+    #[serde(default)]
     data: BTreeMap<String, String>,
 }
 
@@ -61,7 +66,7 @@ impl Kubectl<'_> {
     /// Returns the configurations in the ConfigMap `NAMESPACE/NAME`, each under the ConfigMap's name.
     pub fn configurations(&self, config_map: &str) -> Result<Vec<Object>, Failure> {
         let (namespace, name) = config_map.split_once('/').unwrap_or_default();
-        let Some(ConfigMap { data }) = self.get_named("configmap", config_map)? else {
+        let Some(ConfigMap { metadata, data }) = self.get_named("configmap", config_map)? else {
             return Ok(Vec::new());
         };
         let mut found = Vec::new();
@@ -71,6 +76,9 @@ impl Kubectl<'_> {
                 .map_err(|_| Failure::Other("the configuration is not valid YAML".to_owned()))?;
             for mut document in documents.into_iter().filter(Value::is_object) {
                 document["metadata"] = json!({ "name": name, "namespace": namespace });
+                if let Some(version) = metadata["labels"].get(VERSION_LABEL) {
+                    document["metadata"]["labels"] = json!({ VERSION_LABEL: version });
+                }
                 found.extend(
                     Object::try_from(document).ok().filter(|object| CONFIGURATIONS.contains(object.kind)),
                 );

@@ -153,17 +153,18 @@ impl Reader<'_> {
             let saved = earlier.extract_if(.., |object| object.id == path);
             self.add(&mut list, &format!("configmap {path}"), self.kubectl.configurations(path), saved);
         }
-        let (kind, path) = (&kinds::DEPLOYMENTS, kinds::KUEUE_DEPLOYMENT);
-        let found = self.kubectl.get_named::<Object>(kind.resource, path).map(Vec::from_iter);
-        let saved = earlier.into_iter().filter(|object| object.kind == kind);
-        self.add(&mut list, &format!("deployment {path}"), found, saved);
+        for (kind, path) in kinds::SINGLE_OBJECTS {
+            let found = self.kubectl.get_named::<Object>(kind.resource, path).map(Vec::from_iter);
+            let saved = earlier.extract_if(.., |object| object.kind == kind);
+            self.add(&mut list, &format!("{} {path}", kind.name.to_lowercase()), found, saved);
+        }
         Ok(list)
     }
 
     fn read_work(&mut self, history: &mut History) {
         for kind in kinds::WORK {
             match self.kubectl.list(kind) {
-                Ok(objects) => history.update(kind, objects),
+                Ok(objects) => history.update(kind, objects, Timestamp::now()),
                 Err(cause) => {
                     self.note(kind.resource, cause);
                     history.mark_unread(kind);
@@ -179,8 +180,8 @@ fn warnings(failures: &[Unread], vanished: &[String]) -> Vec<String> {
     }));
     if !vanished.is_empty() {
         warnings.push(format!(
-            "the history lacks {} that vanished since the last run, without being seen finished; \
-             run rackwise snapshot more often, or keep finished objects for longer",
+            "{} vanished since the last run without being seen finished, and the history has each as cancelled when \
+             it was last seen; for exact ends, run rackwise snapshot more often, or keep finished objects for longer",
             listed(vanished)
         ));
     }

@@ -32,6 +32,20 @@ impl TryFrom<Value> for Object {
     }
 }
 
+impl Object {
+    /// Notes in the object's annotations between which two dates it was deleted.
+    pub fn mark_deleted(&mut self, last_seen: &str, missed: &str) {
+        let mut value: Value = serde_json::from_str(&self.json).expect("an object is saved as JSON");
+        if !value["metadata"].is_object() {
+            value["metadata"] = Value::Null;
+        }
+        let annotations = &mut value["metadata"]["annotations"];
+        annotations["rackwise/last-seen"] = last_seen.into();
+        annotations["rackwise/missed"] = missed.into();
+        self.json = value.to_string();
+    }
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -25,9 +25,13 @@ const SCENARIO: &str = r#"
 "#;
 
 fn read(yaml: &str) -> Result<Manifest> {
+    read_against(SCENARIO, yaml)
+}
+
+fn read_against(scenario: &str, yaml: &str) -> Result<Manifest> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, yaml).unwrap();
-    manifest(file.path(), &Scenario::from_toml(SCENARIO).unwrap().document().unwrap())
+    manifest(file.path(), &Scenario::from_toml(scenario).unwrap().document().unwrap())
 }
 
 /// Returns a line for each job, with its id and its keys.
@@ -106,6 +110,11 @@ fn a_name_that_the_scenario_lacks_and_any_other_kind_are_refused() {
             in_queue("kueue.x-k8s.io/queue-name: local, kueue.x-k8s.io/priority-class: top"),
             "no WorkloadPriorityClass \"top\"",
         ),
+        (in_queue("kueue.x-k8s.io/queue-name: held"), "is stopped, has a ClusterQueue that does not select"),
+        (
+            pod("resourceClaims: [{resourceClaimTemplateName: four}]"),
+            "no ResourceClaimTemplate \"default/four\"",
+        ),
         (pod("priorityClassName: top"), "no PriorityClass \"top\""),
         (in_queue("kueue.x-k8s.io/podset-required-topology: row"), "stands for the label \"row\""),
         ("kind: Deployment\nmetadata: {name: d}".to_owned(), "the kind Deployment cannot be read"),
@@ -114,5 +123,27 @@ fn a_name_that_the_scenario_lacks_and_any_other_kind_are_refused() {
     for (yaml, cause) in cases {
         let error = read(&yaml).err().map(|error| error.to_string()).unwrap_or_default();
         assert!(error.contains(cause), "{cause} in {error}");
+    }
+}
+
+#[test]
+fn without_labels_of_offers_a_node_offers_only_the_resource_of_its_vendor() {
+    let nvidia = "nodes.n = { count = 2, gpu = 'H100', gpus = 8 }";
+    let mixed = format!("{nvidia}\nnodes.a = {{ count = 1, gpu = 'MI300X', gpus = 8 }}");
+    let cases = [
+        (nvidia, "nvidia.com/gpu", None),
+        (nvidia, "amd.com/gpu", Some("offers/amd.com/gpu")),
+        (nvidia, "nvidia.com/gpu.shared", Some("offers/nvidia.com/gpu.shared")),
+        (&mixed, "nvidia.com/gpu", Some("metadata.name in (n1,n2)")),
+        (&mixed, "amd.com/gpu", Some("metadata.name=a1")),
+    ];
+    for (scenario, resource, expected) in cases {
+        let manifest = read_against(scenario, &pod("").replace("nvidia.com/gpu", resource)).ok().unwrap();
+        let affinity = manifest.jobs[0].1.iter().find(|(key, _)| key == "affinity");
+        assert_eq!(affinity.map(|(_, value)| value.as_str()), expected);
+        assert_eq!(
+            manifest.warnings.len(),
+            usize::from(expected.is_some_and(|it| it.starts_with("offers/")))
+        );
     }
 }

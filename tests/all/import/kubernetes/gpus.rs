@@ -76,7 +76,7 @@ fn under_hami_a_pod_holds_the_larger_of_its_shares_of_memory_and_cores() {
         let imported = import_objects(vec![node], &pods);
         imported.assert_jobs("'ns/a'.gpus = 0.25\n'ns/b'.gpus = 0.3\n'ns/c'.gpus = 0.01\n'ns/d'.gpus = 1");
         assert_eq!(imported.totals(), [1, 2]);
-        assert_has(&imported.text, &["gpu = \"NVIDIA-A40\"", "HAMi's split count"]);
+        assert_has(&imported.text, &["gpu = \"NVIDIA-A40\"", "HAMi's split count", "GPUs of running shares"]);
     }
 }
 

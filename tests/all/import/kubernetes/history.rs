@@ -190,3 +190,132 @@ fn a_trace_file_replaces_an_inline_trace_whose_faults_are_reported_by_line() {
     assert_has(&folder.refusal("run s.toml"), &["workload.inline:3"]);
     assert_has(&folder.run("run s.toml --trace jobs.csv").stderr, &["workload.inline is not read"]);
 }
+
+/// A Workload of the Job j that is admitted at once, and ends after 100 minutes.
+fn long_workload(pod_set: Value) -> Value {
+    owned(with_spec(finished("w", 8, [0, 0, 100]), json!({ "podSets": [pod_set] })), "Job", "j")
+}
+
+/// The pods of the Job j, each from its node and its minutes of creation and end.
+fn pods_of_job(runs: &[(&str, u32, u32)]) -> Vec<Value> {
+    let pod = |&(host, start, end): &(&str, u32, u32)| {
+        owned(finished_pod(&format!("{host}-{start}"), host, [start, start, end]), "Job", "j")
+    };
+    runs.iter().map(pod).collect()
+}
+
+fn queued_job(status: Value) -> Value {
+    let job = created(object("Job", "j", json!({ "template": { "spec": pod_spec(8) } })), 0);
+    let labels = json!({ "kueue.x-k8s.io/queue-name": "local" });
+    with(job, json!({ "metadata": { "uid": "j", "labels": labels }, "status": status }))
+}
+
+#[test]
+fn a_pod_that_stands_for_a_deleted_one_adds_no_wait() {
+    let job = queued_job(json!({ "startTime": date(0), "completionTime": date(100) }));
+    for owner in [long_workload(pod_set("main", 2, 8)), job] {
+        for first in [0, 80] {
+            let objects = [vec![owner.clone()], pods_of_job(&[("n1", first, 100), ("n2", 80, 100)])].concat();
+            assert_eq!(rows(&import_with("", &objects), "gpus duration recorded_wait"), ["16 6000 0"]);
+        }
+    }
+}
+
+#[test]
+fn pods_that_end_well_before_their_job_are_parts_with_their_own_durations() {
+    let import = |request: Value, runs: &[(&str, u32, u32)]| {
+        let workload = long_workload(with(pod_set("main", 4, 8), json!({ "topologyRequest": request })));
+        import_objects(kueue(true), &[vec![workload], pods_of_job(runs)].concat())
+    };
+    let stragglers = [("n1", 0, 100), ("n2", 0, 10), ("n3", 0, 9), ("n4", 0, 10)];
+    let imported = import(json!({}), &stragglers);
+    assert_eq!(
+        rows(&imported, "gpus duration recorded_runs part_of"),
+        ["8 6000 0@n1 ns/w", "24 600 0@n[2-4] ns/w"]
+    );
+    // The second wave has one pod, which follows the last that had ended.
+    let waves = [("n1", 0, 50), ("n2", 0, 50), ("n3", 0, 20), ("n4", 0, 50), ("n1", 50, 100)];
+    let mut parts = rows(&import(json!({}), &waves), "gpus duration");
+    parts.sort();
+    assert_eq!(parts, ["16 3000", "8 1200", "8 6000"]);
+    let together = [("n1", 0, 100), ("n2", 0, 98), ("n3", 0, 99), ("n4", 0, 100)];
+    assert_eq!(rows(&import(json!({}), &together), "id gpus duration"), ["ns/w 32 6000"]);
+    assert_eq!(
+        rows(&import(json!({ "preferred": "x.io/rack" }), &stragglers), "prefer podset_group"),
+        ["rack set/main"; 2]
+    );
+
+    let sliced =
+        import(json!({ "podSetSliceRequiredTopology": "x.io/rack", "podSetSliceSize": 2 }), &stragglers);
+    let reclaimed = json!({ "status": { "reclaimablePods": [{ "name": "main", "count": 3 }] } });
+    let without_pods = import_with("", &[with(long_workload(pod_set("main", 4, 8)), reclaimed)]);
+    for whole in [sliced, without_pods] {
+        assert_eq!(rows(&whole, "gpus duration"), ["32 6000"]);
+        assert!(whole.not_simulated().contains(&"Pods that end early"));
+    }
+    assert!(!imported.not_simulated().contains(&"Pods that end early"));
+}
+
+#[test]
+fn a_workload_that_was_deactivated_ran_until_its_eviction() {
+    let inactive = |name, reason: &str, used: Option<u32>| {
+        let spec = json!({ "active": false, "maximumExecutionTimeSeconds": 3000 });
+        let conditions = [with(condition("Evicted", 60), json!({ "reason": reason }))];
+        let status = json!({ "conditions": conditions, "accumulatedPastExecutionTimeSeconds": used });
+        with(
+            created(workload(name, json!([pod_set("main", 1, 8)])), 0),
+            json!({ "spec": spec, "status": status }),
+        )
+    };
+    let objects = [
+        inactive("limit", "DeactivatedDueToMaximumExecutionTimeExceeded", None),
+        inactive("stopped", "Deactivated", Some(600)),
+    ];
+    assert_eq!(
+        rows(&import_with("--history", &objects), TIMES),
+        ["ns/limit 3000 600 - timeout", "ns/stopped 600 3000 - cancelled"]
+    );
+    assert_has(&import_with("--now", &objects).warnings, &["2 jobs marked inactive"]);
+}
+
+#[test]
+fn a_deleted_job_ends_when_it_was_last_seen_unless_another_of_its_objects_knows_better() {
+    let deleted = |object| {
+        let annotations = json!({ "rackwise/last-seen": date(30), "rackwise/missed": date(35) });
+        with(created(object, 0), json!({ "metadata": { "annotations": annotations } }))
+    };
+    let running = |pod| with(pod, json!({ "status": { "conditions": [condition("PodScheduled", 2)] } }));
+    let pod = deleted(running(owned(pod("p", "n1", 8), "Job", "j")));
+    let workload =
+        deleted(owned(admitted(workload("w", json!([pod_set("main", 1, 8)])), 2, json!([])), "Job", "j"));
+    let service = deleted(running(with_spec(
+        object("Pod", "dns", asking(json!({ "cpu": 4 }))),
+        json!({ "nodeName": "n1" }),
+    )));
+    let imported = import_with("", &[workload.clone(), pod.clone(), service]);
+    assert_eq!(rows(&imported, TIMES), ["ns/w 1680 120 120@n1 cancelled"]);
+    assert_has(&imported.warnings, &["1 job had been deleted between two snapshots"]);
+
+    let failure = with(condition("Failed", 33), json!({ "reason": "DeadlineExceeded" }));
+    let job = queued_job(json!({ "startTime": date(2), "conditions": [failure] }));
+    let imported = import_with("", &[workload, job, pod]);
+    assert_eq!(rows(&imported, TIMES), ["ns/j 1860 120 120@n1 timeout"]);
+    assert!(!imported.warnings.contains("deleted"));
+}
+
+#[test]
+fn pods_that_took_turns_on_too_few_nodes_count_only_while_they_ran() {
+    let pods = pods_of_job(&[("n1", 0, 50), ("n2", 0, 50), ("n1", 50, 100), ("n2", 50, 100)]);
+    let mut objects = Vec::from_iter(pods.into_iter().map(|pod| created(pod, 0)));
+    objects.push(long_workload(pod_set("main", 4, 8)));
+    assert_eq!(rows(&import_with("", &objects), "gpus duration recorded_wait"), ["16 6000 0"]);
+}
+
+#[test]
+fn a_workload_that_ended_after_its_eviction_ran_while_its_pods_did() {
+    let conditions = [condition("Evicted", 20), condition("Finished", 100)];
+    let status = json!({ "admission": null, "conditions": conditions });
+    let workload = with(long_workload(pod_set("main", 1, 8)), json!({ "status": status }));
+    let objects = [vec![workload], pods_of_job(&[("n1", 5, 20)])].concat();
+    assert_eq!(rows(&import_with("", &objects), "duration recorded_runs"), ["900 300@n1"]);
+}

@@ -68,6 +68,6 @@ fn a_level_that_no_node_has_is_reported() {
     let imported = import_objects(racks(), &objects);
     assert_has(
         &imported.warnings,
-        &["no node has the label row", "1 job that require a level", "Topology levels that no node has"],
+        &["no node has the label row", "1 job requiring a level", "Topology levels that no node has"],
     );
 }

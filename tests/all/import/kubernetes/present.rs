@@ -163,13 +163,15 @@ fn jobs_that_will_not_start_as_things_are_are_left_out_and_counted() {
     let imported = import_objects(kueue(false), &objects);
     imported.assert_jobs("'ns/kept' = {}");
     let causes = [
-        "are inactive",
+        "1 job marked inactive",
         "does not exist",
         "is stopped",
         "does not select",
-        "are suspended",
+        "2 jobs marked suspended",
         "scheduling gate",
         "had ended",
+        "1 LocalQueue (ns/stopped) with a stopPolicy",
+        "1 LocalQueue (ns/other) in a namespace",
     ];
     assert_has(&imported.warnings, &causes);
 }
@@ -202,4 +204,47 @@ fn a_gang_is_its_minimum_of_pods_whichever_kind_of_group_gives_that() {
         let short = import_objects(racks(), &[group(2), with(pod("p", "", 8), member)]);
         assert_has(&short.warnings, &["1 job with fewer pods than their gang needs"]);
     }
+}
+
+#[test]
+fn the_bound_pods_of_a_job_that_could_never_fit_keep_their_gpus() {
+    let half_bound = |pod_sets, pending| {
+        let workload = admitted(owned(workload("w", pod_sets), "Job", "j"), 0, json!([]));
+        let bound = ["n1", "n2", "n3"].map(|host| of_job(host, host, 8));
+        import_objects(kueue(false), &[&[workload, of_job("p", "", pending)], &bound[..]].concat())
+    };
+    for (pod_sets, pending) in
+        [(json!([pod_set("main", 5, 8)]), 8), (json!([pod_set("main", 3, 8), pod_set("huge", 1, 9)]), 9)]
+    {
+        let imported = half_bound(pod_sets, pending);
+        imported.assert_jobs("'ns/w' = { gpus = 24, running_on = 'n[1-3]' }");
+        assert_eq!(imported.capacity("--gpus 8"), [32.0, 8.0, 8.0]);
+        assert_has(
+            &imported.warnings,
+            &["1 job (ns/w) with some pods bound and others that could never fit"],
+        );
+    }
+    half_bound(json!([pod_set("main", 4, 8)]), 8).assert_jobs("'ns/w' = { gpus = 32, bound_on = 'n[1-3]' }");
+}
+
+#[test]
+fn a_cluster_queue_that_is_not_active_is_held() {
+    let queue = cluster_queue("lab", json!([{ "name": "nvidia.com/gpu", "nominalQuota": 32 }]));
+    let import = |status| {
+        let conditions = json!([{ "type": "Active", "status": status, "reason": "FlavorNotFound" }]);
+        import_objects(racks(), &[with(queue.clone(), json!({ "status": { "conditions": conditions } }))])
+    };
+    let imported = import("False");
+    assert_eq!(imported.scenario["kueue"]["queues"]["lab"]["stopPolicy"].as_str(), Some("Hold"));
+    assert_has(&imported.warnings, &["\"lab\" is not active (\"FlavorNotFound\")"]);
+    assert!(!import("True").text.contains("stopPolicy"));
+}
+
+#[test]
+fn the_scenario_names_each_list_that_was_not_read_and_suggests_nothing_of_slurm() {
+    let unread = Vec::from_iter(('a'..='z').map(|letter| format!("{letter}.scheduling.k8s.io")));
+    let imported =
+        import(&[&json!({ "kind": "List", "metadata": { "unread": unread }, "items": racks() }).to_string()]);
+    assert_has(&imported.text, &[&unread.join(", "), "import --history"]);
+    assert!(!imported.text.contains("sacct"));
 }
