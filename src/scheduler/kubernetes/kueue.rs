@@ -57,6 +57,9 @@ pub(super) struct Kueue {
     /// The workloads whose victims have been admitted again ahead of them.
     pub looping: Tally,
     queues: Vec<Queue<ClassId>>,
+    /// Indexed by queue: whether trying it again could help. It could not while all that the queue has set aside is past
+    /// the queue's own limits, and the queue has freed nothing.
+    is_worth_retrying: Vec<bool>,
     /// Indexed by root.
     trees: Vec<Tree>,
     /// The trees that need another round.
@@ -89,6 +92,7 @@ impl Kueue {
             evicted: Vec::new(),
             looping: Tally::default(),
             queues: vec![Queue::default(); config.queues.len()],
+            is_worth_retrying: vec![false; config.queues.len()],
             trees: vec![Tree::default(); config.tree.holders().len()],
             changed: Vec::new(),
             freed: Vec::new(),
@@ -157,6 +161,7 @@ impl Kueue {
         let (admission, root) = (workloads.set_admission(id, None)?, self.usage.tree[queue].root);
         self.usage.refund(queue, &admission.charges);
         self.awaiting_victims.clear();
+        self.is_worth_retrying[queue.index()] = true;
         self.changes += 1;
         self.retry(root, |queue| workloads.rules(queue).is_strict);
         add_once(&mut self.freed, root);
@@ -180,10 +185,14 @@ impl Kueue {
     fn retry(&mut self, root: HolderId, is_wanted: impl Fn(HolderId) -> bool) {
         let Tree { waiting, active } = &mut self.trees[root.index()];
         waiting.retain(|queue| !self.queues[queue.index()].is_empty());
-        active.retain(|&queue| !is_wanted(queue));
+        for queue in active.extract_if(.., |queue| is_wanted(*queue)) {
+            self.is_worth_retrying[queue.index()] = true;
+        }
         for &queue in waiting.iter().filter(|&&queue| is_wanted(queue)) {
-            self.queues[queue.index()].retry();
-            active.push(queue);
+            if std::mem::take(&mut self.is_worth_retrying[queue.index()]) {
+                self.queues[queue.index()].retry();
+                active.push(queue);
+            }
         }
         add_once(&mut self.changed, root);
     }
@@ -228,6 +237,11 @@ impl Kueue {
         {
             outcome = nominate(trial, None);
         }
+        let has_no_entry = outcome.as_ref().map_or(true, |it| {
+            !it.fits && it.victims.is_empty() && rules.reclaim_within_cohort == PreemptionPolicy::Any
+        });
+        let is_worth_retrying = &mut self.is_worth_retrying[queue.index()];
+        *is_worth_retrying = *is_worth_retrying || !(has_no_entry && trial.is_past_own_limits());
         if let Ok(nomination) = &mut outcome
             && self.scans.contains_key(&ticket.workload)
             && (rules.is_strict || !is_partial)
@@ -349,7 +363,10 @@ impl Kueue {
         if has_topology && assignments.is_none() {
             match self.round.has_admitted {
                 true => add_once(&mut self.changed, root),
-                false => self.set_aside(ticket, NoFit { lacks_nodes: true }, workloads, cycle),
+                false => {
+                    self.is_worth_retrying[queue.index()] = true;
+                    self.set_aside(ticket, NoFit { lacks_nodes: true }, workloads, cycle)
+                }
             }
             return Ok(None);
         }

@@ -128,6 +128,20 @@ impl<'a, 'c> Trial<'a, 'c> {
         seen
     }
 
+    /// Whether the workload has one PodSet, and would take its queue past a borrowing limit in every flavor, whatever it
+    /// preempted there.
+    pub fn is_past_own_limits(&mut self) -> bool {
+        let [pod_set] = &self.class.pod_sets[..] else { return false };
+        let options = pod_set.demands().iter().flat_map(|demand| demand.eligible());
+        let ids = SmallVec::<[_; 6]>::from_iter(options.flat_map(|it| &it.charges.0).map(|&(id, _)| id));
+        let is_past = |Self { class, usage, queue, .. }: &Self| {
+            !class.fits_in(|id| usage.tree.quota(*queue, id).most - usage.used(*queue, id))
+        };
+        is_past(self)
+            && (self.rules.within_cluster_queue == PreemptionPolicy::Never
+                || self.without_own_candidates(&ids, is_past))
+    }
+
     /// Takes an admitted workload off the quotas, and off its nodes if those matter; or with `REMOVE` false puts it back.
     pub fn change<const REMOVE: bool>(&mut self, victim: WorkloadId, shortage: &Shortage<'_>) {
         let (workload, queue) = (&self.workloads[victim], self.workloads.queue(victim));
