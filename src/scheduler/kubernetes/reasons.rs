@@ -5,15 +5,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
-use super::classes::{ClassId, FlavorChoice};
+use super::classes::{Class, ClassId, FlavorChoice};
 use super::kueue::Kueue;
 use super::placer::{flavor_nodes, keep_to_flavors};
 use super::workloads::{Stage, Workloads};
 use crate::base::growing::grown;
 use crate::cluster::{Cluster, FlavorId};
 use crate::fit::{Fit, REQUEUING_BACKOFF, Reason, STOP_POLICY};
+use crate::rules::kubernetes::{Amount, HolderId, QuotaId};
 use crate::scenario::StopPolicy;
 use crate::scheduler::WaitReasons;
 use crate::scheduler::fit_cache::FitCache;
@@ -44,12 +46,31 @@ pub(super) struct Reasons {
     /// The jobs that have come, gone or changed since reasons were last given.
     pub changed: Vec<JobId>,
     hurdles: IndexSet<Hurdle, FxBuildHasher>,
+    /// Indexed like `hurdles`. In a long queue, most jobs lack this one amount, which is quick to check.
+    first_charges: Vec<Option<FirstCharge>>,
     in_order: BTreeSet<Place>,
     /// Indexed by slot.
     places: Vec<Option<Place>>,
 }
 
+/// What a workload that has no choice of flavor takes of its queue's first quota.
+#[derive(Clone, Copy)]
+struct FirstCharge {
+    queue: HolderId,
+    quota: QuotaId,
+    amount: Amount,
+}
+
+impl FirstCharge {
+    fn of(class: &Class) -> Option<Self> {
+        let option = class.pod_sets.first()?.demands().first()?.eligible().exactly_one().ok()?;
+        let &(quota, amount) = option.charges.0.first()?;
+        Some(Self { queue: class.queue?, quota, amount })
+    }
+}
+
 struct Hurdles<'a> {
+    first_charges: &'a [Option<FirstCharge>],
     hurdles: &'a IndexSet<Hurdle, FxBuildHasher>,
     workloads: &'a Workloads,
     kueue: &'a Kueue,
@@ -82,6 +103,11 @@ impl Conditions for Hurdles<'_> {
     }
 
     fn lacks_quota(&self, condition: u32) -> bool {
+        if let Some(FirstCharge { queue, quota, amount }) = self.first_charges[condition as usize]
+            && amount > self.kueue.usage.available(queue, quota)
+        {
+            return true;
+        }
         let Hurdle::Admission(class, _) = self.hurdles[condition as usize] else { return false };
         let class = &self.workloads.classes[class];
         class.queue.is_some_and(|queue| !class.fits_in(|id| self.kueue.usage.available(queue, id)))
@@ -134,7 +160,9 @@ impl Reasons {
             } else {
                 Hurdle::Binding(workload.members[member].flavors.clone())
             };
-            let condition = self.hurdles.insert_full(hurdle).0 as u32;
+            let (condition, is_new) = self.hurdles.insert_full(hurdle);
+            self.first_charges.extend(is_new.then(|| FirstCharge::of(class).filter(|_| is_pending)));
+            let condition = condition as u32;
             let place = Place {
                 is_pending,
                 priority: Reverse(if is_pending { class.priority } else { class.pod_priority }),
@@ -152,7 +180,13 @@ impl Reasons {
                 reasons.table,
             );
         }
-        let hurdles = Hurdles { hurdles: &self.hurdles, workloads, kueue, cluster: &state.model.cluster };
+        let hurdles = Hurdles {
+            first_charges: &self.first_charges,
+            hurdles: &self.hurdles,
+            workloads,
+            kueue,
+            cluster: &state.model.cluster,
+        };
         self.groups.explain(
             self.in_order.iter().map(|it| (it.job, it.slot)),
             &hurdles,

@@ -175,3 +175,12 @@ fn a_misspelt_queue_and_parts_in_two_queues_do_not_pass_in_silence() {
     assert_has(&typo["warnings"].to_string(), &["adds the ClusterQueue", "aa"]);
     assert_has(&folder.refusal("run s.toml --set jobs.j2.tenant=b"), &["j1", "j2", "differ in their tenant"]);
 }
+
+#[test]
+fn a_report_does_not_blame_a_small_limit_for_all_waits_for_quota() {
+    let queues = [member("a", 8, ""), queue("held", "stopPolicy = 'Hold', quotas.any.gpu.nominalQuota = 8")];
+    let keys = ["tenant = 'a'", "tenant = 'a'", "tenant = 'held', cancel_after = 1"];
+    let folder = Folder::new().with("s.toml", site(&[&queues[0], &queues[1]], &keys));
+    folder.output("run s.toml --out out");
+    assert_has(&folder.read("out/report.html"), &["The main reason was “quota or limit”"]);
+}

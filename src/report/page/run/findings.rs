@@ -58,8 +58,9 @@ fn waits(Summary { wait, jobs, evictions, .. }: &Summary, setup: &Setup) -> Stri
         let noun = if size == 1 { "GPU" } else { "GPUs" };
         format!(", and those with {} {noun} {}", size_range(size), duration(figures.mean))
     });
-    let limit =
-        wait.by_limit.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)).filter(|_| reason == Reason::Quota);
+    let unnamed = seconds - wait.by_limit.values().sum::<f64>();
+    let limit = wait.by_limit.iter().max_by(|(_, a), (_, b)| a.total_cmp(b));
+    let limit = limit.filter(|&(_, &held)| reason == Reason::Quota && held >= unnamed);
     let (label, seconds) =
         limit.map_or((reason_label(reason), seconds), |(name, &seconds)| (name.as_str(), seconds));
     format!(
