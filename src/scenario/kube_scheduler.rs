@@ -90,3 +90,8 @@ pub(crate) struct PluginWeights {
     /// The weight of PreferNoSchedule taints; default 3.
     pub taint_toleration: Option<Count>,
 }
+
+/// Returns the 34 of a version of Kubernetes such as `v1.34.3-eks-1`.
+pub(crate) fn minor_version(version: &str) -> Option<u32> {
+    version.trim_start_matches('v').strip_prefix("1.")?.split('.').next()?.parse().ok()
+}

@@ -262,17 +262,15 @@ impl<'a> TenantView<'a> {
             powered = powered.min(unreserved);
             cooled = cooled.min(powered);
         }
-        let mut allowed =
-            if cooled > headroom { need.most() * headroom.times(need.most()) as u32 } else { cooled };
+        let whole_copies = |fitting: Gpus, quota: Gpus| {
+            if fitting > quota { need.most() * quota.times(need.most()) as u32 } else { fitting }
+        };
+        let mut allowed = whole_copies(cooled, headroom);
         if let Some(allowances) = self.allowances {
             let in_flavor = |allowance: &Allowance| {
                 let fitting =
                     copies_in(occupancy, need, Some(&self.within(allowance, need)), DomainId::CLUSTER, None);
-                if fitting > allowance.gpus {
-                    need.most() * allowance.gpus.times(need.most()) as u32
-                } else {
-                    fitting
-                }
+                whole_copies(fitting, allowance.gpus)
             };
             allowed = allowed.min(allowances.iter().map(in_flavor).sum());
         }

@@ -153,7 +153,8 @@ impl Evidence<'_> {
     }
 }
 
-fn rounded_up(gpus: f64) -> u64 {
+/// Rounds a sum of parts of GPUs up, unless only the error of adding them has put it above a whole number.
+pub(super) fn rounded_up(gpus: f64) -> u64 {
     (gpus - 1e-9).ceil() as u64
 }
 

@@ -13,6 +13,7 @@ use crate::import::cluster::ImportedCluster;
 use crate::import::documents::{entries, integer, is_true, items, name, text};
 use crate::import::names::is_listed;
 use crate::import::not_simulated::NotSimulated;
+use crate::scenario::minor_version;
 
 pub(super) const DEFAULT_PROFILE: &str = "default-scheduler";
 const DEFAULT_VERSION: u32 = 34;
@@ -37,7 +38,7 @@ pub(super) fn add(catalog: &Catalog, facts: &mut Facts, cluster: &mut ImportedCl
     // No kubelet is newer than the control plane.
     let versions = catalog
         .with_kind("Node")
-        .filter_map(|node| minor_version(&node.status()["nodeInfo"]["kubeletVersion"]));
+        .filter_map(|node| minor_version(node.status()["nodeInfo"]["kubeletVersion"].as_str()?));
     if let Some(minor) = versions.max().filter(|&minor| minor != DEFAULT_VERSION) {
         table.insert("version".to_owned(), format!("1.{minor}").into());
     }
@@ -62,11 +63,6 @@ pub(super) fn add(catalog: &Catalog, facts: &mut Facts, cluster: &mut ImportedCl
         table.extend((!value.is_empty()).then(|| (key.to_owned(), value.into())));
     }
     Ok(())
-}
-
-/// Returns the 34 of `v1.34.3-eks-1`.
-fn minor_version(version: &Value) -> Option<u32> {
-    version.as_str()?.trim_start_matches('v').strip_prefix("1.")?.split('.').next()?.parse().ok()
 }
 
 fn add_profiles(

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::devices::{self, DraGpus};
 use super::facts::{Facts, NodeFacts, TAINT_PREFIX};
-use super::gpus::{Evidence, Gpus};
+use super::gpus::{Evidence, Gpus, rounded_up};
 use super::labels;
 use super::object::Object;
 use super::objects::Catalog;
@@ -161,7 +161,7 @@ fn working_gpus(all: &Gpus, allocatable_gpus: Gpus, allocatable: &Amounts) -> u6
         return allocatable_gpus.count;
     }
     let gpus = allocatable.gpus().map(|(name, amount)| amount * all.offer.get(name).map_or(1.0, Unit::gpus));
-    (gpus.sum::<f64>() - 1e-9).ceil() as u64
+    rounded_up(gpus.sum())
 }
 
 /// Returns a node's state, and its taints with those that Kubernetes is about to add for its conditions.

@@ -22,7 +22,7 @@ use crate::workload::{TenantId, Workload};
 pub(crate) struct PodsReady {
     pub timeout: Time,
     pub recovery_timeout: Option<Time>,
-    pub blocks_admission: bool,
+    blocks_admission: bool,
     pub requeues_at_the_back: bool,
     pub most_requeues: u64,
     first_backoff: Time,
@@ -99,6 +99,11 @@ impl KueueConfig {
             pods_ready: pods_ready.map_err(|error| error.under(&["waitForPodsReady"]))?,
             queue_of,
         })
+    }
+
+    /// Whether nothing is admitted while an admitted workload lacks nodes.
+    pub fn blocks_admission(&self) -> bool {
+        self.pods_ready.as_ref().is_some_and(|it| it.blocks_admission)
     }
 
     pub fn queue_of(&self, tenant: TenantId) -> Option<HolderId> {

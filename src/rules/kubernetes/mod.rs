@@ -16,7 +16,9 @@ use crate::base::error::{Error, Result};
 use crate::base::hostlist;
 use crate::base::wording::quoted;
 use crate::cluster::Cluster;
-use crate::scenario::{Document, KubeSchedulerTable, Request, SchedulerKind, Terms, Text, parse_truth};
+use crate::scenario::{
+    Document, KubeSchedulerTable, Request, SchedulerKind, Terms, Text, minor_version, parse_truth,
+};
 use crate::workload::{Job, TenantId, Workload};
 
 const DEFAULT_PROFILE: &str = "default-scheduler";
@@ -117,9 +119,7 @@ impl KubernetesConfig {
 }
 
 fn read_profiles(table: &KubeSchedulerTable) -> Result<IndexMap<String, SchedulerProfile>> {
-    let minor = |Text(version): &Text| {
-        version.trim_start_matches('v').strip_prefix("1.")?.split('.').next()?.parse().ok()
-    };
+    let minor = |Text(version): &Text| minor_version(version);
     let minor_version = table.version.as_ref().map_or(Some(34), minor).ok_or_else(|| {
         Error::new("this is not a version of Kubernetes").help("write it as in \"1.34\"").under(&["version"])
     })?;

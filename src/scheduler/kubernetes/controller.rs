@@ -248,7 +248,7 @@ impl Controller {
 
     /// Begins a round of Kueue's, unless `blockAdmission` forbids. Returns whether one was due.
     pub fn begin_round(&mut self, cycle: &mut Cycle<'_>) -> bool {
-        let blocks = self.workloads.config.kueue.pods_ready.as_ref().is_some_and(|it| it.blocks_admission);
+        let blocks = self.workloads.config.kueue.blocks_admission();
         !(blocks && self.binder.admitted > 0) && self.kueue.begin_round(&mut self.workloads, cycle)
     }
 

@@ -22,7 +22,7 @@ pub(super) fn check(Controller { workloads, kueue, .. }: &Controller, cycle: &mu
     // In these cases Kueue itself leaves a workload waiting that would fit.
     let may_hold_back =
         config.queues.iter().any(|it| it.is_strict || it.groups.iter().any(|group| group.flavors.len() > 1))
-            || config.pods_ready.as_ref().is_some_and(|it| it.blocks_admission);
+            || config.blocks_admission();
     for (id, workload) in workloads.all().take(200) {
         let jobs = waiting_jobs(workloads, id, cycle.cluster());
         let is_at_work = workload.members.iter().any(|it| cycle.state.is_at_work(it.job));

@@ -315,7 +315,7 @@ impl Kueue {
             let Some(entry) = take_next(&mut self.round.entries, &mut self.usage, is_fair) else { break };
             admitted = self.process(entry, workloads, placer, cycle)?;
         }
-        let blocks = workloads.config.kueue.pods_ready.as_ref().is_some_and(|it| it.blocks_admission);
+        let blocks = workloads.config.kueue.blocks_admission();
         if admitted.is_none() || blocks || !self.is_in_round() {
             for Entry { queue, .. } in self.round.entries.drain(..).filter(|_| admitted.is_some()) {
                 add_once(&mut self.changed, self.usage.tree[queue].root);

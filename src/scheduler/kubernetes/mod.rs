@@ -158,10 +158,10 @@ impl Kubernetes {
         copied: JobId,
         cycle: &mut Cycle<'_>,
     ) -> Result<(Preview, Option<Vec<Allowance>>)> {
-        let mut with_jobs = self.controller.clone();
-        with_jobs.workloads.add(jobs, cycle.cluster());
-        let allowances = preview::allowances(&with_jobs, copied, cycle.model);
-        Ok((preview::preview(self.controller.clone(), jobs, cycle)?, allowances))
+        let mut controller = self.controller.clone();
+        let id = controller.workloads.add(jobs, cycle.cluster());
+        let allowances = preview::allowances(&controller, copied, cycle.model);
+        Ok((preview::preview(controller, id, cycle)?, allowances))
     }
 
     /// The quota that is left for copies of a waiting job in each of its flavors, or `None` if no quota limits them.

@@ -10,7 +10,7 @@ use super::queue::WorkloadId;
 use super::quotas::{Charges, QuotaUsage};
 use super::reasons::refusal_in;
 use super::trial::{Trial, applicants};
-use super::workloads::Stage;
+use super::workloads::{Stage, Workload};
 use crate::base::error::Result;
 use crate::base::units::{Gpus, Time};
 use crate::base::wording::quoted;
@@ -49,16 +49,15 @@ pub(crate) struct Allowance {
     pub gpus: Gpus,
 }
 
-/// `controller` is a copy that nothing else uses. The jobs must wait.
-pub(super) fn preview(mut controller: Controller, jobs: &[JobId], cycle: &mut Cycle<'_>) -> Result<Preview> {
-    let id = controller.workloads.add(jobs, cycle.cluster());
+/// `controller` is a copy that nothing else uses. The workload's jobs must wait.
+pub(super) fn preview(mut controller: Controller, id: WorkloadId, cycle: &mut Cycle<'_>) -> Result<Preview> {
     let mut preview = Preview::default();
     let flavors = match controller.workloads.class(id).queue {
         Some(queue) => admit(&mut controller, id, queue, &mut preview, cycle),
-        None => Some(vec![FlavorChoice::new(); jobs.len()]),
+        None => Some(vec![FlavorChoice::new(); controller.workloads[id].members.len()]),
     };
     let Some(flavors) = flavors else { return Ok(preview) };
-    preview.obstacle = describe_blocker(&controller, id, jobs[0], cycle);
+    preview.obstacle = describe_blocker(&controller, id, cycle);
     let Controller { workloads, placer, binder, .. } = &mut controller;
     let (applicants, class) = (applicants(workloads, id, &flavors), workloads.class(id));
     let lift = |cycle: &mut Cycle<'_>, victims: &[JobId]| {
@@ -93,34 +92,29 @@ pub(super) fn preview(mut controller: Controller, jobs: &[JobId], cycle: &mut Cy
     Ok(preview)
 }
 
-/// Names the other workload that keeps Kueue from looking at this one, if there is any. `job` is one of its own.
-fn describe_blocker(
-    controller: &Controller,
-    id: WorkloadId,
-    job: JobId,
-    cycle: &Cycle<'_>,
-) -> Option<String> {
+/// Names the other workload that keeps Kueue from looking at this one, if there is any.
+fn describe_blocker(controller: &Controller, id: WorkloadId, cycle: &Cycle<'_>) -> Option<String> {
     let (workloads, all) = (&controller.workloads, &cycle.model.workload);
-    let (queue, own) = (workloads.class(id).queue?, all.job(job));
     let first_job = |id: WorkloadId| all.job(workloads[id].members[0].job);
-    let blocks = workloads.config.kueue.pods_ready.as_ref().is_some_and(|it| it.blocks_admission);
-    let mut unready =
-        workloads.all().filter(|(_, it)| it.admission.is_some() && matches!(it.stage, Stage::Binding(..)));
-    if let Some((other, _)) = unready.next().filter(|_| blocks) {
+    let (queue, own) = (workloads.class(id).queue?, first_job(id));
+    let is_unready = |it: &Workload| it.admission.is_some() && matches!(it.stage, Stage::Binding(..));
+    if workloads.config.kueue.blocks_admission()
+        && let Some((other, _)) = workloads.all().find(|(_, it)| is_unready(it))
+    {
         return Some(format!(
             "blockAdmission is on, and {} is admitted and lacks nodes",
             quoted(all.id(first_job(other)))
         ));
+    }
+    if !workloads.rules(queue).is_strict {
+        return None;
     }
     let head = controller.kueue.first_in(queue).map(|ticket| first_job(ticket.workload));
     let imported = all.jobs.iter().filter(|it| {
         cycle.now == Time::ZERO && it.submit == ARRIVAL_OF_IMPORTED_QUEUE && it.tenant == own.tenant
     });
     let ahead = head.into_iter().chain(imported).find(|it| it.priority >= own.priority)?;
-    workloads
-        .rules(queue)
-        .is_strict
-        .then(|| format!("the queue is StrictFIFO, and {} waits ahead of it", quoted(all.id(ahead))))
+    Some(format!("the queue is StrictFIFO, and {} waits ahead of it", quoted(all.id(ahead))))
 }
 
 /// Returns the flavors that Kueue would give each job, and notes the rest of its verdict.

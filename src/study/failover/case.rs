@@ -39,18 +39,18 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
     let evictable = free_gpus(&degraded, &options.without) - free;
     let withheld = withhold(&mut degraded, &options.without);
 
-    let request_of =
-        |id, restarts: Option<&Restarts<'_>>| restart_request(state, id, now, &options.without, restarts);
-    let mut requests: Vec<_> = displaced.iter().map(|&id| request_of(id, restarts.as_ref())).collect();
+    let request_of = |&id| restart_request(state, id, now, &options.without, restarts.as_ref());
+    let mut requests: Vec<_> = displaced.iter().map(request_of).collect();
+    let changes = restarts.map(|restarts| {
+        let job_id = |&id: &RunningId| state.running_job(id).job;
+        let anywhere = displaced.iter().map(job_id).zip(requests.clone()).collect();
+        for (job, request) in displaced.iter().map(job_id).zip(&mut requests) {
+            restarts.restrict(job, request.need, degraded.cluster, &mut request.restrictions);
+        }
+        FlavorChanges::new(restarts, anywhere, evictable_jobs.iter().map(job_id).collect(), degraded.cluster)
+    });
     let all: Gpus = requests.iter().map(|request| request.gpus).sum();
     let mut packing = degraded.pack(&requests, Stages::SUSTAINED, options.effort);
-    let changes = restarts.map(|restarts| {
-        let anywhere = displaced.iter().map(|&id| (state.running_job(id).job, request_of(id, None)));
-        let anywhere =
-            anywhere.zip(&requests).map(|((job, it), own)| (job, RestartRequest { gang: own.gang, ..it }));
-        let evictable = evictable_jobs.iter().map(|&id| state.running_job(id).job);
-        FlavorChanges::new(restarts, anywhere.collect(), evictable.collect(), degraded.cluster)
-    });
     changes.iter().for_each(|it| it.widen(&mut packing, &mut degraded, &requests, options.effort));
     let has_supplies = degraded.occupancy.budget.is_some();
     let placed = if has_supplies && packing.gpus < all {
@@ -165,11 +165,8 @@ fn restart_request<'a>(
     for word in barred.words() {
         restrictions.get_or_insert_default().bar(word, barred.word(word));
     }
-    let mut gang = None;
-    if let Some(restarts) = restarts {
-        restarts.restrict(running.job, need, &state.model.cluster, &mut restrictions);
-        gang = Some(restarts.workload_of(running.job)).filter(|jobs| jobs.len() > 1).map(|jobs| jobs[0]);
-    }
+    let gang =
+        restarts.map(|it| it.workload_of(running.job)).filter(|jobs| jobs.len() > 1).map(|jobs| jobs[0]);
     RestartRequest {
         need,
         tenant: job.tenant,
