@@ -17,6 +17,7 @@ import random
 import re
 import select
 import shlex
+import shutil
 import struct
 import subprocess
 import sys
@@ -242,8 +243,15 @@ def configure(site: Site, kinds: tuple[Nodes, ...], args: argparse.Namespace) ->
     if site.tree or site.block_sizes:
         files["topology.conf"] = topology(site, last)
     for name, text in files.items():
-        Path("/etc/slurm", name).write_text(text)
         (args.out / name).write_text(text)
+    if args.patch:
+        host(
+            shlex.join(
+                ["patch", "-p1", "--no-backup-if-mismatch", "-d", str(args.out), "-i", str(args.patch)]
+            )
+        )
+    for name in files:
+        shutil.copy(args.out / name, "/etc/slurm")
     Path("/etc/slurm/slurmdbd.conf").write_text(DBD_CONF)
     os.chmod("/etc/slurm/slurmdbd.conf", 0o600)
 
@@ -275,6 +283,8 @@ def start(lab: Lab, site: Site, nodes: int, args: argparse.Namespace) -> None:
     for line in site.sacctmgr:
         if "TRES" in line:  # the database has no gres/gpu until slurmctld has registered
             lab.call(f"sacctmgr -i {line}")
+    for line in args.run:
+        lab.call(line)
     for node in range(1, nodes + 1):
         os.makedirs(f"/var/spool/slurm/gpu{node:02}")
         lab.daemon(f"slurmd -D -N gpu{node:02}", 17000 + node)
@@ -317,16 +327,20 @@ class Recording:
                 self.priorities_saved = listed
                 self.priorities_note = f"`halfway-*` are from {date(self.lab.now)}. "
 
-    def snapshot(self) -> None:
-        for folder, options in [("snapshot", []), ("snapshot-anonymised", ["--anonymise"])]:
-            words = [str(self.args.snapshot), "snapshot", str(self.args.out / folder), *options]
-            print(self.lab.call(shlex.join(words)), end="")
+    def snapshot(self, number: int) -> None:
+        """Saves a snapshot, and beside it the starts that Slurm itself expects."""
+        folder = self.args.out / f"snapshot-{number}"
+        for name, options in [(str(folder), []), (f"{folder}-anonymised", ["--anonymise"])]:
+            print(self.lab.call(shlex.join([str(self.args.snapshot), "snapshot", name, *options])), end="")
+        self.save({f"{folder.name}-squeue-start.txt": "squeue -r --start -o %i|%S|%r"})
 
     def steps(self) -> list[tuple[float, Callable[[], object]]]:
         """What to do, and at how many seconds after the workload begins."""
-        steps: list[tuple[float, Callable[[], object]]] = (
-            [(self.halfway, self.snapshot)] if self.args.snapshot else []
-        )
+        count = self.args.snapshots if self.args.snapshot else 0
+        steps: list[tuple[float, Callable[[], object]]] = [
+            (int(self.jobs[-1].submit) * number // (count + 1), partial(self.snapshot, number))
+            for number in range(1, count + 1)
+        ]
         steps += [(job.submit + 0.5, partial(self.submit, job)) for job in self.jobs]
         rng = random.Random(self.args.seed)
         for node in rng.sample(range(1, self.nodes + 1), self.site.failures):
@@ -381,6 +395,9 @@ class Recording:
         )
         options += f" --phase {args.phase}" * bool(args.phase) + " --usr USR" * bool(args.usr)
         options += "".join(f" --conf {shlex.quote(line)}" for line in args.conf)
+        options += " --patch FILE" * bool(args.patch) + "".join(
+            f" --run {shlex.quote(line)}" for line in args.run
+        )
         commands = "".join(f"| `{name}` | `{line}` |\n" for name, line in self.saved.items())
         return f"""# Site {args.site}, seed {args.seed}
 
@@ -444,8 +461,15 @@ def main() -> None:
     parser.add_argument(
         "--conf", action="append", default=[], metavar="LINE", help="adds a line to slurm.conf"
     )
+    parser.add_argument("--snapshot", type=absolute, metavar="BINARY", help="runs this rackwise's `snapshot`")
     parser.add_argument(
-        "--snapshot", type=absolute, metavar="BINARY", help="runs this rackwise's `snapshot` at halfway"
+        "--snapshots", type=int, default=1, help="so many times, evenly spread over the arrivals"
+    )
+    parser.add_argument(
+        "--patch", type=absolute, metavar="FILE", help="patches the site's configuration files"
+    )
+    parser.add_argument(
+        "--run", action="append", default=[], metavar="COMMAND", help="runs a command before the first job"
     )
     parser.add_argument(
         "--usr",
