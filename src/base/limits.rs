@@ -45,6 +45,7 @@ pub(crate) const EXTENDS: Limit = Limit { most: 32, what: "files of extends" };
 pub(crate) const NAME_BYTES: Limit = Limit { most: 255, what: "bytes in a name" };
 pub(crate) const SCENARIO_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a scenario file" };
 pub(crate) const IMPORT_BYTES: Limit = Limit { most: 256 << 20, what: "bytes in a file to import" };
+pub(crate) const SITE_FILES: Limit = Limit { most: 100_000, what: "files under the folder of a site" };
 pub(crate) const INCLUDES: Limit = Limit { most: 32, what: "files in a chain of Include" };
 pub(crate) const MENTIONS: Limit = Limit { most: 20_000_000, what: "names of nodes in all files together" };
 pub(crate) const SNAPSHOT: Limit = Limit { most: 200_000, what: "running and waiting jobs to import" };

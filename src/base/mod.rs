@@ -16,4 +16,5 @@ pub(crate) mod table;
 pub(crate) mod timers;
 pub(crate) mod units;
 pub(crate) mod warning;
+pub(crate) mod wildcard;
 pub(crate) mod wording;

@@ -4,29 +4,46 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Target, is_same_file};
+use super::inputs::{Inputs, Target, is_same_file};
 use super::source::{ScenarioSource, at_least_one};
 use super::{Answer, console};
 use crate::base::error::{Error, Result};
+use crate::base::warning::Warning;
 use crate::base::wording::printable;
+use crate::import::{Site, compare_sites};
 use crate::report::check::{junit_of_error, markdown_of_error};
 use crate::report::{self, write_over};
-use crate::study::baseline::Baseline;
-use crate::study::check::{Findings, check};
+use crate::scenario::Scenario;
+use crate::study::check::baseline::Baseline;
+use crate::study::check::{Base, CheckRequest, Findings, SettingChange, check};
+use crate::study::{BatchRunner, Subject};
 
 #[derive(clap::Args)]
+#[command(mut_arg("scenario", |it| it.help("A TOML file, or a folder of Slurm's or Kubernetes' files").value_hint(clap::ValueHint::AnyPath)))]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: ScenarioSource,
+    /// Also fail if the results are worse than those of this scenario or folder, beyond `[checks] tolerance`
+    #[arg(long, value_name = "BASE", conflicts_with = "baseline", value_hint = clap::ValueHint::AnyPath)]
+    against: Option<PathBuf>,
     /// Also fail if the results are worse than those saved here, beyond `[checks] tolerance`
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     baseline: Option<PathBuf>,
     /// Save the results as a baseline, whether or not they pass
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     save_baseline: Option<PathBuf>,
-    /// Judge the mean over so many seeds. Default: those of the baseline, or else one
+    /// Judge the conditions on so many seeds. Default: those of the baseline, or else one
     #[arg(long, value_name = "N", value_parser = at_least_one())]
     seeds: Option<u64>,
+    /// Judge the tolerances on at most so many jittered runs, or with 0 on the seeds. Default: 8 to 64, by the number of jobs
+    #[arg(long, value_name = "N")]
+    runs: Option<u64>,
+    /// Accept a change of this setting, though it is not simulated. A * stands for any text. May repeat
+    #[arg(long, value_name = "SETTING")]
+    waive: Vec<String>,
+    /// The time zone of the dates in a folder's files, as in Europe/Berlin
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
     /// Write the findings as JUnit XML
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     junit: Option<PathBuf>,
@@ -69,14 +86,66 @@ fn is_report(path: &Path) -> bool {
             .is_ok_and(|length| length == 0 || memchr::memmem::find(&opening, b"rackwise check").is_some())
 }
 
-pub(super) fn execute(
-    Arguments { source, baseline, save_baseline, seeds, junit, markdown }: &Arguments,
-) -> Result<Answer> {
+/// What is checked, and against what.
+struct Sides {
+    head: Subject,
+    base: Option<Base>,
+    /// The files that were read.
+    inputs: Inputs,
+    /// The warnings of an import.
+    warnings: Vec<Warning>,
+}
+
+impl Arguments {
+    fn sides(&self, batch: &BatchRunner) -> Result<Sides> {
+        let (source, against) = (&self.source, self.against.as_deref());
+        let site = |path| source.site(path, self.timezone.as_deref());
+        let (head_site, base_site) = (site(source.scenario.as_deref())?, site(against)?);
+        let mut inputs = source.named_inputs();
+        inputs.0.extend([&head_site, &base_site].into_iter().flatten().flat_map(Site::files));
+        let sides = if let (Some(head), Some(base)) = (&head_site, &base_site) {
+            let mut change = compare_sites(batch, base, head)?;
+            let overridden = source.overridden(change.head.scenario.clone())?;
+            change
+                .settings
+                .extend(SettingChange::between(&change.head.scenario.merged(), &overridden.merged()));
+            let base = Base::Scenario { subject: change.base, settings: change.settings };
+            Sides {
+                head: Subject { scenario: overridden, ..change.head },
+                base: Some(base),
+                inputs,
+                warnings: change.warnings,
+            }
+        } else {
+            let (head, warnings) = match head_site {
+                Some(site) => {
+                    site.scenario().and_then(|(it, warnings)| Ok((source.overridden(it)?, warnings)))?
+                }
+                None => (source.scenario()?, Vec::new()),
+            };
+            let base = match base_site {
+                Some(site) => Some(site.scenario()?.0),
+                None => against.map(|path| source.other_scenario(path)).transpose()?,
+            };
+            inputs.0.extend(base.iter().chain([&head]).flat_map(Scenario::files));
+            let base = base.map(|base| Base::Scenario {
+                settings: SettingChange::between(&batch.by_content(&base), &batch.by_content(&head)),
+                subject: base.into(),
+            });
+            Sides { head: head.into(), base, inputs, warnings }
+        };
+        Ok(sides)
+    }
+}
+
+pub(super) fn execute(arguments: &Arguments) -> Result<Answer> {
+    let Arguments { source, against, baseline, save_baseline, seeds, runs, waive, junit, markdown, .. } =
+        arguments;
     let name = source.scenario.as_ref().map_or("the built-in scenario".into(), |path| path.to_string_lossy());
-    let scenario = source.scenario();
-    let mut inputs =
-        scenario.as_ref().map_or_else(|_| source.named_inputs(), |scenario| source.inputs(scenario));
-    inputs.0.extend(baseline.clone());
+    let mut prepared = source.batch().and_then(|batch| Ok((arguments.sides(&batch)?, batch)));
+    let mut inputs = source.named_inputs();
+    inputs.0.extend(baseline.iter().chain(against).cloned());
+    inputs.0.extend(prepared.iter_mut().flat_map(|(sides, _)| std::mem::take(&mut sides.inputs.0)));
     let mut reports = Vec::new();
     if let Some(path) = junit {
         reports.push(Report {
@@ -102,7 +171,7 @@ pub(super) fn execute(
     // cannot be read may name any file as its trace.
     reports.retain(|report| {
         let is_protected = inputs.0.iter().chain(save_baseline).any(|other| is_same_file(other, report.path));
-        !is_protected && (scenario.is_ok() || is_report(report.path))
+        !is_protected && (prepared.is_ok() || is_report(report.path))
     });
     let run_check = || {
         // If this process is killed, an earlier check's files must not be left to say that all is well.
@@ -112,9 +181,18 @@ pub(super) fn execute(
             report.write((report.render_error)(&unfinished, &name))?;
         }
         inputs.protect(&targets)?;
-        let (batch, old) = (source.batch()?, baseline.as_deref().map(Baseline::read).transpose()?);
-        let (mut findings, new) =
-            check(&batch, &scenario.clone()?, old.as_ref(), *seeds, save_baseline.is_some())?;
+        let (Sides { head, base, warnings, .. }, batch) = prepared?;
+        let stored = baseline.as_deref().map(Baseline::read).transpose()?;
+        let request = CheckRequest {
+            head,
+            base: base.or(stored.map(|baseline| Base::Stored(Box::new(baseline)))),
+            seeds: *seeds,
+            runs: *runs,
+            waivers: waive.clone(),
+            saves: save_baseline.is_some(),
+        };
+        let (mut findings, new) = check(&batch, request)?;
+        findings.warnings.splice(0..0, warnings);
         findings.warnings.extend(batch.close());
         if let Some(path) = save_baseline {
             write_over(path, |file| file.write_all(report::json(&new).as_bytes()))?;

@@ -36,8 +36,13 @@ pub(super) fn execute(Arguments { files, now, history, save_trace, timezone }: &
     if let Some(path) = save_trace {
         protect_inputs(files, path)?;
     }
-    let options =
-        Options { now: *now, history: *history, save_trace: save_trace.clone(), timezone: timezone.clone() };
+    let options = Options {
+        now: *now,
+        history: *history,
+        save_trace: save_trace.clone(),
+        timezone: timezone.clone(),
+        ..Options::default()
+    };
     let imported = import(files, &options)?;
     let warnings = check(&imported)
         .map_err(|error| Error::new(format!("these files give no valid scenario: {}", error.one_line())))?;

@@ -73,7 +73,7 @@ enum Command {
     Plan(plan::Arguments),
     /// Ease one thing at a time, and rank the changes by what they win back
     Remedies(remedies::Arguments),
-    /// Hold a scenario to its checks and to a baseline; the exit status is the verdict
+    /// Hold a scenario or a site to its checks, and to an earlier version; the exit status is the verdict
     Check(check::Arguments),
     /// Save a Slurm or Kubernetes cluster's settings, state and history, for `import`
     Snapshot(snapshot::Arguments),

@@ -7,6 +7,7 @@ use super::{console, output};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::quoted;
+use crate::import::Site;
 use crate::placement::Program;
 use crate::report::page::Origin;
 use crate::scenario::{Scenario, split_assignment};
@@ -29,7 +30,7 @@ pub(super) struct ScenarioSource {
     pub json: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(super) struct Overrides {
     /// Override a key, as in scheduler.backfill=none. May repeat
     #[arg(long, value_name = "KEY=VALUE")]
@@ -51,6 +52,22 @@ pub(super) struct Overrides {
 impl ScenarioSource {
     pub fn scenario(&self) -> Result<Scenario> {
         self.overrides.scenario(self.scenario.as_deref(), self.policy.as_deref())
+    }
+
+    /// Loads another scenario with the same `--trace`, and no other override.
+    pub fn other_scenario(&self, path: &Path) -> Result<Scenario> {
+        Overrides { trace: self.overrides.trace.clone(), ..Overrides::default() }.scenario(Some(path), None)
+    }
+
+    /// Applies `--set`, `--seed` and `--policy` to the scenario of a site.
+    pub fn overridden(&self, scenario: Scenario) -> Result<Scenario> {
+        self.overrides.overridden(scenario, self.policy.as_deref())
+    }
+
+    /// Opens a folder of an operator's files, with `--trace` as its history. Returns `None` for any other path.
+    pub fn site(&self, path: Option<&Path>, timezone: Option<&str>) -> Result<Option<Site>> {
+        let history = self.overrides.trace.as_deref().map(Path::new);
+        path.filter(|path| path.is_dir()).map(|folder| Site::open(folder, history, timezone)).transpose()
     }
 
     /// Describes how a report was made. The scenario is named after its file, or else after the trace.
@@ -90,7 +107,7 @@ impl ScenarioSource {
 }
 
 impl Overrides {
-    /// Loads the scenario, and applies `--set`, `--seed`, `--trace` and `--policy` in that order.
+    /// Loads the scenario, and applies `--set`, `--seed`, `--policy` and `--trace` in that order.
     pub fn scenario(&self, path: Option<&Path>, policy: Option<&str>) -> Result<Scenario> {
         let is_trace = |path: &Path| {
             path.extension()
@@ -105,17 +122,14 @@ impl Overrides {
             (None, Some(_)) => Scenario::sized_to_trace(),
             (None, None) => Scenario::built_in(),
         };
-        scenario = apply_assignments(scenario, &self.set)?;
-        if let Some(seed) = self.seed {
-            scenario = scenario.seeded(seed);
-        }
-        if let Some(path) = &self.trace {
-            scenario = scenario.set_text("--trace", &["workload", "trace"], path);
-        }
-        if let Some(policy) = policy {
-            scenario = scenario.policy(policy);
-        }
-        Ok(scenario)
+        scenario = self.overridden(scenario, policy)?;
+        Ok(self.trace.iter().fold(scenario, |it, path| it.set_text("--trace", &["workload", "trace"], path)))
+    }
+
+    fn overridden(&self, scenario: Scenario, policy: Option<&str>) -> Result<Scenario> {
+        let scenario = apply_assignments(scenario, &self.set)?;
+        let scenario = self.seed.into_iter().fold(scenario, |scenario, seed| scenario.seeded(seed));
+        Ok(policy.into_iter().fold(scenario, Scenario::policy))
     }
 
     /// Lists the files that these scenarios, `--trace` and the programs of `--exec` read.

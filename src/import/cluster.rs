@@ -8,6 +8,7 @@ use toml::{Table, Value};
 use super::job::Job;
 use super::names::short_hostlist;
 use super::not_simulated::NotSimulated;
+use super::written::WrittenSettings;
 use crate::base::error::Result;
 use crate::base::slurm::{Gres, MigProfile};
 use crate::base::units::{Bytes, Cpus, Time};
@@ -20,6 +21,9 @@ use crate::cluster::check_name;
 pub(super) const LISTED_TWICE: &str = "listed twice, and counted once";
 /// GPUs whose type no file gives get this model name.
 pub(super) const UNTYPED: &str = "unknown";
+
+/// The ids of jobs that a cluster would turn away as they are submitted, by the reason.
+pub(super) type Refusals = BTreeMap<String, Vec<String>>;
 
 /// How several jobs may share one GPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -153,6 +157,10 @@ pub(super) struct ImportedCluster {
     /// This many of Slurm's shards make a GPU.
     pub shards: Option<u64>,
     pub not_simulated: NotSimulated,
+    /// The settings as the files write them, if they are wanted.
+    pub written: Option<WrittenSettings>,
+    /// If the history of Kubernetes' objects is submitted anew: the ids of the jobs that are turned away, by the reason.
+    pub refusals: Option<Refusals>,
     pub tenants: IndexMap<String, Table>,
     pub amendments: IndexMap<String, Amendment>,
     /// `None` means that no file lists jobs, and an empty list that the cluster was idle.
@@ -169,6 +177,10 @@ pub(super) struct ImportedCluster {
 }
 
 impl ImportedCluster {
+    pub fn is_resubmitted(&self) -> bool {
+        self.refusals.is_some()
+    }
+
     /// Expands a hostlist, and counts its names towards the limit on mentions.
     pub fn expand_hostlist(&mut self, list: &str) -> Result<Vec<String>> {
         let names = hostlist::expand(list)?;

@@ -17,11 +17,16 @@ const SKIPPED_ENDINGS: &str = "~ .bak .old .orig .save .swp .example .sample .te
 
 /// Opens the files that lie directly in a folder. One warning names those that are skipped.
 pub(super) fn open(folder: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
+    open_without(folder, "", warnings)
+}
+
+/// Like `open`, for a caller that reads the file called `own` itself.
+pub(super) fn open_without(folder: &Path, own: &str, warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
     let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|cause| Error::file("read", folder, cause))?;
     paths.sort();
     let (mut sources, mut traces, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
-    for path in paths.iter().filter(|path| path.is_file()) {
+    for path in paths.iter().filter(|path| path.is_file() && path.file_name() != Some(own.as_ref())) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if name.starts_with('.') || SKIPPED_ENDINGS.split_whitespace().any(|ending| name.ends_with(ending)) {
             skipped.push(name);

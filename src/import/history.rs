@@ -28,11 +28,12 @@ pub(super) fn span(workload: &Workload) -> Time {
 }
 
 /// Undoes the states that nodes and partitions had when the files were saved, which say nothing about the past.
+/// A caller that submits the history anew sees to them itself, and gets no warning.
 pub(super) fn forget_present(cluster: &mut ImportedCluster) {
-    let mut out_of_service = Vec::new();
+    let (mut out_of_service, is_resubmitted) = (Vec::new(), cluster.is_resubmitted());
     for (name, node) in &mut cluster.nodes {
         node.in_use = None;
-        if node.state.take() > Some(State::Up) {
+        if node.state.take() > Some(State::Up) && !is_resubmitted {
             out_of_service.push(name.clone());
         }
     }
@@ -43,7 +44,9 @@ pub(super) fn forget_present(cluster: &mut ImportedCluster) {
     }
     let partitions = cluster.slurm.get_mut("partitions").and_then(Value::as_table_mut);
     for (name, rules) in partitions.into_iter().flatten() {
-        if let Some(state) = rules.as_table_mut().and_then(|rules| rules.remove("State")) {
+        if let Some(state) = rules.as_table_mut().and_then(|rules| rules.remove("State"))
+            && !is_resubmitted
+        {
             cluster.warnings.push(WarningCode::SkippedInput.with(format!(
                 "the partition {} is {state} today, which is not applied to the trace's past",
                 quoted(name)

@@ -7,6 +7,7 @@ mod blocks;
 mod cluster;
 mod comments;
 mod documents;
+mod draft;
 mod folder;
 mod half_started;
 mod history;
@@ -17,20 +18,26 @@ mod names;
 mod node_list;
 mod not_simulated;
 mod places;
+mod site;
 mod slurm;
 mod snapshot;
 mod source;
 mod text_file;
 mod tree;
 mod writer;
+mod written;
+mod yaml_edit;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cluster::ImportedCluster;
+use cluster::{ImportedCluster, Refusals};
 use kubernetes::Period;
 pub(crate) use kubernetes::{Manifest, manifest};
+pub(crate) use site::{Adviser, Site, compare_sites};
 use source::Kind;
 pub(crate) use source::Source;
+use written::WrittenSettings;
 
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -49,6 +56,13 @@ pub(crate) struct Options {
     pub save_trace: Option<PathBuf>,
     /// The zone of the dates in the files.
     pub timezone: Option<String>,
+    /// Whether the settings are also wanted as the files write them.
+    pub lists_settings: bool,
+    /// Whether the history of Kubernetes' objects is submitted anew, and so meets today's LocalQueues and priority
+    /// classes in place of those that it met.
+    pub resubmits: bool,
+    /// The text to take for each of these files, if slurm.conf includes it.
+    pub patched: BTreeMap<PathBuf, String>,
 }
 
 pub(crate) struct ImportedScenario {
@@ -61,6 +75,9 @@ pub(crate) struct ImportedScenario {
     /// The text that is yet to be written to `Options::save_trace`.
     pub unsaved_trace: Option<String>,
     pub warnings: Vec<Warning>,
+    /// These two are empty unless `Options` asks for them.
+    written: WrittenSettings,
+    refusals: Refusals,
 }
 
 pub(crate) fn import(paths: &[PathBuf], options: &Options) -> Result<ImportedScenario> {
@@ -83,9 +100,11 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
     // A file that is both named and included must be read where it is included, after the defaults before it.
     sources.sort_by_cached_key(|source| (source.kind, !slurm::includes_others(&source.file)));
     let mut cluster = ImportedCluster::default();
+    cluster.written = options.lists_settings.then(WrittenSettings::default);
+    cluster.refusals = options.resubmits.then(Refusals::new);
     choose_past_or_present(&mut sources, options.now, &mut cluster)?;
     let trace_file = sources.iter().find(|source| source.kind == Kind::Trace).map(|source| &source.file);
-    let mut slurm = slurm::Reader::new(trace_file.is_some());
+    let mut slurm = slurm::Reader::new(trace_file.is_some(), options.patched.clone());
     read_cluster(&sources, options, &mut slurm, &mut cluster)?;
     let zone = slurm.zone(options.timezone.as_deref(), &mut cluster)?;
     let settings = WorkloadTable {
@@ -128,6 +147,8 @@ pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<Impor
         trace,
         unsaved_trace: None,
         warnings: cluster.warnings,
+        written: cluster.written.unwrap_or_default(),
+        refusals: cluster.refusals.unwrap_or_default(),
     };
     imported.add_history(cluster.history, options.save_trace.as_deref())?;
     Ok(imported)
@@ -197,24 +218,29 @@ fn read_cluster(
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
     let mut objects = kubernetes::Objects::default();
-    for Source { kind, file } in sources {
+    for Source { kind, file, part } in sources {
+        objects.part = *part;
         let outcome = match *kind {
             Kind::Configuration => slurm.read_configuration(file, cluster),
-            Kind::ShownConfiguration => slurm.read_shown_configuration(file),
+            Kind::ShownConfiguration => slurm.read_shown_configuration(file, cluster),
             Kind::SnapshotDate => slurm.read_snapshot_date(file),
             Kind::NodeList => node_list::read(file, cluster),
             Kind::Sinfo => slurm.read_sinfo(file, cluster),
             Kind::Scontrol => slurm.read_scontrol(file, cluster),
-            Kind::Reservations => slurm.read_reservations(file),
+            Kind::Reservations => slurm.read_reservations(file, cluster),
             Kind::Report(kind) => slurm.read_report(kind, file, cluster),
             Kind::Documents => documents::read(file).and_then(|documents| {
                 if slurm::is_topology(&documents) {
                     slurm.read_topology_yaml(file, &documents, cluster)
                 } else {
-                    documents.into_iter().try_for_each(|document| objects.add(document, &file.path))
+                    documents
+                        .into_iter()
+                        .try_for_each(|document| objects.add(document, &file.path, cluster.written.as_mut()))
                 }
             }),
-            Kind::Objects => json_stream::read(&file.path, &mut |object| objects.add(object, &file.path)),
+            Kind::Objects => json_stream::read(&file.path, &mut |object| {
+                objects.add(object, &file.path, cluster.written.as_mut())
+            }),
             Kind::Squeue | Kind::Trace => Ok(()),
         };
         outcome.map_err(|error| file.locate(error))?;

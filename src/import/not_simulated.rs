@@ -29,6 +29,11 @@ impl NotSimulated {
         }
     }
 
+    /// The effect of the first setting that has been named.
+    pub fn first_effect(&self) -> Option<&str> {
+        self.0.values().next().map(|omission| omission.effect.as_str())
+    }
+
     pub fn warnings(&self) -> Vec<Warning> {
         let messages = self.entries().map(|(name, effect)| format!("not simulated: {name}. {effect}"));
         messages.map(|message| WarningCode::NotSimulated.with(message)).collect()

@@ -38,8 +38,19 @@ pub(super) enum Kind {
     Trace,
 }
 
+/// What is read of a file of Kubernetes' objects, which may have both settings and jobs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Part {
+    #[default]
+    All,
+    Settings,
+    Jobs,
+}
+
 /// A file that the user named, with its recognised kind.
+#[derive(Clone)]
 pub(crate) struct Source {
+    pub(super) part: Part,
     pub(super) kind: Kind,
     /// Of a trace's text only the beginning is kept, since the scenario only refers to its path.
     pub(super) file: TextFile,
@@ -57,7 +68,7 @@ impl Source {
             Kind::Objects => TextFile { path: path.to_owned(), text: String::new() },
             _ => TextFile::read(path, input)?,
         };
-        Ok(Self { kind, file })
+        Ok(Self { part: Part::All, kind, file })
     }
 
     pub(super) fn recognise(path: &Path, head: &[u8]) -> Result<Kind> {

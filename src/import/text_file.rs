@@ -10,6 +10,7 @@ use crate::base::limits;
 /// The commands that may follow a shell prompt in a file that was copied from a terminal.
 const COMMANDS: [&str; 8] = ["kubectl", "oc", "sinfo", "squeue", "scontrol", "sacctmgr", "sshare", "cat"];
 
+#[derive(Clone)]
 pub(super) struct TextFile {
     pub path: PathBuf,
     /// Every line ends in a line feed, whatever the file used.

@@ -14,8 +14,12 @@ use crate::workload::split_comparison;
 /// The parsed `[checks]` table.
 pub(crate) struct Checks {
     pub requirements: Vec<Requirement>,
-    /// Each tolerance, with the dotted path of its metric.
+    /// Each tolerance, with the dotted path of its metric, which may have wildcards.
     pub tolerances: Vec<(String, Tolerance)>,
+    /// Whether the default tolerances hold beside `tolerances`.
+    pub keeps_defaults: bool,
+    /// Patterns for the settings that may change though they are not simulated.
+    pub waivers: Vec<String>,
 }
 
 /// A condition on one metric, such as `wait.p95 <= 2h`.
@@ -27,6 +31,8 @@ pub(crate) struct Requirement {
     /// The operator, as a test of how a value compares with `bound`.
     holds: fn(Ordering) -> bool,
     pub bound: f64,
+    /// Whether each seed must meet the condition, and not only their mean.
+    pub is_of_every_seed: bool,
 }
 
 /// How much worse than in a baseline a metric may be.
@@ -35,7 +41,7 @@ pub(crate) enum Tolerance {
     /// A share of the baseline's value.
     Share(f64),
     /// An amount in the metric's own unit.
-    Amount(f64),
+    Amount(f64, Unit),
 }
 
 impl Checks {
@@ -45,10 +51,20 @@ impl Checks {
     }
 
     pub fn new(table: &ChecksTable) -> Result<Self> {
-        let requirements = table.require.0.iter().map(|text| Requirement::parse(text));
-        let requirements =
-            requirements.collect::<Result<_>>().map_err(|error| error.under(&["checks", "require"]))?;
-        let mut checks = Self { requirements, tolerances: Vec::new() };
+        let mut checks = Self {
+            requirements: Vec::new(),
+            tolerances: Vec::new(),
+            keeps_defaults: table.keep_defaults || table.tolerance.is_empty(),
+            waivers: table.waive.0.iter().map(|name| name.trim().to_owned()).collect(),
+        };
+        for (key, texts, is_of_every_seed) in
+            [("require", &table.require, false), ("require_every_seed", &table.require_every_seed, true)]
+        {
+            for text in &texts.0 {
+                let requirement = Requirement::parse(text).map_err(|error| error.under(&["checks", key]))?;
+                checks.requirements.push(Requirement { is_of_every_seed, ..requirement });
+            }
+        }
         checks.add_tolerances("", &table.tolerance).map_err(|error| error.under(&["checks", "tolerance"]))?;
         Ok(checks)
     }
@@ -91,6 +107,7 @@ impl Requirement {
             path: path.to_owned(),
             holds,
             bound: Metric::at(path)?.parse(bound)?,
+            is_of_every_seed: false,
         })
     }
 
@@ -103,27 +120,29 @@ impl Requirement {
 
 impl Tolerance {
     fn parse(path: &str, value: &Value) -> Result<Self> {
-        let metric = Metric::at(path)?;
+        let metrics = if path.contains('*') { Metric::matching(path)? } else { vec![Metric::at(path)?] };
+        let with_units =
+            metrics.into_iter().filter(|metric| matches!(metric.unit, Unit::Seconds | Unit::Watts));
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let amounts =
+            with_units.map(|metric| metric.parse(&text).map(|amount| Self::Amount(amount, metric.unit)));
         match (text.strip_suffix('%'), parse_number(&text)) {
             (Some(percent), _) => parse_number(percent).map(|percent| Self::Share(percent / 100.0)),
-            (_, Err(_)) if matches!(metric.unit, Unit::Seconds | Unit::Watts) => {
-                metric.parse(&text).map(Self::Amount)
-            }
+            (_, Err(error)) => amounts.reduce(Result::or).unwrap_or(Err(error)),
             (_, Ok(share)) if share > 1.0 => {
                 Err(Error::new(format!("{share} would allow {}% more", share * 100.0)).help(
                     "write a share such as 0.05, a percentage such as \"150%\", or a time such as \"5m\"",
                 ))
             }
-            (_, share) => share.map(Self::Share),
+            (_, Ok(share)) => Ok(Self::Share(share)),
         }
     }
 
     /// The difference from `baseline` that is tolerated.
     pub fn allowance(self, baseline: f64) -> f64 {
         match self {
-            Self::Share(share) => share * baseline,
-            Self::Amount(amount) => amount,
+            Self::Share(share) => share * baseline.abs(),
+            Self::Amount(amount, _) => amount,
         }
     }
 }

@@ -61,12 +61,15 @@ impl JobFigures {
             || {
                 (
                     breakdown(workload, waits),
-                    job_times.has_evictions().then(|| breakdown(workload, queue_times)),
+                    job_times.has_evictions().then(|| breakdown(workload, queue_times.clone())),
                 )
             },
             || (breakdown(workload, completions), Figures::from_values(slowdowns.collect(), 1.0)),
         );
-        let queue_time = queue_time.unwrap_or_else(|| wait.clone());
+        let queue_time = Breakdown {
+            by_partition: by_partition(workload, queue_times),
+            ..queue_time.unwrap_or_else(|| wait.clone())
+        };
         let wait =
             Wait { all: wait.all, by_reason, by_limit, by_tenant: wait.by_tenant, by_size: wait.by_size };
         Self { counts, evictions, wait, queue_time, completion, slowdown }
@@ -97,5 +100,23 @@ fn breakdown<'a>(workload: &Workload, times: impl Iterator<Item = (&'a Job, Time
             .map(|(index, figures)| (workload.tenant(TenantId::new(index)).to_owned(), figures))
             .collect(),
         by_size: figures(by_size).map(|(index, figures)| (1 << index >> 1, figures)).collect(),
+        by_partition: BTreeMap::new(),
     }
+}
+
+/// Describes one time per job, in seconds, for each partition that jobs name.
+fn by_partition<'a>(
+    workload: &Workload,
+    times: impl Iterator<Item = (&'a Job, Time)>,
+) -> BTreeMap<String, Figures> {
+    if workload.requests.base_requests().all(|request| request.partition.is_none()) {
+        return BTreeMap::new();
+    }
+    let mut groups = BTreeMap::<&str, Vec<f64>>::new();
+    for (job, time) in times {
+        if let Some(name) = &workload.base_request(job).partition {
+            groups.entry(name).or_default().push(time.millis() as f64);
+        }
+    }
+    groups.into_iter().map(|(name, times)| (name.to_owned(), Figures::from_values(times, 1000.0))).collect()
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Summary;
 use crate::base::error::{Error, Result};
 use crate::base::units::{Power, Time};
+use crate::base::wildcard;
 use crate::base::wording::{nearest, quoted};
 use crate::fit::Reason;
 
@@ -66,6 +67,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("queue_time.", STATISTICS, Seconds, Lower),
         ("queue_time.by_tenant.*.", STATISTICS, Seconds, Lower),
         ("queue_time.by_size.*.", STATISTICS, Seconds, Lower),
+        ("queue_time.by_partition.*.", STATISTICS, Seconds, Lower),
         ("completion.", STATISTICS, Seconds, Lower),
         ("completion.by_tenant.*.", STATISTICS, Seconds, Lower),
         ("completion.by_size.*.", STATISTICS, Seconds, Lower),
@@ -151,6 +153,29 @@ impl Metric {
             |likely| format!("did you mean {}?", quoted(likely)),
         );
         Err(Error::new(format!("the summary has no number called {}", quoted(path))).help(help))
+    }
+
+    /// Like `at`, for a pattern with wildcards. Returns each metric that it could stand for.
+    pub fn matching(pattern: &str) -> Result<Vec<Self>> {
+        let found = FAMILIES.iter().filter(|&&(family, ends, ..)| {
+            leaves(ends).any(|leaf| wildcard::matches(pattern, &format!("{family}{leaf}")))
+        });
+        let found = Vec::from_iter(found.map(|&(.., unit, sense)| Self { unit, sense }));
+        match pattern.strip_suffix('*') {
+            _ if !found.is_empty() => Ok(found),
+            // The pattern may name one tenant, say, with all its figures.
+            Some(stem) => Self::at(&format!("{stem}mean")).or_else(|_| Self::at(pattern)).map(|it| vec![it]),
+            None => Self::at(pattern).map(|metric| vec![metric]),
+        }
+    }
+
+    /// By how much a rise of the metric makes it worse. Where neither direction is better, any change does.
+    pub fn worsening(self, rise: f64) -> f64 {
+        match self.sense {
+            Sense::Lower => rise,
+            Sense::Higher => -rise,
+            Sense::Neither => rise.abs(),
+        }
     }
 
     /// Parses a value of this metric as a user writes it, such as `2h` or `70%`.

@@ -198,6 +198,10 @@ pub struct Breakdown {
     /// The figures by job size, in GPUs rounded up to a power of two. CPU jobs are under 0, and shares of a GPU under
     /// 1.
     pub by_size: BTreeMap<u64, Figures>,
+    /// The figures by the partition, or the list of partitions, that jobs name. Only `queue_time` has them, and the JSON
+    /// has this key only if some job names one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_partition: BTreeMap<String, Figures>,
 }
 
 /// Figures that are serialised under their name.

@@ -255,6 +255,11 @@ impl Model {
         if let Some(why) = self.needs.rejection(job) {
             return Some(why.into());
         }
+        if !self.workload.refusals.is_empty()
+            && let Some(why) = self.workload.refusals.get(&job.position)
+        {
+            return Some(Cow::Borrowed(why));
+        }
         if !self.rules.tenants.has_quotas {
             return None;
         }

@@ -2,7 +2,7 @@
 //!
 //! A metric is named by its *path* in the JSON summary, such as `wait.mean`.
 
-use super::phrases::{amount, duration, money, percent};
+use super::phrases::{amount, duration, money, percent, size_range};
 use crate::base::units::Power;
 use crate::base::wording::counted;
 use crate::measure::{Metric, Unit};
@@ -39,6 +39,57 @@ pub(super) fn is_notable(path: &str, value: f64) -> bool {
 
 pub(super) fn unit(path: &str) -> Unit {
     Metric::at(path).map_or(Unit::Plain, |metric| metric.unit)
+}
+
+/// A metric in a reader's words.
+pub(super) struct MetricLabel<'a> {
+    /// Whose figure it is, as in `tenant` or `all jobs`.
+    pub group: String,
+    /// The name of a tenant or a partition, which is a user's text.
+    pub name: Option<&'a str>,
+    /// What is measured, if there are words for it.
+    pub figure: Option<&'static str>,
+}
+
+impl<'a> MetricLabel<'a> {
+    pub fn of(path: &'a str) -> Self {
+        let (first, last) = (path.split('.').next().unwrap_or(path), path.rsplit('.').next().unwrap_or(path));
+        let member = |table: &str| path.split_once(table)?.1.strip_suffix(last)?.strip_suffix('.');
+        let (group, name) = match [".by_tenant.", ".by_partition.", ".by_size."].map(member) {
+            [name @ Some(_), ..] => ("tenant".to_owned(), name),
+            [_, name @ Some(_), _] => ("partition".to_owned(), name),
+            [.., Some("0")] => ("jobs without GPUs".to_owned(), None),
+            [.., Some("1")] => ("jobs of 1 GPU".to_owned(), None),
+            [.., Some(size)] => (format!("jobs of {} GPUs", size_range(size.parse().unwrap_or(0))), None),
+            _ => ("all jobs".to_owned(), None),
+        };
+        let figure = match (first, last) {
+            ("queue_time", "mean") => Some("mean time in the queue"),
+            ("queue_time", "p95") => Some("p95 of the time in the queue"),
+            ("wait", "mean") => Some("mean wait"),
+            ("wait", "p95") => Some("p95 of the wait"),
+            ("completion", "mean") => Some("mean completion time"),
+            ("work", _) => Some("work in GPU-hours"),
+            ("evictions", _) => Some("number of evictions"),
+            ("jobs", "rejected") => Some("number rejected"),
+            ("jobs", "killed") => Some("number killed"),
+            ("jobs", "cancelled") => Some("number cancelled"),
+            ("jobs", "never_started") => Some("number never started"),
+            _ => None,
+        };
+        Self { group, name, figure }
+    }
+
+    /// Names a metric within a sentence, as in `the mean wait of tenant lab`.
+    pub fn phrase(path: &str) -> String {
+        match MetricLabel::of(path) {
+            MetricLabel { figure: None, .. } => path.to_owned(),
+            MetricLabel { figure: Some(figure), .. } if !path.contains(".by_") => format!("the {figure}"),
+            MetricLabel { group, name, figure: Some(figure) } => {
+                format!("the {figure} of {group}{}", name.map(|name| format!(" {name}")).unwrap_or_default())
+            }
+        }
+    }
 }
 
 /// Formats a value of a metric, with its unit.

@@ -1,9 +1,12 @@
 //! The output of `rackwise remedies`. A *remedy* is one change to the scenario that was tried against a cause of
-//! lost GPU time. Remedies are listed best first, each with the flags that apply it.
+//! lost GPU time. Remedies are listed best first, each with the patch or the flags that apply it.
 
-use super::metrics::{change_text, value_text};
-use super::phrases::{amount, shell_words, wrapped};
+use itertools::Itertools;
+
+use super::metrics::{MetricLabel, change_text, value_text};
+use super::phrases::{amount, duration, shell_words, wrapped};
 use crate::base::wording::{counted, listed, printable};
+use crate::measure::{Metric, Sense};
 use crate::study::Interval;
 use crate::study::remedies::{Remedies, Remedy};
 
@@ -15,19 +18,40 @@ pub(super) struct Answer {
     pub recommendation: String,
 }
 
-pub(super) fn answer(Remedies { seeds, goodput, queue_time, remedies, untried, .. }: &Remedies) -> Answer {
+pub(super) fn answer(
+    all @ Remedies { seeds, goodput, queue_time, remedies, untried, .. }: &Remedies,
+) -> Answer {
+    let goal = all.goal.as_deref().zip(all.value).filter(|&(goal, _)| goal != "queue_time.mean");
+    let goal = goal.map(|(goal, value)| {
+        format!(" The goal, {}, is {}.", MetricLabel::phrase(goal), value_text(goal, value))
+    });
+    let search = all.searched.map(|count| match all.held_out_from {
+        Some(time) => format!(
+            " {} of the scheduler's settings were tried on the jobs of the first {}, and the best tested on the rest.",
+            counted(count, "change"),
+            duration(time)
+        ),
+        None => format!(" {} of the scheduler's settings were tried.", counted(count, "change")),
+    });
     let baseline = format!(
-        "Goodput is {} and the mean time in the queue {}, on {}.",
+        "Goodput is {} and the mean time in the queue {}, on {}.{}{}",
         value_text("goodput", *goodput),
         value_text("queue_time.mean", *queue_time),
-        counted(seeds.len(), "seed")
+        counted(seeds.len(), "seed"),
+        goal.unwrap_or_default(),
+        search.unwrap_or_default()
     );
     let recommendation = match (best(remedies), remedies.len()) {
         (Some(best), _) if best.harms => {
             format!("It would help to {}, though not in every way.", best.change)
         }
         (Some(best), _) => format!("It would help most to {}.", best.change),
-        (None, 0) if untried.is_empty() => "No GPU time was lost, but for want of jobs.".to_owned(),
+        (None, _) if remedies.iter().any(|it| it.helps) => {
+            "No change that helps keeps to the checks.".to_owned()
+        }
+        (None, 0) if untried.is_empty() && all.searched.is_none() => {
+            "No GPU time was lost, but for want of jobs.".to_owned()
+        }
         (None, _) => "No change that was tried is shown to help.".to_owned(),
     };
     Answer { baseline, recommendation }
@@ -40,21 +64,25 @@ pub(super) fn untried(Remedies { untried, .. }: &Remedies) -> Option<String> {
 }
 
 pub(crate) fn text(remedies: &Remedies) -> String {
-    let (without_effect, others): (Vec<_>, Vec<_>) =
-        remedies.remedies.iter().partition(|it| [it.work.mean, it.queue_time.mean, it.rejected] == [0.0; 3]);
+    let (without_effect, others): (Vec<_>, Vec<_>) = remedies.remedies.iter().partition(|it| {
+        [it.work.mean, it.queue_time.mean, it.rejected, it.gain.map_or(0.0, |gain| gain.mean)] == [0.0; 4]
+    });
     let (helpful, unproven): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.helps);
+    let (helpful, barred): (Vec<_>, Vec<_>) = helpful.into_iter().partition(|it| it.breaks.is_empty());
     let (mixed, helpful) = helpful.into_iter().partition(|it| it.harms);
     let Answer { baseline, recommendation } = answer(remedies);
     let mut sections = vec![wrapped(&printable(&format!("{baseline} {recommendation}"))) + "\n"];
-    for (title, remedies) in [
+    for (title, group) in [
         ("", helpful),
         ("Better in one way, and worse in another:\n", mixed),
+        ("Against the checks:\n", barred),
         ("Not shown to help:\n", unproven),
     ]
     .into_iter()
     .filter(|(_, remedies)| !remedies.is_empty())
     {
-        sections.push(remedies.into_iter().map(remedy).fold(title.to_owned(), |text, remedy| text + &remedy));
+        let between = if remedies.searched.is_some() { "\n" } else { "" };
+        sections.push(title.to_owned() + &group.into_iter().map(|it| remedy(remedies, it)).join(between));
     }
     let changes = listed(without_effect.iter().map(|it| &it.change));
     sections.extend(
@@ -65,9 +93,9 @@ pub(crate) fn text(remedies: &Remedies) -> String {
     sections.join("\n")
 }
 
-/// Returns the first remedy that helps and does no harm, or else the first that helps.
-pub(super) fn best(remedies: &[Remedy]) -> Option<&Remedy> {
-    remedies.iter().filter(|it| it.helps).min_by_key(|it| it.harms)
+/// Returns the first remedy that helps and does no harm, or else the first that helps and keeps to the checks.
+pub(crate) fn best(remedies: &[Remedy]) -> Option<&Remedy> {
+    remedies.iter().filter(|it| it.helps && it.breaks.is_empty()).min_by_key(|it| it.harms)
 }
 
 /// Converts a saving of queue time into the change of queue time, which has the opposite sign.
@@ -80,24 +108,71 @@ pub(super) fn negated(saving: Interval) -> Interval {
     }
 }
 
-/// Describes a remedy in three lines: the change, its effects, and its flags.
-fn remedy(remedy: &Remedy) -> String {
+/// Converts a gain in a metric into the metric's change.
+pub(super) fn as_change(path: &str, gain: Interval) -> Interval {
+    if Metric::at(path).is_ok_and(|metric| metric.sense == Sense::Lower) { negated(gain) } else { gain }
+}
+
+/// Says what a remedy does for the goal, who loses by it, and what it breaks. Without a goal it says nothing.
+pub(super) fn judgement(all: &Remedies, remedy: &Remedy) -> Vec<String> {
+    let Some(((goal, before), (after, gain))) =
+        all.goal.as_deref().zip(all.value).zip(remedy.value.zip(remedy.gain))
+    else {
+        return Vec::new();
+    };
+    let change = |gain| change_text(goal, as_change(goal, gain));
+    let [before, after] = [before, after].map(|value| value_text(goal, value));
+    let mut lines =
+        vec![format!("{} goes from {before} to {after} ({})", MetricLabel::phrase(goal), change(gain))];
+    lines.extend(remedy.held_out_gain.map(|gain| {
+        let verdict = if remedy.confirmed == Some(true) { "confirmed" } else { "not confirmed" };
+        format!("{verdict} on jobs that the search did not see: {}", change(gain))
+    }));
+    let losses = remedy.losers.iter().filter_map(|loser| {
+        let beyond = if loser.met { "" } else { ", beyond its tolerance" };
+        let (path, from) = (&loser.metric, value_text(&loser.metric, loser.baseline?));
+        Some(format!(
+            "worse: {} {} from {from}{beyond}",
+            MetricLabel::phrase(path),
+            change_text(path, loser.difference?)
+        ))
+    });
+    lines.extend(losses);
+    if all.searched.is_some() && remedy.losers.is_empty() {
+        lines.push("no tenant, size or partition is shown to lose".to_owned());
+    }
+    lines.extend((!remedy.breaks.is_empty()).then(|| format!("breaks {}", listed(&remedy.breaks))));
+    lines
+}
+
+/// Spells out the control characters of a text, and keeps its lines.
+pub(super) fn printable_lines(text: &str) -> String {
+    text.lines().map(|line| printable(line) + "\n").collect()
+}
+
+/// Describes a remedy: the change, its effects, and how to apply it. A patch is not indented, so that it can be pasted.
+fn remedy(all: &Remedies, remedy: &Remedy) -> String {
     let wait = |saving| change_text("wait.mean", negated(saving));
     let largest = remedy
         .largest_queue_time
         .filter(|saving| saving.mean != remedy.queue_time.mean)
         .map(|saving| format!(", of the largest jobs {}", wait(saving)));
     let rejected = (remedy.rejected > 0.0).then(|| format!("; {} more rejected", amount(remedy.rejected)));
-    let lines = [
-        format!("  {} (against {})", remedy.change, remedy.cause),
-        format!(
-            "      work {}; mean time in the queue {}{}{}",
-            change_text("goodput", remedy.work),
-            wait(remedy.queue_time),
-            largest.unwrap_or_default(),
-            rejected.unwrap_or_default()
-        ),
-        format!("      {}", shell_words(&remedy.arguments)),
-    ];
-    lines.map(|line| printable(&line) + "\n").concat()
+    let effects = format!(
+        "work {}; mean time in the queue {}{}{}",
+        change_text("goodput", remedy.work),
+        wait(remedy.queue_time),
+        largest.unwrap_or_default(),
+        rejected.unwrap_or_default()
+    );
+    let flags = remedy.paste.is_none().then(|| shell_words(&remedy.arguments));
+    let details = judgement(all, remedy)
+        .into_iter()
+        .chain(all.searched.is_none().then_some(effects))
+        .chain(flags)
+        .map(|line| format!("      {line}"));
+    let lines = [format!("  {} (against {})", remedy.change, remedy.cause)].into_iter().chain(details);
+    let paste =
+        remedy.paste.as_ref().filter(|_| remedy.helps).map(|paste| format!("\n{}", printable_lines(paste)));
+    lines.map(|line| printable(&line) + "\n").chain(paste).collect()
 }

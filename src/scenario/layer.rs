@@ -51,8 +51,11 @@ impl Layer {
                 .help("a scenario is made of [tables] and key = value lines; text and units go in quotes, as in \"7d\"")
                 .in_text(origin, text, error.span().map_or(0, |span| span.start))
         })?;
-        Self { table, key: Vec::new(), origin: origin.to_owned(), text: text.to_owned(), path: None }
-            .check_format()
+        Self { text: text.to_owned(), ..Self::from_table(origin, table) }.check_format()
+    }
+
+    pub fn from_table(origin: &str, table: Table) -> Self {
+        Self { table, key: Vec::new(), origin: origin.to_owned(), text: String::new(), path: None }
     }
 
     /// The override `flag key=value`. The value is read as TOML, or else as plain text.

@@ -1,7 +1,9 @@
-//! A scenario with its layers merged, to be fingerprinted or written as one file.
+//! A scenario with its layers merged, to be fingerprinted, compared or written as one file.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,7 +11,15 @@ use super::values::is_file;
 use crate::base::units::readings;
 
 /// The merged keys of a scenario, as plain TOML that has not been checked.
-pub(crate) struct MergedScenario(Table);
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub(crate) struct MergedScenario(pub(super) Table);
+
+/// A key in which two scenarios differ. A table that only one of them has is one difference.
+pub(crate) struct KeyDifference {
+    pub key: Vec<String>,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
 
 /// The values of a scenario that name other files: traces of jobs, of faults and of demand.
 pub(super) fn paths(table: &mut Table) -> impl Iterator<Item = &mut String> {
@@ -46,6 +56,47 @@ impl MergedScenario {
         self.0.to_string()
     }
 
+    pub fn get(&self, key: &[impl AsRef<str>]) -> Option<&Value> {
+        let (first, rest) = key.split_first()?;
+        rest.iter().try_fold(self.0.get(first.as_ref())?, |value, name| value.get(name.as_ref()))
+    }
+
+    /// The names and the tables under a key.
+    pub fn tables(&self, key: &[&str]) -> impl Iterator<Item = (&str, &Table)> + Clone + use<'_> {
+        let entries = self.get(key).and_then(Value::as_table).into_iter().flatten();
+        Vec::from_iter(entries.filter_map(|(name, value)| Some((name.as_str(), value.as_table()?))))
+            .into_iter()
+    }
+
+    /// Sets a key to a value, whole, or removes the key.
+    pub fn replace(&mut self, key: &[impl AsRef<str>], value: Option<Value>) {
+        let Some((last, parents)) = key.split_last() else { return };
+        let mut table = &mut self.0;
+        for name in parents.iter().map(AsRef::as_ref) {
+            if value.is_some() {
+                table.entry(name).or_insert(Table::new().into());
+            }
+            let Some(Value::Table(inner)) = table.get_mut(name) else { return };
+            table = inner;
+        }
+        match value {
+            Some(value) => drop(table.insert(last.as_ref().to_owned(), value)),
+            None => table.retain(|name, _| name != last.as_ref()),
+        }
+        if !parents.is_empty() {
+            self.0.retain(|name, value| {
+                name != key[0].as_ref() || value.as_table().is_none_or(|it| !it.is_empty())
+            });
+        }
+    }
+
+    /// The keys that `later` sets otherwise. Another spelling of a value is no difference.
+    pub fn differences(&self, later: &Self) -> Vec<KeyDifference> {
+        let mut found = Vec::new();
+        add_differences(&self.0, &later.0, &[], &mut found);
+        found
+    }
+
     /// A hash of each top-level key. Baselines and sweeps store these, so the hash of a value must never change.
     pub fn fingerprints(&self) -> BTreeMap<String, String> {
         let hashes = self.0.iter().map(|(name, value)| {
@@ -55,6 +106,33 @@ impl MergedScenario {
             (name.clone(), format!("{:016x}", xxh3_64(text.as_bytes())))
         });
         hashes.collect()
+    }
+}
+
+fn add_differences(before: &Table, after: &Table, path: &[String], found: &mut Vec<KeyDifference>) {
+    let spelled = |value: &Value| {
+        let mut text = String::new();
+        write_canonical(value, false, &mut text);
+        text
+    };
+    let empty = Table::new();
+    for name in after.keys().chain(before.keys()).unique() {
+        let key = [path, std::slice::from_ref(name)].concat();
+        match (before.get(name), after.get(name)) {
+            (Some(Value::Table(before)), Some(Value::Table(after))) => {
+                add_differences(before, after, &key, found)
+            }
+            (Some(Value::Table(before)), None) if path.is_empty() => {
+                add_differences(before, &empty, &key, found)
+            }
+            (None, Some(Value::Table(after))) if path.is_empty() => {
+                add_differences(&empty, after, &key, found)
+            }
+            (before, after) if before.map(spelled) == after.map(spelled) => {}
+            (before, after) => {
+                found.push(KeyDifference { key, before: before.cloned(), after: after.cloned() })
+            }
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) use kube_scheduler::*;
 pub(crate) use kueue::*;
 use layer::Layer;
 pub(crate) use merge::merge_tables;
-pub(crate) use merged_scenario::MergedScenario;
+pub(crate) use merged_scenario::{KeyDifference, MergedScenario};
 pub(crate) use profiles::*;
 pub(crate) use recorded_state::RecordedState;
 pub(crate) use request::{Fallback, Request};
@@ -81,7 +81,12 @@ impl Scenario {
 
     /// Reads TOML text. Its paths are relative to the working directory.
     pub fn from_toml(text: &str) -> Result<Self> {
-        Layer::from_text("scenario", text)?.with_ancestors().map(Self::from_layers)
+        Self::from_named_toml("scenario", text)
+    }
+
+    /// Like `from_toml`, with the name that errors are to give the text.
+    pub(crate) fn from_named_toml(origin: &str, text: &str) -> Result<Self> {
+        Layer::from_text(origin, text)?.with_ancestors().map(Self::from_layers)
     }
 
     /// Eight NVL72 racks under a mixed training workload: what `rackwise run` simulates when given nothing.
@@ -157,6 +162,17 @@ impl Scenario {
 
     pub(crate) fn merged(&self) -> MergedScenario {
         MergedScenario::new(merge::merged(&self.layers))
+    }
+
+    /// A scenario like this one, whose keys are those of `merged`.
+    pub(crate) fn with_keys(&self, merged: MergedScenario) -> Self {
+        Self { layers: vec![Layer::from_table("scenario", merged.0)], ..*self }
+    }
+
+    /// Lays a file over the scenario, as if the file extended it.
+    pub(crate) fn extended_by(mut self, path: &Path) -> Result<Self> {
+        self.layers.extend(Self::load(path)?.layers);
+        Ok(self)
     }
 
     /// The scenario's own files, and every file that they or an override name, even where a later layer wins.

@@ -386,6 +386,11 @@ pub(crate) fn resource_weights(text: &str) -> Result<Vec<(Resource, f64)>> {
 }
 
 impl LimitKey {
+    /// The reasons that Slurm gives a job which this limit holds.
+    pub fn reasons(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.reasons.split(' ')
+    }
+
     /// Whether the key's value is a list of resources.
     pub fn lists_resources(&self) -> bool {
         matches!(self.quantity, Resources | ResourcesPerNode | LeastResources | RunMinutes | UsedMinutes)
@@ -393,7 +398,7 @@ impl LimitKey {
 
     fn read(&'static self, value: &Value) -> Result<Vec<WrittenLimit>> {
         let limit = |resource: Option<Resource>, bound| {
-            let reason = resource.as_ref().and_then(|it| self.reasons.split(' ').nth(it.reason_index()));
+            let reason = resource.as_ref().and_then(|it| self.reasons().nth(it.reason_index()));
             WrittenLimit { key: self, resource, bound, reason: reason.unwrap_or(self.reasons) }
         };
         let text = scalar(value)?;

@@ -125,7 +125,16 @@ pub(crate) struct ChecksTable {
     /// Conditions on numbers of the summary, as in "wait.p95 <= 2h".
     #[serde(default)]
     pub require: Texts,
-    /// How much worse than a baseline a number may be: a share, as in { "wait.mean" = 0.05 }, or a time or a power.
+    /// Conditions that each seed must meet, and not only their mean.
+    #[serde(default)]
+    pub require_every_seed: Texts,
+    /// Whether the default tolerances still hold for the numbers that tolerance does not name; default: false.
+    #[serde(default)]
+    pub keep_defaults: bool,
+    /// Settings that may change though they are not simulated. A * stands for any text.
+    #[serde(default)]
+    pub waive: Texts,
+    /// How much worse than a baseline a number may be: a share, as in { "wait.*" = 0.05 }, or a time or a power.
     #[serde(default)]
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub tolerance: toml::Table,

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::warning::Warning;
 use crate::placement::Program;
-use crate::scenario::{Count, Scenario, WorkloadTable};
+use crate::scenario::{Count, MergedScenario, Scenario, WorkloadTable};
 use crate::study::Simulation;
 use crate::workload::trace::Trace;
 
@@ -88,7 +88,7 @@ impl BatchRunner {
         Self { hook, ..Self::new(Vec::new(), |_, _| {}) }
     }
 
-    pub(super) fn simulation(&self, scenario: &Scenario) -> Result<Simulation> {
+    pub(crate) fn simulation(&self, scenario: &Scenario) -> Result<Simulation> {
         let read = |path: &Path, table: &WorkloadTable| {
             let key = format!(
                 "{:?}",
@@ -197,14 +197,19 @@ impl BatchRunner {
 
     /// A hash of each top-level key of a scenario, in which files count by their contents and not by their paths.
     pub(super) fn fingerprints(&self, scenario: &Scenario) -> BTreeMap<String, String> {
+        self.by_content(scenario).fingerprints()
+    }
+
+    /// The keys of a scenario, with a hash of each file that it names in place of the file's path.
+    pub(crate) fn by_content(&self, scenario: &Scenario) -> MergedScenario {
         let mut merged = scenario.merged();
         merged.paths().for_each(|path| *path = self.content_hash(path));
-        merged.fingerprints()
+        merged
     }
 
     /// A hash of the file at `path`, or `path` itself if there is no such file. Git may change line endings, so
     /// carriage returns are left out.
-    pub(super) fn content_hash(&self, path: &str) -> String {
+    pub(crate) fn content_hash(&self, path: &str) -> String {
         let hash = || {
             let mut file = std::fs::File::open(path).ok()?;
             let mut hash = Xxh3::new();

@@ -5,6 +5,9 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::measure::Sense;
 
+/// The probability on each side of a 95% interval.
+const TAIL: f64 = 0.025;
+
 /// A mean over seeds, with its 95% confidence interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
@@ -70,21 +73,17 @@ impl Variation {
 
 impl Interval {
     pub(super) fn from_values(values: &[f64], variation: Variation) -> Option<Self> {
-        // Counting from the first value keeps the mean of equal values exact.
-        let (&first, count) = (values.first()?, values.len() as f64);
-        let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
-        let variance =
-            values.iter().map(|value| (value - mean) * (value - mean)).sum::<f64>() / (count - 1.0);
+        let Spread { mean, variance, count } = Spread::of(values)?;
         let margin = match variation {
             _ if values.len() < 2 => None,
             Variation::None => None,
-            Variation::Independent => student(count - 1.0).map(|t| t * (variance / count).sqrt()),
+            Variation::Independent => student(count - 1.0, TAIL).map(|t| t * (variance / count).sqrt()),
             Variation::Resampled { blocks } => {
                 // A bootstrap of n blocks understates their variance by (n − 1) / n. That variance is estimated
                 // twice over, from the blocks and then from the seeds, so the errors of both estimates add up.
                 let blocks = blocks as f64;
                 let degrees = 1.0 / (1.0 / (blocks - 1.0) + 1.0 / (count - 1.0));
-                student(degrees.max(1.0))
+                student(degrees.max(1.0), TAIL)
                     .map(|t| t * (variance * blocks / (blocks - 1.0) + variance / count).sqrt())
             }
         };
@@ -109,10 +108,33 @@ impl Interval {
     }
 }
 
-/// The 97.5th percentile of Student's t. It is rounded, so that no platform's last digits show.
-fn student(degrees_of_freedom: f64) -> Option<f64> {
+/// The mean and the sample variance of some values.
+pub(super) struct Spread {
+    pub mean: f64,
+    variance: f64,
+    pub count: f64,
+}
+
+impl Spread {
+    pub fn of(values: &[f64]) -> Option<Self> {
+        // Counting from the first value keeps the mean of equal values exact.
+        let (&first, count) = (values.first()?, values.len() as f64);
+        let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
+        let squares = values.iter().map(|value| (value - mean) * (value - mean));
+        Some(Self { mean, variance: squares.sum::<f64>() / (count - 1.0), count })
+    }
+
+    /// By chance alone, the mean lies more than this above the true one with the probability `risk`. One value has
+    /// no margin.
+    pub fn margin(&self, risk: f64) -> f64 {
+        student(self.count - 1.0, risk).map_or(0.0, |t| t * (self.variance / self.count).sqrt())
+    }
+}
+
+/// The value that Student's t exceeds with the probability `tail`. It is rounded, so that no platform's last digits show.
+fn student(degrees_of_freedom: f64, tail: f64) -> Option<f64> {
     let t = StudentsT::new(0.0, 1.0, degrees_of_freedom).ok()?;
-    Some((t.inverse_cdf(0.975) * 1e6).round() / 1e6)
+    Some((t.inverse_cdf(1.0 - tail) * 1e6).round() / 1e6)
 }
 
 #[cfg(test)]

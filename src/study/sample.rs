@@ -36,7 +36,7 @@ pub struct CheckResult {
     pub check: String,
     /// The path of the metric that the condition bounds.
     pub metric: String,
-    /// Whether the mean meets the condition.
+    /// Whether the mean meets the condition, or for one of `require_every_seed`, whether each seed does.
     pub met: bool,
     /// The metric's mean over the seeds that have it.
     pub value: Option<f64>,
@@ -87,7 +87,9 @@ impl Sample {
     }
 
     fn values(&self, path: &str) -> impl Iterator<Item = Option<f64>> {
-        self.outcomes.iter().map(move |outcome| outcome.metrics.get(path).copied())
+        // A summary leaves this count out where it is 0.
+        let missing = (path == "jobs.cancelled").then_some(0.0);
+        self.outcomes.iter().map(move |outcome| outcome.metrics.get(path).copied().or(missing))
     }
 
     pub fn mean(&self, path: &str) -> Option<f64> {
@@ -99,19 +101,28 @@ impl Sample {
         Interval::from_values(&Vec::from_iter(self.values(path).flatten()), self.variation)
     }
 
-    /// The mean difference from another sample, paired by seed, over the seeds on which both have the metric.
+    /// The differences from another sample, paired by seed, for the seeds on which both have the metric.
+    pub fn differences(&self, other: &Self, path: &str) -> Vec<f64> {
+        self.values(path).zip(other.values(path)).filter_map(|(own, other)| Some(own? - other?)).collect()
+    }
+
+    /// The mean of the `differences`.
     pub fn minus(&self, other: &Self, path: &str) -> Option<Interval> {
-        let differences =
-            self.values(path).zip(other.values(path)).filter_map(|(own, other)| Some(own? - other?));
-        Interval::from_values(&Vec::from_iter(differences), self.variation.or(other.variation))
+        Interval::from_values(&self.differences(other, path), self.variation.or(other.variation))
     }
 
     pub fn evaluate(&self, requirement: &Requirement) -> CheckResult {
         let value = self.mean(&requirement.path);
+        let is_met = |value: Option<f64>| value.is_some_and(|value| requirement.is_met_by(value));
         CheckResult {
-            check: requirement.text.clone(),
+            check: requirement.text.clone()
+                + if requirement.is_of_every_seed { " on every seed" } else { "" },
             metric: requirement.path.clone(),
-            met: value.is_some_and(|value| requirement.is_met_by(value)),
+            met: if requirement.is_of_every_seed {
+                self.values(&requirement.path).all(is_met)
+            } else {
+                is_met(value)
+            },
             value,
             bound: requirement.bound,
             failing_seeds: self

@@ -33,6 +33,8 @@ pub(crate) type TraceReader<'a> = dyn Fn(&Path, &WorkloadTable) -> Result<Trace>
 pub(crate) struct Setup {
     pub cluster: Arc<Cluster>,
     pub workload: Arc<Workload>,
+    /// How many of the jobs are from the trace. They have the first positions.
+    pub traced: usize,
     pub rules: Arc<Rules>,
     pub config: SchedulerConfig,
     /// What a run measures, and over which time.
@@ -141,6 +143,7 @@ impl Setup {
             assumptions: Arc::new(Assumptions::new(&document, &cluster, &workload)),
             cluster: Arc::new(cluster),
             workload: Arc::new(workload),
+            traced,
             rules: Arc::new(rules),
             config,
             scope: Scope { warmup, until, window, shapes },

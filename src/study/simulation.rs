@@ -12,6 +12,7 @@ use crate::placement::{self, BuiltPolicy, Factory, Policy, PolicyContext, Progra
 use crate::scenario::Scenario;
 use crate::scheduler::{self, Scheduler};
 use crate::sim::{Deciders, Driver, Engine, Observer};
+use crate::workload::Workload;
 use crate::workload::trace::Trace;
 
 /// A scenario that has been checked, with its trace read and its jobs generated.
@@ -46,6 +47,12 @@ impl Simulation {
     pub(crate) fn with_warnings(mut self, warnings: Vec<Warning>) -> Self {
         let setup = Arc::get_mut(&mut self.setup).expect("a new simulation shares its setup with no other");
         setup.warnings.extend(warnings);
+        self
+    }
+
+    /// Changes the jobs of a newly built simulation. Their order of arrival must stay as it is.
+    pub(super) fn with_workload(mut self, change: impl FnOnce(&mut Workload)) -> Self {
+        change(Arc::make_mut(&mut Arc::make_mut(&mut self.setup).workload));
         self
     }
 

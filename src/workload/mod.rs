@@ -7,6 +7,7 @@ mod amend;
 mod condition;
 mod generate;
 mod ids;
+mod jitter;
 pub(crate) mod latency;
 mod requests;
 mod resample;
@@ -25,7 +26,7 @@ use ids::Ids;
 use indexmap::IndexSet;
 pub(crate) use requests::RequestId;
 use requests::Requests;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 pub(crate) use service::{Service, Step};
 use trace::Date;
 pub(crate) use value::Value;
@@ -106,6 +107,8 @@ pub(crate) struct Workload {
     pub origin: Option<Date>,
     /// How many whole blocks of the trace the jobs were drawn from, if the trace was resampled.
     pub resampled_blocks: Option<u64>,
+    /// Why the cluster turns a job away as it is submitted, by the job's position.
+    pub refusals: FxHashMap<u32, Arc<str>>,
     pub requests: Requests,
     tenants: IndexSet<Arc<str>, FxBuildHasher>,
 }
@@ -124,6 +127,7 @@ impl Workload {
             recorded_runs: Vec::new(),
             origin: None,
             resampled_blocks: None,
+            refusals: FxHashMap::default(),
             requests: Requests::default(),
             tenants,
         }

@@ -97,6 +97,8 @@ pub(super) struct PriorityClass {
 
 #[derive(Default)]
 pub(super) struct Facts {
+    /// Whether jobs get their ClusterQueues and priorities from today's objects, and not from their own records.
+    pub is_resubmitted: bool,
     pub nodes: IndexMap<String, NodeFacts>,
     /// The labels that the scenario's node groups lack: for each key, the names of the nodes that have each value.
     pub nodes_by_label: BTreeMap<String, BTreeMap<String, Vec<String>>>,

@@ -34,7 +34,7 @@ pub(super) struct Gates {
     /// The selector of each ClusterQueue. `None` selects no namespace.
     selectors: BTreeMap<String, Option<Term>>,
     namespaces: BTreeMap<String, Labels>,
-    has_local_queues: bool,
+    pub has_local_queues: bool,
 }
 
 impl Gates {
@@ -261,7 +261,7 @@ fn add_queue(
     let mut warn = |code: WarningCode, reason: &str| {
         cluster.warnings.push(code.with(format!("the ClusterQueue {} {reason}", quoted(&queue.name))));
     };
-    if is_history && table.remove("stopPolicy").is_some() {
+    if is_history && table.remove("stopPolicy").is_some() && !facts.is_resubmitted {
         warn(WarningCode::SkippedInput, "is stopped today, which is not applied to the history");
     }
     let is_inactive = |it: &&Value| it["type"] == "Active" && it["status"] == "False";
@@ -280,7 +280,7 @@ fn add_queue(
     if cohort.is_none() && !gpu_quotas.is_empty() && gpu_quotas.iter().all(|quota| quota.nominal == 0.0) {
         warn(
             WarningCode::SuspiciousInput,
-            "has a quota of 0 and cannot borrow, so its GPU jobs are rejected",
+            "has a quota of 0 and cannot borrow, so its GPU jobs wait for ever",
         );
     }
     let selector = &spec["namespaceSelector"];

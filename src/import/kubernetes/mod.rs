@@ -4,6 +4,7 @@
 //! of each real job. The nodes, levels and queues are added to the cluster and to its `Facts`, by which `translate`
 //! then turns each submission into job keys, for `present` or for `trace`.
 
+mod changes;
 mod devices;
 mod division;
 mod early_ends;
@@ -24,6 +25,7 @@ mod nodes;
 mod object;
 mod objects;
 mod owners;
+mod patch;
 mod pod_groups;
 mod present;
 mod quotas;
@@ -43,12 +45,14 @@ mod unsimulated;
 
 use std::mem::take;
 
+pub(super) use changes::{judge_change, judge_presence};
 use facts::Facts;
 use itertools::Itertools;
 use jiff::Timestamp;
 pub(crate) use manifest::{Manifest, manifest};
 use nodes::Nodes;
 pub(super) use objects::Objects;
+pub(super) use patch::KubernetesEdit;
 use requests::Defaults;
 pub(super) use selection::Period;
 use selection::Selection;
@@ -75,7 +79,8 @@ pub(super) fn import(
         return Err(Error::new("these Kubernetes objects include no nodes")
             .help("add the output of `kubectl get nodes -o json`"));
     }
-    let mut facts = Facts { defaults: Defaults::new(&catalog)?, ..Facts::default() };
+    let is_resubmitted = cluster.is_resubmitted();
+    let mut facts = Facts { defaults: Defaults::new(&catalog)?, is_resubmitted, ..Facts::default() };
     let is_history_demanded = period == Some(Period::Past);
     let period = period.unwrap_or_else(|| selection::period(&records, &facts.defaults));
     let is_history = period == Period::Past;
@@ -107,7 +112,7 @@ pub(super) fn import(
 
     let mut translator = Translator::new(&facts, take(&mut cluster.not_simulated));
     if is_history {
-        cluster.history = trace::write(jobs, now, &mut translator, &mut skipped, cluster)?;
+        cluster.history = trace::write(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
     } else if has_records || !jobs.is_empty() {
         present::add(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
     }

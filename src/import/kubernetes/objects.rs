@@ -6,6 +6,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::changes;
 use super::object::Object;
 use super::records::Records;
 use crate::base::error::{Error, Result};
@@ -13,7 +14,9 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed};
 use crate::import::documents::{self, entries, inherit_kind, items, name, text};
 use crate::import::names::{is_listed, short_hostlist};
+use crate::import::source::Part;
 use crate::import::text_file::{TextFile, clean_text};
+use crate::import::written::WrittenSettings;
 
 /// Objects of these kinds are kept whole. Pods, Jobs and Kueue's Workloads may be millions, and become `Records`.
 const KEPT_KINDS: &str = "Node Namespace PriorityClass RuntimeClass LimitRange ResourceQuota PodDisruptionBudget \
@@ -58,6 +61,8 @@ impl Catalog {
 pub(in crate::import) struct Objects {
     pub(super) catalog: Catalog,
     pub(super) records: Records,
+    /// What is read of the file at hand.
+    pub(in crate::import) part: Part,
     /// The objects with these names were replaced by a later one with the same key.
     duplicates: Vec<String>,
     unread_kinds: BTreeSet<String>,
@@ -101,21 +106,63 @@ pub(super) fn for_each_object(
     Ok(())
 }
 
+fn is_job(object: &Object) -> bool {
+    match (object.kind.as_str(), object.group()) {
+        ("Pod", _) | ("Job", "batch" | "") | ("Workload", "kueue.x-k8s.io") => true,
+        ("Workload", "") => object.spec()["podSets"].is_array(),
+        _ => false,
+    }
+}
+
+/// Returns the configurations of Kueue and kube-scheduler that lie in a ConfigMap. Other objects have none.
+fn embedded_configurations(map: &Object) -> Result<Vec<Object>> {
+    let mut found = Vec::new();
+    for (key, data) in entries(&map.value["data"]).filter_map(|(key, data)| Some((key, data.as_str()?))) {
+        let groups = ["config.kueue.x-k8s.io/", "kubescheduler.config.k8s.io/"];
+        if map.kind != "ConfigMap" || !groups.iter().any(|group| data.contains(group)) {
+            continue;
+        }
+        let path = format!("{}, ConfigMap {}, {key}", map.path.display(), map.name);
+        let file = TextFile { path: path.into(), text: clean_text(data.as_bytes()) };
+        for document in documents::read(&file)? {
+            for_each_object(document, &file.path, |object| {
+                found.extend(object.kind.ends_with("Configuration").then_some(object));
+                Ok(())
+            })?;
+        }
+    }
+    Ok(found)
+}
+
 impl Objects {
     /// Collects the objects of one document.
-    pub fn add(&mut self, document: Value, path: &Path) -> Result<()> {
+    pub fn add(
+        &mut self,
+        document: Value,
+        path: &Path,
+        mut written: Option<&mut WrittenSettings>,
+    ) -> Result<()> {
         let metadata = &document["metadata"];
         // A missing configuration is named where it matters.
         let unread = items(&metadata["unread"]).filter_map(text).filter(|name| !name.contains(' '));
         self.catalog.incomplete.extend(unread);
         self.catalog.incomplete.extend(name(&metadata["continue"]).and(text(&document["kind"])));
-        for_each_object(document, path, |object| self.add_object(object))
+        for_each_object(document, path, |object| {
+            let is_wanted = self.part != if is_job(&object) { Part::Settings } else { Part::Jobs };
+            match written.as_deref_mut() {
+                Some(written) if is_job(&object) => _ = written.job_files.insert(path.to_owned()),
+                Some(written) if is_wanted => {
+                    changes::list(&object, &embedded_configurations(&object)?, written);
+                }
+                _ => {}
+            }
+            if is_wanted { self.add_object(object) } else { Ok(()) }
+        })
     }
 
     pub(super) fn add_object(&mut self, mut object: Object) -> Result<()> {
         match (object.kind.as_str(), object.group()) {
-            ("Pod", _) | ("Job", "batch" | "") | ("Workload", "kueue.x-k8s.io") => self.add_record(&object),
-            ("Workload", "") if object.spec()["podSets"].is_array() => self.add_record(&object),
+            _ if is_job(&object) => self.add_record(&object),
             ("ConfigMap", _) => self.add_config_map(&object),
             ("Deployment", _) => {
                 let images =
@@ -179,21 +226,11 @@ impl Objects {
     /// Reads the configuration of Kueue or kube-scheduler out of a ConfigMap.
     fn add_config_map(&mut self, map: &Object) -> Result<()> {
         self.catalog.has_autoscaler |= map.name == "cluster-autoscaler-status";
-        for (key, data) in entries(&map.value["data"]).filter_map(|(key, data)| Some((key, data.as_str()?))) {
-            let is_kueue = data.contains("config.kueue.x-k8s.io/");
-            if !is_kueue && !data.contains("kubescheduler.config.k8s.io/") {
-                continue;
-            }
-            if is_kueue {
+        for object in embedded_configurations(map)? {
+            if object.group() == "config.kueue.x-k8s.io" {
                 self.read_version(map);
             }
-            let path = format!("{}, ConfigMap {}, {key}", map.path.display(), map.name);
-            let file = TextFile { path: path.into(), text: clean_text(data.as_bytes()) };
-            for document in documents::read(&file)? {
-                for_each_object(document, &file.path, |object| {
-                    if object.kind.ends_with("Configuration") { self.add_object(object) } else { Ok(()) }
-                })?;
-            }
+            self.add_object(object)?;
         }
         Ok(())
     }

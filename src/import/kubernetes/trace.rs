@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rustc_hash::FxBuildHasher;
 
 use super::early_ends;
+use super::kueue::Gates;
 use super::node_keys::Keys;
 use super::submission::{EarlierRun, INACTIVE, Name, Stage, Submission, UnixTime};
 use super::translate::{Ids, Part, Translator};
@@ -192,6 +193,7 @@ fn recorded_runs(
 pub(super) fn write(
     mut jobs: Vec<Submission>,
     now: Option<UnixTime>,
+    gates: &Gates,
     translator: &mut Translator<'_>,
     skipped: &mut SkippedJobs,
     cluster: &mut ImportedCluster,
@@ -235,6 +237,14 @@ pub(super) fn write(
         let id = ids.next(&job);
         let parts = translator.parts(&job).map_err(|error| error.at(format!("the job {id}")))?;
         let part_of = (parts.len() > 1).then_some(&id);
+        if let Some(refusals) = &mut cluster.refusals {
+            for reason in translator.refusals(&job, gates) {
+                refusals
+                    .entry(reason)
+                    .or_default()
+                    .extend(parts.iter().map(|part| format!("{id}{}", part.suffix)));
+            }
+        }
         for part in parts {
             let duration = part.ended.unwrap_or(times.end) - start;
             let own = [

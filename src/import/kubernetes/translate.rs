@@ -9,6 +9,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Facts, LevelFacts, NODE_LEVEL, PriorityClass};
+use super::kueue::Gates;
 use super::node_keys::{Keys, NodeRules};
 use super::requests::{MISSING_CLAIMS, Request};
 use super::resources::{self, Amounts, DRA, GPU_PARTS, is_gpu};
@@ -19,6 +20,7 @@ use super::units::{Demand, Unit};
 use super::unsimulated::note;
 use crate::base::error::Result;
 use crate::base::limits;
+use crate::base::wording::quoted;
 use crate::import::not_simulated::NotSimulated;
 
 /// One job of the scenario.
@@ -101,7 +103,32 @@ impl<'a> Translator<'a> {
         let (facts, local) = (self.facts, job.queueing.local_queue.as_ref());
         let named = || facts.local_queues.get(&format!("{}/{}", job.namespace, local?));
         let of_same_name = || local.filter(|name| facts.queues.contains_key(*name));
-        job.queueing.cluster_queue.as_ref().or_else(named).or_else(of_same_name).map(String::as_str)
+        let recorded = job.queueing.cluster_queue.as_ref();
+        let stated = if facts.is_resubmitted { named().or(recorded) } else { recorded.or_else(named) };
+        stated.or_else(of_same_name).map(String::as_str)
+    }
+
+    /// Returns each reason why the cluster would turn a job away, were it submitted today.
+    pub fn refusals(&self, job: &Submission, gates: &Gates) -> Vec<String> {
+        let (facts, queueing) = (self.facts, &job.queueing);
+        let missing = |kind: &str, name: &str| format!("there is no {kind} {}", quoted(name));
+        let local = queueing.local_queue.as_ref().map(|name| format!("{}/{name}", job.namespace));
+        let pod_classes = job.pods.iter().filter_map(|pods| pods.template.rules.priority_class.as_deref());
+        let reasons = [
+            local.as_ref().filter(|_| !gates.has_local_queues).map(|name| missing("LocalQueue", name)),
+            local
+                .zip(gates.refusal(job, facts))
+                .map(|(name, cause)| format!("jobs of {} are {cause}", quoted(&name))),
+            self.cluster_queue(job)
+                .filter(|name| !facts.queues.contains_key(*name))
+                .map(|it| missing("ClusterQueue", it)),
+            (queueing.other_queue.as_ref().filter(|name| !facts.other_queues.contains_key(*name)))
+                .map(|name| missing("Queue", name)),
+            (queueing.priority_class.as_ref().filter(|name| !facts.workload_priorities.contains_key(*name)))
+                .map(|name| missing("WorkloadPriorityClass", name)),
+        ];
+        let of_pods = pod_classes.filter(|name| facts.priority_class(name).is_none());
+        reasons.into_iter().flatten().chain(of_pods.map(|name| missing("PriorityClass", name))).collect()
     }
 
     /// Returns a job's ClusterQueue, its Queue of Volcano or KAI, or else its namespace. A namespace with the name of a
@@ -134,6 +161,9 @@ impl<'a> Translator<'a> {
     fn pod_priority(&mut self, rules: &Rules) -> PriorityClass {
         let name = rules.priority_class.as_ref().or(self.facts.default_priority_class.as_ref());
         let class = name.and_then(|name| self.facts.priority_class(name));
+        if let Some(class) = class.filter(|_| self.facts.is_resubmitted) {
+            return class;
+        }
         let value = rules.priority.or(class.map(|class| class.value));
         if value.is_none() && name.is_some() {
             self.omit("PriorityClasses that no file gives");
@@ -145,7 +175,19 @@ impl<'a> Translator<'a> {
     /// Returns a job's priority in Kueue: its Workload's, its class's, or else that of its first pods that have one.
     fn workload_priority(&mut self, job: &Submission) -> i32 {
         let class = job.queueing.priority_class.as_ref();
-        let stated = job.priority.or_else(|| self.facts.workload_priorities.get(class?).copied());
+        let of_class = class.and_then(|name| self.facts.workload_priorities.get(name)).copied();
+        let has_pod_class = |pods: &Pods| {
+            pods.template
+                .rules
+                .priority_class
+                .as_ref()
+                .is_some_and(|name| self.facts.priority_class(name).is_some())
+        };
+        let stated = match self.facts.is_resubmitted {
+            true if class.is_none() && job.pods.iter().any(has_pod_class) => None,
+            true => of_class.or(job.priority),
+            false => job.priority.or(of_class),
+        };
         if stated.is_none() && class.is_some() {
             self.omit("PriorityClasses that no file gives");
         }

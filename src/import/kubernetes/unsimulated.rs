@@ -306,9 +306,14 @@ pub(super) fn is_off(value: &Value) -> bool {
     }
 }
 
+/// The fields that are simulated or harmless in a place, with spaces between them, if the place is known.
+pub(super) fn known_fields(place: &str) -> Option<&'static str> {
+    KNOWN_FIELDS.iter().find(|(own, _)| *own == place).map(|(_, known)| *known)
+}
+
 /// Returns the name of each field of a map that is set, and is not known to be simulated or harmless in this place.
 pub(super) fn fields<'a>(place: &'a str, map: &'a Value) -> impl Iterator<Item = String> + 'a {
-    let known = KNOWN_FIELDS.iter().find(|(own, _)| *own == place).map_or("", |(_, known)| known);
+    let known = known_fields(place).unwrap_or_default();
     let others = entries(map).filter(move |(key, value)| !is_off(value) && !is_listed(known, key));
     others.map(move |(key, _)| format!("{place}.{key}"))
 }

@@ -14,6 +14,7 @@ use crate::base::units::parse_number;
 use crate::base::wording::quoted;
 use crate::import::cluster::ImportedCluster;
 use crate::import::names::is_listed;
+use crate::import::written::Owner;
 use crate::rules::slurm::QOS_FLAGS;
 use crate::scenario::{LIMIT_KEYS, LimitOwner, Quantity, Resource};
 
@@ -58,10 +59,10 @@ const PARENT_SHARES: &str = "2147483647";
 
 /// An account, or a user in an account.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct AssociationName {
-    account: String,
+pub(super) struct AssociationName {
+    pub account: String,
     /// The user is empty for the account itself, and `NAME@PARTITION` for an association of one partition.
-    user: String,
+    pub user: String,
 }
 
 #[derive(Default)]
@@ -82,7 +83,8 @@ pub(super) struct Accounting {
 }
 
 /// Returns the key that a column of sacctmgr sets.
-fn column_key(title: &str, keys: &[Key], owner: LimitOwner) -> Option<Key> {
+pub(super) fn column_key(title: &str, owner: LimitOwner) -> Option<Key> {
+    let keys = if owner == LimitOwner::Qos { QOS_KEYS } else { ASSOCIATION_KEYS };
     let name = TITLES.iter().find(|(titles, _)| is_listed(titles, title)).map_or(title, |(_, name)| name);
     let limit = LIMIT_KEYS.iter().find(|limit| limit.owner == owner && limit.name.eq_ignore_ascii_case(name));
     find(keys, name).or(limit.map(|limit| {
@@ -103,12 +105,12 @@ fn set_keys(
     name: &str,
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
-    let (keys, scope, identity) = match owner {
-        LimitOwner::Qos => (QOS_KEYS, Scope::Qos, "Name"),
-        LimitOwner::Association => (ASSOCIATION_KEYS, Scope::Association, IDENTITY),
+    let (scope, identity) = match owner {
+        LimitOwner::Qos => (Scope::Qos, "Name"),
+        LimitOwner::Association => (Scope::Association, IDENTITY),
     };
     for title in record.titles().filter(|title| !is_listed(identity, title)) {
-        match column_key(title, keys, owner) {
+        match column_key(title, owner) {
             Some(key) => key
                 .set(table, record.get(title)?, scope, name, cluster)
                 .map_err(|error| record.locate(error))?,
@@ -116,6 +118,29 @@ fn set_keys(
         }
     }
     Ok(())
+}
+
+/// Lists a row of sacctmgr or sshare among the written settings, if those are wanted, by the full names of its keys.
+fn list(record: &Record, owner: Owner, limits: LimitOwner, cluster: &mut ImportedCluster) {
+    let Some(written) = &mut cluster.written else { return };
+    let is_sshare = record.raw("RawShares RawUsage").is_some();
+    let names = record.titles().filter_map(|title| {
+        let name = match () {
+            () if is_sshare => is_listed("RawShares", title).then_some("Fairshare")?,
+            () if is_listed(
+                "Cluster Name Account User Partition ID ParentID ParID LFT RGT Lineage",
+                title,
+            ) =>
+            {
+                return None;
+            }
+            () if is_listed("Share FairShare", title) => "Fairshare",
+            () if is_listed("ParentName ParName", title) => "Parent",
+            () => column_key(title, limits).map_or(title, |key| key.name),
+        };
+        Some((name, record.raw(title)?.trim()))
+    });
+    written.add(owner, names, &record.path);
 }
 
 /// Follows the indentation by which `sshare` and `sacctmgr show associations tree` draw the tree of accounts.
@@ -160,6 +185,7 @@ impl Accounting {
             if name.is_empty() {
                 return Err(record.locate(Error::new("this QOS has no name")));
             }
+            list(record, Owner::of_slurm("QOS", name), LimitOwner::Qos, cluster);
             set_keys(subtable(&mut self.qos, name), record, LimitOwner::Qos, name, cluster)?;
         }
         Ok(())
@@ -177,6 +203,7 @@ impl Accounting {
         let mut outline = Outline::is_drawn(records).then(Outline::default);
         for record in records {
             let name = AssociationName::of(record, kind)?;
+            list(record, association_owner(&name.account, &name.user), LimitOwner::Association, cluster);
             let association = self.associations.entry(name.clone()).or_default();
             if name.user.is_empty() {
                 let drawn = outline.as_mut().and_then(|outline| outline.parent(record.raw("Account")?));
@@ -253,7 +280,7 @@ impl Accounting {
 }
 
 impl AssociationName {
-    fn of(record: &Record, kind: ReportKind) -> Result<Self> {
+    pub fn of(record: &Record, kind: ReportKind) -> Result<Self> {
         let (account, user, partition) =
             (record.get("Account")?, record.get("User")?, record.get("Partition")?);
         if account.is_empty() {
@@ -319,6 +346,14 @@ impl Association {
             self.keys.insert("GrpTRESRaw".to_owned(), amounts.join(",").into());
         }
         self.keys
+    }
+}
+
+/// The owner of an association's written settings. `user` is empty for an account, and may end in `@PARTITION`.
+pub(super) fn association_owner(account: &str, user: &str) -> Owner {
+    match user {
+        "" => Owner::of_slurm("Account", account),
+        _ => Owner::of_slurm("User", &format!("{user} in {account}")),
     }
 }
 

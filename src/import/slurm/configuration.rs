@@ -9,7 +9,8 @@ use crate::base::limits;
 use crate::base::warning::WarningCode;
 use crate::base::wording::{counted, quoted};
 use crate::import::cluster::ImportedCluster;
-use crate::import::text_file::TextFile;
+use crate::import::names::is_listed;
+use crate::import::text_file::{TextFile, clean_text};
 
 /// A line that begins with one of these keys identifies a file as Slurm's configuration.
 const IDENTIFYING_KEYS: &str = "nodename partitionname switchname blockname ringname clustername slurmctldhost controlmachine \
@@ -23,6 +24,15 @@ pub(crate) fn is_configuration(text: &str) -> bool {
                     && IDENTIFYING_KEYS.split(' ').any(|known| key.trim().eq_ignore_ascii_case(known))
             })
     })
+}
+
+/// Whether a file of Slurm's configuration is slurm.conf itself, with its nodes or with files that may have them.
+pub(in crate::import) fn is_slurm_conf(file: &TextFile) -> bool {
+    let has = |keys: &str| {
+        file.lines().any(|(_, line)| line.split_once('=').is_some_and(|(key, _)| is_listed(keys, key.trim())))
+    };
+    has("ClusterName SlurmctldHost ControlMachine PartitionName")
+        && (has("NodeName") || includes_others(file))
 }
 
 pub(in crate::import) fn includes_others(file: &TextFile) -> bool {
@@ -113,7 +123,10 @@ impl Reader {
             Error::new(format!("the included file {name} is missing")).help(help)
         })?;
         self.includes.insert(found.clone(), path.to_owned());
-        TextFile::open(&found)
+        match self.patched.get(&found) {
+            Some(text) => Ok(TextFile { path: found, text: clean_text(text.as_bytes()) }),
+            None => TextFile::open(&found),
+        }
     }
 
     fn read_entry(&mut self, entry: Entry, cluster: &mut ImportedCluster) -> Result<()> {
@@ -141,12 +154,9 @@ impl Reader {
                 self.partition_defaults = entry.with_defaults(&self.partition_defaults)
             }
             "partitionname" => {
-                let name = entry.name().to_owned();
-                if self
-                    .partitions
-                    .insert(name.clone(), entry.with_defaults(&self.partition_defaults))
-                    .is_some()
-                {
+                let (name, entry) = (entry.name().to_owned(), entry.with_defaults(&self.partition_defaults));
+                entry.list_under("Partition", &name, cluster);
+                if self.partitions.insert(name.clone(), entry).is_some() {
                     cluster.warnings.push(WarningCode::SuspiciousInput.with(format!(
                         "the partition {} is declared twice; the later line is taken",
                         quoted(&name)
@@ -155,12 +165,15 @@ impl Reader {
             }
             // `scontrol show topology` lists each larger block, and nothing else gives their sizes.
             "aggregatedblock" => self.topology_conf.read_block_size(&entry)?,
-            "nodeset" => drop(self.node_sets.insert(entry.name().to_owned(), entry)),
+            "nodeset" => {
+                entry.list_under("NodeSet", entry.name(), cluster);
+                self.node_sets.insert(entry.name().to_owned(), entry);
+            }
             "downnodes" => self.down_lines.push(entry),
             "switchname" | "blockname" | "blocksizes" | "ringname" => {
                 self.topology_conf.read(&entry, cluster)?
             }
-            _ => self.settings.read(&entry),
+            _ => self.settings.read(&entry, cluster),
         }
         Ok(())
     }

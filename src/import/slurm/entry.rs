@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::base::error::{Error, Result};
 use crate::import::cluster::ImportedCluster;
 use crate::import::text_file::TextFile;
+use crate::import::written::Owner;
 
 /// The two ways in which Slurm writes `Key=Value`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,6 +96,20 @@ impl Entry {
             Vec::from_iter(defaults.pairs.iter().filter(|pair| self.pair(&pair.key).is_none()).cloned());
         self.pairs.extend(inherited);
         self
+    }
+
+    /// Lists the entry's pairs as written settings, if those are wanted. The first pair names their owner, unless that is
+    /// the cluster, whose `kind` is empty.
+    pub fn list_under(&self, kind: &str, owner: &str, cluster: &mut ImportedCluster) {
+        if let Some(written) = &mut cluster.written {
+            let pairs = self.pairs.iter().skip(usize::from(!kind.is_empty()));
+            written.add(Owner::of_slurm(kind, owner), pairs.map(|it| (&*it.key, &*it.value)), &self.path);
+        }
+    }
+
+    /// A copy with these pairs after the first.
+    pub fn with_pairs(&self, pairs: impl IntoIterator<Item = Pair>) -> Self {
+        Self { pairs: self.pairs.iter().take(1).cloned().chain(pairs).collect(), ..self.clone() }
     }
 
     /// Gives an error the entry's file and line.

@@ -1,6 +1,7 @@
 //! Reads Slurm's configuration files, and the output of `scontrol`, `sacctmgr`, `sshare`, `sinfo` and `squeue`.
 
 mod accounting;
+mod changes;
 mod clock;
 mod configuration;
 mod entry;
@@ -9,6 +10,7 @@ mod gaps;
 mod listing;
 mod nodes;
 mod partitions;
+mod patch;
 mod pending;
 mod placement;
 mod report;
@@ -28,15 +30,17 @@ use std::mem::take;
 use std::path::PathBuf;
 
 use accounting::Accounting;
+pub(super) use changes::{is_out_of_service, judge_change, options, refusals};
 use clock::Clock;
 pub(super) use clock::taken_date;
-pub(super) use configuration::{includes_others, is_configuration};
+pub(super) use configuration::{includes_others, is_configuration, is_slurm_conf};
 use entry::Entry;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub(super) use listing::is_other_listing;
 use nodes::Specialised;
+pub(super) use patch::SlurmEdit;
 use report::Record;
 pub(super) use report::{ReportKind, report_kind};
 use reservations::Reservations;
@@ -76,6 +80,8 @@ pub(super) struct Reader {
     read_paths: BTreeSet<PathBuf>,
     /// Maps each included file to the path that its `Include` line gave.
     includes: BTreeMap<PathBuf, PathBuf>,
+    /// The text to take in place of these included files.
+    patched: BTreeMap<PathBuf, String>,
     has_configured_nodes: bool,
     /// Maps each `NodeHostname` to its `NodeName`, since `sinfo` may print either.
     names_by_hostname: BTreeMap<String, String>,
@@ -106,14 +112,14 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(is_history: bool) -> Self {
-        Self { is_history, ..Self::default() }
+    pub fn new(is_history: bool, patched: BTreeMap<PathBuf, String>) -> Self {
+        Self { is_history, patched, ..Self::default() }
     }
 
-    pub fn read_shown_configuration(&mut self, file: &TextFile) -> Result<()> {
+    pub fn read_shown_configuration(&mut self, file: &TextFile, cluster: &mut ImportedCluster) -> Result<()> {
         self.has_slurm_files = true;
         self.shown_date = settings::shown_date(file).map(str::to_owned);
-        self.settings.read_shown(file);
+        self.settings.read_shown(file, cluster);
         Ok(())
     }
 
@@ -127,9 +133,9 @@ impl Reader {
         self.taken
     }
 
-    pub fn read_reservations(&mut self, file: &TextFile) -> Result<()> {
+    pub fn read_reservations(&mut self, file: &TextFile, cluster: &mut ImportedCluster) -> Result<()> {
         self.has_slurm_files = true;
-        self.reservations.read_present(file);
+        self.reservations.read_present(file, cluster);
         Ok(())
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::entry::{Entry, Pair, labels};
 use super::state;
 use super::unsimulated::Scope;
@@ -10,6 +12,11 @@ use crate::base::slurm::{Gres, is_unlimited, parse_count, parse_memory};
 use crate::base::units::{Bytes, Cpus};
 use crate::base::warning::WarningCode;
 use crate::import::cluster::{ImportedCluster, LISTED_TWICE, Node, State};
+use crate::import::names::is_listed;
+use crate::import::written::Owner;
+
+/// A node has this written setting if gres.conf and its `Gres` disagree.
+pub(super) const DEVICE_COUNT: &str = "GPUs in gres.conf";
 
 /// What a node keeps for its system, and does not give to jobs.
 #[derive(Clone, Copy, Default)]
@@ -88,6 +95,7 @@ pub(super) fn add(
         if cluster.nodes.contains_key(&name) {
             cluster.warn_about_node(WarningCode::SuspiciousInput, LISTED_TWICE, &name);
         }
+        entry.list_under("Node", &name, cluster);
         state::add_node(&name, node.clone(), entry.get(&["State"]), cluster)?;
     }
     Ok(())
@@ -103,9 +111,9 @@ pub(super) fn gpus(entry: &Entry) -> Result<Gres> {
 
 /// Applies the lines of gres.conf. As in Slurm, the count in slurm.conf holds, so gres.conf only supplies a missing GPU
 /// type.
-pub(super) fn add_devices(devices: &[Entry], cluster: &mut ImportedCluster) -> Result<()> {
+pub(super) fn add_devices(lines: &[Entry], cluster: &mut ImportedCluster) -> Result<()> {
     let mut found = BTreeMap::<_, Gres>::new();
-    for entry in devices {
+    for entry in lines {
         if cluster.nodes.is_empty() {
             let error = Error::new("gres.conf lists devices, and not the cluster's nodes")
                 .help("import slurm.conf with it");
@@ -130,6 +138,9 @@ pub(super) fn add_devices(devices: &[Entry], cluster: &mut ImportedCluster) -> R
         for name in
             cluster.keep_declared(names, "in gres.conf that no other file declares; they are left out")
         {
+            if cluster.written.is_some() {
+                list_device(entry, &name, cluster);
+            }
             found
                 .entry(name)
                 .or_default()
@@ -143,6 +154,8 @@ pub(super) fn add_devices(devices: &[Entry], cluster: &mut ImportedCluster) -> R
             (gpus.types, gpus.instances) = (devices.types, devices.instances);
         }
         if gpus.count != devices.count {
+            let pair = Pair { key: DEVICE_COUNT.to_owned(), value: devices.count.to_string() };
+            lines[0].with_pairs([pair]).list_under("Node", &name, cluster);
             cluster.warn_about_node(
                 WarningCode::SuspiciousInput,
                 "with another number of GPUs in gres.conf than in Gres, which is the one that is taken",
@@ -153,11 +166,26 @@ pub(super) fn add_devices(devices: &[Entry], cluster: &mut ImportedCluster) -> R
     Ok(())
 }
 
+/// Lists a line of gres.conf among a node's written settings. A node may have a line for each GPU, so their values add up.
+fn list_device(entry: &Entry, node: &str, cluster: &mut ImportedCluster) {
+    let owner = Owner::of_slurm("Node", node);
+    let pairs = entry.pairs.iter().filter(|pair| !is_listed("NodeName Name", &pair.key)).map(
+        |Pair { key, value }| {
+            let key = Scope::Device.qualified(key);
+            let earlier = cluster.written.as_ref().and_then(|written| written.value(&owner, &key));
+            Pair { value: earlier.into_iter().chain([&**value]).dedup().join(" "), key }
+        },
+    );
+    entry.with_pairs(Vec::from_iter(pairs)).list_under("Node", node, cluster);
+}
+
 /// Applies the `DownNodes` lines of slurm.conf.
 pub(super) fn mark_down(lines: &[Entry], cluster: &mut ImportedCluster) -> Result<()> {
     for entry in lines {
         let names = entry.hosts("DownNodes", cluster)?;
         for name in cluster.keep_declared(names, "in DownNodes that no file declares") {
+            let value = entry.get(&["State"]).unwrap_or("DOWN").to_owned();
+            entry.with_pairs([Pair { key: "State".to_owned(), value }]).list_under("Node", &name, cluster);
             cluster.nodes[&name].state = entry.get(&["State"]).and_then(state::read).or(Some(State::Down));
         }
     }

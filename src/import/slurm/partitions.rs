@@ -14,7 +14,7 @@ use crate::base::wording::quoted;
 use crate::import::cluster::ImportedCluster;
 use crate::import::names::is_listed;
 
-const KEYS: &[Key] = &[
+pub(super) const KEYS: &[Key] = &[
     key("Default", Switch, "no"),
     key("State", Word("UP DOWN DRAIN INACTIVE"), "up"),
     key("PriorityTier", Count, "1"),

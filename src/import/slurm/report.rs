@@ -36,11 +36,11 @@ struct Layout {
 
 /// One row of a table.
 pub(super) struct Record {
-    path: PathBuf,
-    line: u64,
+    pub path: PathBuf,
+    pub line: u64,
     /// Each cell follows its title, and keeps its leading spaces.
     cells: Vec<(String, String)>,
-    has_fixed_widths: bool,
+    pub has_fixed_widths: bool,
 }
 
 impl Layout {

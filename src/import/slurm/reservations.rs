@@ -43,7 +43,7 @@ pub(super) struct Reservations {
 }
 
 impl Reservations {
-    pub fn read_present(&mut self, file: &TextFile) {
+    pub fn read_present(&mut self, file: &TextFile, cluster: &mut ImportedCluster) {
         let first = self.present.len();
         for (line, text) in file.lines() {
             // What an operator typed as a comment may look like more pairs.
@@ -54,6 +54,9 @@ impl Reservations {
             } else if let Some(record) = self.present[first..].last_mut() {
                 record.pairs.extend(entry.pairs);
             }
+        }
+        for entry in &self.present[first..] {
+            entry.list_under("Reservation", entry.name(), cluster);
         }
     }
 

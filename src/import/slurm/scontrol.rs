@@ -9,7 +9,12 @@ use crate::base::slurm::{Gres, Tres, parse_count};
 use crate::base::units::Cpus;
 use crate::base::warning::WarningCode;
 use crate::import::cluster::{ImportedCluster, Node};
+use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
+
+/// These keys of a node's record are settings. The others report its present state.
+const CONFIGURED: &str =
+    "AvailableFeatures CoreSpecCount CPUSpecList CPUTot Gres MemSpecLimit RealMemory Weight";
 
 /// Whether the text has keys that only `scontrol` prints. Comments are skipped, since one in slurm.conf may quote such
 /// output, but a hash sign on a line with `OS=` is part of the kernel's version.
@@ -54,7 +59,10 @@ impl Reader {
                     self.down_lines.clear();
                     add_node(&record, cluster).map_err(|error| record.locate(error))?
                 }
-                _ => drop(self.partitions.insert(record.name().to_owned(), record)),
+                _ => {
+                    record.list_under("Partition", record.name(), cluster);
+                    self.partitions.insert(record.name().to_owned(), record);
+                }
             }
         }
         Ok(())
@@ -65,6 +73,10 @@ impl Reader {
 fn add_node(record: &Entry, cluster: &mut ImportedCluster) -> Result<()> {
     Scope::Node.judge_entry(record, cluster);
     let (name, gpus) = (record.name(), nodes::gpus(record)?);
+    if cluster.written.is_some() {
+        let configured = record.pairs.iter().filter(|pair| is_listed(CONFIGURED, &pair.key));
+        record.with_pairs(configured.cloned()).list_under("Node", name, cluster);
+    }
     let counted = |key| Ok(record.read(&[key], Tres::parse)?.map_or(0, |tres| tres.gpus.count));
     let (tracked, allocated) = (counted("CfgTRES")?, counted("AllocTRES")?);
     if tracked > 0 && tracked != gpus.count {

@@ -13,7 +13,7 @@ use crate::import::names::is_listed;
 use crate::import::text_file::TextFile;
 use crate::rules::slurm::PRIORITY_FLAGS;
 
-const KEYS: &[Key] = &[
+pub(super) const KEYS: &[Key] = &[
     key("SchedulerType", Word("sched/backfill sched/builtin"), ""),
     key("PriorityType", Word("priority/multifactor priority/basic"), ""),
     key("PriorityWeightAge", Count, "0"),
@@ -39,7 +39,7 @@ const KEYS: &[Key] = &[
     key("JobRequeue", Switch, "1 yes"),
 ];
 
-const SCHEDULER_PARAMETERS: &[Key] = &[
+pub(super) const SCHEDULER_PARAMETERS: &[Key] = &[
     key("sched_interval", Interval, ""),
     key("sched_min_interval", Count, ""),
     key("batch_sched_delay", Count, ""),
@@ -100,7 +100,8 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn read(&mut self, entry: &Entry) {
+    pub fn read(&mut self, entry: &Entry, cluster: &mut ImportedCluster) {
+        entry.list_under("", "", cluster);
         self.has_slurm_conf |= !["autodetect", "grestypes"].contains(&&*entry.kind());
         for pair in &entry.pairs {
             let mut single = entry.clone();
@@ -110,12 +111,15 @@ impl Settings {
     }
 
     /// Reads the output of `scontrol show config`, up to the sections of the plugins.
-    pub fn read_shown(&mut self, file: &TextFile) {
+    pub fn read_shown(&mut self, file: &TextFile, cluster: &mut ImportedCluster) {
         for (line, text) in file.lines().take_while(|(_, text)| !text.trim_end().ends_with("Configuration:"))
         {
             if let Some((key, value)) = text.split_once('=') {
                 let pair = Pair { key: key.trim().to_owned(), value: value.trim().to_owned() };
-                self.read(&Entry { path: file.path.clone(), line, pairs: vec![pair], stray_word: None });
+                self.read(
+                    &Entry { path: file.path.clone(), line, pairs: vec![pair], stray_word: None },
+                    cluster,
+                );
             }
         }
     }

@@ -45,6 +45,11 @@ impl Topology {
     pub fn read(&mut self, entry: &Entry, cluster: &mut ImportedCluster) -> Result<()> {
         self.path.get_or_insert_with(|| entry.path.clone());
         Scope::Topology.judge_entry(entry, cluster);
+        match &*entry.kind() {
+            "blocksizes" => entry.list_under("", "", cluster),
+            "switchname" => entry.list_under("Switch", entry.name(), cluster),
+            _ => entry.list_under("Block", entry.name(), cluster),
+        }
         let (nodes, children) = (entry.hosts("Nodes", cluster)?, entry.hosts("Switches", cluster)?);
         match &*entry.kind() {
             // `scontrol show topology` gives a higher switch the nodes of all its children too.

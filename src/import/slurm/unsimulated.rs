@@ -181,7 +181,7 @@ const EFFECTS: &[(&str, &str)] = &[
 const UNKNOWN_EFFECT: &str =
     "Its effect is not known here; if it bears on scheduling, the answer may be wrong either way.";
 
-fn is_off(key: &str, value: &str) -> bool {
+pub(super) fn is_off(key: &str, value: &str) -> bool {
     let word = value.split_whitespace().next().unwrap_or_default();
     let word = word.strip_suffix("/none").map_or(word, |_| "none");
     // Releases up to 22.05 print this value where slurm.conf sets none.

@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::compare::{DifferenceRow, difference_chart};
-use super::components::{collapsible, summary_line};
+use super::components::{collapsible, list, summary_line};
 use super::{Page, Section};
 use crate::measure::Sense;
 use crate::report::metrics::change_text;
 use crate::report::phrases::{amount, shell_words};
-use crate::report::remedies::{Answer, answer, best, negated, untried};
+use crate::report::remedies::{Answer, answer, best, judgement, negated, printable_lines, untried};
 use crate::study::Interval;
 use crate::study::remedies::{Remedies, Remedy};
 
@@ -22,7 +22,7 @@ pub(crate) fn build(all: &Remedies) -> Page {
         });
         difference_chart(title, path, &Vec::from_iter(rows))
     };
-    let blocks = names.iter().zip(&all.remedies).map(|(name, remedy)| remedy_details(name, remedy));
+    let blocks = names.iter().zip(&all.remedies).map(|(name, remedy)| remedy_details(all, name, remedy));
     let body = html! {
         p { "Each change is made alone. A dot is its mean effect" @if all.seeds.len() > 1 { ", and a bar the 95% interval" } ". Work is in points of the GPU time that was installed before." }
         div.grid {
@@ -60,8 +60,9 @@ fn effects(remedy: &Remedy) -> String {
 }
 
 /// Renders a collapsible block with a remedy's verdict, effects and flags.
-fn remedy_details(name: &str, remedy: &Remedy) -> Markup {
+fn remedy_details(all: &Remedies, name: &str, remedy: &Remedy) -> Markup {
     let body = html! {
+        @if all.goal.is_some() { (list(judgement(all, remedy))) }
         p {
             "It was tried against " (remedy.cause) "."
             @if let Some(saving) = remedy.largest_queue_time { " The largest jobs' mean time in the queue changes by " (change_text("wait.mean", negated(saving))) "." }
@@ -69,8 +70,10 @@ fn remedy_details(name: &str, remedy: &Remedy) -> Markup {
             " To try it, add:"
         }
         pre { (shell_words(&remedy.arguments)) }
+        @if let Some(paste) = &remedy.paste { p { "On the cluster, that is:" } pre { (printable_lines(paste)) } }
     };
     let verdict = match (remedy.helps, remedy.harms) {
+        (true, _) if !remedy.breaks.is_empty() => "helps, against the checks",
         (true, false) => "helps",
         (true, true) => "helps, and harms",
         (false, true) => "harms",

@@ -133,7 +133,7 @@ fn a_size_that_waits_much_longer_gets_a_warning_if_nothing_checks_it() {
     folder.output("check s.toml --save-baseline b.json");
     let outcome = folder.run("check s.toml --baseline b.json --policy spread");
     assert_eq!(outcome.status, Some(0));
-    assert_has(&outcome.stderr, &["warning: wait.by_size.8.mean rose by more than 25%"]);
+    assert_has(&outcome.stderr, &["queue_time.by_size.8.mean", "would have failed by default"]);
 }
 
 #[test]
@@ -197,6 +197,131 @@ fn preempting_a_job_for_days_is_no_gain() {
     let failed = Vec::from_iter(failed.map(|it| it["metric"].as_str().unwrap()));
     assert_eq!(
         (status, failed),
-        (1, vec!["queue_time.mean", "queue_time.p95", "evictions", "completion.mean"])
+        (
+            1,
+            vec![
+                "queue_time.mean",
+                "queue_time.p95",
+                "evictions",
+                "completion.mean",
+                "queue_time.by_size.8.mean"
+            ]
+        )
     );
+}
+
+#[test]
+fn a_condition_can_be_required_of_every_seed() {
+    let folder = Folder::new().with("s.toml", busy());
+    let waits = (1..=10)
+        .map(|seed| folder.json(&format!("run s.toml --seed {seed}"))["wait"]["mean"].as_f64().unwrap());
+    let most = waits.fold(0.0, f64::max);
+    let status = |key: &str, bound: f64| {
+        verdict(&folder, &format!("check s.toml --set checks.{key}=wait.mean<={bound:.0}")).0
+    };
+    assert_eq!([most + 1.0, most - 1.0].map(|bound| status("require_every_seed", bound)), [0, 1]);
+    assert_eq!(
+        verdict(
+            &folder,
+            &format!("check s.toml --seeds 10 --set checks.require=wait.mean<={:.0}", most - 1.0)
+        )
+        .0,
+        0
+    );
+}
+
+#[test]
+fn a_default_that_is_written_out_is_no_difference_from_a_baseline() {
+    let folder = Folder::new().with("s.toml", scattered());
+    folder.output("check s.toml --save-baseline b.json");
+    let defaults =
+        "check s.toml --baseline b.json --set warmup=0 --set nodes.n.weight=1 --set workload.load=1";
+    let found = folder.json(&format!("{defaults} --set scheduler.backfill=easy"));
+    assert_eq!([&found["baseline"]["mismatches"], &found["baseline"]["settings"]], [&json!([]); 2]);
+    // Beside a change that matters, the defaults still make no other scenario, and the change is blamed.
+    let (status, found) = verdict(&folder, &format!("{defaults} --policy spread"));
+    assert_eq!((status, &found["baseline"]["mismatches"]), (1, &json!([])));
+    assert_eq!(failure(&found, "wait.mean")["causes"], json!(["scheduler.placement"]));
+}
+
+#[test]
+fn the_most_specific_of_several_tolerances_holds() {
+    // Under spread the job of 8 GPUs waits 990 s, where none waited.
+    let status = |tolerances: &str| {
+        let folder = Folder::new().with("s.toml", format!("{}[checks]\n{tolerances}", scattered()));
+        verdict(&folder, "check s.toml --against s.toml --policy spread").0
+    };
+    assert_eq!(
+        [
+            r#"tolerance = { "wait.*" = "990s" }"#,
+            r#"tolerance = { "wait.*" = "989s" }"#,
+            r#"tolerance = { "wait.*" = "1h", "wait.by_size.*.max" = "1m" }"#,
+            r#"tolerance = { "wait.by_size.8.max" = "1h", "wait.by_size.*.max" = "1m" }"#,
+            "tolerance = { \"wait.*\" = \"1h\" }\nkeep_defaults = true",
+        ]
+        .map(status),
+        [0, 1, 1, 0, 1]
+    );
+    let folder = Folder::new().with("s.toml", scattered() + r#"checks.tolerance = { "wiat.*" = 0 }"#);
+    assert_has(&folder.refusal("check s.toml --against s.toml"), &["wiat.*"]);
+}
+
+#[test]
+fn jobs_that_stop_running_fail_though_as_many_others_begin_to() {
+    let jobs = "jobs = { a = { gpus = 8, duration = 9, tenant = \"x\" }, b = { gpus = 8, duration = 9, tenant = \"y\" } }\n";
+    let with = |tenant: &str| format!("{}{jobs}tenants.{tenant}.quota = 4", nodes(1, 8));
+    let folder = Folder::new().with("old.toml", with("x")).with("new.toml", with("y"));
+    let (status, found) = verdict(&folder, "check new.toml --against old.toml");
+    let lost = &found["baseline"]["lost"];
+    assert_eq!((status, &lost["by_tenant"], &lost["causes"]), (1, &json!({ "y": 1 }), &json!(["tenants.y"])));
+}
+
+/// A generator under another name draws other jobs from the same distributions, so each failure is a false alarm. One
+/// run's mean wait differs by far more than the 5% that are tolerated.
+#[test]
+fn chaos_alone_does_not_fail_and_a_regression_does() {
+    let scenario = |name: &str| {
+        let jobs = "{ count = 200, rate = \"13/h\", gpus = { 1 = 2, 4 = 2, 8 = 1 }, duration = { exponential = \"30m\" } }";
+        format!("{}generate.{name} = {jobs}\n", nodes(4, 8))
+    };
+    let folder = Folder::new().with("a.toml", scenario("a"));
+    let mut single_runs_failed = 0;
+    for name in ["b", "c", "d", "e", "f", "g"] {
+        std::fs::write(folder.path("b.toml"), scenario(name)).unwrap();
+        single_runs_failed += verdict(&folder, "check b.toml --against a.toml --runs 0").0;
+        assert_eq!(verdict(&folder, "check b.toml --against a.toml").0, 0, "{name}");
+    }
+    assert!(single_runs_failed > 0);
+    folder.output("check a.toml --save-baseline a.json");
+    for base in ["--against a.toml", "--baseline a.json"] {
+        let (status, found) = verdict(&folder, &format!("check a.toml {base} --set scheduler.interval=10m"));
+        assert_eq!((status, &found["baseline"]["runs"]), (1, &json!(8)), "{base}");
+    }
+}
+
+#[test]
+fn the_junit_file_has_only_attributes_that_junit_10_allows() {
+    let folder = Folder::new().with("s.toml", scattered());
+    folder.run("check s.toml --against s.toml --policy spread --junit j.xml");
+    let text = folder.read("j.xml");
+    let allowed = [
+        ("testsuites", "name time tests failures errors"),
+        (
+            "testsuite",
+            "name tests failures errors group time skipped timestamp hostname id package file log url version",
+        ),
+        ("testcase", "name time classname group"),
+        ("failure", "type message"),
+    ];
+    for (element, names) in allowed {
+        let tags = Vec::from_iter(
+            text.split('<').filter_map(|tag| tag.strip_prefix(&format!("{element} "))?.split('>').next()),
+        );
+        let mut attributes =
+            tags.iter().flat_map(|tag| tag.split('"').step_by(2)).map(|it| it.trim_matches([' ', '=']));
+        assert!(
+            !tags.is_empty() && attributes.all(|it| it.is_empty() || names.split(' ').any(|name| name == it)),
+            "{tags:?}"
+        );
+    }
 }

@@ -2,9 +2,12 @@
 
 mod check;
 mod compare;
+mod gate;
 mod library;
 mod plan;
 mod remedies;
+mod site_remedies;
+mod sites;
 mod sweep;
 
 use serde_json::Value;
@@ -31,4 +34,11 @@ fn number(value: &Value) -> f64 {
 fn verdict(folder: &Folder, arguments: &str) -> (i32, Value) {
     let outcome = folder.run(&format!("{arguments} --json"));
     (outcome.status.unwrap(), serde_json::from_str(&outcome.stdout).expect(&outcome.stderr))
+}
+
+/// The guard of a metric in the findings of `check`, which must have failed.
+#[track_caller]
+fn failure<'a>(findings: &'a Value, metric: &str) -> &'a Value {
+    let changes = findings["baseline"]["changes"].as_array().unwrap();
+    changes.iter().find(|it| it["metric"] == metric && it["met"] == false).expect("the guard has failed")
 }

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 
+use super::candidate::{Adjustment, RemedyCandidate, is_of_a_site};
 use crate::base::units::{Power, Rate, Time};
 use crate::base::wording::counted;
 use crate::fit::Reason;
-use crate::scenario::{Backfill, Count, Document, Length, Order, Relocation, SchedulerKind, dotted};
+use crate::scenario::{Backfill, Count, Document, Length, Order, Relocation, SchedulerKind};
 use crate::study::Recording;
 
 /// A limit on power or cooling is multiplied by this.
@@ -17,16 +18,6 @@ const NODE_GROWTH: f64 = 0.1;
 /// How many of the tenants that waited longest for their quotas are given more.
 const MAX_TENANTS: usize = 2;
 
-/// One change to try.
-pub(super) struct RemedyCandidate {
-    /// The change in words.
-    pub change: String,
-    /// The value for `--policy`, if the change needs one.
-    pub policy: Option<String>,
-    /// The keys and values for `--set`.
-    pub settings: Vec<(String, String)>,
-}
-
 /// A scenario and one recorded run of it, from which candidates are drawn.
 pub(super) struct RemedyCandidates<'a> {
     pub document: &'a Document,
@@ -35,7 +26,7 @@ pub(super) struct RemedyCandidates<'a> {
 
 /// A candidate that sets the one key with the path `names`.
 fn set(change: String, names: &[&str], value: String) -> RemedyCandidate {
-    RemedyCandidate { change, policy: None, settings: vec![(dotted(names), value)] }
+    RemedyCandidate::new(change, [Adjustment::new(names, value)])
 }
 
 /// Writes an amount in the largest of `units` that keeps it a whole number.
@@ -83,7 +74,7 @@ impl RemedyCandidates<'_> {
                 self.relocation(Relocation::Throttled, "throttled"),
             ],
             "network" => [self.faster_links(), self.placements(&["pack"]), Vec::new()],
-            "quota" => [self.higher_quotas(), Vec::from_iter(self.without_slurm_limits()), Vec::new()],
+            "quota" => return self.higher_quotas(),
             "storage" => return self.faster_stores(),
             "lost" | "killed" => return self.checkpoints("twice", 0.5),
             "checkpoint" => return self.checkpoints("half", 2.0),
@@ -94,7 +85,9 @@ impl RemedyCandidates<'_> {
     }
 
     fn placements(&self, names: &[&str]) -> Vec<RemedyCandidate> {
-        let others = names.iter().filter(|&&name| name != self.run.setup.placement);
+        // A site's scheduler has a placement of its own, and none of these.
+        let is_open = !is_of_a_site(self.run);
+        let others = names.iter().filter(|&&name| is_open && name != self.run.setup.placement);
         let candidate = |&name: &&str| match format!("place jobs with {name}") {
             // A `--policy` on the command line would win over a `--set`.
             change if self.run.setup.scenario.has_placement_flag() => {
@@ -118,7 +111,7 @@ impl RemedyCandidates<'_> {
     fn queue_rules(&self) -> Vec<RemedyCandidate> {
         let config = self.run.setup.config;
         if config.kind != SchedulerKind::Builtin {
-            return self.slurm_loops();
+            return Vec::new();
         }
         let backfill = match config.backfill {
             Backfill::None | Backfill::Conservative => Some(("backfill as EASY does", "easy")),
@@ -134,33 +127,6 @@ impl RemedyCandidates<'_> {
             .collect()
     }
 
-    fn slurm_loops(&self) -> Vec<RemedyCandidate> {
-        let Some(loops) = self.run.setup.rules.slurm.as_ref().map(|slurm| &slurm.loops) else {
-            return Vec::new();
-        };
-        if loops.bf_interval.is_none() {
-            return vec![set(
-                "turn backfill on".to_owned(),
-                &["slurm", "SchedulerType"],
-                "sched/backfill".to_owned(),
-            )];
-        }
-        let doubled = |change: &str, key, value: u64| {
-            set(change.to_owned(), &["slurm", "SchedulerParameters", key], (2 * value).to_string())
-        };
-        vec![
-            doubled("let backfill test twice as many jobs", "bf_max_job_test", loops.bf_max_job_test),
-            doubled("let backfill look twice as far ahead", "bf_window", loops.bf_window.millis() / 60_000),
-        ]
-    }
-
-    /// Shows what the limits of QOS and associations cost in all.
-    fn without_slurm_limits(&self) -> Option<RemedyCandidate> {
-        let change = "lift the limits of all QOS and associations".to_owned();
-        (self.run.setup.rules.slurm.is_some() && !self.run.summary.wait.by_limit.is_empty())
-            .then(|| set(change, &["slurm", "AccountingStorageEnforce"], "none".to_owned()))
-    }
-
     /// Turns on one kind of relocation, if it is off and some profile saves checkpoints.
     fn relocation(&self, kind: Relocation, name: &str) -> Vec<RemedyCandidate> {
         let present = &self.document.scheduler.relocate;
@@ -169,7 +135,8 @@ impl RemedyCandidates<'_> {
         } else {
             "[\"throttled\",\"defragment\"]".to_owned()
         };
-        let is_open = !present.contains(&kind) && !self.checkpoints("", 1.0).is_empty();
+        let is_open =
+            !is_of_a_site(self.run) && !present.contains(&kind) && !self.checkpoints("", 1.0).is_empty();
         Vec::from_iter(
             is_open.then(|| set(format!("relocate jobs ({name})"), &["scheduler", "relocate"], value)),
         )
@@ -279,12 +246,8 @@ impl RemedyCandidates<'_> {
             let more = (cap * QUOTA_GROWTH).ceil().max(1.0);
             let settings = quotas
                 .iter()
-                .map(|&(name, quota, _)| (dotted(&["tenants", name, "quota"]), (quota + more).to_string()));
-            RemedyCandidate {
-                change: format!("raise the quota of {tenant}"),
-                policy: None,
-                settings: settings.collect(),
-            }
+                .map(|&(name, quota, _)| Adjustment::new(&["tenants", name, "quota"], quota + more));
+            RemedyCandidate::new(format!("raise the quota of {tenant}"), settings)
         });
         candidates.collect()
     }

@@ -1,28 +1,34 @@
 //! The baseline file of `rackwise check`: the results that a scenario gave when they were last accepted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::batch::BatchRunner;
-use super::sample::{Outcome, Sample};
+use super::lost_jobs::never_run;
 use crate::base::error::{Error, Result};
+use crate::base::growing::grown;
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::printable;
-use crate::scenario::Scenario;
-use crate::study::Recording;
+use crate::scenario::MergedScenario;
+use crate::study::batch::BatchRunner;
+use crate::study::sample::{Outcome, Sample};
+use crate::study::{Recording, Subject};
 
 const FORMAT: u64 = 1;
 /// How many job starts a baseline keeps, over all seeds.
 const MAX_STARTS: usize = 30_000;
+/// A baseline keeps only the hash of a list of jobs that has more bytes than this.
+const MAX_JOB_BYTES: usize = 100_000;
 /// The top-level keys that may differ from the baseline's, because they set policy or only say what to measure. A
 /// change in any other key makes a different scenario.
-const NOT_THE_SCENARIO: [&str; 9] =
-    ["format", "seed", "scheduler", "policies", "tenants", "reservations", "shapes", "failover", "checks"];
+const NOT_THE_SCENARIO: &str = "format seed scheduler slurm kueue kube_scheduler policies tenants reservations shapes \
+    failover checks";
 
-/// The contents of a baseline file.
+/// The contents of a baseline file. One from the first release has nothing after `runs`.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Baseline {
     format: u64,
@@ -31,6 +37,19 @@ pub(crate) struct Baseline {
     /// A hash of each top-level key of the scenario.
     scenario: BTreeMap<String, String>,
     runs: Vec<Run>,
+    /// The scenario's keys, with hashes in place of its files and of long lists of jobs.
+    pub(super) settings: Option<MergedScenario>,
+    /// The ids of the jobs that did not run on the first seed.
+    pub(super) never_run: Option<BTreeSet<String>>,
+    /// The values of each metric in the replicates, on one line, with `-` for a run that has none.
+    #[serde(default)]
+    replicates: IndexMap<String, String>,
+}
+
+/// A baseline that has just been made, with the whole run of its first seed.
+pub(super) struct Measured {
+    pub baseline: Baseline,
+    pub first_run: Recording,
 }
 
 /// The results of one seed.
@@ -60,6 +79,10 @@ pub(crate) struct Divergence {
 pub(crate) struct Start {
     pub time: f64,
     pub hosts: String,
+}
+
+fn is_of_the_scenario(key: &str) -> bool {
+    !NOT_THE_SCENARIO.split_whitespace().any(|other| other == key)
 }
 
 impl Run {
@@ -118,18 +141,72 @@ impl Run {
 }
 
 impl Baseline {
-    /// Runs the scenario on each seed, to make a new baseline.
-    pub(super) fn measure(batch: &BatchRunner, scenario: &Scenario, seeds: &[u64]) -> Result<Self> {
-        let runs = batch.run_tasks(seeds.len(), |index| {
-            Ok(Run::new(
-                &batch.simulation(&scenario.seeded(seeds[index]))?.record()?,
-                MAX_STARTS / seeds.len(),
+    /// Runs each subject on each seed, to make a new baseline of it.
+    pub(super) fn measure(
+        batch: &BatchRunner,
+        subjects: &[&Subject],
+        seeds: &[u64],
+    ) -> Vec<Result<Measured>> {
+        let runs = batch.run_tasks(subjects.len() * seeds.len(), |task| {
+            let recording = subjects[task / seeds.len()].record(batch, seeds[task % seeds.len()])?;
+            Ok((
+                Run::new(&recording, MAX_STARTS / seeds.len()),
+                (task % seeds.len() == 0).then_some(recording),
             ))
         });
-        let runs = runs.into_iter().collect::<Result<_>>()?;
-        let mut scenario = batch.fingerprints(scenario);
-        scenario.retain(|key, _| !NOT_THE_SCENARIO.contains(&key.as_str()));
-        Ok(Self { format: FORMAT, version: env!("CARGO_PKG_VERSION").to_owned(), scenario, runs })
+        let mut runs = runs.into_iter();
+        let measured = subjects.iter().map(|subject| {
+            let own = Vec::from_iter(runs.by_ref().take(seeds.len()));
+            let (runs, recordings): (Vec<_>, Vec<_>) = own.into_iter().collect::<Result<_>>()?;
+            let first_run = recordings.into_iter().flatten().next().expect("there is a first seed");
+            Ok(Measured { baseline: Self::new(batch, subject, runs, &first_run), first_run })
+        });
+        measured.collect()
+    }
+
+    fn new(batch: &BatchRunner, subject: &Subject, runs: Vec<Run>, first_run: &Recording) -> Self {
+        let mut scenario = batch.fingerprints(&subject.scenario);
+        scenario.retain(|key, _| is_of_the_scenario(key));
+        let mut settings = batch.by_content(&subject.scenario);
+        for key in [&["jobs"][..], &["workload", "inline"]] {
+            if let Some(text) =
+                settings.get(key).map(toml::Value::to_string).filter(|it| it.len() > MAX_JOB_BYTES)
+            {
+                let hash = xxhash_rust::xxh3::xxh3_128(text.as_bytes());
+                settings.replace(key, Some(format!("{hash:032x}").into()));
+            }
+        }
+        Self {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            scenario,
+            runs,
+            settings: Some(settings),
+            never_run: Some(never_run(first_run).map(|job| job.id().to_owned()).collect()),
+            replicates: IndexMap::new(),
+        }
+    }
+
+    /// The figures of a replay's fit are many, and no guard's by default, so only the seeds keep them.
+    pub(super) fn keep_replicates(&mut self, replicates: &Sample) {
+        for path in replicates.paths().into_iter().filter(|path| !path.starts_with("replay.")) {
+            let values = replicates.outcomes.iter().map(|run| run.metrics.get(path));
+            let line = values.map(|value| value.map_or("-".to_owned(), f64::to_string)).join(" ");
+            self.replicates.insert(path.to_owned(), line);
+        }
+    }
+
+    pub(super) fn replicates(&self) -> Result<Vec<Outcome>> {
+        let mut runs = Vec::<Outcome>::new();
+        for (path, line) in &self.replicates {
+            for (index, value) in line.split(' ').enumerate().filter(|(_, value)| *value != "-") {
+                let value = value.parse().ok().filter(|it: &f64| it.is_finite()).ok_or_else(|| {
+                    Error::new("this is not a list of numbers").under(&["replicates", path])
+                })?;
+                grown(&mut runs, index).metrics.insert(path.clone(), value);
+            }
+        }
+        Ok(runs)
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -150,7 +227,9 @@ impl Baseline {
             _ => serde_path_to_error::deserialize::<_, Self>(value).map_err(|cause| fault(&cause)),
         };
         baseline
-            .and_then(|it| if it.runs.is_empty() { Err(fault(&"it has no runs")) } else { Ok(it) })
+            .and_then(|it| {
+                if it.runs.is_empty() { Err(fault(&"it has no runs")) } else { it.replicates().map(|_| it) }
+            })
             .map_err(|error| error.at(path.display().to_string()))
     }
 
@@ -174,8 +253,15 @@ impl Baseline {
 
     /// The top-level keys in which the scenarios of two baselines differ.
     pub(super) fn mismatches(&self, other: &Self) -> Vec<String> {
-        let keys: std::collections::BTreeSet<_> = self.scenario.keys().chain(other.scenario.keys()).collect();
-        keys.into_iter().filter(|&key| self.scenario.get(key) != other.scenario.get(key)).cloned().collect()
+        let keys = BTreeSet::from_iter(self.scenario.keys().chain(other.scenario.keys()));
+        let differs =
+            |key: &&String| is_of_the_scenario(key) && self.scenario.get(*key) != other.scenario.get(*key);
+        keys.into_iter().filter(differs).cloned().collect()
+    }
+
+    /// Whether `pair` holds for the outcomes of each seed in two baselines.
+    pub(super) fn agrees(&self, other: &Self, pair: impl Fn(&Outcome, &Outcome) -> bool) -> bool {
+        self.runs.iter().zip(&other.runs).all(|(own, other)| pair(&own.outcome, &other.outcome))
     }
 
     /// The first job that was treated differently, on the first seed that has one.

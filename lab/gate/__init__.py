@@ -1,0 +1,1 @@
+"""Tries `rackwise check --against` on edits of made-up sites."""
