@@ -8,7 +8,7 @@ use super::inputs::{Inputs, Target, is_same_file};
 use super::source::{ScenarioSource, at_least_one};
 use super::{Answer, console};
 use crate::base::error::{Error, Result};
-use crate::base::warning::Warning;
+use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::printable;
 use crate::import::{Site, compare_sites};
 use crate::report::check::{junit_of_error, markdown_of_error};
@@ -101,6 +101,10 @@ impl Arguments {
         let (source, against) = (&self.source, self.against.as_deref());
         let site = |path| source.site(path, self.timezone.as_deref());
         let (head_site, base_site) = (site(source.scenario.as_deref())?, site(against)?);
+        if head_site.is_some() && (self.baseline.is_some() || self.save_baseline.is_some()) {
+            return Err(Error::new("a baseline keeps a scenario, and would miss some edits of a folder's files")
+                .help("give the earlier version of the folder with --against"));
+        }
         let mut inputs = source.named_inputs();
         inputs.0.extend([&head_site, &base_site].into_iter().flatten().flat_map(Site::files));
         let sides = if let (Some(head), Some(base)) = (&head_site, &base_site) {
@@ -117,7 +121,8 @@ impl Arguments {
                 warnings: change.warnings,
             }
         } else {
-            let (head, warnings) = match head_site {
+            let is_mixed = against.is_some() && head_site.is_some() != base_site.is_some();
+            let (head, mut warnings) = match head_site {
                 Some(site) => {
                     site.scenario().and_then(|(it, warnings)| Ok((source.overridden(it)?, warnings)))?
                 }
@@ -127,6 +132,9 @@ impl Arguments {
                 Some(site) => Some(site.scenario()?.0),
                 None => against.map(|path| source.other_scenario(path)).transpose()?,
             };
+            warnings.extend(is_mixed.then(|| {
+                WarningCode::Approximate.with("only what a scenario has is compared; to see every edit, give two folders")
+            }));
             inputs.0.extend(base.iter().chain([&head]).flat_map(Scenario::files));
             let base = base.map(|base| Base::Scenario {
                 settings: SettingChange::between(&batch.by_content(&base), &batch.by_content(&head)),
