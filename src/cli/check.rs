@@ -102,8 +102,10 @@ impl Arguments {
         let site = |path| source.site(path, self.timezone.as_deref());
         let (head_site, base_site) = (site(source.scenario.as_deref())?, site(against)?);
         if head_site.is_some() && (self.baseline.is_some() || self.save_baseline.is_some()) {
-            return Err(Error::new("a baseline keeps a scenario, and would miss some edits of a folder's files")
-                .help("give the earlier version of the folder with --against"));
+            return Err(Error::new(
+                "a baseline keeps a scenario, and would miss some edits of a folder's files",
+            )
+            .help("give the earlier version of the folder with --against"));
         }
         let mut inputs = source.named_inputs();
         inputs.0.extend([&head_site, &base_site].into_iter().flatten().flat_map(Site::files));
@@ -133,7 +135,8 @@ impl Arguments {
                 None => against.map(|path| source.other_scenario(path)).transpose()?,
             };
             warnings.extend(is_mixed.then(|| {
-                WarningCode::Approximate.with("only what a scenario has is compared; to see every edit, give two folders")
+                WarningCode::Approximate
+                    .with("only what a scenario has is compared; to see every edit, give two folders")
             }));
             inputs.0.extend(base.iter().chain([&head]).flat_map(Scenario::files));
             let base = base.map(|base| Base::Scenario {

@@ -177,6 +177,13 @@ pub(super) struct ImportedCluster {
 }
 
 impl ImportedCluster {
+    /// Adds to `WrittenSettings::faults`, if the written settings are wanted.
+    pub fn note_fault(&mut self, setting: impl Into<String>, effect: &'static str) {
+        if let Some(written) = &mut self.written {
+            written.faults.insert(setting.into(), effect);
+        }
+    }
+
     pub fn is_resubmitted(&self) -> bool {
         self.refusals.is_some()
     }

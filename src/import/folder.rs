@@ -11,9 +11,10 @@ use crate::base::wording::listed;
 use crate::scenario::TraceFormat;
 use crate::workload::trace;
 
-/// A file with one of these endings may look like a setting, but is a copy, a note, a script or a scenario.
+/// A file with one of these endings may look like a setting, but is a copy, a note, a script, a scenario, or a file of
+/// Kustomize or Helm.
 const SKIPPED_ENDINGS: &str = "~ .bak .old .orig .save .swp .example .sample .template .j2 .rpmnew .rpmsave \
-    .dpkg-dist .dpkg-old .md .html .log .py .sh .lua .toml";
+    .dpkg-dist .dpkg-old .md .html .log .py .sh .lua .toml kustomization.yaml kustomization.yml Chart.yaml";
 
 /// Opens the files that lie directly in a folder. One warning names those that are skipped.
 pub(super) fn open(folder: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
@@ -52,6 +53,9 @@ pub(super) fn open_without(folder: &Path, own: &str, warnings: &mut Vec<Warning>
         skipped
             .extend(traces.extract_if(.., |trace| !trace.is_sacct()).map(|trace| trace.source.file.name()));
     }
+    skipped.retain(|name| {
+        !sources.iter().any(|it| it.kind == Kind::Configuration && slurm::includes(&it.file, name))
+    });
     if !skipped.is_empty() {
         let message = format!("these files of the folder are not read: {}", listed(&skipped));
         warnings.push(WarningCode::SkippedInput.with(message));

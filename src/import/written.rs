@@ -35,6 +35,8 @@ pub(super) struct WrittenSettings {
     pub owners: IndexMap<Owner, Settings>,
     /// The files that have settings, included ones too.
     pub files: BTreeSet<Arc<Path>>,
+    /// What an import works around and the real cluster would not, by the setting that is at fault, with its effect.
+    pub faults: IndexMap<String, &'static str>,
     /// The files that have Kubernetes' jobs.
     pub job_files: BTreeSet<PathBuf>,
 }

@@ -64,6 +64,9 @@ impl Gates {
     }
 }
 
+const INACTIVE: &str =
+    "It is named, and no file gives it. A ClusterQueue that depends on it would admit nothing.";
+
 /// Adds `table` under `[kueue.section]`.
 fn insert(cluster: &mut ImportedCluster, section: &str, name: &str, value: impl Into<toml::Value>) {
     if let Some(section) = cluster.kueue.entry(section).or_insert(Table::new().into()).as_table_mut() {
@@ -137,6 +140,9 @@ fn add_flavors(
                 .filter(|it| !it.is_empty())
                 .cloned(),
         };
+        if topology.as_ref().is_some_and(|name| !topologies.contains_key(name)) {
+            cluster.note_fault(format!("ResourceFlavor {} spec.topologyName", flavor.name), INACTIVE);
+        }
         let mut warn = |reason: &str| {
             let message = format!("the ResourceFlavor {} {reason}", quoted(&flavor.name));
             cluster.warnings.push(WarningCode::SuspiciousInput.with(message));
@@ -186,6 +192,7 @@ fn add_shares(
         if !facts.flavors.contains_key(flavor) {
             facts.flavors.insert(flavor.clone(), FlavorFacts::default());
             insert(cluster, "flavors", flavor, Table::new());
+            cluster.note_fault(format!("ResourceFlavor {flavor}"), INACTIVE);
             let message =
                 format!("no file gives the ResourceFlavor {}, so it has every node here", quoted(flavor));
             cluster.warnings.push(WarningCode::AssumedValue.with(message));

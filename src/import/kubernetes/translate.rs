@@ -9,6 +9,7 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Facts, LevelFacts, NODE_LEVEL, PriorityClass};
+use super::kube_scheduler::DEFAULT_PROFILE;
 use super::kueue::Gates;
 use super::node_keys::{Keys, NodeRules};
 use super::requests::{MISSING_CLAIMS, Request};
@@ -128,7 +129,20 @@ impl<'a> Translator<'a> {
                 .map(|name| missing("WorkloadPriorityClass", name)),
         ];
         let of_pods = pod_classes.filter(|name| facts.priority_class(name).is_none());
-        reasons.into_iter().flatten().chain(of_pods.map(|name| missing("PriorityClass", name))).collect()
+        let schedulers =
+            job.pods.iter().map(|pods| pods.template.rules.scheduler.as_deref().unwrap_or(DEFAULT_PROFILE));
+        // With no configuration at all, kube-scheduler has its default profile.
+        let has_profile = |name: &str| {
+            facts.profiles.contains_key(name) || (facts.profiles.is_empty() && name == DEFAULT_PROFILE)
+        };
+        let of_schedulers =
+            schedulers.filter(|name| !has_profile(name)).map(|name| missing("scheduler", name));
+        reasons
+            .into_iter()
+            .flatten()
+            .chain(of_pods.map(|name| missing("PriorityClass", name)))
+            .chain(of_schedulers)
+            .collect()
     }
 
     /// Returns a job's ClusterQueue, its Queue of Volcano or KAI, or else its namespace. A namespace with the name of a

@@ -60,15 +60,19 @@ impl Adviser {
         if adjustments.is_empty() || slurm.len() + kubernetes.len() < adjustments.len() {
             return Ok(None);
         }
-        let line = |edit: &SlurmEdit| edit.line(&self.written) + "\n";
+        // A line for an inherited limit would pin it.
+        let line = |edit: &SlurmEdit| {
+            if edit.is_inherited(&self.scenario) { String::new() } else { edit.line(&self.written) + "\n" }
+        };
         let unpatched = Advice {
             paste: slurm.iter().map(line).chain([KubernetesEdit::fragments(&kubernetes)]).collect(),
             ..Advice::default()
         };
         let Some((site, draft)) = &self.site else { return Ok(Some(unpatched)) };
-        let (mut draft, mut lines, mut is_whole) = (draft.clone(), String::new(), true);
+        let (mut draft, mut lines) = (draft.clone(), String::new());
+        let mut is_whole = SlurmEdit::apply_limits(&slurm, &mut draft, &self.written);
         for edit in &slurm {
-            let is_reported = edit.apply_to_reports(&mut draft, &self.written);
+            let is_reported = matches!(edit, SlurmEdit::Limit { .. }) || edit.apply_to_reports(&mut draft);
             if !edit.apply_to_configuration(&mut draft) {
                 is_whole &= is_reported;
                 lines += &line(edit);

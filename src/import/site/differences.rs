@@ -10,7 +10,7 @@ use crate::study::check::{Bearing, SettingChange};
 use crate::workload::Workload;
 
 /// A value that is not simulated is not shown if it, or its setting's name, has one of these: reports get published.
-const SECRET_SIGNS: [&str; 7] = ["pass", "secret", "token", "auth", "keydata", "jwt", "://"];
+const SECRET_SIGNS: [&str; 9] = ["pass", "secret", "token", "auth", "key", "cred", "jwt", "://", "@"];
 
 /// One difference, of any number of nodes or of one other owner.
 #[derive(PartialEq, Eq, Hash)]
@@ -27,6 +27,7 @@ struct Difference {
 
 pub(super) struct Differences<'a> {
     base: &'a WrittenSettings,
+    head: &'a WrittenSettings,
     history: &'a Workload,
     /// Whether the history is of Kubernetes' objects.
     has_objects: bool,
@@ -40,14 +41,24 @@ impl<'a> Differences<'a> {
         history: &'a Workload,
         has_objects: bool,
     ) -> Vec<SettingChange> {
-        let mut all = Self { base, history, has_objects, found: IndexMap::new() };
+        let mut all = Self { base, head, history, has_objects, found: IndexMap::new() };
         for owner in head.owners.keys().chain(base.owners.keys()).unique() {
             match (base.owners.get(owner), head.owners.get(owner)) {
                 (Some(before), Some(after)) => all.compare(owner, before, after),
                 (_, new) => all.add_presence(owner, new),
             }
         }
-        all.found.into_iter().map(|(difference, nodes)| difference.into_change(&nodes)).collect()
+        let faults = head.faults.iter().filter(|(setting, _)| !base.faults.contains_key(*setting)).map(
+            |(setting, effect)| {
+                let bearing = Bearing::NotSimulated((*effect).to_owned());
+                SettingChange::new(setting.clone(), [Some("sound"), Some("at fault")], bearing, Vec::new())
+            },
+        );
+        all.found
+            .into_iter()
+            .map(|(difference, nodes)| difference.into_change(&nodes))
+            .chain(faults)
+            .collect()
     }
 
     fn add(
@@ -71,8 +82,10 @@ impl<'a> Differences<'a> {
 
     fn judge(&self, owner: &Owner, name: &str, values: [Option<&str>; 2], is_new: bool) -> Option<Judgement> {
         match owner.is_of_kubernetes {
-            true => Some(kubernetes::judge_change(owner, name, self.has_objects || is_new)),
-            false => slurm::judge_change(owner, name, values, self.base, self.history),
+            true => {
+                Some(kubernetes::judge_change(owner, name, values, self.head, self.has_objects || is_new))
+            }
+            false => slurm::judge_change(owner, name, values, [self.base, self.head], self.history),
         }
     }
 
@@ -86,9 +99,9 @@ impl<'a> Differences<'a> {
         let is_simulated = judgement.bearing == Bearing::Simulated;
         self.add(owner, "", [new.is_none().then_some(""), new.map(|_| "")], judgement);
         for (key, Written { name, value, .. }) in new.filter(|_| is_simulated).into_iter().flatten() {
-            // No job of the history can have had its QOS from an association that is new.
-            let judgement =
-                self.judge(owner, name, [None, Some(value)], true).filter(|_| key != "defaultqos");
+            // No job of the history has met these in an association or a queue that is new.
+            let is_moot = key == "defaultqos" || key.starts_with("spec.namespaceselector");
+            let judgement = self.judge(owner, name, [None, Some(value)], true).filter(|_| !is_moot);
             let is_usual = || {
                 owner.kind == "Node" && self.base.of_kind("Node").any(|(_, other)| other.contains_key(key))
             };

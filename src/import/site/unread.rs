@@ -4,17 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
+use crate::base::input::Input;
 use crate::base::limits;
 use crate::base::wildcard;
+use crate::import::slurm;
+use crate::import::text_file::clean_text;
 use crate::study::BatchRunner;
 use crate::study::check::{Bearing, SettingChange};
 
 /// Files with these names, in lower case, are notes, copies or the output of commands, or configure something that does
 /// not schedule.
-const HARMLESS: &str = "*.md *.rst *.html *.pdf *.png *.svg *.log *.txt *.csv *.xml *.gz *.zst *.toml *.patch *.diff *~ *.bak \
+const HARMLESS: &str = "*.md *.rst *.html *.pdf *.png *.svg *.log *.csv *.xml *.gz *.zst *.toml *.patch *.diff *~ *.bak \
     *.old *.orig *.rej *.save *.swp *.example *.sample *.rpm* *.dpkg-* readme* license* codeowners makefile cgroup.conf \
     slurmdbd.conf acct_gather.conf mpi.conf oci.conf job_container.conf";
 const EFFECT: &str = "This file is not read. Only Slurm's and Kubernetes' own files are, directly in the folder or by Include.";
+
+/// Whether a text is a table or a dump of `sacctmgr`, or has commands for it. Any other is taken to be a note.
+fn is_of_sacctmgr(path: &Path) -> bool {
+    Input::open(path).is_ok_and(|input| {
+        let head = clean_text(input.head());
+        let is_dumped = |line: &str| {
+            ["Cluster - ", "Parent - ", "QOS - ", "sacctmgr "].iter().any(|it| line.starts_with(it))
+        };
+        slurm::report_kind(&head).is_some() || head.lines().any(is_dumped)
+    })
+}
 
 /// The files under a folder that may bear on scheduling, by their paths from it. Hidden ones are left out, and so is the
 /// `other` folder, which may lie inside this one.
@@ -34,7 +48,7 @@ fn files(folder: &Path, other: &Path) -> Result<BTreeMap<String, PathBuf>> {
                 continue;
             } else if entry.file_type().map_err(unreadable)?.is_dir() {
                 to_visit.push((format!("{prefix}{name}/"), path));
-            } else if path.is_file() && !is_harmless {
+            } else if path.is_file() && !is_harmless && (!name.ends_with(".txt") || is_of_sacctmgr(&path)) {
                 found.insert(format!("{prefix}{name}"), path);
             }
         }

@@ -229,6 +229,9 @@ impl Accounting {
     /// Fills `[slurm.qos]` and `[slurm.accounts]`. The partitions must be known by now.
     pub fn add(&mut self, cluster: &mut ImportedCluster) {
         self.warn_about_parents(cluster);
+        if !self.associations.is_empty() && self.associations.keys().all(|name| name.user.is_empty()) {
+            cluster.note_fault("Users", "The accounts have no users, so Slurm may refuse every job.");
+        }
         self.subtract_usage_of_children();
         let mut accounts = Table::new();
         for (AssociationName { account, user }, association) in take(&mut self.associations) {
@@ -387,6 +390,7 @@ fn declare_named_qos(cluster: &mut ImportedCluster) {
             let effect = "No file describes these QOS, so they have no limits or priority, and real waits may be \
                 longer. Import sacctmgr -P show qos.";
             cluster.not_simulated.add_for("Undescribed QOS", effect, &name);
+            cluster.note_fault(format!("QOS {name}"), "It is named, and no file describes it.");
         }
     }
 }

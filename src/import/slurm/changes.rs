@@ -9,7 +9,6 @@ use indexmap::IndexMap;
 use toml::Table;
 
 use super::accounting::{association_owner, column_key};
-use super::nodes::DEVICE_COUNT;
 use super::unsimulated::{Scope, is_off};
 use super::values::{Key, find, words};
 use super::{partitions, settings, state};
@@ -25,15 +24,17 @@ use crate::workload::{Job, Workload};
 const READ_IN_CLUSTER: &str = "BlockSizes SelectType SelectTypeParameters TopologyParam TopologyPlugin";
 const READ_IN_NODE: &str = "AvailableFeatures Boards CoreSpecCount CoresPerSocket CPUs CpuSpecList CPUTot Feature Features \
     Gres MemSpecLimit Procs RealMemory Sockets SocketsPerBoard State ThreadsPerCore Weight";
-const READ_IN_PARTITION: &str = "Exclusive ExclusiveTopo LLN Nodes OverSubscribe Priority Shared Topology";
+const READ_IN_PARTITION: &str =
+    "Exclusive ExclusiveTopo LLN members Nodes OverSubscribe Priority Shared Topology";
 const READ_IN_RESERVATION: &str = "Duration EndTime Flags Nodes StartTime";
 
 /// Settings that fill in a job as it is submitted.
 const APPLIED: &str = "DefCpuPerGPU DefMemPer* JobDefaults Default DefaultQOS DefaultTime";
 /// Settings that say who may submit, which a history does not record enough to tell.
 const ACCESS: &str = "AllocNodes Accounts Groups Users AccountingStorageType";
-/// Limits that do no harm when they rise, each with its default. 0 stands for no limit.
-const CAPS: [(&str, u64); 10] = [
+/// Limits that do no harm when they rise, each with its default. Where that is 0, it stands for no limit.
+const CAPS: [(&str, u64); 11] = [
+    ("MaxStepCount", 40_000),
     ("MaxArraySize", 1001),
     ("MaxJobCount", 10_000),
     ("MaxTasksPerNode", 512),
@@ -46,7 +47,7 @@ const CAPS: [(&str, u64); 10] = [
     ("bf_max_time", 30),
 ];
 /// Lists and switches that do no harm when they gain a word.
-const GROWING: &str = "AccountingStorageTRES GresTypes bf_continue";
+const GROWING: &str = "AccountingStorageTRES GresTypes SuspendExc* bf_continue";
 
 /// The options of a setting such as `SchedulerParameters`, by their names, or `None` if the setting has no options.
 pub(in crate::import) fn options<'a>(
@@ -65,16 +66,23 @@ pub(in crate::import) fn is_out_of_service(state: &str) -> bool {
     state::read(state) > Some(State::Up) && !is_listed("FUTURE", state)
 }
 
-/// Judges a setting's `values` before and after a change. Returns `None` if they mean the same. `base` has the other
-/// settings before the change.
+/// Judges a setting's `values` before and after a change. Returns `None` if they mean the same. `base` and `head`
+/// have all settings before and after it.
 pub(in crate::import) fn judge_change(
     owner: &Owner,
     name: &str,
     values: [Option<&str>; 2],
-    base: &WrittenSettings,
+    [base, head]: [&WrittenSettings; 2],
     history: &Workload,
 ) -> Option<Judgement> {
     let values = values.map(Option::unwrap_or_default);
+    let [before, after] = values.map(|list| BTreeSet::from_iter(words(list)));
+    if before == after {
+        return None;
+    }
+    if let Some(effect) = unseen_loss(owner, name, [&before, &after], head) {
+        return Some(Judgement::not_simulated(effect));
+    }
     let (scope, table) = place(owner);
     let judgement = match simulated_key(owner, name) {
         Some(key) => judge_simulated(key, scope, values, &table)?,
@@ -92,6 +100,42 @@ pub(in crate::import) fn judge_change(
         ),
         judgement => judgement,
     })
+}
+
+/// Says what a change takes away that a run would not miss. The values are given as their words.
+fn unseen_loss(
+    owner: &Owner,
+    name: &str,
+    [before, after]: [&BTreeSet<&str>; 2],
+    head: &WrittenSettings,
+) -> Option<&'static str> {
+    let mut lost = before.difference(after);
+    let detects_gpus = head.value(&Owner::default(), "AutoDetect").is_some();
+    let has_gpus = head.value(owner, "Gres").is_some_and(|gres| gres.contains("gpu"));
+    match (&*owner.kind, &*name.to_ascii_lowercase()) {
+        ("Node", "gres") if lost.any(|entry| !entry.starts_with("gpu")) => Some(
+            "Only GPUs are counted on nodes, so jobs that need this resource may wait longer or never run.",
+        ),
+        ("Node", "gres.conf file" | "gres.conf count") if after.is_empty() && has_gpus && !detects_gpus => {
+            let has_other = ["File", "Count", "MultipleFiles"]
+                .iter()
+                .any(|key| head.value(owner, &format!("gres.conf {key}")).is_some());
+            (!has_other).then_some("gres.conf no longer has these nodes' GPUs. Unless slurmd detects them, Slurm drains the nodes.")
+        }
+        ("Account", "qos") if lost.any(|qos| is_left_to_users(owner, qos, head)) => Some(
+            "The account's users inherit this list, and only their own rows are looked at. Change those too.",
+        ),
+        ("User", "qos") if after.is_empty() => Some("With an empty list, the user may have no QOS left."),
+        _ => None,
+    }
+}
+
+/// Whether some user of an account still has a QOS.
+fn is_left_to_users(account: &Owner, qos: &str, head: &WrittenSettings) -> bool {
+    let mut users = head
+        .of_kind("User")
+        .filter(|(name, _)| name.split_once(" in ").is_some_and(|it| it.1 == account.name));
+    users.any(|(_, user)| user.get("qos").is_some_and(|list| words(&list.value).any(|it| it == qos)))
 }
 
 /// The scope of an owner's settings, and the scenario's table that has those which are simulated.
@@ -184,17 +228,14 @@ fn judge_other(
             ),
         });
     }
-    if is_off(name, before) && is_off(name, after) {
+    // A limit of 0 on CPUs leaves none.
+    if values.iter().all(|value| is_off(name, value) && !(is_listed("MaxCPUsPer*", name) && *value == "0")) {
         return None;
     }
     let mut cluster = ImportedCluster::default();
     scope.judge_flag(name, "", &mut cluster);
     let has_shrunk = words(before).any(|word| !words(after).any(|kept| kept.eq_ignore_ascii_case(word)));
     Some(match cluster.not_simulated.first_effect() {
-        _ if name == DEVICE_COUNT && after.is_empty() => Judgement::harmless(),
-        _ if name == DEVICE_COUNT => {
-            Judgement::not_simulated("Slurm drains a node that has fewer GPUs than its Gres.")
-        }
         Some(effect) => Judgement::not_simulated(effect),
         None if is_listed(ACCESS, name) => {
             Judgement::not_simulated("Slurm may now refuse jobs that it took.")
@@ -210,10 +251,10 @@ fn judge_other(
 fn cap(text: &str, default: u64) -> Option<u64> {
     let number = match text.split_whitespace().next() {
         None => default,
-        Some(word) if is_listed("unlimited infinite", word) => 0,
+        Some(word) if is_listed("unlimited infinite", word) => u64::MAX,
         Some(word) => word.parse().ok()?,
     };
-    Some(if number == 0 { u64::MAX } else { number })
+    Some(if number == 0 && default == 0 { u64::MAX } else { number })
 }
 
 /// Whether a job names a partition. One that names none may be in any.
@@ -266,8 +307,12 @@ pub(in crate::import) fn refusals(site: &WrittenSettings, history: &Workload) ->
         let (terms, account) = (history.terms(job), history.tenant(job.tenant));
         let partitions = words(history.base_request(job).partition.as_deref().unwrap_or_default());
         let partitions = Vec::from_iter(partitions);
-        for name in partitions.iter().filter(|name| !has(&Owner::of_slurm("Partition", name))) {
-            refuse(format!("there is no partition {}", quoted(name)));
+        for owner in partitions.iter().map(|name| Owner::of_slurm("Partition", name)) {
+            if !has(&owner) {
+                refuse(format!("there is no partition {}", quoted(&owner.name)));
+            } else if partitions.len() == 1 && site.value(&owner, partitions::MEMBERS).is_some() {
+                refuse(format!("the partition {} has no nodes", quoted(&owner.name)));
+            }
         }
         if let Some(qos) = terms.qos.as_deref().filter(|qos| has_qos && !has(&Owner::of_slurm("QOS", qos))) {
             refuse(format!("there is no QOS {}", quoted(qos)));

@@ -39,6 +39,11 @@ pub(in crate::import) fn includes_others(file: &TextFile) -> bool {
     file.lines().any(|(_, line)| include_path(line).is_some())
 }
 
+/// Whether a file includes one that has this name.
+pub(in crate::import) fn includes(file: &TextFile, name: &str) -> bool {
+    file.lines().filter_map(|(_, line)| include_path(line)).any(|path| Path::new(path).ends_with(name))
+}
+
 /// Returns the path of an `Include` line, or `None` for any other line.
 fn include_path(line: &str) -> Option<&str> {
     let (word, path) = line.trim().split_once(char::is_whitespace)?;

@@ -33,7 +33,7 @@ use accounting::Accounting;
 pub(super) use changes::{is_out_of_service, judge_change, options, refusals};
 use clock::Clock;
 pub(super) use clock::taken_date;
-pub(super) use configuration::{includes_others, is_configuration, is_slurm_conf};
+pub(super) use configuration::{includes, includes_others, is_configuration, is_slurm_conf};
 use entry::Entry;
 use indexmap::IndexMap;
 use jiff::Timestamp;

@@ -15,9 +15,6 @@ use crate::import::cluster::{ImportedCluster, LISTED_TWICE, Node, State};
 use crate::import::names::is_listed;
 use crate::import::written::Owner;
 
-/// A node has this written setting if gres.conf and its `Gres` disagree.
-pub(super) const DEVICE_COUNT: &str = "GPUs in gres.conf";
-
 /// What a node keeps for its system, and does not give to jobs.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Specialised {
@@ -86,6 +83,12 @@ pub(super) fn add(
         labels: labels(entry.get(&["Features", "Feature"])),
         ..Node::default()
     };
+    if node.memory.is_none() {
+        cluster.note_fault("Node RealMemory", "Without it a node has 1 MB for Slurm, and here any amount.");
+    }
+    if node.cpus.is_none() {
+        cluster.note_fault("Node CPUs", "Without it a node has one CPU for Slurm, and here any number.");
+    }
     let kept = Specialised::read(entry, node.cpus, cluster)?;
     let node = kept.taken_from(node);
     let names = entry.hosts("NodeName", cluster)?;
@@ -94,6 +97,7 @@ pub(super) fn add(
     for name in names {
         if cluster.nodes.contains_key(&name) {
             cluster.warn_about_node(WarningCode::SuspiciousInput, LISTED_TWICE, &name);
+            cluster.note_fault("NodeName", "A node is declared twice, which slurmctld does not take.");
         }
         entry.list_under("Node", &name, cluster);
         state::add_node(&name, node.clone(), entry.get(&["State"]), cluster)?;
@@ -150,16 +154,24 @@ pub(super) fn add_devices(lines: &[Entry], cluster: &mut ImportedCluster) -> Res
     }
     for (name, devices) in found {
         let gpus = cluster.nodes[&name].gpus.get_or_insert_default();
+        let has_other_types =
+            !gpus.types.is_empty() && !devices.types.iter().all(|it| gpus.types.contains(it));
         if gpus.types.is_empty() {
             (gpus.types, gpus.instances) = (devices.types, devices.instances);
         }
         if gpus.count != devices.count {
-            let pair = Pair { key: DEVICE_COUNT.to_owned(), value: devices.count.to_string() };
-            lines[0].with_pairs([pair]).list_under("Node", &name, cluster);
+            cluster
+                .note_fault("gres.conf Count", "Slurm drains a node that has fewer GPUs than its Gres says.");
             cluster.warn_about_node(
                 WarningCode::SuspiciousInput,
                 "with another number of GPUs in gres.conf than in Gres, which is the one that is taken",
                 &name,
+            );
+        }
+        if has_other_types {
+            cluster.note_fault(
+                "gres.conf Type",
+                "Slurm drains a node whose GPUs are not of the type that its Gres says.",
             );
         }
     }

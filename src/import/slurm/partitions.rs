@@ -33,6 +33,8 @@ pub(super) const KEYS: &[Key] = &[
     key("OverTimeLimit", Time, "none"),
     key("TRESBillingWeights", Weights, ""),
 ];
+/// A partition has this written setting if it has no nodes.
+pub(super) const MEMBERS: &str = "members";
 /// `OverSubscribe=FORCE` without a number lets this many jobs share a CPU.
 const DEFAULT_SHARERS: u64 = 4;
 
@@ -47,6 +49,8 @@ pub(super) fn add(
         if nodes.is_empty() && !cluster.partitions.contains_key(name) {
             let message = format!("the partition {} has no nodes, and is left out", quoted(name));
             cluster.warnings.push(WarningCode::SkippedInput.with(message));
+            let pair = Pair { key: MEMBERS.to_owned(), value: "none".to_owned() };
+            entry.with_pairs([pair]).list_under("Partition", name, cluster);
             continue;
         }
         // The members that the running cluster reported override those of the configuration.
@@ -147,6 +151,10 @@ fn members(
             None if is_all => {}
             None => members.push(name),
         }
+    }
+    if members.iter().any(|name| !cluster.nodes.contains_key(name)) {
+        let effect = "It names nodes that no NodeName line declares, which slurmctld does not take.";
+        cluster.note_fault(format!("Partition {} Nodes", entry.name()), effect);
     }
     Ok(cluster
         .keep_declared(members, "in a partition that no file declares; they are left out")

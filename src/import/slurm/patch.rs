@@ -3,7 +3,7 @@
 //! Every file of a site that has the setting is edited, also the saved output of `scontrol` and `sacctmgr`, so that an
 //! import of the patched files has the new value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use regex_lite::Regex;
 
 use super::accounting::{AssociationName, column_key};
 use super::configuration::is_slurm_conf;
-use super::report::{self, Record, ReportKind};
+use super::report::{self, ReportKind};
 use super::values::words;
 use crate::base::hostlist;
 use crate::import::draft::{Draft, newline, spliced};
@@ -43,6 +43,7 @@ pub(in crate::import) enum SlurmEdit {
     },
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::import) enum Holder {
     Qos(String),
     /// `user` is empty for the account itself, and may end in `@PARTITION`.
@@ -129,8 +130,40 @@ impl SlurmEdit {
         }
     }
 
-    /// Edits the saved output of commands, and returns whether that had the setting.
-    pub fn apply_to_reports(&self, draft: &mut Draft, written: &WrittenSettings) -> bool {
+    /// Sets the limits among some edits in the saved tables of `sacctmgr`. Returns whether those had them all.
+    pub fn apply_limits(edits: &[Self], draft: &mut Draft, written: &WrittenSettings) -> bool {
+        let mut limits = Limits::new();
+        for edit in edits {
+            if let Self::Limit { holder, name, value } = edit {
+                limits.entry(holder).or_default().push((name, value));
+            }
+        }
+        let (cluster, mut done) = (written.value(&Owner::default(), "ClusterName"), BTreeSet::new());
+        for kind in [ReportKind::Qos, ReportKind::Associations].into_iter().filter(|_| !limits.is_empty()) {
+            draft.edit(&[Kind::Report(kind)], |text| with_cells(text, kind, cluster, &limits, &mut done));
+        }
+        done.len() == limits.values().map(Vec::len).sum::<usize>()
+    }
+
+    /// Whether the edit is of a limit that an association shows, and that it has from the one above it.
+    pub fn is_inherited(&self, scenario: &MergedScenario) -> bool {
+        let Self::Limit { holder: Holder::Association { account, user }, name, .. } = self else {
+            return false;
+        };
+        let limit = |account: &str| scenario.get(&["slurm", "accounts", account, name]);
+        let parent = scenario
+            .get(&["slurm", "accounts", account, "Parent"])
+            .and_then(|it| it.as_str())
+            .unwrap_or("root");
+        name.starts_with("Max")
+            && match &**user {
+                "" => account != "root" && limit(account) == limit(parent),
+                _ => scenario.get(&["slurm", "accounts", account, "users", user, name]) == limit(account),
+            }
+    }
+
+    /// Edits the saved output of `scontrol`, and returns whether that had the setting.
+    pub fn apply_to_reports(&self, draft: &mut Draft) -> bool {
         match self {
             Self::Setting { name, .. } if name == "BlockSizes" => false,
             Self::Setting { name, .. } | Self::Option { list: _, name, .. } => {
@@ -152,12 +185,7 @@ impl SlurmEdit {
             Self::Weight { nodes, weight } => {
                 draft.edit(&[Kind::Scontrol], |text| with_weights(text, nodes, weight, false))
             }
-            Self::Limit { holder, name, value } => {
-                let kind =
-                    if let Holder::Qos(_) = holder { ReportKind::Qos } else { ReportKind::Associations };
-                let cluster = written.value(&Owner::default(), "ClusterName");
-                draft.edit(&[Kind::Report(kind)], |text| with_cell(text, cluster, holder, name, value))
-            }
+            Self::Limit { .. } => false,
         }
     }
 
@@ -271,27 +299,44 @@ fn with_weights(text: &str, nodes: &str, weight: &str, is_configuration: bool) -
     (!edits.is_empty()).then_some(edited)
 }
 
-/// Sets a limit in a table that `sacctmgr -P` printed. As in `sacctmgr`, the resources that `value` leaves out stay.
-fn with_cell(text: &str, cluster: Option<&str>, holder: &Holder, key: &str, value: &str) -> Option<String> {
+/// The names and the new values of limits, by their holders.
+type Limits<'a> = BTreeMap<&'a Holder, Vec<(&'a str, &'a str)>>;
+
+/// Sets limits in a table that `sacctmgr -P` printed, and adds each that it has set to `done`. As in `sacctmgr`, the
+/// resources that a value leaves out stay.
+fn with_cells<'a>(
+    text: &str,
+    kind: ReportKind,
+    cluster: Option<&str>,
+    limits: &Limits<'a>,
+    done: &mut BTreeSet<(&'a Holder, &'a str)>,
+) -> Option<String> {
     let file = TextFile { path: Default::default(), text: clean_text(text.as_bytes()) };
-    let is_holder = |record: &Record| match holder {
-        Holder::Qos(name) => record.get("Name").is_ok_and(|own| own == name),
-        Holder::Association { account, user } => AssociationName::of(record, ReportKind::Associations)
-            .is_ok_and(|own| own.account == *account && own.user == *user),
-    };
-    let record = report::records(&file, cluster)
-        .ok()?
-        .into_iter()
-        .find(is_holder)
-        .filter(|it| !it.has_fixed_widths)?;
-    let owner = if let Holder::Qos(_) = holder { LimitOwner::Qos } else { LimitOwner::Association };
-    let column =
-        record.titles().position(|title| column_key(title, owner).is_some_and(|it| it.name == key))?;
-    let start: usize = text.split_inclusive('\n').take(record.line as usize - 1).map(str::len).sum();
-    let mut cells = text[start..].lines().next()?.split('|');
-    let start = start + cells.by_ref().take(column).map(|cell| cell.len() + 1).sum::<usize>();
-    let old = cells.next()?;
-    let kept = words(old)
-        .filter(|entry| entry.contains('=') && words(value).all(|new| key_of(new) != key_of(entry)));
-    Some(spliced(text, start..start + old.len(), &kept.chain(words(value)).join(",")))
+    let mut lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
+    for record in report::records(&file, cluster).ok()?.iter().filter(|record| !record.has_fixed_widths) {
+        let (holder, owner) = match kind {
+            ReportKind::Qos => (Holder::Qos(record.get("Name").ok()?.to_owned()), LimitOwner::Qos),
+            _ => {
+                let AssociationName { account, user } = AssociationName::of(record, kind).ok()?;
+                (Holder::Association { account, user }, LimitOwner::Association)
+            }
+        };
+        let Some((&holder, own)) = limits.get_key_value(&holder) else { continue };
+        let line = lines.get_mut(record.line as usize - 1)?;
+        let row = line.trim_end_matches(['\r', '\n']);
+        let mut cells = Vec::from_iter(row.split('|').map(str::to_owned));
+        for (cell, title) in cells.iter_mut().zip(record.titles()) {
+            if let Some(&(name, value)) =
+                own.iter().find(|(name, _)| column_key(title, owner).is_some_and(|it| it.name == *name))
+            {
+                let kept = words(cell)
+                    .filter(|old| old.contains('=') && words(value).all(|new| key_of(new) != key_of(old)));
+                let new = kept.chain(words(value)).join(",");
+                *cell = new;
+                done.insert((holder, name));
+            }
+        }
+        *line = cells.join("|") + &line[row.len()..];
+    }
+    Some(lines.concat())
 }

@@ -42,7 +42,7 @@ fn who_is_hurt(drift: &Drift) -> String {
             .concat()
     });
     // The waits and the completion times mostly repeat the times in the queue, so those come first.
-    let failed = drift.changes.iter().filter(|change| !change.met);
+    let failed = drift.changes.iter().filter(|change| change.shows_harm());
     let failed =
         failed.sorted_by_key(|it| it.metric.starts_with("wait.") || it.metric.starts_with("completion."));
     let rows = failed.take(MAX_ROWS).filter_map(|change| {
@@ -54,7 +54,9 @@ fn who_is_hurt(drift: &Drift) -> String {
             figure.map_or_else(|| code_span(path), str::to_owned),
             value_text(path, before),
             value_text(path, change.value?),
-            change_text(path, difference) + &share.unwrap_or_default(),
+            change_text(path, difference)
+                + &share.unwrap_or_default()
+                + if change.met { ", less surely" } else { "" },
             difference_text(path, change.allowed?),
             causes_cell(&change.causes),
         ])
@@ -110,7 +112,8 @@ pub(crate) fn markdown(findings: &Findings, name: &str) -> String {
     let (conditions, guards) = lines.split_at(findings.checks.len() + usize::from(is_stored));
     text += &checks_table("", conditions.iter());
     if let Some(drift) = &findings.baseline {
-        text += &[who_is_hurt(drift), unjudged(drift), what_changed(drift)].concat();
+        let hurt = if findings.passed { String::new() } else { who_is_hurt(drift) };
+        text += &[hurt, unjudged(drift), what_changed(drift)].concat();
         // A summary of a pull request has a limited size.
         let shown = guards.iter().sorted_by_key(|line| line.is_met).take(5 * MAX_ROWS);
         text += &folded(

@@ -25,7 +25,7 @@ struct CheckLine {
     is_met: bool,
     name: String,
     detail: String,
-    /// Whether the line is a guard of one tenant, size or partition, of which there are many.
+    /// Whether the line is a guard of one tenant, size or partition that leaves no doubt. Of those there are many.
     is_of_group: bool,
 }
 
@@ -78,7 +78,7 @@ fn check_lines(findings: &Findings) -> Vec<CheckLine> {
         )
     }));
     lines.extend(drift.changes.iter().map(|it| CheckLine {
-        is_of_group: it.metric.contains(".by_"),
+        is_of_group: it.metric.contains(".by_") && !it.undecided,
         ..CheckLine::new(it.met, format!("{} against {}", it.metric, base_name(drift)), drift_text(it))
     }));
     lines

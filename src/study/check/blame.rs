@@ -82,7 +82,7 @@ impl Blame<'_> {
         if let Some((lost, before)) = lost.filter(|(lost, _)| !lost.met) {
             let left = self.batch.run_tasks(undone.len(), |index| {
                 let recording = undone[index].record(self.batch, self.first_seed).ok()?;
-                Some(LostJobs::new(before, &recording, false).jobs as f64)
+                Some(LostJobs::new(before, &recording, &[]).jobs as f64)
             });
             lost.causes =
                 culprits(&suspects, left.into_iter().map(|left| Some(1.0 - left? / lost.jobs as f64)));
@@ -91,7 +91,7 @@ impl Blame<'_> {
             return;
         }
         let samples = self.samples(&undone);
-        for change in changes.iter_mut().filter(|change| !change.met) {
+        for change in changes.iter_mut().filter(|change| change.shows_harm()) {
             let shares = samples.iter().map(|sample| {
                 Some(self.runs.minus(sample.as_ref()?, &change.metric)?.mean / change.difference?.mean)
             });

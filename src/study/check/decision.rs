@@ -30,6 +30,15 @@ pub(crate) struct Change {
     pub causes: Vec<String>,
 }
 
+impl Change {
+    /// Whether a check that has failed should name the metric. The test of each guard is strict, since there are many,
+    /// and it stops at the first sure failure. So the 95% interval is enough here.
+    pub fn shows_harm(&self) -> bool {
+        let has_moved = |it: Interval| it.low.zip(it.high).is_some_and(|(low, high)| low > 0.0 || high < 0.0);
+        !self.met || (self.undecided && self.difference.is_some_and(has_moved))
+    }
+}
+
 /// Paired runs from before and after a change.
 pub(in crate::study) struct Pairs<'a> {
     pub before: &'a Sample,

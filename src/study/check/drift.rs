@@ -133,8 +133,7 @@ impl Comparison<'_> {
         let old = &reference.old;
         let [before, after] = [&**old, self.new].map(|baseline| baseline.sample(self.resampled_blocks()));
         let guards = Guards::new(self.checks, &before, &after, self.first_run.setup.scope.warmup.seconds());
-        let mut lost =
-            old.never_run.as_ref().map(|ids| LostJobs::new(ids, self.first_run, guards.allows_lost_jobs));
+        let mut lost = old.never_run.as_ref().map(|ids| LostJobs::new(ids, self.first_run, &guards.excused));
         let has_failed = !reference.mismatches.is_empty() || lost.as_ref().is_some_and(|lost| !lost.met);
         let most = self.most_replicates(&reference, has_failed || is_far_worse(&before, &after))?;
         let most = if has_failed { most.min(FEWEST) } else { most };

@@ -3,7 +3,7 @@
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wildcard;
 use crate::base::wording::listed;
-use crate::measure::{Checks, Metric, Sense, Tolerance};
+use crate::measure::{Checks, Metric, Sense, Status, Tolerance};
 use crate::study::sample::Sample;
 
 /// A change that is too small to matter, even where it is a large share of a small figure.
@@ -69,8 +69,8 @@ pub(in crate::study) struct Guards {
     pub all: Vec<Guard>,
     /// The default guards that the scenario's own tolerances have switched off.
     pub unwatched: Vec<Guard>,
-    /// Whether jobs may stop running, since a tolerance or a condition allows it.
-    pub allows_lost_jobs: bool,
+    /// The ways in which jobs may stop running, since a tolerance or a condition allows some.
+    pub excused: Vec<Status>,
     pub warnings: Vec<Warning>,
 }
 
@@ -115,12 +115,15 @@ impl Guards {
         let is_named = |path: &str| {
             checks.requirements.iter().any(|it| it.path == path) || all.iter().any(|it| it.metric == path)
         };
-        let allows_lost_jobs =
-            checks.requirements.iter().any(|it| it.path == "jobs.rejected" && it.bound > 0.0)
+        let is_allowed = |path: &str| {
+            checks.requirements.iter().any(|it| it.path == path && it.bound > 0.0)
                 || all.iter().any(|it| {
-                    ["jobs.rejected", "jobs.never_started"].contains(&&*it.metric)
-                        && before.mean(&it.metric).is_some_and(|count| it.allowance(count) > 0.0)
-                });
+                    it.metric == path && before.mean(path).is_some_and(|count| it.allowance(count) > 0.0)
+                })
+        };
+        let fates = [("jobs.rejected", Status::Rejected), ("jobs.never_started", Status::NeverStarted)];
+        let excused =
+            Vec::from_iter(fates.into_iter().filter(|(path, _)| is_allowed(path)).map(|(_, status)| status));
         let always = Vec::from_iter(ALWAYS.into_iter().filter(|path| !is_named(path)));
         let mut defaults = default_guards(before, &paths);
         if is_of_first_release && is_goodput_as_in_first_release(after, warmup) {
@@ -131,7 +134,7 @@ impl Guards {
         }
         defaults.retain(|default| all.iter().all(|own| own.metric != default.metric));
         all.extend(always.into_iter().map(|path| Guard::new(path, Tolerance::Share(0.0))));
-        Self { all, unwatched: defaults, allows_lost_jobs, warnings }
+        Self { all, unwatched: defaults, excused, warnings }
     }
 }
 

@@ -32,15 +32,16 @@ pub(in crate::study) fn never_run(recording: &Recording) -> impl Iterator<Item =
 
 impl LostJobs {
     /// `before` has the ids of the jobs that did not run before the change.
-    pub(in crate::study) fn new(before: &BTreeSet<String>, after: &Recording, is_allowed: bool) -> Self {
-        let mut lost = Self::default();
+    pub(in crate::study) fn new(before: &BTreeSet<String>, after: &Recording, excused: &[Status]) -> Self {
+        let mut lost = Self { met: true, ..Self::default() };
         for job in never_run(after).filter(|job| !before.contains(job.id())) {
             lost.jobs += 1;
+            lost.met &= excused.contains(&job.status());
             if let Some(tenant) = job.tenant() {
                 *lost.by_tenant.entry(tenant.to_owned()).or_default() += 1;
             }
             lost.examples.extend((lost.jobs <= EXAMPLES).then(|| job.id().to_owned()));
         }
-        Self { met: lost.jobs == 0 || is_allowed, ..lost }
+        lost
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn scrutinise(
         Ok(LostJobs::new(
             &idle,
             &Subject::from(changed[index].clone()).record(search.batch, search.first_seed)?,
-            false,
+            &[],
         ))
     });
     let risk = FALSE_CONFIRMATION / remedies.len() as f64;

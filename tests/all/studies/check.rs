@@ -308,7 +308,7 @@ fn the_junit_file_has_only_attributes_that_junit_10_allows() {
         ("testsuites", "name time tests failures errors"),
         (
             "testsuite",
-            "name tests failures errors group time skipped timestamp hostname id package file log url version",
+            "name tests failures errors group time skipped timestamp hostname id package file log url",
         ),
         ("testcase", "name time classname group"),
         ("failure", "type message"),

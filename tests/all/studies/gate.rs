@@ -49,7 +49,8 @@ fn harmless_edits_pass_and_are_listed_in_the_operator_s_words() {
 
 #[test]
 fn jobs_that_the_cluster_would_refuse_or_never_start_are_lost() {
-    let of_slurm: [Edit; 7] = [
+    let of_slurm: [Edit; 8] = [
+        ("slurm.conf", "side Nodes=ALL", "side Nodes=\"\""),
         ("slurm.conf", "PartitionName=side Nodes=ALL", ""),
         ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL State=DOWN"),
         ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL MaxTime=10"),
@@ -204,4 +205,49 @@ fn the_findings_are_the_same_on_any_number_of_threads() {
             .stdout
     });
     assert!(!one.is_empty() && one == three);
+}
+
+/// A run would be the same after each of these edits, and the real cluster would not.
+#[test]
+fn what_an_import_works_around_cannot_be_judged() {
+    let with_gres =
+        edited(&slurm(1), ("gres.conf", "", "NodeName=n[1-2] Name=gpu Type=h100 File=/dev/nvidia[0-7]"));
+    let of_slurm: [Edit; 11] = [
+        ("slurm.conf", " CPUs=8", ""),
+        ("slurm.conf", "side Nodes=ALL", "side Nodes=n[1-3]"),
+        ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL QOS=none-such"),
+        ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL MaxCPUsPerNode=0"),
+        ("slurm.conf", "", "MaxArraySize=0"),
+        ("gres.conf", "n[1-2]", "n1"),
+        ("gres.conf", "h100", "a100"),
+        ("gres.conf", "0-7", "0-3"),
+        ("assoc.txt", "b||root|1||high,", "b||root|1||"),
+        ("assoc.txt", "bob||1||high,normal", "bob||1||"),
+        ("accounting/qos.txt", "", "Name|Priority|MaxJobsPU\nnormal|0|0"),
+    ];
+    let with_cpus = edited(&kueue(1), ("queues.yaml", "8 # a", "8\n      - {name: cpu, nominalQuota: 9}"));
+    let of_kueue: [Edit; 6] = [
+        ("queues.yaml", "{name: f}", "{name: g}"),
+        ("queues.yaml", "{name: f}", "{name: f}\nspec: {topologyName: none-such}"),
+        ("queues.yaml", "\n      - {name: cpu, nominalQuota: 9}", ""),
+        ("queues.yaml", "Selector: {}", "Selector: {matchLabels: {team: other}}"),
+        ("kustomization.yaml", "", "kind: Kustomization\nresources: [queues.yaml]"),
+        ("release.yaml", "", "kind: HelmRelease\nmetadata: {name: r}\nspec: {values: {login: hunter2}}"),
+    ];
+    for (site, edit) in
+        of_slurm.map(|it| (&with_gres, it)).into_iter().chain(of_kueue.map(|it| (&with_cpus, it)))
+    {
+        let (status, found) = gate(site, edit);
+        assert!(status == 1 && settings(&found).iter().any(|it| it.ends_with("not_simulated")), "{edit:?}");
+        assert!(!found.to_string().contains("hunter2"));
+    }
+}
+
+#[test]
+fn leave_to_reject_some_jobs_is_no_leave_to_strand_them() {
+    let checks = "checks = { require = \"jobs.rejected <= 4\", tolerance.evictions = 0 }";
+    let site = edited(&slurm(4), ("rackwise.toml", "", checks));
+    let edits =
+        [("qos.txt", "high|9||\n", ""), ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL State=DOWN")];
+    assert_eq!(edits.map(|edit| gate(&site, edit).0), [0, 1]);
 }

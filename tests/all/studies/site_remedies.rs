@@ -141,3 +141,13 @@ fn a_lending_limit_is_lifted_by_a_patch_of_the_yaml() {
         );
     }
 }
+
+#[test]
+fn a_limit_that_users_inherit_is_raised_on_their_account_alone() {
+    let table = "Account|User|ParentName|MaxJobs\na||root|1\na|ann||1\nb||root|\nb|bob||\n";
+    let mut files = slurm(40);
+    files.insert("assoc.txt", table.to_owned());
+    let best = remedies(&files, "")["remedies"][0].take();
+    assert_eq!(best["paste"], "sacctmgr -i modify account where name=a cluster=c set MaxJobs=2\n");
+    assert_near(after_patch(&files, &best, "", "/queue_time/mean"), number(&best["value"]), 1e-9);
+}
