@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use super::job::Job;
 use super::names::short_hostlist;
 use super::not_simulated::NotSimulated;
-use super::written::WrittenSettings;
+use super::written::{Fault, WrittenSettings};
 use crate::base::error::Result;
 use crate::base::slurm::{Gres, MigProfile};
 use crate::base::units::{Bytes, Cpus, Time};
@@ -179,8 +179,20 @@ pub(super) struct ImportedCluster {
 impl ImportedCluster {
     /// Adds to `WrittenSettings::faults`, if the written settings are wanted.
     pub fn note_fault(&mut self, setting: impl Into<String>, effect: &'static str) {
+        self.note_fault_of(setting, effect, [String::new()]);
+    }
+
+    /// Like `note_fault`, for a fault that each of some nodes or switches has.
+    pub fn note_fault_of(
+        &mut self,
+        setting: impl Into<String>,
+        effect: &'static str,
+        subjects: impl IntoIterator<Item = String>,
+    ) {
         if let Some(written) = &mut self.written {
-            written.faults.insert(setting.into(), effect);
+            let fault =
+                written.faults.entry(setting.into()).or_insert(Fault { effect, subjects: BTreeSet::new() });
+            fault.subjects.extend(subjects);
         }
     }
 
@@ -327,6 +339,9 @@ impl ImportedCluster {
         for name in Vec::from_iter(outside.cloned()) {
             let reason = "that the topology leaves out; they take only jobs that ask for no network shape";
             self.warn_about_node(WarningCode::SuspiciousInput, reason, &name);
+            if !self.is_of_kubernetes {
+                self.note_fault_of("Topology", "It leaves out nodes, which Slurm may then not use.", [name]);
+            }
         }
     }
 }

@@ -65,6 +65,11 @@ pub(super) fn newline(text: &str) -> &'static str {
     if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
+/// Where the line begins that has the byte `at`.
+pub(super) fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |end| end + 1)
+}
+
 /// A copy of a text with one stretch replaced.
 pub(super) fn spliced(text: &str, range: std::ops::Range<usize>, new: &str) -> String {
     [&text[..range.start], new, &text[range.end..]].concat()

@@ -108,6 +108,8 @@ fn children(switches: &Switches, cluster: &mut ImportedCluster) -> Vec<Vec<usize
     let named = || switches.values().map(|switch| &switch.children);
     let undefined: IndexSet<_> = named().flatten().filter(|child| !switches.contains_key(*child)).collect();
     if !undefined.is_empty() {
+        let effect = "It lists switches that are not defined, which slurmctld does not take.";
+        cluster.note_fault_of("Switches", effect, undefined.iter().map(|&name| name.clone()));
         cluster.warnings.push(WarningCode::SkippedInput.with(format!(
             "the topology lists switches that it does not define ({}); they are left out",
             short_hostlist(undefined)

@@ -35,10 +35,16 @@ pub(super) struct WrittenSettings {
     pub owners: IndexMap<Owner, Settings>,
     /// The files that have settings, included ones too.
     pub files: BTreeSet<Arc<Path>>,
-    /// What an import works around and the real cluster would not, by the setting that is at fault, with its effect.
-    pub faults: IndexMap<String, &'static str>,
+    /// What an import works around and the real cluster would not, by the setting that is at fault.
+    pub faults: IndexMap<String, Fault>,
     /// The files that have Kubernetes' jobs.
     pub job_files: BTreeSet<PathBuf>,
+}
+
+pub(super) struct Fault {
+    pub effect: &'static str,
+    /// The nodes or switches that it concerns, if any.
+    pub subjects: BTreeSet<String>,
 }
 
 /// What a change of one setting means.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 use serde_json::{Value, json};
 
-use super::draft::{newline, spliced};
+use super::draft::{line_start, newline, spliced};
 
 /// One step of the way from an object to a field.
 #[derive(Clone)]
@@ -107,7 +107,7 @@ impl Node {
 }
 
 /// Sets a field of the object of some kind and name, which may lie in a list or in a ConfigMap. A configuration has an
-/// empty name. Returns `None` if the text has no such object, or the field is shared through an alias.
+/// empty name. A null takes the field out, where it has a line of its own. Returns `None` if the text has no such object, or the field is shared through an alias.
 pub(super) fn set(text: &str, (kind, name): (&str, &str), steps: &[Step], value: &Value) -> Option<String> {
     let documents = parse(text)?;
     let mut objects = documents.iter().flat_map(|document| {
@@ -145,6 +145,12 @@ fn set_under(text: &str, node: &Node, steps: &[Step], value: &Value) -> Option<S
                 let end = if child.span.is_empty() { start } else { child.span.end };
                 Some(spliced(text, start..end, &format!(" {}", nested(&steps[1..], value))))
             }
+            Content::Scalar { .. }
+                if value.is_null()
+                    && let Some(line) = own_line(text, child) =>
+            {
+                Some(spliced(text, line, ""))
+            }
             Content::Scalar { .. } => {
                 let new = if is_flow { value.to_string() } else { block_lines(value).concat() };
                 Some(spliced(text, child.span.clone(), &new))
@@ -167,9 +173,19 @@ fn set_under(text: &str, node: &Node, steps: &[Step], value: &Value) -> Option<S
         true => children[children.len().checked_sub(2)?].span.start,
         false => text[..children.first()?.span.start].rfind('-')?,
     };
-    let column = start - text[..start].rfind('\n').map_or(0, |end| end + 1);
+    let column = start - line_start(text, start);
     let separator = format!("{}{}", newline(text), " ".repeat(column));
     Some(spliced(text, start..start, &(block_lines(&missing).join(&separator) + &separator)))
+}
+
+/// The line of a scalar, if that has nothing but one key, the scalar, and perhaps a comment.
+fn own_line(text: &str, scalar: &Node) -> Option<Range<usize>> {
+    let (start, end) =
+        (line_start(text, scalar.span.start), scalar.span.end + text[scalar.span.end..].find('\n')? + 1);
+    let (key, rest) =
+        (text[start..scalar.span.start].trim().strip_suffix(':')?, text[scalar.span.end..end].trim());
+    (key.chars().all(char::is_alphanumeric) && (rest.is_empty() || rest.starts_with('#')))
+        .then_some(start..end)
 }
 
 /// The value under some steps, with the maps and the lists that lead to it.

@@ -66,10 +66,14 @@ impl JobFigures {
             },
             || (breakdown(workload, completions), Figures::from_values(slowdowns.collect(), 1.0)),
         );
-        let queue_time = Breakdown {
-            by_partition: by_partition(workload, queue_times),
-            ..queue_time.unwrap_or_else(|| wait.clone())
-        };
+        let mut queue_time = queue_time.unwrap_or_else(|| wait.clone());
+        if workload.requests.base_requests().any(|request| request.partition.is_some()) {
+            queue_time.by_partition =
+                by_name(queue_times.clone(), |job| workload.base_request(job).partition.as_deref());
+        }
+        if workload.distinct_terms().any(|terms| terms.qos.is_some()) {
+            queue_time.by_qos = by_name(queue_times, |job| workload.terms(job).qos.as_deref());
+        }
         let wait =
             Wait { all: wait.all, by_reason, by_limit, by_tenant: wait.by_tenant, by_size: wait.by_size };
         Self { counts, evictions, wait, queue_time, completion, slowdown }
@@ -101,22 +105,18 @@ fn breakdown<'a>(workload: &Workload, times: impl Iterator<Item = (&'a Job, Time
             .collect(),
         by_size: figures(by_size).map(|(index, figures)| (1 << index >> 1, figures)).collect(),
         by_partition: BTreeMap::new(),
+        by_qos: BTreeMap::new(),
     }
 }
 
-/// Describes one time per job, in seconds, for each partition that jobs name.
-fn by_partition<'a>(
-    workload: &Workload,
+/// Describes one time per job, in seconds, for each name that `name_of` gives some job.
+fn by_name<'a>(
     times: impl Iterator<Item = (&'a Job, Time)>,
+    name_of: impl Fn(&'a Job) -> Option<&'a str>,
 ) -> BTreeMap<String, Figures> {
-    if workload.requests.base_requests().all(|request| request.partition.is_none()) {
-        return BTreeMap::new();
-    }
     let mut groups = BTreeMap::<&str, Vec<f64>>::new();
-    for (job, time) in times {
-        if let Some(name) = &workload.base_request(job).partition {
-            groups.entry(name).or_default().push(time.millis() as f64);
-        }
+    for (name, time) in times.filter_map(|(job, time)| Some((name_of(job)?, time))) {
+        groups.entry(name).or_default().push(time.millis() as f64);
     }
     groups.into_iter().map(|(name, times)| (name.to_owned(), Figures::from_values(times, 1000.0))).collect()
 }

@@ -68,6 +68,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("queue_time.by_tenant.*.", STATISTICS, Seconds, Lower),
         ("queue_time.by_size.*.", STATISTICS, Seconds, Lower),
         ("queue_time.by_partition.*.", STATISTICS, Seconds, Lower),
+        ("queue_time.by_qos.*.", STATISTICS, Seconds, Lower),
         ("completion.", STATISTICS, Seconds, Lower),
         ("completion.by_tenant.*.", STATISTICS, Seconds, Lower),
         ("completion.by_size.*.", STATISTICS, Seconds, Lower),

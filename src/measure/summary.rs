@@ -202,6 +202,9 @@ pub struct Breakdown {
     /// has this key only if some job names one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub by_partition: BTreeMap<String, Figures>,
+    /// Likewise by the QOS that jobs name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_qos: BTreeMap<String, Figures>,
 }
 
 /// Figures that are serialised under their name.

@@ -45,7 +45,7 @@ pub(super) fn unit(path: &str) -> Unit {
 pub(super) struct MetricLabel<'a> {
     /// Whose figure it is, as in `tenant` or `all jobs`.
     pub group: String,
-    /// The name of a tenant or a partition, which is a user's text.
+    /// The name of a tenant, a partition or a QOS, which is a user's text.
     pub name: Option<&'a str>,
     /// What is measured, if there are words for it.
     pub figure: Option<&'static str>,
@@ -55,9 +55,10 @@ impl<'a> MetricLabel<'a> {
     pub fn of(path: &'a str) -> Self {
         let (first, last) = (path.split('.').next().unwrap_or(path), path.rsplit('.').next().unwrap_or(path));
         let member = |table: &str| path.split_once(table)?.1.strip_suffix(last)?.strip_suffix('.');
-        let (group, name) = match [".by_tenant.", ".by_partition.", ".by_size."].map(member) {
+        let (group, name) = match [".by_tenant.", ".by_partition.", ".by_qos.", ".by_size."].map(member) {
             [name @ Some(_), ..] => ("tenant".to_owned(), name),
-            [_, name @ Some(_), _] => ("partition".to_owned(), name),
+            [_, name @ Some(_), ..] => ("partition".to_owned(), name),
+            [.., name @ Some(_), _] => ("QOS".to_owned(), name),
             [.., Some("0")] => ("jobs without GPUs".to_owned(), None),
             [.., Some("1")] => ("jobs of 1 GPU".to_owned(), None),
             [.., Some(size)] => (format!("jobs of {} GPUs", size_range(size.parse().unwrap_or(0))), None),

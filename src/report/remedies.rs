@@ -27,11 +27,11 @@ pub(super) fn answer(
     });
     let search = all.searched.map(|count| match all.held_out_from {
         Some(time) => format!(
-            " {} of the scheduler's settings were tried on the jobs of the first {}, and the best tested on the rest.",
+            " The search tried {} of the scheduler's settings on the jobs of the first {}, and kept the rest to confirm them.",
             counted(count, "change"),
             duration(time)
         ),
-        None => format!(" {} of the scheduler's settings were tried.", counted(count, "change")),
+        None => format!(" The search tried {} of the scheduler's settings.", counted(count, "change")),
     });
     let baseline = format!(
         "Goodput is {} and the mean time in the queue {}, on {}.{}{}",
@@ -124,9 +124,13 @@ pub(super) fn judgement(all: &Remedies, remedy: &Remedy) -> Vec<String> {
     let [before, after] = [before, after].map(|value| value_text(goal, value));
     let mut lines =
         vec![format!("{} goes from {before} to {after} ({})", MetricLabel::phrase(goal), change(gain))];
-    lines.extend(remedy.held_out_gain.map(|gain| {
+    lines.extend(remedy.held_out_gain.zip(all.held_out_value).map(|(gain, before)| {
         let verdict = if remedy.confirmed == Some(true) { "confirmed" } else { "not confirmed" };
-        format!("{verdict} on jobs that the search did not see: {}", change(gain))
+        format!(
+            "{verdict} on jobs that the search did not see: {} from {}",
+            change(gain),
+            value_text(goal, before)
+        )
     }));
     let losses = remedy.losers.iter().filter_map(|loser| {
         let beyond = if loser.met { "" } else { ", beyond its tolerance" };
@@ -139,7 +143,7 @@ pub(super) fn judgement(all: &Remedies, remedy: &Remedy) -> Vec<String> {
     });
     lines.extend(losses);
     if all.searched.is_some() && remedy.losers.is_empty() {
-        lines.push("no tenant, size or partition is shown to lose".to_owned());
+        lines.push("nobody is shown to lose".to_owned());
     }
     lines.extend((!remedy.breaks.is_empty()).then(|| format!("breaks {}", listed(&remedy.breaks))));
     lines

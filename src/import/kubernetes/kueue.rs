@@ -265,6 +265,10 @@ fn add_queue(
     let mut table = Table::from_iter(cohort.clone().map(|cohort| ("cohortName".to_owned(), cohort.into())));
     table.extend(policies(spec)?);
     let quotas = add_shares(queue, &mut table, facts, cluster)?;
+    if quotas.values().flat_map(|own| own.values()).any(|quota| !quota.is_valid(cohort.is_some())) {
+        let effect = "Kueue refuses a lendingLimit above the nominalQuota, and either limit in a queue with no cohort.";
+        cluster.note_fault(format!("ClusterQueue {} spec.resourceGroups", queue.name), effect);
+    }
     let mut warn = |code: WarningCode, reason: &str| {
         cluster.warnings.push(code.with(format!("the ClusterQueue {} {reason}", quoted(&queue.name))));
     };

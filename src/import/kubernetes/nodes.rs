@@ -70,6 +70,7 @@ impl Node {
         let is_all_failed = !hami.is_empty() && hami.iter().all(|gpu| !gpu.is_healthy);
         let working =
             if is_all_failed { 0 } else { working_gpus(&gpus, count(&allocatable, false), &allocatable) };
+        let is_resubmitted = cluster.is_resubmitted();
         let mut warn = |code, reason| cluster.warn_about_node(code, reason, &object.name);
         if !listed.is_object() && gpus.count == 0 {
             warn(WarningCode::SuspiciousInput, "with no status, so nothing is known of their GPUs");
@@ -94,7 +95,7 @@ impl Node {
         let (mut state, mut taints) = state_and_taints(object)?;
         if is_history {
             let had_faults = taints.extract_if(.., |taint| taint.key.starts_with(STATE_PREFIX)).count() > 0;
-            if had_faults || state > State::Up {
+            if (had_faults || state > State::Up) && !is_resubmitted {
                 let reason =
                     "cordoned, not ready or under pressure today, which is not applied to the history";
                 warn(WarningCode::SkippedInput, reason);

@@ -39,7 +39,7 @@ fn gpu_resource<'a>(names: impl Iterator<Item = &'a String>, before: &str) -> St
 impl KubernetesEdit {
     /// Returns `None` for a key that is not of Kubernetes. `written` is empty if only the scenario is known.
     pub fn new(
-        Adjustment { key, value }: &Adjustment,
+        Adjustment { key, value, lifts_limit }: &Adjustment,
         scenario: &MergedScenario,
         written: &WrittenSettings,
     ) -> Option<Self> {
@@ -61,7 +61,8 @@ impl KubernetesEdit {
         let plain = value.parse::<u64>().map_or(json!(value), Value::from);
         let (owner, steps) = match Vec::from_iter(key.iter().map(String::as_str))[..] {
             ["kueue", "queues", name, "quotas", flavor, resource, field] => {
-                return Self::of_quota(queue(name), [flavor, resource, field], value, scenario, written);
+                let edit = Self::of_quota(queue(name), [flavor, resource, field], value, scenario, written)?;
+                return Some(if *lifts_limit { Self { value: Value::Null, ..edit } } else { edit });
             }
             ["kueue", "queues", name, "cohortName"] => {
                 let is_old =

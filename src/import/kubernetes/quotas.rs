@@ -44,6 +44,12 @@ impl Quota {
         Ok(Self { nominal, borrowing: amount("borrowingLimit")?, lending: amount("lendingLimit")? })
     }
 
+    /// Whether Kueue would take this as the quota of a ClusterQueue.
+    pub fn is_valid(self, has_cohort: bool) -> bool {
+        self.lending.is_none_or(|lent| lent <= self.nominal)
+            && (has_cohort || self.lending.or(self.borrowing).is_none())
+    }
+
     fn plus(self, other: Self) -> Self {
         let lent = |quota: Self| quota.lending.unwrap_or(quota.nominal);
         Self {

@@ -170,16 +170,17 @@ pub(crate) fn compare_sites(batch: &BatchRunner, base: &Site, head: &Site) -> Re
     compare(batch, [base, head].map(Site::clone), [base, head])
 }
 
-/// Imports both versions with one history: that of the head, or if it has none, that of the base.
+/// Imports both versions with one history: that of the base, so that no edit can thin it out, or if the base has none,
+/// that of the head.
 fn with_one_history(base: Site, head: Site) -> Result<[Version; 2]> {
     if head.has_other_history {
         return Ok([Version::new(base)?, Version::new(head)?]);
     }
-    match Version::new(head.clone()) {
-        Ok(version) => Ok([Version::new(base.with_history(&head.sources))?, version]),
-        Err(error) => {
-            let version = Version::new(base.clone()).map_err(|_| error)?;
-            Ok([version, Version::new(head.with_history(&base.sources))?])
+    match Version::new(base.clone()) {
+        Ok(version) => Ok([version, Version::new(head.with_history(&base.sources))?]),
+        Err(_) => {
+            let version = Version::new(head.clone())?;
+            Ok([Version::new(base.with_history(&head.sources))?, version])
         }
     }
 }
@@ -206,7 +207,7 @@ fn compare(batch: &BatchRunner, [base, head]: [Site; 2], whole: [&Site; 2]) -> R
         refusals.extend(ids.into_iter().filter(|id| !known.contains(id)).map(|id| (id, reason.clone())));
     }
     let mut warnings = head.imported.warnings.clone();
-    warnings.extend(other_history_warning(batch, whole, &base));
+    warnings.extend(other_history_warning(batch, whole, &head));
     let [base, head] = scenarios;
     Ok(SiteChange { base: base.into(), head: Subject { scenario: head, refusals }, settings, warnings })
 }
@@ -251,7 +252,7 @@ fn add_unlisted(
     Ok(())
 }
 
-/// Warns if the base has a history of its own, which is another than the head's.
+/// Warns if the head has a history of its own, which is another than the base's.
 fn other_history_warning(
     batch: &BatchRunner,
     [base, head]: [&Site; 2],
@@ -265,10 +266,10 @@ fn other_history_warning(
             files.map(|it| (batch.content_hash(&it.file.path.to_string_lossy()), it.file.name())),
         )
     };
-    let (own, used) = (histories(base), histories(head));
+    let (own, used) = (histories(head), histories(base));
     (!own.is_empty() && !used.is_empty() && own.keys().ne(used.keys())).then(|| {
         WarningCode::SkippedInput.with(format!(
-            "the two folders have different histories, and both run that of the head: {}",
+            "the two folders have different histories, and both run that of the base: {}",
             listed(used.values())
         ))
     })

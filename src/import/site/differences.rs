@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::import::names::short_hostlist;
-use crate::import::written::{Judgement, Owner, Settings, Written, WrittenSettings};
+use crate::import::written::{Fault, Judgement, Owner, Settings, Written, WrittenSettings};
 use crate::import::{kubernetes, slurm};
 use crate::study::check::{Bearing, SettingChange};
 use crate::workload::Workload;
@@ -48,12 +48,19 @@ impl<'a> Differences<'a> {
                 (_, new) => all.add_presence(owner, new),
             }
         }
-        let faults = head.faults.iter().filter(|(setting, _)| !base.faults.contains_key(*setting)).map(
-            |(setting, effect)| {
-                let bearing = Bearing::NotSimulated((*effect).to_owned());
-                SettingChange::new(setting.clone(), [Some("sound"), Some("at fault")], bearing, Vec::new())
-            },
-        );
+        let faults = head.faults.iter().filter_map(|(setting, Fault { effect, subjects })| {
+            let is_new = |subject: &&String| {
+                base.faults.get(setting).is_none_or(|old| !old.subjects.contains(*subject))
+            };
+            let new = Vec::from_iter(subjects.iter().filter(is_new));
+            let value = if new.first()?.is_empty() {
+                "at fault".to_owned()
+            } else {
+                format!("at fault in {}", short_hostlist(new))
+            };
+            let bearing = Bearing::NotSimulated((*effect).to_owned());
+            Some(SettingChange::new(setting.clone(), [Some("sound"), Some(&value)], bearing, Vec::new()))
+        });
         all.found
             .into_iter()
             .map(|(difference, nodes)| difference.into_change(&nodes))

@@ -83,6 +83,11 @@ pub(in crate::import) fn judge_change(
     if let Some(effect) = unseen_loss(owner, name, [&before, &after], head) {
         return Some(Judgement::not_simulated(effect));
     }
+    if refuses_submits(owner, name, values, history) {
+        return Some(Judgement::not_simulated(
+            "More jobs than this were in the queue at once. Slurm refuses those, and here they wait.",
+        ));
+    }
     let (scope, table) = place(owner);
     let judgement = match simulated_key(owner, name) {
         Some(key) => judge_simulated(key, scope, values, &table)?,
@@ -128,6 +133,40 @@ fn unseen_loss(
         ("User", "qos") if after.is_empty() => Some("With an empty list, the user may have no QOS left."),
         _ => None,
     }
+}
+
+/// Whether a limit on submitted jobs has fallen below the most that really waited and ran at once.
+fn refuses_submits(owner: &Owner, name: &str, values: [&str; 2], history: &Workload) -> bool {
+    let [before, after] = values.map(|text| text.parse().unwrap_or(usize::MAX));
+    if !name.contains("SubmitJobs") || after >= before {
+        return false;
+    }
+    let is_own = |job: &&Job| {
+        let (terms, account) = (history.terms(job), history.tenant(job.tenant));
+        match &*owner.kind {
+            "QOS" => terms.qos.as_deref() == Some(&owner.name),
+            "Account" => account == owner.name,
+            _ => association_owner(account, terms.user.as_deref().unwrap_or_default()) == *owner,
+        }
+    };
+    // No job names a partition's QOS or a parent account, so any may be under it.
+    let covers_all = owner.kind != "User" && !history.jobs.iter().any(|job| is_own(&job));
+    let mut steps = Vec::new();
+    for job in history.jobs.iter().filter(|job| covers_all || is_own(job)) {
+        let group = match name {
+            "GrpSubmitJobs" => "",
+            "MaxSubmitJobsPerAccount" => history.tenant(job.tenant),
+            _ => history.terms(job).user.as_deref().unwrap_or_default(),
+        };
+        let end = job.submit + history.recorded_wait(job).unwrap_or_default() + job.duration;
+        steps.extend([(group, job.submit, 1), (group, end, -1)]);
+    }
+    steps.sort_unstable();
+    let counts = steps.into_iter().scan(0_i64, |count, (.., step)| {
+        *count += step;
+        Some(*count)
+    });
+    counts.max().is_some_and(|most| most as usize > after)
 }
 
 /// Whether some user of an account still has a QOS.

@@ -14,7 +14,7 @@ use super::configuration::is_slurm_conf;
 use super::report::{self, ReportKind};
 use super::values::words;
 use crate::base::hostlist;
-use crate::import::draft::{Draft, newline, spliced};
+use crate::import::draft::{Draft, line_start, newline, spliced};
 use crate::import::source::Kind;
 use crate::import::text_file::{TextFile, clean_text};
 use crate::import::written::{Owner, WrittenSettings};
@@ -55,7 +55,7 @@ pub(in crate::import) enum Holder {
 
 impl SlurmEdit {
     /// Returns `None` for a key that is not of Slurm.
-    pub fn new(Adjustment { key, value }: &Adjustment, scenario: &MergedScenario) -> Option<Self> {
+    pub fn new(Adjustment { key, value, .. }: &Adjustment, scenario: &MergedScenario) -> Option<Self> {
         let setting =
             |name: &str, value: &str| Self::Setting { name: name.to_owned(), value: value.to_owned() };
         let option = |list, name: &str| {
@@ -246,10 +246,6 @@ fn shell_word(word: &str) -> String {
 
 fn key_of(pair: &str) -> &str {
     pair.split('=').next().unwrap_or_default()
-}
-
-fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(0, |end| end + 1)
 }
 
 /// Adds a line where another begins, or at the end.

@@ -124,9 +124,14 @@ fn drift_text(it: &Change) -> String {
 /// Says how many checks passed or failed, and on what.
 fn verdict(findings: &Findings, lines: &[CheckLine]) -> String {
     let all = counted(lines.len(), "check");
-    let runs = match findings.baseline.as_ref().map_or(0, |drift| drift.runs) {
-        0 => counted(findings.seeds.len(), "seed"),
-        runs => counted(runs, "paired run"),
+    let runs = match &findings.baseline {
+        None => counted(findings.seeds.len(), "seed"),
+        Some(Drift { runs: 0, jobs, .. }) => {
+            format!("{} of {}", counted(findings.seeds.len(), "seed"), counted(*jobs, "job"))
+        }
+        Some(Drift { runs, jobs, .. }) => {
+            format!("{} of {}", counted(*runs, "paired run"), counted(*jobs, "job"))
+        }
     };
     let unjudged =
         findings.baseline.iter().flat_map(|drift| &drift.settings).filter(|it| it.cannot_be_judged()).count();
@@ -197,8 +202,8 @@ fn settings_text(drift: &Drift) -> String {
         Vec::from_iter(rows.chain((more > 0).then(|| vec![format!("and {more} more, which --json lists")])));
     match (rows.is_empty(), drift.is_stored) {
         (true, true) => String::new(),
-        (true, false) => "\nNo setting differs.\n".to_owned(),
-        (false, _) => format!("\nChanged:\n{}", aligned(&rows, "<")),
+        (true, false) => "\nNo setting differs.\n\n".to_owned(),
+        (false, _) => format!("\nChanged:\n{}\n", aligned(&rows, "<")),
     }
 }
 
@@ -211,15 +216,15 @@ pub(crate) fn text(findings: &Findings) -> String {
     let groups = (!hidden.is_empty()).then(|| {
         vec![
             "ok".to_owned(),
-            format!("{} of single tenants, sizes and partitions", counted(hidden.len(), "guard")),
+            format!("{} of single tenants, sizes, partitions and QOS", counted(hidden.len(), "guard")),
         ]
     });
     let difference = first_difference(findings).map(|text| format!("\n{}\n", wrapped(&printable(&text))));
     format!(
         "{}\n{}{}{}",
         verdict(findings, &lines),
-        aligned(&Vec::from_iter(rows.chain(groups)), "<<"),
         findings.baseline.as_ref().map(settings_text).unwrap_or_default(),
+        aligned(&Vec::from_iter(rows.chain(groups)), "<<"),
         difference.unwrap_or_default()
     )
 }

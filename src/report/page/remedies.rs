@@ -67,10 +67,10 @@ fn remedy_details(all: &Remedies, name: &str, remedy: &Remedy) -> Markup {
             "It was tried against " (remedy.cause) "."
             @if let Some(saving) = remedy.largest_queue_time { " The largest jobs' mean time in the queue changes by " (change_text("wait.mean", negated(saving))) "." }
             @if remedy.rejected > 0.0 { " It rejects " (amount(remedy.rejected)) " more jobs, whose waits are then not counted." }
-            " To try it, add:"
+            @if !remedy.arguments.is_empty() { " To try it, add:" }
         }
-        pre { (shell_words(&remedy.arguments)) }
-        @if let Some(paste) = &remedy.paste { p { "On the cluster, that is:" } pre { (printable_lines(paste)) } }
+        @if !remedy.arguments.is_empty() { pre { (shell_words(&remedy.arguments)) } }
+        @if let Some(paste) = &remedy.paste { p { "To make it on the cluster:" } pre { (printable_lines(paste)) } }
     };
     let verdict = match (remedy.helps, remedy.harms) {
         (true, _) if !remedy.breaks.is_empty() => "helps, against the checks",

@@ -10,7 +10,7 @@ use super::lost_jobs::LostJobs;
 use super::settings::{Bearing, SettingChange};
 use crate::base::error::Result;
 use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::{counted, listed};
+use crate::base::wording::{counted, listed, quoted};
 use crate::measure::Checks;
 use crate::scenario::MergedScenario;
 use crate::study::batch::BatchRunner;
@@ -51,6 +51,8 @@ pub(crate) struct Drift {
     pub mismatches: Vec<String>,
     /// Whether every job was treated exactly as in the base, on each seed.
     pub identical: bool,
+    /// How many jobs the head has on its first seed.
+    pub jobs: u64,
     /// How many replicates of each side the guards were judged on. With none, they were judged on the seeds.
     pub runs: usize,
     pub changes: Vec<Change>,
@@ -166,11 +168,28 @@ impl Comparison<'_> {
             first_difference: old.divergence(self.new),
             settings: reference.settings,
             mismatches: reference.mismatches,
+            jobs: self.first_run.summary.jobs.submitted,
             runs,
             changes,
             lost,
         };
         warnings.extend(guards.warnings.iter().cloned());
+        warnings.extend(before.warnings().any(|it| it.code == WarningCode::PoorReplay).then(|| {
+            WarningCode::PoorReplay.with(
+                "the base's waits fit the recorded ones poorly, overall or for some size of job, so the real harm may be \
+                 larger or smaller; `rackwise run` of its import shows where",
+            )
+        }));
+        if drift.settings.iter().any(SettingChange::cannot_be_judged) {
+            let idle = self
+                .checks
+                .waivers
+                .iter()
+                .filter(|waiver| !drift.settings.iter().any(|it| it.is_named_by(waiver)));
+            warnings.extend(idle.map(|waiver| {
+                WarningCode::NoEffect.with(format!("the waiver {} names no changed setting", quoted(waiver)))
+            }));
+        }
         if drift.passes() {
             if drift.is_stored && drift.identical {
                 drift.settings.retain(|setting| setting.bearing != Bearing::Simulated);

@@ -23,7 +23,7 @@ const OVERALL: Floor = Floor::Time { share: 0.01, most: 60.0 };
 const OF_GROUP: Floor = Floor::Time { share: 0.05, most: 300.0 };
 
 /// The default guards: a pattern for the metrics, and by what share each may get worse.
-const DEFAULTS: [(&str, f64, Floor); 15] = [
+const DEFAULTS: [(&str, f64, Floor); 16] = [
     ("work", 0.01, Floor::None),
     ("wait.mean", 0.05, OVERALL),
     ("wait.p95", 0.05, OF_GROUP),
@@ -37,6 +37,7 @@ const DEFAULTS: [(&str, f64, Floor); 15] = [
     ("queue_time.by_tenant.*.mean", 0.25, OF_GROUP),
     ("queue_time.by_size.*.mean", 0.25, OF_GROUP),
     ("queue_time.by_partition.*.mean", 0.25, OF_GROUP),
+    ("queue_time.by_qos.*.mean", 0.25, OF_GROUP),
     ("services.*.attainment", 0.01, Floor::None),
     ("contracts.*.attainment", 0.01, Floor::None),
 ];

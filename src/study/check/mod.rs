@@ -97,7 +97,9 @@ pub(crate) fn check(batch: &BatchRunner, request: CheckRequest) -> Result<(Findi
     };
     let results = Vec::from_iter(checks.requirements.iter().map(|requirement| sample.evaluate(requirement)));
     let passed = results.iter().all(|result| result.met) && drift.as_ref().is_none_or(Drift::passes);
-    warnings.extend(sample.survivorship_warning(&checks.requirements).into_iter().chain(sample.warnings()));
+    // The recorded waits are those of the base's settings, so a changed head need not fit them.
+    let of_runs = sample.warnings().filter(|it| drift.is_none() || it.code != WarningCode::PoorReplay);
+    warnings.extend(sample.survivorship_warning(&checks.requirements).into_iter().chain(of_runs));
     Ok((Findings { passed, seeds, checks: results, baseline: drift, warnings }, saved))
 }
 

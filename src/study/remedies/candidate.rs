@@ -4,12 +4,16 @@ use crate::base::error::Result;
 use crate::scenario::{Scenario, SchedulerKind, dotted};
 use crate::study::Recording;
 
+pub(super) const BLOCK_SIZES: &[&str] = &["scheduler", "options", "block_sizes"];
+
 /// A new value for one key of a scenario.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Adjustment {
     pub key: Vec<String>,
     /// The value as `--set` takes it.
     pub value: String,
+    /// Whether the value stands for no limit, so that an operator would take the setting out.
+    pub lifts_limit: bool,
 }
 
 #[derive(Clone)]
@@ -28,7 +32,11 @@ pub(super) fn is_of_a_site(run: &Recording) -> bool {
 
 impl Adjustment {
     pub fn new(key: &[&str], value: impl ToString) -> Self {
-        Self { key: key.iter().map(|&name| name.to_owned()).collect(), value: value.to_string() }
+        Self {
+            key: key.iter().map(|&name| name.to_owned()).collect(),
+            value: value.to_string(),
+            lifts_limit: false,
+        }
     }
 
     fn dotted_key(&self) -> String {
@@ -50,6 +58,11 @@ impl RemedyCandidate {
     pub fn apply(&self, scenario: &Scenario) -> Result<Scenario> {
         let scenario = self.policy.iter().fold(scenario.clone(), |scenario, name| scenario.policy(name));
         self.settings.iter().try_fold(scenario, |scenario, it| scenario.set(&it.dotted_key(), &it.value))
+    }
+
+    /// Other block sizes need other levels of the network, which only an import of patched files makes.
+    pub fn needs_import(&self) -> bool {
+        self.settings.iter().any(|setting| setting.key == BLOCK_SIZES)
     }
 
     /// Whether this candidate makes all the changes of another, and more.

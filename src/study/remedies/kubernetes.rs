@@ -53,6 +53,19 @@ pub(super) fn candidates(scenario: &MergedScenario, run: &Recording) -> Vec<(&'s
     all.filter(|(_, candidate)| !candidate.settings.is_empty()).collect()
 }
 
+/// Writes MiB in the largest binary unit that keeps them whole.
+fn memory_text(mebibytes: f64) -> String {
+    let (unit, size) = [("TiB", 1024.0 * 1024.0), ("GiB", 1024.0)]
+        .into_iter()
+        .find(|(_, size)| mebibytes % size == 0.0)
+        .unwrap_or(("MiB", 1.0));
+    format!("{}{unit}", mebibytes / size)
+}
+
+fn lifted(setting: Adjustment) -> Adjustment {
+    Adjustment { lifts_limit: true, ..setting }
+}
+
 impl<'a> Queue<'a> {
     fn word(self, key: &str) -> Option<&'a str> {
         self.table.get(key)?.as_str()
@@ -80,9 +93,10 @@ impl<'a> Queue<'a> {
     fn scale(self, flavor: &str, field: &str, new: impl Fn(&str, f64) -> f64) -> Vec<Adjustment> {
         let changed = RESOURCES.into_iter().filter_map(|resource| {
             let old = self.amount(flavor, resource, field)?;
-            let (new, unit) = (new(resource, old).round(), if resource == "memory" { "MiB" } else { "" });
+            let new = new(resource, old).round();
+            let text = if resource == "memory" { memory_text(new) } else { new.to_string() };
             let key = ["kueue", "queues", self.name, "quotas", flavor, resource, field];
-            (new != old.round()).then(|| Adjustment::new(&key, format!("{new}{unit}")))
+            (new != old.round()).then(|| Adjustment::new(&key, text))
         });
         changed.collect()
     }
@@ -162,14 +176,20 @@ impl<'a> Site<'a> {
 
     fn sharing(&self) -> Vec<RemedyCandidate> {
         let borrows_all = |queue: Queue<'a>| {
-            queue.flavors().flat_map(move |flavor| {
-                queue.scale(flavor, "borrowingLimit", |it, old| old.max(self.total(flavor, it)))
-            })
+            queue
+                .flavors()
+                .flat_map(move |flavor| {
+                    queue.scale(flavor, "borrowingLimit", |it, old| old.max(self.total(flavor, it)))
+                })
+                .map(lifted)
         };
         let lends_all = |queue: Queue<'a>| {
-            queue.flavors().flat_map(move |flavor| {
-                queue.scale(flavor, "lendingLimit", |it, _| queue.nominal(flavor, it))
-            })
+            queue
+                .flavors()
+                .flat_map(move |flavor| {
+                    queue.scale(flavor, "lendingLimit", |it, _| queue.nominal(flavor, it))
+                })
+                .map(lifted)
         };
         let mut all = Vec::from_iter(self.longest_waiting().map(|queue| {
             RemedyCandidate::new(

@@ -71,6 +71,8 @@ pub(crate) struct Remedies {
     pub searched: Option<usize>,
     /// The jobs that arrive from this second on were kept from the search.
     pub held_out_from: Option<f64>,
+    /// The goal's mean on those jobs, in the unchanged scenario.
+    pub held_out_value: Option<f64>,
     /// The changes that were tried in full, the best first.
     pub remedies: Vec<Remedy>,
     /// The causes that nothing was tried against, with what they cost in GPU-hours.
@@ -185,9 +187,10 @@ pub(crate) fn remedies(batch: &BatchRunner, request: &RemediesRequest<'_>) -> Re
         remedies.push(remedy);
         changed.push(scenario);
     }
-    if let Some(search) = search.as_ref().filter(|_| !remedies.is_empty()) {
-        scrutiny::scrutinise(search, &run, &changed, &mut remedies)?;
-    }
+    let held_out_value = match search.as_ref().filter(|_| !remedies.is_empty()) {
+        Some(search) => scrutiny::scrutinise(search, &run, &changed, &mut remedies)?,
+        None => None,
+    };
     remedies.sort_by(|a, b| if goal.is_some() { b.rank_by_goal(a) } else { b.rank_by_work(a) });
     let [goodput, wait, queue_time] =
         ["goodput", "wait.mean", "queue_time.mean"].map(|path| before.mean(path).unwrap_or(0.0));
@@ -201,6 +204,7 @@ pub(crate) fn remedies(batch: &BatchRunner, request: &RemediesRequest<'_>) -> Re
         wait,
         queue_time,
         searched,
+        held_out_value,
         remedies,
         untried,
         warnings,
@@ -212,19 +216,13 @@ fn entrants(request: &RemediesRequest<'_>, run: &Recording) -> Result<Vec<Entran
     let keys = request.scenario.merged();
     let all = slurm::candidates(&keys, run).into_iter().chain(kubernetes::candidates(&keys, run));
     let entrants = all.unique_by(|(_, candidate)| candidate.arguments()).map(|(cause, candidate)| {
-        let needs_import = candidate.settings.iter().any(|setting| setting.key == slurm::BLOCK_SIZES);
-        let imported = if needs_import {
-            (request.advise)(&candidate.settings)?.and_then(|it| it.scenario)
-        } else {
-            None
+        let scenario = match candidate.needs_import() {
+            true => (request.advise)(&candidate.settings)?.and_then(|advice| advice.scenario),
+            false => Some(candidate.apply(request.scenario)?),
         };
-        Ok(Entrant {
-            cause,
-            scenario: imported.map_or_else(|| candidate.apply(request.scenario), Ok)?,
-            candidate,
-        })
+        Ok(scenario.map(|scenario| Entrant { cause, candidate, scenario }))
     });
-    entrants.collect()
+    entrants.flatten_ok().collect()
 }
 
 /// Chooses the candidates to try, each with its cause, keyed by its command-line arguments. Each cause gets its first

@@ -1,6 +1,6 @@
 //! One remedy, and the figures by which it is ranked.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use serde::Serialize;
 
@@ -23,7 +23,7 @@ pub(crate) struct Remedy {
     pub change: String,
     /// The cause of loss that the change is aimed at.
     pub cause: String,
-    /// The command-line arguments that make the change.
+    /// The command-line arguments that make the change, if any do.
     pub arguments: Vec<String>,
     /// The gain in work, as a share of the GPU time that was installed before the change.
     pub work: Interval,
@@ -87,7 +87,7 @@ impl Remedy {
         let harms =
             rejected > 0.0 || gains().any(|(won, negligible)| won.high.unwrap_or(won.mean) < -negligible);
         Some(Self {
-            arguments: candidate.arguments(),
+            arguments: if candidate.needs_import() { Vec::new() } else { candidate.arguments() },
             change: candidate.change,
             cause,
             work,
@@ -119,7 +119,10 @@ impl Remedy {
 
     /// The better remedy is the greater.
     pub(super) fn rank_by_goal(&self, other: &Self) -> Ordering {
-        let class = |it: &Self| (it.helps && it.breaks.is_empty(), it.helps, it.helps && !it.harms);
+        let failed_guards = |it: &Self| it.losers.iter().filter(|loser| !loser.met).count();
+        let class = |it: &Self| {
+            (it.helps && it.breaks.is_empty(), it.helps, it.helps && !it.harms, Reverse(failed_guards(it)))
+        };
         let gain = |it: &Self| it.gain.map_or(f64::NEG_INFINITY, |gain| gain.mean);
         class(self).cmp(&class(other)).then(gain(self).total_cmp(&gain(other)))
     }

@@ -20,26 +20,23 @@ const FALSE_CONFIRMATION: f64 = 0.025;
 const NOTABLE_LOSS: f64 = 0.2;
 
 /// Fills in the confirmation and the losers of each remedy. `changed` has their scenarios, and `run` is of the unchanged
-/// one.
+/// one. Returns the goal's mean in the unchanged scenario, on the data that were held out.
 pub(super) fn scrutinise(
     search: &Search<'_>,
     run: &Recording,
     changed: &[Scenario],
     remedies: &mut [Remedy],
-) -> Result<()> {
+) -> Result<Option<f64>> {
     let scenarios = || [search.scenario].into_iter().chain(changed);
-    // These replicates follow those of the search, so generated jobs are new too.
-    let numbers = search.replicates..search.replicates + (search.replicates / 2).max(FEWEST);
-    let samples = |subjects: Vec<Subject>| {
-        let all =
-            replicates::run(search.batch, &Vec::from_iter(&subjects), search.first_seed, numbers.clone());
+    let samples = |subjects: Vec<Subject>, numbers| {
+        let all = replicates::run(search.batch, &Vec::from_iter(&subjects), search.first_seed, numbers);
         all.into_iter().map(|runs| Ok(Sample::new(runs?, None))).collect::<Result<Vec<_>>>()
     };
-    let whole = samples(scenarios().map(|scenario| scenario.clone().into()).collect())?;
-    let held_out = match search.split {
-        Split::At(_) => &samples(scenarios().map(|scenario| search.split.held_out(scenario)).collect())?,
-        _ => &whole,
-    };
+    // These are the replicates that `check` would run.
+    let whole = samples(scenarios().map(|scenario| scenario.clone().into()).collect(), 0..search.replicates)?;
+    // These follow those of the search, so generated jobs are new too.
+    let later = search.replicates..search.replicates + (search.replicates / 2).max(FEWEST);
+    let held_out = samples(scenarios().map(|scenario| search.split.held_out(scenario)).collect(), later)?;
     let idle = BTreeSet::from_iter(never_run(run).map(|job| job.id().to_owned()));
     let lost = search.batch.run_tasks(changed.len(), |index| -> Result<_> {
         Ok(LostJobs::new(
@@ -50,12 +47,12 @@ pub(super) fn scrutinise(
     });
     let risk = FALSE_CONFIRMATION / remedies.len() as f64;
     for ((index, remedy), lost) in (1..).zip(remedies).zip(lost) {
-        remedy.helps = search.goal.is_won(&held_out[0], &held_out[index], risk);
+        remedy.helps = search.goal.is_won(&held_out[0], &held_out[index], risk)
+            && remedy.gain.is_some_and(|gain| gain.mean > 0.0);
         if !matches!(search.split, Split::None) {
             remedy.held_out_gain = search.goal.gain(&held_out[0], &held_out[index]);
             remedy.confirmed = Some(remedy.helps);
         }
-        remedy.helps &= remedy.gain.is_some_and(|gain| gain.mean > 0.0);
         remedy.breaks.extend((!lost?.met).then(|| "every job still runs".to_owned()));
         for (change, is_default) in guarded(search.checks, &whole[0], &whole[index]) {
             remedy
@@ -65,7 +62,7 @@ pub(super) fn scrutinise(
         }
         remedy.harms = !remedy.breaks.is_empty() || remedy.losers.iter().any(|change| !change.met);
     }
-    Ok(())
+    Ok(held_out[0].mean(&search.goal.path).filter(|_| !matches!(search.split, Split::None)))
 }
 
 /// The times in the queue say who loses. Other metrics are named only where they fail their guards.

@@ -163,7 +163,10 @@ impl Search<'_> {
         let mut all = vec![first.clone()];
         for next in rest {
             let last = &all[all.len() - 1];
-            if all.len() < MOST_JOINED && !last.candidate.overlaps(&next.candidate) {
+            if all.len() < MOST_JOINED
+                && !last.candidate.overlaps(&next.candidate)
+                && !next.candidate.needs_import()
+            {
                 let change = format!("{}, and {}", last.candidate.change, next.candidate.change);
                 let settings = [&last.candidate, &next.candidate].map(|it| it.settings.clone()).concat();
                 let Ok(scenario) = next.candidate.apply(&last.scenario) else { continue };

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use toml::{Table, Value};
 
-use super::candidate::{Adjustment, RemedyCandidate};
+use super::candidate::{Adjustment, BLOCK_SIZES, RemedyCandidate};
 use crate::base::units::{Bytes, Time};
 use crate::fit::Reason;
 use crate::rules::slurm::SlurmConfig;
@@ -263,9 +263,6 @@ impl Site<'_> {
         orders.into_iter().filter(|it| !it.settings.is_empty()).collect()
     }
 }
-
-/// Other sizes need other levels of the network, which only an import makes.
-pub(super) const BLOCK_SIZES: &[&str] = &["scheduler", "options", "block_sizes"];
 
 /// One candidate with all the settings of several.
 fn joined(all: &[RemedyCandidate]) -> RemedyCandidate {

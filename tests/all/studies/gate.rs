@@ -226,7 +226,8 @@ fn what_an_import_works_around_cannot_be_judged() {
         ("accounting/qos.txt", "", "Name|Priority|MaxJobsPU\nnormal|0|0"),
     ];
     let with_cpus = edited(&kueue(1), ("queues.yaml", "8 # a", "8\n      - {name: cpu, nominalQuota: 9}"));
-    let of_kueue: [Edit; 6] = [
+    let of_kueue: [Edit; 7] = [
+        ("queues.yaml", "8 # b", "8\n        lendingLimit: 9"),
         ("queues.yaml", "{name: f}", "{name: g}"),
         ("queues.yaml", "{name: f}", "{name: f}\nspec: {topologyName: none-such}"),
         ("queues.yaml", "\n      - {name: cpu, nominalQuota: 9}", ""),
@@ -250,4 +251,26 @@ fn leave_to_reject_some_jobs_is_no_leave_to_strand_them() {
     let edits =
         [("qos.txt", "high|9||\n", ""), ("slurm.conf", "side Nodes=ALL", "side Nodes=ALL State=DOWN")];
     assert_eq!(edits.map(|edit| gate(&site, edit).0), [0, 1]);
+}
+
+/// ann has two jobs in the queue at once, and so has the QOS normal.
+#[test]
+fn a_limit_on_submitted_jobs_cannot_be_judged_if_the_history_passed_it() {
+    let site = edited(&slurm(2), ("qos.txt", "MaxJobsPU", "MaxSubmitPU"));
+    let found = ["normal|0|2", "normal|0|1"]
+        .map(|row| settings(&gate(&site, ("qos.txt", "normal|0|", row)).1).remove(0));
+    assert_eq!(
+        found,
+        ["simulated", "not_simulated"].map(|it| format!("QOS normal MaxSubmitJobsPerUser {it}"))
+    );
+}
+
+#[test]
+fn an_edit_cannot_thin_out_the_history_that_judges_it() {
+    let head = edited(&slurm(1), ("qos.txt", "normal|0|", "normal|0|1"));
+    let folder = pair(&slurm(4), &head);
+    let (_, found) = verdict(&folder, "check head --against base");
+    assert_eq!(found["baseline"]["jobs"], 12);
+    assert_has(&found["warnings"].to_string(), &["different histories"]);
+    assert_near(number(&failure(&found, "queue_time.by_qos.normal.mean")["difference"]["mean"]), 500.0, 0.06);
 }

@@ -131,7 +131,7 @@ fn a_lending_limit_is_lifted_by_a_patch_of_the_yaml() {
     let found = remedies(&files, "");
     let remedies = found["remedies"].as_array().unwrap();
     let lends = remedies.iter().find(|it| it["change"] == "let b lend all of its quota").unwrap();
-    assert_has(lends["paste"].as_str().unwrap(), &["+        lendingLimit: 8 # none\n"]);
+    assert_has(lends["paste"].as_str().unwrap(), &["# b\n-        lendingLimit: 0 # none\n ---"]);
     assert_near(lends["gain"]["mean"].as_f64().unwrap(), 1000.0 / 3.0, 1e-9);
     for remedy in remedies {
         assert_near(
