@@ -4,6 +4,7 @@ A policy's process imports this package for each run, so pandas is imported only
 """
 
 from ._command import RackwiseError, RackwiseWarning
+from ._forecast import forecast
 from ._runs import Run, run
 from ._studies import compare, sweep
 from .cluster import Domain, Fill, Job, Node, Room, Supply
@@ -24,6 +25,7 @@ __all__ = [
     "Run",
     "Supply",
     "compare",
+    "forecast",
     "run",
     "sweep",
 ]

@@ -27,6 +27,9 @@ pub(crate) const UNITS: Limit = Limit { most: 1_000, what: "units in a domain" }
 pub(crate) const CASES: Limit = Limit { most: 1_000_000, what: "failover cases" };
 pub(crate) const SAMPLES: Limit = Limit { most: 10_000, what: "samples of failover" };
 pub(crate) const RUNS: Limit = Limit { most: 1_000_000, what: "runs in one study" };
+pub(crate) const FORECASTS: Limit =
+    Limit { most: 100_000_000, what: "runs times waiting jobs in a forecast" };
+pub(crate) const ARRIVALS: Limit = Limit { most: 2_000_000, what: "jobs that arrive in a run of a forecast" };
 pub(crate) const VALUES: Limit = Limit { most: 1_000_000_000, what: "values in a range" };
 pub(crate) const REPLY_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a policy's reply" };
 pub(crate) const PARTITIONS: Limit = Limit { most: 1_000, what: "partitions" };

@@ -9,9 +9,11 @@ mod compare;
 mod console;
 mod explain;
 mod failover;
+mod forecast;
 mod import;
 mod init;
 mod inputs;
+mod job_flags;
 mod output;
 mod plan;
 mod policies;
@@ -77,6 +79,8 @@ enum Command {
     Check(check::Arguments),
     /// Save a Slurm or Kubernetes cluster's settings, state and history, for `import`
     Snapshot(snapshot::Arguments),
+    /// Forecast when the waiting jobs of a real cluster will start, or one that is not yet submitted
+    Forecast(forecast::Arguments),
     /// Print a scenario made from Slurm's or Kubernetes' own files
     Import(import::Arguments),
     /// Show what a trace holds, or convert it
@@ -124,6 +128,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Remedies(arguments) => remedies::execute(&arguments),
         Command::Bundle(arguments) => bundle::execute(&arguments),
         Command::Snapshot(arguments) => snapshot::execute(&arguments),
+        Command::Forecast(arguments) => forecast::execute(&arguments),
         Command::Import(arguments) => import::execute(&arguments),
         Command::Trace(command) => trace::execute(&command),
         Command::Run(arguments) => run::execute(&arguments),

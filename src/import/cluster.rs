@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
+use jiff::Timestamp;
 use toml::{Table, Value};
 
 use super::job::Job;
@@ -16,6 +17,8 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::counted;
 use crate::base::{hostlist, limits};
 use crate::cluster::check_name;
+use crate::study::forecast::LeftOutJob;
+use crate::workload::log::Log;
 
 /// A node that is declared twice in files of one kind gets this warning.
 pub(super) const LISTED_TWICE: &str = "listed twice, and counted once";
@@ -152,6 +155,8 @@ pub(super) struct ImportedCluster {
     pub reservations: IndexMap<String, Vec<Reservation>>,
     /// The running cluster reported these nodes as in a reservation.
     pub reserved_nodes: Vec<String>,
+    /// These nodes are out of service for no other reason than a reservation for maintenance.
+    pub nodes_in_maintenance: BTreeSet<String>,
     /// The nodes of each outage.
     pub past_outages: BTreeMap<PastOutage, Vec<String>>,
     /// This many of Slurm's shards make a GPU.
@@ -165,6 +170,12 @@ pub(super) struct ImportedCluster {
     pub amendments: IndexMap<String, Amendment>,
     /// `None` means that no file lists jobs, and an empty list that the cluster was idle.
     pub jobs: Option<Vec<Job>>,
+    /// The waiting jobs that are not among `jobs`.
+    pub left_out: Vec<LeftOutJob>,
+    /// A forecast sets this to an empty log before any file is read, which Kubernetes' finished jobs then fill.
+    pub log: Option<Log>,
+    /// For a forecast: when the files were saved, by the user's word or by Kubernetes' objects.
+    pub date: Option<Timestamp>,
     /// For each job that has only some of its pods bound, by its id or its `part_of`: those pods alone, as running jobs.
     pub bound_pods: BTreeMap<String, Vec<Job>>,
     /// The columns of node lists that were not used, by the name of their file. The scenario lists them in its last comment.

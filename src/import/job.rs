@@ -5,6 +5,7 @@ use toml::{Table, Value};
 use super::names::sorted;
 use crate::base::units::{Bytes, Cpus, Time};
 use crate::base::{hostlist, slurm};
+use crate::study::forecast::{JobPast, LeftOutJob};
 
 #[derive(Clone, Default)]
 pub(super) struct Job {
@@ -24,6 +25,8 @@ pub(super) struct Job {
     pub time_left: Option<Time>,
     /// These job keys are written to the scenario as they are.
     pub keys: Table,
+    /// Only a forecast uses this.
+    pub past: JobPast,
 }
 
 impl Job {
@@ -46,6 +49,18 @@ impl Job {
     /// Returns the id of the job that this is a part of, or else its own.
     pub fn whole_id(&self) -> &str {
         self.text("part_of").unwrap_or(&self.id)
+    }
+
+    pub fn left_out(&self, cause: &'static str) -> LeftOutJob {
+        let [user, tenant] = ["user", "tenant"].map(|key| self.text(key).map(str::to_owned));
+        LeftOutJob {
+            id: self.id.clone(),
+            user,
+            tenant,
+            gpus: Some(self.gpus),
+            reason: self.past.reason.clone(),
+            cause,
+        }
     }
 
     pub fn to_table(&self) -> Table {

@@ -9,6 +9,7 @@ mod comments;
 mod documents;
 mod draft;
 mod folder;
+mod forecast;
 mod half_started;
 mod history;
 mod job;
@@ -32,6 +33,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cluster::{ImportedCluster, Refusals};
+pub(crate) use forecast::{SiteFiles, live_site};
 use kubernetes::Period;
 pub(crate) use kubernetes::{Manifest, manifest};
 pub(crate) use site::{Adviser, Site, compare_sites};
@@ -81,17 +83,23 @@ pub(crate) struct ImportedScenario {
 }
 
 pub(crate) fn import(paths: &[PathBuf], options: &Options) -> Result<ImportedScenario> {
-    let (mut sources, mut warnings) = (Vec::new(), Vec::new());
+    let mut warnings = Vec::new();
+    let mut imported = merge(open_all(paths, &mut warnings)?, options)?;
+    imported.warnings.splice(0..0, warnings);
+    Ok(imported)
+}
+
+/// Opens files, and those that lie in folders.
+fn open_all(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
     for path in paths {
         if path.is_dir() {
-            sources.extend(folder::open(path, &mut warnings)?);
+            sources.extend(folder::open(path, warnings)?);
         } else {
             sources.push(Source::open(path)?);
         }
     }
-    let mut imported = merge(sources, options)?;
-    imported.warnings.splice(0..0, warnings);
-    Ok(imported)
+    Ok(sources)
 }
 
 /// Reads all sources into one scenario. Files that declare nodes are read first, since all others refer to nodes. What

@@ -24,6 +24,17 @@ const WIDTH: usize = 100;
 const MEMORY_SLACK: u64 = 200;
 
 pub(super) fn scenario(cluster: &ImportedCluster, sources: &[Source]) -> String {
+    let mut writer = all_but_jobs(cluster, sources);
+    writer.jobs();
+    writer.text + &comments::closing(cluster)
+}
+
+/// Writes the scenario for a caller that brings the jobs itself.
+pub(super) fn without_jobs(cluster: &ImportedCluster, sources: &[Source]) -> String {
+    all_but_jobs(cluster, sources).text
+}
+
+fn all_but_jobs<'a>(cluster: &'a ImportedCluster, sources: &[Source]) -> Writer<'a> {
     let mut writer = Writer {
         cluster,
         names: PlaceNames::new(cluster),
@@ -42,8 +53,7 @@ pub(super) fn scenario(cluster: &ImportedCluster, sources: &[Source]) -> String 
     writer.outages();
     writer.past_outages();
     writer.not_simulated();
-    writer.jobs();
-    writer.text + &comments::closing(cluster)
+    writer
 }
 
 /// Writes a `[workload]` table. The trace's path is made absolute, since the scenario may be saved anywhere.

@@ -12,6 +12,7 @@ mod draft;
 pub(crate) mod explanation;
 pub(crate) mod failover;
 mod files;
+pub(crate) mod forecast;
 pub(crate) mod inventory;
 mod losses;
 mod metrics;

@@ -9,7 +9,8 @@ use crate::base::wording::quoted;
 /// Declares `Terms` from a list of fields, so that `with` cannot miss one.
 macro_rules! terms {
     ($($field:ident: $kind:ty,)*) => {
-        /// Each field is the `JobKey` of that name, and is `None` if the key was not given.
+        /// Each field but `age` is the `JobKey` of that name, and is `None` if the key was not given. `age` is what a job
+        /// of a snapshot has accrued under Slurm before it arrives.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub(crate) struct Terms {
             $(pub $field: Option<$kind>,)*
@@ -33,6 +34,7 @@ terms! {
     qos: Arc<str>,
     nice: i32,
     fixed_priority: u32,
+    age: Time,
     reservation: Arc<str>,
     depends_on: Arc<str>,
     begin_after: Time,

@@ -24,6 +24,7 @@ pub(crate) use cycle::{check_placement, check_quota};
 pub use decision::{Assignment, Decision};
 pub use event::SchedulerEvent;
 pub(crate) use kubernetes::{Allowance, Kubernetes, OtherFlavors, Preview, Restarts};
+pub(crate) use slurm::{REQUEUE_DELAY, initial_priorities};
 pub use view::{ClusterView, JobAllocation, JobView};
 pub use wait_reasons::WaitReasons;
 

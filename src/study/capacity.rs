@@ -299,7 +299,7 @@ pub(super) fn time_within_run(at: Duration, until: Option<Time>) -> Result<Time>
     }
 }
 
-fn parse_request(request: &[(&str, &str)]) -> Result<JobKeys> {
+pub(super) fn parse_request(request: &[(&str, &str)]) -> Result<JobKeys> {
     let mut keys = JobKeys::default();
     for &(name, value) in request {
         let read = JobKey::find(name, &[]).and_then(|key| match key {

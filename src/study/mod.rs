@@ -13,6 +13,7 @@ pub(crate) mod check;
 pub(crate) mod compare;
 pub(crate) mod explain;
 pub(crate) mod failover;
+pub(crate) mod forecast;
 mod grid;
 mod interval;
 mod jobs;

@@ -9,6 +9,7 @@ mod generate;
 mod ids;
 mod jitter;
 pub(crate) mod latency;
+pub(crate) mod log;
 mod requests;
 mod resample;
 mod service;

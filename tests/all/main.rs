@@ -5,6 +5,7 @@ mod commands;
 mod errors;
 mod failover;
 mod faults;
+mod forecast;
 mod formats;
 mod harness;
 mod imitations;

@@ -25,6 +25,7 @@ mod nodes;
 mod object;
 mod objects;
 mod owners;
+mod past;
 mod patch;
 mod pod_groups;
 mod present;
@@ -52,7 +53,9 @@ use jiff::Timestamp;
 pub(crate) use manifest::{Manifest, manifest};
 use nodes::Nodes;
 pub(super) use objects::Objects;
+use past::Services;
 pub(super) use patch::KubernetesEdit;
+use records::Kind;
 use requests::Defaults;
 pub(super) use selection::Period;
 use selection::Selection;
@@ -62,6 +65,7 @@ use translate::Translator;
 use super::cluster::ImportedCluster;
 use super::snapshot::SkippedJobs;
 use crate::base::error::{Error, Result};
+use crate::base::warning::WarningCode;
 
 /// Imports the objects. Without a `period` the jobs decide it. `taken` is when the files were saved, if that is known.
 pub(super) fn import(
@@ -74,7 +78,7 @@ pub(super) fn import(
     if objects.is_empty() {
         return Ok(());
     }
-    let (catalog, records) = (objects.catalog, objects.records.into_vec());
+    let (catalog, mut records) = (objects.catalog, objects.records.into_vec());
     if !catalog.has("Node") && cluster.nodes.is_empty() {
         return Err(Error::new("these Kubernetes objects include no nodes")
             .help("add the output of `kubectl get nodes -o json`"));
@@ -84,8 +88,19 @@ pub(super) fn import(
     let is_history_demanded = period == Some(Period::Past);
     let period = period.unwrap_or_else(|| selection::period(&records, &facts.defaults));
     let is_history = period == Period::Past;
-    let now = selection::latest_date(&records).max(taken.and_then(|taken| taken.as_second().try_into().ok()));
-    let has_records = !records.is_empty();
+    let taken = cluster.date.or(taken).and_then(|taken| taken.as_second().try_into().ok());
+    let (is_forecast, has_records) = (cluster.log.is_some(), !records.is_empty());
+    if let Some(taken) = taken.filter(|_| is_forecast) {
+        cluster.warnings.extend(past::rewind(&mut records, taken));
+    }
+    let (now, services) = (selection::latest_date(&records).max(taken), Services::new(&records));
+    let mut finished = Vec::new();
+    if is_forecast {
+        finished = past::finished(&records, &catalog, &facts.defaults, &services)?;
+        records.retain(|record| !record.job.is_finished());
+    }
+    let has_pods =
+        records.iter().any(|record| record.kind == Kind::Pod && record.job.hosts().next().is_some());
 
     let mut nodes = Nodes::read(&catalog, is_history, cluster)?;
     let (mut skipped, mut skipped_objects) = (SkippedJobs::default(), SkippedJobs::default());
@@ -96,7 +111,10 @@ pub(super) fn import(
         skipped: &mut skipped,
         skipped_objects: &mut skipped_objects,
     };
-    let jobs = selection.jobs(records, &pod_groups::read(&catalog)?)?;
+    let mut jobs = selection.jobs(records, &pod_groups::read(&catalog)?)?;
+    // The labels and levels that finished jobs asked for are kept too, since such jobs will arrive again.
+    let present_count = jobs.len();
+    jobs.extend(finished);
     fit_nodes_to_jobs(&mut nodes, &jobs, &mut facts);
 
     cluster.is_of_kubernetes = true;
@@ -111,10 +129,19 @@ pub(super) fn import(
     gaps::name_all(&catalog, &jobs, &nodes, &facts, &mut cluster.not_simulated);
 
     let mut translator = Translator::new(&facts, take(&mut cluster.not_simulated));
+    if let Some(now) = now.filter(|_| is_forecast) {
+        cluster.log = Some(past::log(&jobs.split_off(present_count), now, &mut translator)?);
+        cluster.date = Timestamp::from_second(now.into()).ok();
+        cluster.warnings.extend(taken.is_none().then(|| {
+            let message = "the files are taken to have been saved at the latest date in their objects; --taken gives another";
+            WarningCode::AssumedValue.with(message)
+        }));
+    }
     if is_history {
         cluster.history = trace::write(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
     } else if has_records || !jobs.is_empty() {
-        present::add(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
+        let context = present::Context { now, services: &services, has_pods };
+        present::add(jobs, &context, &gates, &mut translator, &mut skipped, cluster)?;
     }
     if is_history_demanded && cluster.history.is_none() {
         return Err(Error::new("these files have no history").help(

@@ -4,6 +4,7 @@ use std::mem::take;
 
 use super::facts::Facts;
 use super::kueue::Gates;
+use super::past::{Services, seconds};
 use super::selectors::HOSTNAME_LABEL;
 use super::submission::{Pods, Stage, Submission, UnixTime};
 use super::translate::{Ids, Part, Translator};
@@ -14,6 +15,7 @@ use crate::base::wording::counted;
 use crate::import::cluster::ImportedCluster;
 use crate::import::job::{Job, toml_number};
 use crate::import::snapshot::SkippedJobs;
+use crate::study::forecast::{JobPast, LeftOutJob};
 
 /// The job keys that a scenario has as numbers, and as booleans.
 const NUMBERS: [&str; 6] = ["gpus_per_task", "nodes", "cpus", "priority", "pod_priority", "segment"];
@@ -45,8 +47,29 @@ fn time_left(job: &Submission, now: Option<UnixTime>) -> Option<Time> {
     let used = run.saturating_add(job.evictions.as_ref().map_or(0, |evictions| evictions.seconds_used));
     // A pod that is still there after its time is stuck, and may stay.
     let deletion = job.ended.zip(now).and_then(|(deletion, now)| deletion.checked_sub(now));
-    let seconds = job.time_limit.map(|limit| limit.saturating_sub(used)).into_iter().chain(deletion).min()?;
-    Some(Time::from_millis(1000 * u64::from(seconds)))
+    job.time_limit.map(|limit| limit.saturating_sub(used)).into_iter().chain(deletion).min().map(seconds)
+}
+
+/// What the files say beside the jobs.
+pub(super) struct Context<'a> {
+    /// When they were saved.
+    pub now: Option<UnixTime>,
+    pub services: &'a Services,
+    /// Without any pods, a job that has been admitted counts as running.
+    pub has_pods: bool,
+}
+
+impl Context<'_> {
+    fn past(&self, job: &Submission, has_all_nodes: bool) -> JobPast {
+        let since = |date: Option<UnixTime>| Some(seconds(self.now?.saturating_sub(date?)));
+        JobPast {
+            submitted: since(job.created),
+            elapsed: since(job.started).filter(|_| has_all_nodes || (!self.has_pods && holds_something(job))),
+            time_limit: job.time_limit.map(seconds),
+            is_service: self.services.has(job),
+            ..JobPast::default()
+        }
+    }
 }
 
 fn to_job(id: String, part: &Part) -> Job {
@@ -63,11 +86,12 @@ fn to_job(id: String, part: &Part) -> Job {
     job
 }
 
-fn to_jobs(id: &str, parts: &[Part], submission: &Submission, now: Option<UnixTime>) -> Vec<Job> {
+fn to_jobs(id: &str, parts: &[Part], submission: &Submission, context: &Context<'_>) -> Vec<Job> {
     let is_running = parts.iter().all(|part| part.hosts.len() == part.pod_count as usize);
     let complete = |part: &Part| {
         let mut job = to_job(format!("{id}{}", part.suffix), part);
-        (job.is_half_started, job.time_left) = (!is_running, time_left(submission, now));
+        (job.is_half_started, job.time_left) = (!is_running, time_left(submission, context.now));
+        job.past = context.past(submission, is_running);
         if parts.len() > 1 {
             job.set("part_of", id);
         }
@@ -90,7 +114,7 @@ fn bound_pods(job: &Submission) -> Submission {
 /// Adds the jobs that hold something in the order of their starts, and then those that wait, the oldest first.
 pub(super) fn add(
     mut jobs: Vec<Submission>,
-    now: Option<UnixTime>,
+    context: &Context<'_>,
     gates: &Gates,
     translator: &mut Translator<'_>,
     skipped: &mut SkippedJobs,
@@ -110,6 +134,15 @@ pub(super) fn add(
     for submission in &jobs {
         if let Some(cause) = refusal(submission, gates, translator.facts) {
             skipped.add(cause);
+            let id = format!("{}/{}", submission.namespace, submission.name);
+            cluster.left_out.push(LeftOutJob {
+                id,
+                user: None,
+                tenant: None,
+                gpus: None,
+                reason: None,
+                cause,
+            });
             continue;
         }
         let id = ids.next(submission);
@@ -120,9 +153,9 @@ pub(super) fn add(
             let omissions = take(&mut translator.omissions);
             let bound = translator.parts(&bound_pods(submission))?;
             translator.omissions = omissions;
-            cluster.bound_pods.insert(id.clone(), to_jobs(&id, &bound, submission, now));
+            cluster.bound_pods.insert(id.clone(), to_jobs(&id, &bound, submission, context));
         }
-        for job in to_jobs(&id, &parts, submission, now) {
+        for job in to_jobs(&id, &parts, submission, context) {
             cluster.count_mentions(job.hosts.len())?;
             cluster.add_job(job)?;
         }

@@ -70,6 +70,7 @@ pub(super) struct Membership {
     pub is_daemon: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Record {
     pub kind: Kind,
     pub uid: Option<u64>,

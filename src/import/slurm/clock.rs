@@ -21,6 +21,13 @@ pub(in crate::import) fn taken_date(text: &str) -> Option<&str> {
     line.strip_prefix(TAKEN).map(str::trim).or_else(|| line.parse::<Timestamp>().is_ok().then_some(line))
 }
 
+pub(in crate::import) fn named_zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name).map_err(|_| {
+        Error::new(format!("{} is not a time zone", quoted(name)))
+            .help("write it as in --timezone Europe/Berlin")
+    })
+}
+
 /// Whether a trace has dates with no offset, which are then in the same zone as those of Slurm's other commands.
 pub(super) fn has_local_dates(trace: &TextFile) -> bool {
     let mut words = trace.text.lines().take(20).flat_map(|line| line.split(['|', ',', ';', '\t', ' ', '"']));
@@ -63,6 +70,12 @@ impl Clock {
     /// Returns the time of a date, which is 0 for an earlier date, and `None` if time 0 has no known date.
     pub fn time_of(&self, date: Timestamp) -> Option<Time> {
         let seconds = date.as_second() - self.origin?.as_second();
+        Some(Time::from_millis(1000 * seconds.max(0) as u64))
+    }
+
+    /// Returns how long before time 0 a date was, which is 0 for a later date.
+    pub fn time_since(&self, date: Timestamp) -> Option<Time> {
+        let seconds = self.origin?.as_second() - date.as_second();
         Some(Time::from_millis(1000 * seconds.max(0) as u64))
     }
 

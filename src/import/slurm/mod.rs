@@ -21,6 +21,7 @@ mod sharing;
 mod sinfo;
 mod squeue;
 mod state;
+mod submit_facts;
 mod topology;
 mod unsimulated;
 mod values;
@@ -31,8 +32,7 @@ use std::path::PathBuf;
 
 use accounting::Accounting;
 pub(super) use changes::{is_out_of_service, judge_change, options, refusals};
-use clock::Clock;
-pub(super) use clock::taken_date;
+pub(super) use clock::{Clock, named_zone, taken_date};
 pub(super) use configuration::{includes, includes_others, is_configuration, is_slurm_conf};
 use entry::Entry;
 use indexmap::IndexMap;
@@ -49,7 +49,8 @@ pub(super) use scontrol::is_scontrol;
 use settings::Settings;
 pub(super) use settings::is_shown_configuration;
 pub(super) use sinfo::is_sinfo;
-pub(super) use squeue::{gives_gpus, is_squeue, read_squeue};
+pub(super) use squeue::{Queue, gives_gpus, is_squeue, read_squeue};
+pub(super) use submit_facts::{complete, date_of_queue};
 use topology::Topology;
 pub(super) use topology::is_topology;
 
@@ -58,7 +59,6 @@ use super::text_file::TextFile;
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::warning::WarningCode;
-use crate::base::wording::quoted;
 
 /// Whether a file begins as the output of `sacct --json` does.
 pub(super) fn is_sacct_json(head: &[u8]) -> bool {
@@ -217,10 +217,7 @@ impl Reader {
     /// Returns the zone of the files' dates, if the user has `named` one.
     pub fn zone(&self, named: Option<&str>, cluster: &mut ImportedCluster) -> Result<Option<TimeZone>> {
         let Some(name) = named else { return Ok(None) };
-        let zone = TimeZone::get(name).map_err(|_| {
-            Error::new(format!("{} is not a time zone", quoted(name)))
-                .help("write it as in --timezone Europe/Berlin")
-        })?;
+        let zone = named_zone(name)?;
         if self.taken.is_some() {
             let message = "--timezone is not used, since the dates of a snapshot are in UTC";
             cluster.warnings.push(WarningCode::NoEffect.with(message));
@@ -264,6 +261,7 @@ impl Reader {
     /// Adds the reservations, and for a trace the outages of its time.
     pub fn add_dated(&self, clock: &Clock, cluster: &mut ImportedCluster) -> Result<()> {
         self.reservations.add(clock, cluster)?;
+        state::leave_maintenance_to_reservations(cluster);
         if self.reservations.is_empty() {
             for node in take(&mut cluster.reserved_nodes) {
                 let effect = "Nodes are reserved, and the files do not say for whom or how long, so any job may use \

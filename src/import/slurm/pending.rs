@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use toml::{Table, Value};
 
 use super::accounting::{association_tables, tables};
@@ -19,9 +20,13 @@ const NO_LIMIT: &str = "waiting on a limit or a rule that the files do not give"
 const NO_DEPENDENCY: &str = "waiting for another job in a way that the files or the scenario cannot state";
 
 /// A row of squeue, with the reason for which the job is pending. A running job's reason is empty.
-pub(super) struct QueuedJob {
+#[derive(Clone, Default)]
+pub(in crate::import) struct QueuedJob {
     pub job: Job,
     pub reason: String,
+    pub submit: Option<Timestamp>,
+    /// When the job became eligible, or under the reason `BeginTime` when it will.
+    pub eligible: Option<Timestamp>,
 }
 
 /// Turns squeue's `afterok:16(unfulfilled),afterany:3_*(unfulfilled)` into a `depends_on`. Returns `None` for a
@@ -42,19 +47,19 @@ fn stem(id: &str) -> &str {
     id.split(['_', '+']).next().unwrap_or(id)
 }
 
-/// Returns the jobs that are kept, and counts the others in `skipped`.
+/// Returns the jobs that are kept. The others are counted in `skipped`, and listed in the cluster.
 pub(super) fn select(
     mut queue: Vec<QueuedJob>,
     skipped: &mut SkippedJobs,
-    cluster: &ImportedCluster,
+    cluster: &mut ImportedCluster,
 ) -> Vec<Job> {
     infer_array_limits(&mut queue);
     let limits = declared_limits(&cluster.slurm);
-    let (mut jobs, mut left_out) = (Vec::new(), Vec::new());
+    let (mut jobs, mut left_out, mut listed) = (Vec::new(), Vec::new(), Vec::new());
     for queued in queue {
         match obstacle(&queued, &limits, cluster) {
             Some(cause) => {
-                skipped.add(cause);
+                listed.push(queued.job.left_out(cause));
                 left_out.push(queued.job);
             }
             None => jobs.push(queued.job),
@@ -71,9 +76,11 @@ pub(super) fn select(
                     .is_some_and(|text| dependencies(text).any(|(_, id)| gone.contains(id)))
         };
         left_out = jobs.extract_if(.., needs_one).collect();
-        for _ in &left_out {
-            skipped.add("waiting for a job that is left out");
-        }
+        listed.extend(left_out.iter().map(|job| job.left_out("waiting for a job that is left out")));
+    }
+    for job in listed {
+        skipped.add(job.cause);
+        cluster.left_out.push(job);
     }
     jobs
 }
@@ -88,7 +95,7 @@ fn infer_array_limits(queue: &mut [QueuedJob]) {
         running: i64,
     }
     let mut arrays = BTreeMap::<String, Array>::new();
-    for QueuedJob { job, reason } in queue.iter().filter(|queued| queued.job.id.contains('_')) {
+    for QueuedJob { job, reason, .. } in queue.iter().filter(|queued| queued.job.id.contains('_')) {
         let array = arrays.entry(stem(&job.id).to_owned()).or_default();
         array.stated = array.stated.take().or(job.keys.get("array_limit").cloned());
         array.is_at_limit |= is_listed("JobArrayTask*", reason);
@@ -137,7 +144,7 @@ fn declared_limits(slurm: &Table) -> Vec<DeclaredLimit<'_>> {
 
 /// Returns why a job is left out, in words that follow a count of jobs.
 fn obstacle(
-    QueuedJob { job, reason }: &QueuedJob,
+    QueuedJob { job, reason, .. }: &QueuedJob,
     limits: &[DeclaredLimit<'_>],
     cluster: &ImportedCluster,
 ) -> Option<&'static str> {

@@ -11,9 +11,11 @@ use crate::base::wording::quoted;
 use crate::base::{hostlist, limits};
 use crate::import::cluster::ImportedCluster;
 use crate::import::job::Job;
+use crate::import::names::is_listed;
 use crate::import::snapshot::SkippedJobs;
 use crate::import::text_file::TextFile;
 use crate::scenario::Request;
+use crate::study::forecast::LeftOutJob;
 
 const HOW_TO_SAVE: &str = "save it with squeue -ar -O \
     'JobArrayID:|,State:|,Reason:|,Partition:|,Account:|,UserName:|,QOS:|,PriorityLong:|,Dependency:|,Reservation:|,\
@@ -32,6 +34,9 @@ const IDENTIFYING_TITLES: [&str; 9] = [
 ];
 /// The states in which a job holds its GPUs.
 const RUNNING: [&str; 8] = ["r", "running", "cf", "configuring", "s", "suspended", "st", "stopped"];
+
+/// The states of a job that has left the running ones to wait again, or is held for a lost reservation.
+const REQUEUED: &str = "rq requeued rh requeue_hold rf requeue_fed rd resv_del_hold se special_exit";
 
 pub(crate) fn is_squeue(text: &str) -> bool {
     Header::find(text, &["JOBID"], &IDENTIFYING_TITLES)
@@ -60,6 +65,8 @@ struct Columns {
     nice: Option<usize>,
     dependency: Option<usize>,
     reservation: Option<usize>,
+    submit: Option<usize>,
+    eligible: Option<usize>,
     begin: Option<usize>,
     time_left: Option<usize>,
     time_limit: Option<usize>,
@@ -75,52 +82,90 @@ enum RowOutcome {
     Skipped { cause: &'static str },
 }
 
+/// The rows of one listing, before it is decided which of them a scenario can hold.
+pub(in crate::import) struct Queue {
+    pub jobs: Vec<QueuedJob>,
+    skipped: SkippedJobs,
+    file_name: String,
+}
+
 pub(in crate::import) fn read_squeue(
     file: &TextFile,
     clock: &Clock,
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
-    let header = Header::find(&file.text, &["JOBID"], &IDENTIFYING_TITLES)
-        .ok_or_else(|| Error::new("this squeue output has no header"))?;
-    let columns = Columns::new(&header);
-    let gpu_columns = [columns.tres_alloc, columns.tres_per_job, columns.tres_per_node];
-    if gpu_columns.iter().all(Option::is_none) || columns.hosts.is_none() {
-        let what =
-            if columns.hosts.is_none() { "nodes (NODELIST)" } else { "GPUs (TRES_ALLOC or TRES_PER_NODE)" };
-        return Err(
-            Error::new(format!("this squeue output does not give the jobs' {what}")).help(HOW_TO_SAVE)
-        );
-    }
-    if columns.tres_alloc.is_none() && columns.tres_per_job.is_none() {
-        cluster.warnings.push(WarningCode::AssumedValue.with(format!(
+    let mut queue = Queue::read(file, clock, cluster)?;
+    queue.count_from(clock);
+    queue.add(cluster)
+}
+
+impl Queue {
+    /// Of `clock`, only the zone is needed yet.
+    pub fn read(file: &TextFile, clock: &Clock, cluster: &mut ImportedCluster) -> Result<Self> {
+        let header = Header::find(&file.text, &["JOBID"], &IDENTIFYING_TITLES)
+            .ok_or_else(|| Error::new("this squeue output has no header"))?;
+        let columns = Columns::new(&header);
+        let gpu_columns = [columns.tres_alloc, columns.tres_per_job, columns.tres_per_node];
+        if gpu_columns.iter().all(Option::is_none) || columns.hosts.is_none() {
+            let what = if columns.hosts.is_none() {
+                "nodes (NODELIST)"
+            } else {
+                "GPUs (TRES_ALLOC or TRES_PER_NODE)"
+            };
+            return Err(
+                Error::new(format!("this squeue output does not give the jobs' {what}")).help(HOW_TO_SAVE)
+            );
+        }
+        if columns.tres_alloc.is_none() && columns.tres_per_job.is_none() {
+            cluster.warnings.push(WarningCode::AssumedValue.with(format!(
             "squeue gives only the GPUs for each node here, so a job that asked with --gpus has none; {HOW_TO_SAVE}"
         )));
-    }
-    let (mut skipped, mut queue) = (SkippedJobs::default(), Vec::new());
-    header.read(file, &gpu_columns, cluster, |row, cluster| {
-        match columns.read_row(row, clock, cluster)? {
-            RowOutcome::Job(queued) => {
-                for id in array_task_ids(&queued.job.id)? {
-                    queue.push(QueuedJob {
-                        job: Job { id, ..queued.job.clone() },
-                        reason: queued.reason.clone(),
-                    });
+        }
+        let (mut skipped, mut jobs) = (SkippedJobs::default(), Vec::new());
+        header.read(file, &gpu_columns, cluster, |row, cluster| {
+            match columns.read_row(row, clock, cluster)? {
+                RowOutcome::Job(queued) => {
+                    for id in array_task_ids(&queued.job.id)? {
+                        let mut task = QueuedJob::clone(&queued);
+                        task.job.id = id;
+                        jobs.push(task);
+                    }
+                }
+                RowOutcome::Skipped { cause } => {
+                    skipped.add(cause);
+                    cluster.left_out.extend(columns.left_out(row, cause));
                 }
             }
-            RowOutcome::Skipped { cause } => skipped.add(cause),
+            limits::SNAPSHOT.check(jobs.len() as u64)
+        })?;
+        Ok(Self { jobs, skipped, file_name: file.name() })
+    }
+
+    /// Turns the jobs' dates into times before or after time 0.
+    pub fn count_from(&mut self, clock: &Clock) {
+        for QueuedJob { job, reason, submit, eligible } in &mut self.jobs {
+            job.past.submitted = submit.and_then(|date| clock.time_since(date));
+            if !reason.starts_with("BeginTime") {
+                job.past.eligible = eligible.and_then(|date| clock.time_since(date));
+            } else if let Some(time) = eligible.and_then(|date| clock.time_of(date)) {
+                job.set("begin_after", time.saturating_sub(Job::PENDING_SUBMIT).exact());
+            }
         }
-        limits::SNAPSHOT.check(queue.len() as u64)
-    })?;
-    let has_gpus = queue.is_empty() || queue.iter().any(|queued| queued.job.gpus > 0.0);
-    for job in pending::select(queue, &mut skipped, cluster) {
-        cluster.add_job(job)?;
     }
-    skipped.report("job", cluster);
-    if !has_gpus {
-        let message = format!("no job of {} has a GPU; if some should, {HOW_TO_SAVE}", file.name());
-        cluster.warnings.push(WarningCode::SuspiciousInput.with(message));
+
+    /// Adds the jobs that a scenario can hold, and warns of the others.
+    pub fn add(mut self, cluster: &mut ImportedCluster) -> Result<()> {
+        let has_gpus = self.jobs.is_empty() || self.jobs.iter().any(|queued| queued.job.gpus > 0.0);
+        for job in pending::select(self.jobs, &mut self.skipped, cluster) {
+            cluster.add_job(job)?;
+        }
+        self.skipped.report("job", cluster);
+        if !has_gpus {
+            let message = format!("no job of {} has a GPU; if some should, {HOW_TO_SAVE}", self.file_name);
+            cluster.warnings.push(WarningCode::SuspiciousInput.with(message));
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Expands the id of a job array's pending tasks, which share a row, as in `7_[1-9:2%4]`. Any other id is kept.
@@ -189,6 +234,8 @@ impl Columns {
             nice: column(&["NICE"]),
             dependency: column(&["DEPENDENCY"]),
             reservation: column(&["RESERVATION"]),
+            submit: column(&["SUBMIT_TIME"]),
+            eligible: column(&["ELIGIBLE_TIME"]),
             begin: column(&["ELIGIBLE_TIME", "START_TIME"]),
             time_left: column(&["TIME_LEFT"]),
             time_limit: column(&["TIME_LIMIT", "TIME_LIMI"]),
@@ -241,9 +288,9 @@ impl Columns {
             types,
             partition: row.get(self.partition).map(str::to_owned),
             hosts: hosts.unwrap_or_default(),
-            time_left: self.time_left(row)?,
             ..Job::default()
         };
+        self.read_times(row, &mut job)?;
         if let Some(profile) = profile {
             ask_for_instances(&mut job, profile, cluster);
         }
@@ -257,13 +304,17 @@ impl Columns {
             job.set("nodes", i64::from(kept));
         }
         let reason = if job.hosts.is_empty() { row.get(self.reason).unwrap_or_default() } else { "" };
-        let mut queued = QueuedJob { job, reason: reason.trim_start_matches('(').to_owned() };
+        job.past.reason =
+            Some(reason.trim_matches(['(', ')']).to_owned()).filter(|reason| !reason.is_empty());
+        let mut queued =
+            QueuedJob { job, reason: reason.trim_start_matches('(').to_owned(), ..QueuedJob::default() };
         self.read_terms(row, &mut queued, clock)?;
         Ok(RowOutcome::Job(Box::new(queued)))
     }
 
     /// Reads by whom and on what terms a job was submitted.
-    fn read_terms(&self, row: &Row, QueuedJob { job, reason }: &mut QueuedJob, clock: &Clock) -> Result<()> {
+    fn read_terms(&self, row: &Row, queued: &mut QueuedJob, clock: &Clock) -> Result<()> {
+        let QueuedJob { job, reason, submit, eligible } = queued;
         let names = [
             ("tenant", self.tenant),
             ("user", self.user),
@@ -295,17 +346,31 @@ impl Columns {
                 None => *reason = "Dependency".to_owned(),
             }
         }
-        if reason.starts_with("BeginTime")
-            && let Some(date) = row.read(self.begin, |text| clock.parse(text))?.flatten()
-            && let Some(time) = clock.time_of(date)
-        {
-            job.set("begin_after", time.saturating_sub(Job::PENDING_SUBMIT).exact());
-        }
+        // A scenario needs only the date at which a job may begin, so others may be in any format.
+        let date = |column| clock.parse(row.get(column)?).ok()?;
+        *submit = date(self.submit);
+        *eligible = match reason.starts_with("BeginTime") {
+            true => row.read(self.begin, |text| clock.parse(text))?.flatten(),
+            false => date(self.eligible),
+        };
         Ok(())
     }
 
-    /// Returns the time until a job's limit. For a job that is past its limit, `squeue` prints `INVALID`.
-    fn time_left(&self, row: &Row) -> Result<Option<Time>> {
+    /// Describes the job of a row that is skipped, if that job waits.
+    fn left_out(&self, row: &Row, cause: &'static str) -> Option<LeftOutJob> {
+        let (state, text) = (row.get(self.state)?, |column| row.get(column).map(str::to_owned));
+        (is_listed("pd pending", state) || is_listed(REQUEUED, state)).then_some(LeftOutJob {
+            id: text(self.id)?,
+            user: text(self.user),
+            tenant: text(self.tenant),
+            gpus: None,
+            reason: text(self.reason),
+            cause,
+        })
+    }
+
+    /// Reads a job's limit, and how much of it is used. For a job that is past its limit, `squeue` prints `INVALID`.
+    fn read_times(&self, row: &Row, job: &mut Job) -> Result<()> {
         let time = |column| {
             let parse = |text: &str| match &*text.to_ascii_uppercase() {
                 "INVALID" => Ok(Some(Time::ZERO)),
@@ -316,6 +381,10 @@ impl Columns {
             row.read(column, parse).map(Option::flatten)
         };
         let (left, limit, used) = (time(self.time_left)?, time(self.time_limit)?, time(self.time_used)?);
-        Ok(left.or(limit.map(|limit| limit.saturating_sub(used.unwrap_or_default()))))
+        job.time_left = left.or(limit.map(|limit| limit.saturating_sub(used.unwrap_or_default())));
+        job.past.time_limit = limit;
+        let elapsed = used.or(limit.zip(left).map(|(limit, left)| limit.saturating_sub(left)));
+        job.past.elapsed = elapsed.filter(|_| !job.hosts.is_empty());
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Parses the state of a node, as slurm.conf, `scontrol` (`IDLE+DRAIN`) or `sinfo` (`drng*`) writes it.
 
 use crate::base::error::Result;
+use crate::base::units::Time;
 use crate::base::warning::WarningCode;
 use crate::import::cluster::{ImportedCluster, Node, State};
 
@@ -38,6 +39,23 @@ fn is_future(text: &str) -> bool {
     text.to_ascii_lowercase().starts_with("fut")
 }
 
+fn is_up_but_for_maintenance(text: &str) -> bool {
+    read(&text.to_ascii_lowercase().replace("maint", "idle").replace('$', "")) == Some(State::Up)
+}
+
+/// A node in the state `MAINT` is in a reservation, and takes jobs again once that ends. So it is in service if the
+/// scenario has a reservation that holds it at time 0.
+pub(super) fn leave_maintenance_to_reservations(cluster: &mut ImportedCluster) {
+    let in_force = cluster.reservations.values().flatten().filter(|it| it.window.start == Time::ZERO);
+    for name in in_force.flat_map(|reservation| &reservation.nodes) {
+        if let Some(node) =
+            cluster.nodes.get_mut(name).filter(|_| cluster.nodes_in_maintenance.contains(name))
+        {
+            node.state = Some(State::Up);
+        }
+    }
+}
+
 /// Adds a node in the state that `text` gives. A node in the state `FUTURE` is left out.
 pub(super) fn add_node(
     name: &str,
@@ -46,6 +64,11 @@ pub(super) fn add_node(
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
     let state = text.and_then(read);
+    if state == Some(State::Drained) && text.is_some_and(is_up_but_for_maintenance) {
+        cluster.nodes_in_maintenance.insert(name.to_owned());
+    } else if state.is_some() {
+        cluster.nodes_in_maintenance.remove(name);
+    }
     match text.map(str::to_ascii_lowercase) {
         Some(text) if is_future(&text) => {
             cluster.warn_about_node(

@@ -24,7 +24,7 @@ use crate::scheduler::{Assignment, ClusterView, Decision, JobAllocation};
 use crate::workload::JobId;
 
 /// A requeued job waits until the credential of its last launch has expired, which takes two minutes.
-const REQUEUE_DELAY: Time = Time::from_millis(121_000);
+pub(crate) const REQUEUE_DELAY: Time = Time::from_millis(121_000);
 
 /// A decision that has been made, and has yet to be handed to the simulator.
 #[derive(Clone)]
@@ -88,6 +88,7 @@ impl Controller {
         if is_evicted {
             accrues_since = now + REQUEUE_DELAY;
             job.begin = now + REQUEUE_DELAY;
+            job.earlier_age = Time::ZERO;
             job.submit = if config.priority.is_multifactor { now } else { job.submit };
             if !config.requeues && !workload.is_replica(id) {
                 self.orders.push_back(Order::Cancel(id));
@@ -127,9 +128,14 @@ impl Controller {
 
     /// Follows a change of what a waiting job asks for. The job keeps its age.
     pub fn change_request(&mut self, cluster: ClusterView<'_>, id: JobId) {
-        if let Some(PendingJob { submit, begin, accrues_since, .. }) = self.dequeue(cluster, id) {
+        if let Some(PendingJob { submit, begin, accrues_since, earlier_age, .. }) = self.dequeue(cluster, id)
+        {
             let job = submission(&self.config, &self.priorities, &mut self.limits, cluster, id).job;
-            self.enqueue(cluster, PendingJob { submit, begin, ..job }, accrues_since.unwrap_or(cluster.now));
+            self.enqueue(
+                cluster,
+                PendingJob { submit, begin, earlier_age, ..job },
+                accrues_since.unwrap_or(cluster.now),
+            );
         }
     }
 
@@ -268,7 +274,7 @@ impl Controller {
 }
 
 fn set_priorities(job: &mut PendingJob, config: &SlurmConfig, priorities: &Priorities, time: Time) {
-    let age = job.accrues_since.map_or(Time::ZERO, |since| time.saturating_sub(since));
+    let age = job.accrues_since.map_or(Time::ZERO, |since| job.earlier_age + time.saturating_sub(since));
     for bid in &mut job.bids {
         let least = if config.priority.only_increases { bid.priority } else { 0 };
         bid.priority = priorities.at_age(config, bid.base_priority, bid.standing, age).max(least);

@@ -27,9 +27,11 @@ mod timers;
 use std::sync::Arc;
 
 use backfill::BackfillPass;
+pub(crate) use controller::REQUEUE_DELAY;
 use controller::{Controller, Order};
 use itertools::Itertools;
 use main_loop::MainPass;
+pub(crate) use priority::initial_priorities;
 use timers::{Loop, Timers};
 
 use super::wait_groups::Waiter;

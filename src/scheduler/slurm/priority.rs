@@ -31,6 +31,26 @@ pub(super) struct Priorities {
     highest_of_qos: f64,
 }
 
+/// Returns a function that gives the priority of a job at time 0, in the partition in which that is highest.
+pub(crate) fn initial_priorities<'a>(
+    model: &'a Model,
+    config: &'a SlurmConfig,
+) -> impl Fn(JobId) -> u32 + 'a {
+    let mut priorities = Priorities::new(model, config);
+    priorities.fair_share.recalculate(config, Time::ZERO);
+    move |id| {
+        let job = model.workload.job(id);
+        let (need, age) = (&model.needs[model.needs.on_arrival(job)], model.workload.terms(job).age);
+        let in_partition = |&partition: &PartitionId| {
+            let standing = Standing::new(model, config, job, partition);
+            let amounts = Amounts::requested(model, config, job, need, partition);
+            let base = priorities.base(model, config, id, standing, &amounts);
+            priorities.at_age(config, base, standing, age.unwrap_or_default())
+        };
+        need.partitions().iter().map(in_partition).max().unwrap_or(0)
+    }
+}
+
 impl Priorities {
     pub fn new(model: &Model, config: &SlurmConfig) -> Self {
         let partitions = (0..config.partitions.len()).map(PartitionId::new);

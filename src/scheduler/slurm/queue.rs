@@ -38,6 +38,8 @@ pub(super) struct PendingJob {
     pub begin: Time,
     /// Since when its age has counted. `None` while a limit on accruing jobs has no place for it.
     pub accrues_since: Option<Time>,
+    /// The age that the job had before the run began.
+    pub earlier_age: Time,
     /// A hash of the name of the job's array, or of the heterogeneous job that it is a part of.
     pub array: Option<u64>,
     pub heterogeneous_job: Option<u64>,
@@ -129,7 +131,8 @@ impl PendingJob {
 
     /// Whether the job is old enough and ranks high enough for nodes to be kept for it.
     pub fn may_reserve(&self, bid: &Bid, loops: &LoopConfig, now: Time) -> bool {
-        u64::from(bid.priority) >= loops.bf_min_prio_reserve && self.begin + loops.bf_min_age_reserve <= now
+        u64::from(bid.priority) >= loops.bf_min_prio_reserve
+            && self.begin + loops.bf_min_age_reserve <= now + self.earlier_age
     }
 
     fn qos(&self) -> QosId {

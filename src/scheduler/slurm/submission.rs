@@ -85,6 +85,7 @@ pub(super) fn submission(
             submit: if config.priority.is_multifactor { job.submit } else { Time::ZERO },
             begin: opening.unwrap_or_default().max(now).max(job.submit + Time::MILLISECOND),
             accrues_since: None,
+            earlier_age: workload.terms(job).age.unwrap_or_default(),
             array: workload.group_of(job, &['_']).map(hash),
             heterogeneous_job: workload.group_of(job, &['+']).filter(|_| !has_gpus).map(hash),
             lift: Lift::default(),

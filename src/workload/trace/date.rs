@@ -194,6 +194,12 @@ impl TimestampParser {
         Some(Date { time, zone: self.zone })
     }
 
+    /// Returns the moment of this file at the time of a `Date`. `example` is any moment that `read` gave. In a file
+    /// without dates, the result lies long after all others.
+    pub fn moment_at(&self, date: Time, example: Time) -> Time {
+        self.date_of(example).map_or(date, |of_example| (date + example).saturating_sub(of_example.time))
+    }
+
     /// Returns the moment of this file that is time 0 of the run, if the file's moments, from `first` to `last`,
     /// overlap the run's `period`.
     pub fn aligned_origin(&self, [first, last]: [Time; 2], period: Option<Period>) -> Option<Time> {
@@ -297,7 +303,7 @@ fn parse_date(text: &str) -> Option<(Notation, Time)> {
 }
 
 /// Converts a time since 1970 to a time since `DateTime::MIN`.
-fn since_earliest(since_epoch: SignedDuration) -> Time {
+pub(super) fn since_earliest(since_epoch: SignedDuration) -> Time {
     let since_earliest = since_epoch + EPOCH.duration_since(DateTime::MIN);
     Time::from_millis((since_earliest.as_nanos() as u128).div_ceil(1_000_000) as u64)
 }

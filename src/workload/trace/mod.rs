@@ -5,6 +5,7 @@
 //! job keys.
 
 mod alibaba;
+mod as_of;
 mod columns;
 mod date;
 pub(crate) mod demand;
@@ -25,12 +26,13 @@ mod zone;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
+pub(crate) use as_of::read_log;
 pub(crate) use columns::MACHINE_SIZE;
 use date::TimestampParser;
 pub(crate) use date::{Date, Period};
 use header::Header;
 use tally::Tally;
-pub(crate) use unmet::drop_unmet;
+pub(crate) use unmet::{drop_unmet, without_unmet};
 use zone::Zone;
 
 use super::{RequestId, Workload};
@@ -124,9 +126,7 @@ impl Trace {
     /// second reading.
     pub fn from_input(input: Input, path: &Path, settings: &WorkloadTable) -> Result<Self> {
         let format = choose_format(&input, path, settings)?;
-        let zone = settings.timezone.as_ref().map(|name| Zone::named(&name.0)).transpose();
-        let zone = zone.map_err(|error| error.under(&["workload", "timezone"]))?;
-        date::with_day_or_month_first(input, path, zone, |input, timestamps| {
+        date::with_day_or_month_first(input, path, named_zone(settings)?, |input, timestamps| {
             Self::read_as(format, input, path, settings, timestamps)
         })
     }
@@ -266,6 +266,11 @@ impl Trace {
         }));
         Ok(())
     }
+}
+
+fn named_zone(settings: &WorkloadTable) -> Result<Option<Zone>> {
+    let zone = settings.timezone.as_ref().map(|name| Zone::named(&name.0)).transpose();
+    zone.map_err(|error| error.under(&["workload", "timezone"]))
 }
 
 /// Chooses the format from the scenario's settings and the file's looks, and refuses settings that the format cannot

@@ -52,7 +52,7 @@ fn has_wishes(request: &Request) -> bool {
 }
 
 /// Starts from the request without its wishes, and puts back each one with which it can still run.
-fn without_unmet(
+pub(crate) fn without_unmet(
     request: Request,
     can_run: &mut impl FnMut(&Request) -> bool,
 ) -> (Request, Vec<&'static str>) {

@@ -94,7 +94,7 @@ impl<'a> Eligibility<'a> {
             return None;
         }
         if !self.has_eligible {
-            let is_known = !deferrals.has_begin && deferrals.array_limit.is_none();
+            let is_known = deferrals.begin.is_none() && deferrals.array_limit.is_none();
             return is_known.then_some(Deferred { terms, eligible: met });
         }
         // All but the first tasks of a limited array owe their eligibility to the limit.
@@ -106,10 +106,10 @@ impl<'a> Eligibility<'a> {
             terms.array_limit = Some(limit.min(limits::NODES.most as u32));
         }
         let is_late = released > met + MOST_DELAY;
-        if is_late && !deferrals.has_begin && terms.array_limit.is_none() {
+        if is_late && deferrals.begin.is_none() && terms.array_limit.is_none() {
             return None;
         }
-        if is_late || (deferrals.has_begin && released > met) {
+        if is_late || (deferrals.begin.is_some() && released > met) {
             terms.begin_after = Some(released - times.submit);
         }
         Some(Deferred { terms, eligible: times.eligible })
@@ -129,7 +129,7 @@ fn array_id(id: &str) -> Option<&str> {
 
 /// Splits the `--dependency` of the job `own_id` into kinds and ids. Returns `None` if `depends_on` cannot express it,
 /// as with `singleton`, alternatives and delays.
-fn conditions<'t>(text: &'t str, own_id: &str) -> Option<Vec<(&'t str, String)>> {
+pub(super) fn conditions<'t>(text: &'t str, own_id: &str) -> Option<Vec<(&'t str, String)>> {
     let mut conditions = Vec::new();
     for entry in text.split(',') {
         let (kind, ids) = entry.split_once(':').unwrap_or(("afterany", entry));

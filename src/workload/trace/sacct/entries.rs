@@ -11,7 +11,7 @@ use super::fields::Field;
 use super::request::{REQUEST_FIELDS, RowRequest};
 use super::row::{Row, is_unknown};
 use super::submit_line::{RequestOptions, SubmitOptions};
-use super::timing::{NEVER_STARTED, Progress, TimeReader, Times, Timing};
+use super::timing::{NEVER_STARTED, Progress, STEP, TimeReader, Times, Timing};
 use crate::base::error::Result;
 use crate::base::units::Time;
 use crate::base::{limits, slurm};
@@ -24,6 +24,8 @@ use crate::workload::{RequestId, TenantId};
 /// The fields that make a job's terms.
 const TERM_FIELDS: [Field; 4] = [Field::User, Field::Qos, Field::Reservation, Field::Reason];
 
+const INTERRUPTED: [&str; 4] = ["preempted", "requeued", "node_fail", "resizing"];
+
 /// One row that describes a run of a job, or a wait that ended in a cancellation.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
@@ -33,6 +35,8 @@ pub(super) struct Entry {
     pub state: Option<RecordedState>,
     /// Whether the job went on in another row, with another size.
     pub ends_in_resize: bool,
+    /// Whether the run was ended by a preemption, a failed node or a resize.
+    pub is_interrupted: bool,
     pub request: RequestId,
     pub tenant: TenantId,
     /// An index into `Entries::terms`.
@@ -43,7 +47,7 @@ pub(super) struct Entry {
 /// The options of a job's `SubmitLine` that put off its eligibility.
 pub(super) struct Deferrals {
     pub dependency: Option<Box<str>>,
-    pub has_begin: bool,
+    pub begin: Option<Box<str>>,
     pub array_limit: Option<u32>,
 }
 
@@ -111,10 +115,15 @@ impl CacheKey {
 }
 
 impl<'a> EntryReader<'a> {
-    pub fn new(timestamps: &'a mut TimestampParser, shards_per_gpu: Option<u32>) -> Self {
+    /// With a `cutoff`, rows are read as they stood at the time of that `Date`, and those of waiting jobs are kept.
+    pub fn new(
+        timestamps: &'a mut TimestampParser,
+        shards_per_gpu: Option<u32>,
+        cutoff: Option<Time>,
+    ) -> Self {
         Self {
             entries: Entries::default(),
-            times: TimeReader::new(timestamps),
+            times: TimeReader::new(timestamps, cutoff),
             shards_per_gpu,
             requests: FxHashMap::default(),
             terms: FxHashMap::default(),
@@ -137,15 +146,16 @@ impl<'a> EntryReader<'a> {
         };
         let id = row.text(field)?;
         match id.bytes().find(|byte| matches!(byte, b'.' | b'[')) {
-            Some(b'.') => return Ok(Some("for a step of a job")),
+            Some(b'.') => return Ok(Some(STEP)),
             // The tasks of an array share a row, as in 7_[1-9], only until they start.
+            Some(_) if self.times.cutoff.is_some() => {}
             Some(_) => return Ok(Some(NEVER_STARTED)),
             None if row.is_truncated(field) => return Err(row.blame(field, slurm::cut_short(id))),
             None if id.is_empty()
                 && row.fields.has(Field::Partition)
                 && row.cell(Field::Partition).is_empty() =>
             {
-                return Ok(Some("for a step of a job"));
+                return Ok(Some(STEP));
             }
             None => {}
         }
@@ -159,12 +169,16 @@ impl<'a> EntryReader<'a> {
             options.request = RequestOptions::default();
         }
         let owner = if row.cell(Field::Account).is_empty() { Field::User } else { Field::Account };
+        // The state of a row that has been cut is that of a later moment.
+        let has_state = self.times.cutoff.is_none() || progress == Progress::Ended;
+        let is_in = |state: &&str| has_state && row.starts_with(Field::State, state);
         let entry = Entry {
             times,
             progress,
             time_limit: self.time_limit(row)?,
-            state: self.state(row, trace)?,
-            ends_in_resize: row.starts_with(Field::State, "resizing"),
+            state: if has_state { self.state(row, trace)? } else { None },
+            ends_in_resize: is_in(&"resizing"),
+            is_interrupted: INTERRUPTED.iter().any(is_in),
             request: self.request(row, progress, &options.request, trace)?,
             tenant: trace.workload.tenant_id(row.text(owner)?),
             terms: self.terms(row, options.nice())?,
@@ -199,10 +213,10 @@ impl<'a> EntryReader<'a> {
         }
         let deferrals = Deferrals {
             dependency: options.dependency.filter(|text| !text.is_empty()).map(Into::into),
-            has_begin: options.begin.is_some(),
+            begin: options.begin.map(Into::into),
             array_limit: options.array_limit(),
         };
-        if deferrals.dependency.is_some() || deferrals.has_begin || deferrals.array_limit.is_some() {
+        if deferrals.dependency.is_some() || deferrals.begin.is_some() || deferrals.array_limit.is_some() {
             entries.deferrals.push((index, deferrals));
         }
         Ok(())
@@ -270,7 +284,8 @@ impl<'a> EntryReader<'a> {
         options: &RequestOptions<'_>,
         trace: &mut Trace,
     ) -> Result<RequestId> {
-        let is_allocated = progress != Progress::CancelledWhileWaiting && !row.cell(Field::Tres).is_empty();
+        let is_allocated =
+            matches!(progress, Progress::Ended | Progress::Running) && !row.cell(Field::Tres).is_empty();
         let more = (is_allocated, row.fields.has(Field::SubmitLine).then_some(options));
         let (request, remarks) = match self.requests.entry(self.key.of(row, &REQUEST_FIELDS, more)) {
             Occupied(known) => known.into_mut(),

@@ -4,7 +4,7 @@
 //! `layout` finds the header, `records` splits the text into cells, `fields` says which cell means what, and `row` looks
 //! the cells up. `entries` keeps what each row says, with the help of `timing`, `request` and `submit_line`. When all
 //! rows are read, `histories` finds those of one job, `eligibility` checks what jobs waited for, and `jobs` adds the
-//! jobs to the trace.
+//! jobs to the trace. For a forecast, `log` takes the place of the last two.
 
 mod eligibility;
 mod entries;
@@ -12,13 +12,14 @@ mod fields;
 mod histories;
 mod jobs;
 mod layout;
+mod log;
 mod records;
 mod request;
 mod row;
 mod submit_line;
 mod timing;
 
-use entries::EntryReader;
+use entries::{Entries, EntryReader};
 use fields::{Field, Fields};
 use layout::Layout;
 use records::{Record, Records};
@@ -28,9 +29,10 @@ use super::Trace;
 use super::date::TimestampParser;
 use crate::base::error::{Error, Result};
 use crate::base::input::Input;
-use crate::base::units::Gpus;
+use crate::base::units::{Gpus, Time};
 use crate::base::warning::WarningCode;
 use crate::scenario::{Count, WorkloadTable};
+use crate::workload::log::Log;
 
 const HOW_TO_SAVE: &str = "save it with sacct -aXDP --noconvert -S FIRST-DAY -E now \
     -o JobID,Account,Partition,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,ReqTRES,AllocTRES,\
@@ -63,23 +65,25 @@ fn shards_per_gpu(settings: &WorkloadTable) -> Result<Option<u32>> {
     settings.shards.map(checked).transpose()
 }
 
-pub(super) fn read(
-    input: Input,
-    settings: &WorkloadTable,
-    timestamps: &mut TimestampParser,
-    trace: &mut Trace,
-) -> Result<()> {
-    let layout = match &settings.header {
-        Some(names) => Layout::supplied(input.head(), &names.0),
+fn find_layout(input: &Input, settings: &WorkloadTable) -> Result<Layout> {
+    match &settings.header {
+        Some(names) => Ok(Layout::supplied(input.head(), &names.0)),
         None => Layout::find(input.head()).ok_or_else(|| {
             Error::new("this sacct output has no header")
                 .help("give its --format, as in --set workload.header=JobID,Submit,Start,End,AllocTRES")
-        })?,
-    };
-    let fields = Fields::new(&layout)?;
-    let mut records = Records::new(input, &layout, !fields.free_text.is_empty());
+        }),
+    }
+}
+
+fn read_entries(
+    input: Input,
+    layout: &Layout,
+    fields: &Fields<'_>,
+    mut entries: EntryReader<'_>,
+    trace: &mut Trace,
+) -> Result<Entries> {
+    let mut records = Records::new(input, layout, !fields.free_text.is_empty());
     let mut record = Record::default();
-    let mut entries = EntryReader::new(timestamps, shards_per_gpu(settings)?);
     let width = layout.width();
     while records.next(&mut record).map_err(|cause| Error::file("read", &trace.path, cause))? {
         let is_header = || {
@@ -97,13 +101,42 @@ pub(super) fn read(
                 if cells <= layout.names.len()
                     || (layout.line == 0 && cells == width + 1 && record.get(width).is_empty()) =>
             {
-                entries.add(&Row::new(&record, &fields.columns, &fields), trace)
+                entries.add(&Row::new(&record, &fields.columns, fields), trace)
             }
-            _ => Row::realigned(&record, &fields).and_then(|row| entries.add(&row, trace)),
+            _ => Row::realigned(&record, fields).and_then(|row| entries.add(&row, trace)),
         };
         trace.record_outcome(outcome, record.line)?;
     }
-    jobs::add_all(entries.finish(), fields.has(Field::Eligible), trace)?;
+    Ok(entries.finish())
+}
+
+/// Reads what the rows knew at `now`, which counts as the time of a `Date` does. `trace` is only a scratch pad.
+pub(super) fn read_log(
+    input: Input,
+    settings: &WorkloadTable,
+    timestamps: &mut TimestampParser,
+    now: Time,
+    trace: &mut Trace,
+) -> Result<Log> {
+    let layout = find_layout(&input, settings)?;
+    let reader = EntryReader::new(timestamps, shards_per_gpu(settings)?, Some(now));
+    let entries = read_entries(input, &layout, &Fields::new(&layout)?, reader, trace)?;
+    let first = entries.list.first().map_or(Time::ZERO, |entry| entry.times.submit);
+    let (warnings, now) = (log::warnings(trace), timestamps.moment_at(now, first));
+    Ok(Log { jobs: log::jobs(entries, now, trace), is_dated: timestamps.date_of(first).is_some(), warnings })
+}
+
+pub(super) fn read(
+    input: Input,
+    settings: &WorkloadTable,
+    timestamps: &mut TimestampParser,
+    trace: &mut Trace,
+) -> Result<()> {
+    let layout = find_layout(&input, settings)?;
+    let fields = Fields::new(&layout)?;
+    let reader = EntryReader::new(timestamps, shards_per_gpu(settings)?, None);
+    let entries = read_entries(input, &layout, &fields, reader, trace)?;
+    jobs::add_all(entries, fields.has(Field::Eligible), trace)?;
     if !fields.has(Field::Id) {
         trace.warnings.push(WarningCode::AssumedValue.with("the trace has no JobID, so its rows are numbered, and a step is known only by having no partition; save it with -X"));
     }

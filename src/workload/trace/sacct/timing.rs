@@ -11,6 +11,8 @@ use crate::workload::trace::date::TimestampParser;
 use crate::workload::trace::zone::Instants;
 
 pub(super) const NEVER_STARTED: SkipReason = "that never started";
+pub(super) const STEP: SkipReason = "for a step of a job";
+pub(super) const TOO_LATE: SkipReason = "submitted after the moment that is asked about";
 
 /// The states of a job that holds its nodes.
 const RUNNING: [&str; 3] = ["running", "suspended", "completing"];
@@ -21,13 +23,15 @@ pub(super) enum Progress {
     Ended,
     Running,
     CancelledWhileWaiting,
+    /// Only a file that is read up to some moment has such rows.
+    Waiting,
 }
 
 /// The times of one row, as moments of the file.
 #[derive(Clone, Copy)]
 pub(super) struct Times {
     pub submit: Time,
-    /// Never before `submit`.
+    /// Never before `submit`. `Time::NEVER` for a waiting job that is not yet eligible.
     pub eligible: Time,
     /// For a job that was cancelled while it waited, this is the same as `end`.
     pub start: Time,
@@ -47,14 +51,50 @@ pub(super) struct TimeReader<'a> {
     timestamps: &'a mut TimestampParser,
     /// The latest moment that is known to have passed when the records were saved.
     pub latest: Time,
+    /// The time of the `Date` after which nothing is to be known.
+    pub cutoff: Option<Time>,
 }
 
 impl<'a> TimeReader<'a> {
-    pub fn new(timestamps: &'a mut TimestampParser) -> Self {
-        Self { timestamps, latest: Time::ZERO }
+    pub fn new(timestamps: &'a mut TimestampParser, cutoff: Option<Time>) -> Self {
+        Self { timestamps, latest: Time::ZERO, cutoff }
     }
 
+    #[inline]
     pub fn read(&mut self, row: &Row<'_>) -> Result<Timing> {
+        match self.cutoff {
+            Some(cutoff) => self.read_up_to(row, cutoff),
+            None => self.read_whole(row),
+        }
+    }
+
+    /// Reads a row as `sacct` would have printed it at the cutoff.
+    fn read_up_to(&mut self, row: &Row<'_>, cutoff: Time) -> Result<Timing> {
+        let [submit, eligible] = self.arrival(row)?.map(|moment| moment.map(|it| it.earlier));
+        let Some(submit) = submit.or(eligible) else { return Ok(Timing::Skipped("with no submit time")) };
+        let now = self.timestamps.moment_at(cutoff, submit);
+        if submit > now {
+            return Ok(Timing::Skipped(TOO_LATE));
+        }
+        match self.read_whole(row)? {
+            Timing::Timed(times, progress) if times.end <= now => return Ok(Timing::Timed(times, progress)),
+            Timing::Timed(times, _) if times.start <= now => {
+                return Ok(Timing::Timed(Times { end: Time::NEVER, ..times }, Progress::Running));
+            }
+            Timing::Timed(..) => {}
+            Timing::Skipped(NEVER_STARTED)
+                if self.moment(row, Field::End)?.is_none_or(|end| end.earlier > now) => {}
+            skipped @ Timing::Skipped(_) => return Ok(skipped),
+        }
+        let eligible = if row.fields.has(Field::Eligible) { eligible } else { Some(submit) };
+        let eligible = eligible.filter(|&eligible| eligible <= now).map_or(Time::NEVER, |it| it.max(submit));
+        Ok(Timing::Timed(
+            Times { submit, eligible, start: now, end: now, elapsed: Time::ZERO },
+            Progress::Waiting,
+        ))
+    }
+
+    fn read_whole(&mut self, row: &Row<'_>) -> Result<Timing> {
         match self.moment(row, Field::Start)? {
             Some(start) if was_allocated_nodes(row) => self.of_run(row, start),
             _ => self.of_waiting_job(row),
@@ -83,7 +123,8 @@ impl<'a> TimeReader<'a> {
             true => is_unknown(row.cell(Field::End)),
             false => has_running_state(),
         };
-        if is_running && !row.cell(Field::State).is_empty() && !has_running_state() {
+        // A file that was cut by hand may have kept the states of the ends that it lost.
+        if is_running && !row.cell(Field::State).is_empty() && !has_running_state() && self.cutoff.is_none() {
             return Ok(Timing::Skipped("with no end, though not running"));
         }
         let elapsed = elapsed(row)?;

@@ -1,6 +1,7 @@
 //! The objects of Kubernetes, Kueue, Volcano and KAI.
 
 mod files;
+mod forecast;
 mod gpus;
 mod history;
 mod levels;
