@@ -2,7 +2,7 @@
 
 use super::Source;
 use super::cluster::{ImportedCluster, UNTYPED};
-use super::source::Kind;
+use super::kind::Kind;
 use crate::base::wording::{counted, listed, printable};
 use crate::cluster::GpuModel;
 

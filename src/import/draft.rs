@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use similar::TextDiff;
 
-use super::source::Kind;
+use super::kind::Kind;
 
 #[derive(Clone)]
 pub(super) struct DraftFile {

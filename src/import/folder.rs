@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::kind::Kind;
 use super::slurm;
-use super::source::{Kind, Source};
+use super::source::Source;
 use crate::base::error::{Error, Result};
 use crate::base::input::Input;
 use crate::base::warning::{Warning, WarningCode};

@@ -7,9 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::cluster::{ImportedCluster, State};
 use super::job::Job;
+use super::kind::Kind;
 use super::names::short_hostlist;
 use super::slurm::{self, Clock, Queue};
-use super::source::{Kind, Source};
+use super::source::Source;
 use super::{Options, half_started, history, open_all, read_cluster, snapshot, writer};
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};

@@ -14,6 +14,7 @@ mod half_started;
 mod history;
 mod job;
 mod json_stream;
+mod kind;
 mod kubernetes;
 mod names;
 mod node_list;
@@ -34,10 +35,10 @@ use std::path::{Path, PathBuf};
 
 use cluster::{ImportedCluster, Refusals};
 pub(crate) use forecast::{SiteFiles, live_site};
+use kind::Kind;
 use kubernetes::Period;
 pub(crate) use kubernetes::{Manifest, manifest};
 pub(crate) use site::{Adviser, Site, compare_sites};
-use source::Kind;
 pub(crate) use source::Source;
 use written::WrittenSettings;
 

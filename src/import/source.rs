@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::slurm::ReportKind;
+use super::kind::{Kind, Part};
 use super::text_file::{TextFile, clean_text};
 use super::{node_list, slurm};
 use crate::base::error::{Error, Result};
@@ -12,40 +12,6 @@ use crate::workload::trace::{self, header::Header};
 const SAVE_SACCT: &str = "save the jobs again with sacct -aXDP --noconvert -S FIRST-DAY -E now -o \
     JobID,User,Account,QOS,Partition,State,Submit,Eligible,Start,End,Timelimit,ReqTRES,AllocTRES,NodeList,Reservation; or \
     run `rackwise snapshot DIR`";
-
-/// The kinds of file, in the order in which they are read.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
-    /// The file is slurm.conf, gres.conf, topology.conf or another of Slurm's files of `Key=Value`.
-    Configuration,
-    /// The file is the output of `scontrol show config`.
-    ShownConfiguration,
-    /// The file says when `rackwise snapshot` ran.
-    SnapshotDate,
-    NodeList,
-    Sinfo,
-    /// The file is the output of `scontrol show node` or `scontrol show partition`.
-    Scontrol,
-    /// The file is the output of `scontrol show reservation`.
-    Reservations,
-    /// The file is a table of `sacctmgr` or `sshare`.
-    Report(ReportKind),
-    /// The file is JSON or YAML, with Kubernetes objects or Slurm's topology.yaml.
-    Documents,
-    /// The file is JSON with Kubernetes objects, and may be of any size, since it is opened again and read as a stream.
-    Objects,
-    Squeue,
-    Trace,
-}
-
-/// What is read of a file of Kubernetes' objects, which may have both settings and jobs.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Part {
-    #[default]
-    All,
-    Settings,
-    Jobs,
-}
 
 /// A file that the user named, with its recognised kind.
 #[derive(Clone)]

@@ -13,8 +13,8 @@ use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed};
 use crate::import::documents::{self, entries, inherit_kind, items, name, text};
+use crate::import::kind::Part;
 use crate::import::names::{is_listed, short_hostlist};
-use crate::import::source::Part;
 use crate::import::text_file::{TextFile, clean_text};
 use crate::import::written::WrittenSettings;
 

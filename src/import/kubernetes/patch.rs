@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::resources::is_gpu;
 use crate::import::draft::Draft;
-use crate::import::source::Kind;
+use crate::import::kind::Kind;
 use crate::import::written::{Owner, WrittenSettings};
 use crate::import::yaml_edit::{self, Step, block_lines, nested};
 use crate::scenario::MergedScenario;

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 pub(crate) use advice::Adviser;
 pub(crate) use comparison::compare_sites;
 
+use super::kind::{Kind, Part};
 use super::slurm::ReportKind;
-use super::source::{Kind, Part, Source};
+use super::source::Source;
 use super::{ImportedScenario, Options, folder, merge};
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};

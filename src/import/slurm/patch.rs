@@ -15,7 +15,7 @@ use super::report::{self, ReportKind};
 use super::values::words;
 use crate::base::hostlist;
 use crate::import::draft::{Draft, line_start, newline, spliced};
-use crate::import::source::Kind;
+use crate::import::kind::Kind;
 use crate::import::text_file::{TextFile, clean_text};
 use crate::import::written::{Owner, WrittenSettings};
 use crate::scenario::{LimitOwner, MergedScenario};

@@ -91,7 +91,7 @@ impl Guards {
         let mut tolerances = Vec::from_iter(&checks.tolerances);
         // Of the tolerances that name a metric, the one with no wildcard holds, or else the longest.
         tolerances
-            .sort_by_key(|(pattern, _)| pattern.contains('*').then(|| std::cmp::Reverse(pattern.len())));
+            .sort_by_key(|(pattern, _)| pattern.contains('*').then_some(std::cmp::Reverse(pattern.len())));
         for (pattern, tolerance) in tolerances {
             let named = named_by(pattern, *tolerance, &paths);
             if named.is_empty() {

@@ -27,6 +27,8 @@ struct Queue<'a> {
     wait: f64,
 }
 
+type QueueTest<'a> = &'a dyn Fn(Queue<'_>) -> bool;
+
 struct Site<'a> {
     scenario: &'a MergedScenario,
     /// The queue that waited longest comes first.
@@ -220,7 +222,7 @@ impl<'a> Site<'a> {
     fn policies(&self) -> Vec<RemedyCandidate> {
         let shares = |queue: Queue<'_>| queue.word("cohortName").is_some();
         // Each has the key, its default, the value to try, and which queues it bears on.
-        let choices: [(_, _, _, &dyn Fn(Queue<'_>) -> bool); 7] = [
+        let choices: [(_, _, _, QueueTest<'_>); 7] = [
             ("queueingStrategy", "BestEffortFIFO", "BestEffortFIFO", &|_| true),
             ("queueingStrategy", "BestEffortFIFO", "StrictFIFO", &|_| true),
             ("reclaimWithinCohort", "Never", "Any", &shares),
