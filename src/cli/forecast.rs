@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::console;
 use super::job_flags::{JobFlags, KeyChoice};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::import::{self, SiteFiles};
 use crate::report;
@@ -64,6 +64,12 @@ pub(super) fn execute(arguments: &Arguments) -> Result<String> {
     let Arguments { files, job, trace, timezone, taken, horizon, runs, seed, json, new_job } = arguments;
     let horizon =
         horizon.as_deref().map(str::parse::<Time>).transpose().map_err(|error| error.under(&["horizon"]))?;
+    if new_job.keys.given.iter().any(|(key, value)| *key == JobKey::TimeLimit && value.parse::<f64>().is_ok())
+    {
+        let error = Error::new("a bare number is minutes to sbatch, and seconds elsewhere")
+            .help("add a unit, as in 90m");
+        return Err(error.at("--time-limit"));
+    }
     let (trace, timezone, taken) = (trace.as_deref(), timezone.as_deref(), taken.as_deref());
     let mut site = import::live_site(&SiteFiles { paths: files, trace, timezone, taken })?;
     let manifest = new_job.read_manifest(&site.scenario)?;

@@ -440,3 +440,51 @@ fn the_text_and_the_errors_read_as_they_did() {
     });
     insta::assert_snapshot!(transcripts.join("\n"));
 }
+
+/// The running job ends after 10 more minutes, since every job of the history ran for an hour.
+#[test]
+fn a_job_is_not_forecast_if_what_it_waits_for_is_not_known() {
+    let after = |id, dependency, options| Job { state: "Dependency", dependency, options, ..waiting(id, -5) };
+    let queue = [
+        running(7, -50),
+        after(8, "afterany:6(unfulfilled)", ""),
+        after(9, "singleton(unfulfilled)", "-d afterany:7"),
+        after(10, "afternotok:7(unfulfilled)", ""),
+        after(11, "afterany:7(unfulfilled)", ""),
+    ];
+    let found = undated(FIFO, &queue, &history([60; 20]))
+        .json(&format!("forecast site --runs 9 --taken {}", date(0)));
+    let jobs = found["jobs"].as_array().unwrap().iter();
+    let jobs = jobs.map(|job| {
+        (job["id"].as_str().unwrap(), job["wait"]["median"].as_f64().map(|it| (it / 60.0).round()))
+    });
+    assert_eq!(Vec::from_iter(jobs), [("11", Some(10.0)), ("8", None), ("9", None), ("10", None)]);
+}
+
+/// The array was submitted with one task at a time, and two run now. So the next two start together, as those end.
+#[test]
+fn an_array_s_raised_limit_is_seen_in_its_running_tasks() {
+    let task =
+        |job: Job| Job { gpus: 1, options: "--array=1-4%1", state: "JobArrayTaskLimit", submit: -50, ..job };
+    let queue = [running("7_1", -50), running("7_2", -50), waiting("7_3", 0), waiting("7_4", 0)].map(task);
+    let found = undated(FIFO, &queue, &history([60; 20]))
+        .json(&format!("forecast site --runs 9 --taken {}", date(0)));
+    let waits = found["jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|job| (job["wait"]["median"].as_f64().unwrap() / 60.0).round());
+    assert_eq!(Vec::from_iter(waits), [10.0, 10.0]);
+}
+
+#[test]
+fn a_job_that_nothing_holds_after_hours_of_waiting_gets_a_warning() {
+    let warnings = |submit| {
+        let folder = undated(FIFO, &[waiting(7, submit)], &history([60; 20]));
+        folder.run(&format!("forecast site --runs 9 --taken {}", date(0))).stderr
+    };
+    assert_eq!(
+        [-300, -1].map(|submit| warnings(submit).contains("nothing in the files holds 1 job (7)")),
+        [true, false]
+    );
+}

@@ -58,7 +58,7 @@ pub(super) use patch::KubernetesEdit;
 use records::Kind;
 use requests::Defaults;
 pub(super) use selection::Period;
-use selection::Selection;
+use selection::{Selection, has_gpus};
 use submission::Submission;
 use translate::Translator;
 
@@ -99,8 +99,12 @@ pub(super) fn import(
         finished = past::finished(&records, &catalog, &facts.defaults, &services)?;
         records.retain(|record| !record.job.is_finished());
     }
-    let has_pods =
-        records.iter().any(|record| record.kind == Kind::Pod && record.job.hosts().next().is_some());
+    let bound =
+        records.iter().filter(|record| record.kind == Kind::Pod && record.job.hosts().next().is_some());
+    let with_pods = bound
+        .filter(|pod| has_gpus(&pod.job, &facts.defaults))
+        .map(|pod| pod.job.namespace.clone())
+        .collect();
 
     let mut nodes = Nodes::read(&catalog, is_history, cluster)?;
     let (mut skipped, mut skipped_objects) = (SkippedJobs::default(), SkippedJobs::default());
@@ -140,7 +144,7 @@ pub(super) fn import(
     if is_history {
         cluster.history = trace::write(jobs, now, &gates, &mut translator, &mut skipped, cluster)?;
     } else if has_records || !jobs.is_empty() {
-        let context = present::Context { now, services: &services, has_pods };
+        let context = present::Context { now, services: &services, with_pods };
         present::add(jobs, &context, &gates, &mut translator, &mut skipped, cluster)?;
     }
     if is_history_demanded && cluster.history.is_none() {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::nodes::Nodes;
 use super::objects::Catalog;
 use super::pod_groups;
-use super::records::{Kind, Record};
+use super::records::{Kind, Owner, Record};
 use super::requests::Defaults;
 use super::selection::{Period, Selection};
 use super::submission::{End, Name, Stage, Submission, UnixTime};
@@ -59,15 +59,22 @@ pub(super) fn rewind(records: &mut Vec<Record>, now: UnixTime) -> Option<Warning
     })
 }
 
-/// The pods of services, by namespace and name.
+/// The pods of services and their Workloads, by namespace and name.
 pub(super) struct Services(FxHashSet<(Name, Name)>);
 
 impl Services {
     pub fn new(records: &[Record]) -> Self {
         let serves = |record: &&Record| record.owners.iter().any(|it| SERVICE_KINDS.contains(&&*it.kind));
-        Self(
-            records.iter().filter(serves).map(|it| (it.job.namespace.clone(), it.job.name.clone())).collect(),
-        )
+        let name = |record: &Record| (record.job.namespace.clone(), record.job.name.clone());
+        let pods = FxHashSet::from_iter(records.iter().filter(serves).map(name));
+        // Kueue gives such a pod a Workload, which the pod owns.
+        let workloads = records.iter().filter(|record| {
+            let is_service = |it: &Owner| {
+                &*it.kind == "Pod" && pods.contains(&(record.job.namespace.clone(), it.name.clone()))
+            };
+            record.owners.iter().any(is_service)
+        });
+        Self(workloads.map(name).chain(pods.iter().cloned()).collect())
     }
 
     pub fn has(&self, job: &Submission) -> bool {

@@ -1,12 +1,13 @@
 //! Adds the jobs that ran or waited when the files were saved.
 
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::facts::Facts;
 use super::kueue::Gates;
 use super::past::{Services, seconds};
 use super::selectors::HOSTNAME_LABEL;
-use super::submission::{Pods, Stage, Submission, UnixTime};
+use super::submission::{Name, Pods, Stage, Submission, UnixTime};
 use super::translate::{Ids, Part, Translator};
 use crate::base::error::Result;
 use crate::base::units::Time;
@@ -55,8 +56,8 @@ pub(super) struct Context<'a> {
     /// When they were saved.
     pub now: Option<UnixTime>,
     pub services: &'a Services,
-    /// Without any pods, a job that has been admitted counts as running.
-    pub has_pods: bool,
+    /// The namespaces of which the files have pods on GPUs. In any other, a job that has been admitted counts as running.
+    pub with_pods: BTreeSet<Name>,
 }
 
 impl Context<'_> {
@@ -64,7 +65,9 @@ impl Context<'_> {
         let since = |date: Option<UnixTime>| Some(seconds(self.now?.saturating_sub(date?)));
         JobPast {
             submitted: since(job.created),
-            elapsed: since(job.started).filter(|_| has_all_nodes || (!self.has_pods && holds_something(job))),
+            elapsed: since(job.started).filter(|_| {
+                has_all_nodes || (!self.with_pods.contains(&job.namespace) && holds_something(job))
+            }),
             time_limit: job.time_limit.map(seconds),
             is_service: self.services.has(job),
             ..JobPast::default()
@@ -88,6 +91,7 @@ fn to_job(id: String, part: &Part) -> Job {
 
 fn to_jobs(id: &str, parts: &[Part], submission: &Submission, context: &Context<'_>) -> Vec<Job> {
     let is_running = parts.iter().all(|part| part.hosts.len() == part.pod_count as usize);
+    let backoff = submission.evictions.as_ref().and_then(|it| it.requeue_at?.checked_sub(context.now?));
     let complete = |part: &Part| {
         let mut job = to_job(format!("{id}{}", part.suffix), part);
         (job.is_half_started, job.time_left) = (!is_running, time_left(submission, context.now));
@@ -99,6 +103,8 @@ fn to_jobs(id: &str, parts: &[Part], submission: &Submission, context: &Context<
             job.keys
                 .extend(part.flavors.as_deref().map(|flavors| ("admitted_in".to_owned(), flavors.into())));
             job.keys.extend(part.hosts.is_empty().then(|| ("submit".to_owned(), 0.into())));
+        } else if let Some(delay @ 1..) = backoff {
+            job.set("begin_after", seconds(delay).saturating_sub(Job::PENDING_SUBMIT).exact());
         }
         job
     };

@@ -499,6 +499,7 @@ fn evictions(status: &Value) -> Result<Option<Evictions>> {
         timed_out: evicted.filter(|_| reason == "PodsReadyTimeout"),
         evicted,
         is_out_of_time: reason.ends_with("MaximumExecutionTimeExceeded"),
+        requeue_at: date(&status["requeueState"], "requeueAt")?,
         is_first: count <= 1,
     }))
 }

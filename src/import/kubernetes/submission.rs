@@ -95,7 +95,9 @@ pub(super) struct Evictions {
     pub timed_out: Option<UnixTime>,
     /// When the job lost its admission, if it has not been admitted again.
     pub evicted: Option<UnixTime>,
-    /// Whether that was for reaching its time limit.
+    /// When Kueue lets the job queue again, after its backoff.
+    pub requeue_at: Option<UnixTime>,
+    /// Whether the eviction was for reaching its time limit.
     pub is_out_of_time: bool,
     /// Whether it was the only eviction.
     pub is_first: bool,

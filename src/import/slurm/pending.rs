@@ -27,6 +27,8 @@ pub(in crate::import) struct QueuedJob {
     pub submit: Option<Timestamp>,
     /// When the job became eligible, or under the reason `BeginTime` when it will.
     pub eligible: Option<Timestamp>,
+    /// Whether squeue printed the job's dependencies. It prints only those that are still unfulfilled.
+    pub has_listed_dependency: bool,
 }
 
 /// Turns squeue's `afterok:16(unfulfilled),afterany:3_*(unfulfilled)` into a `depends_on`. Returns `None` for a
@@ -47,17 +49,26 @@ fn stem(id: &str) -> &str {
     id.split(['_', '+']).next().unwrap_or(id)
 }
 
-/// Returns the jobs that are kept. The others are counted in `skipped`, and listed in the cluster.
+/// Returns the jobs that are kept. The others are counted in `skipped`, and listed in the cluster. `ending` has the ids
+/// of the jobs that squeue showed as completing or as ended.
 pub(super) fn select(
     mut queue: Vec<QueuedJob>,
+    ending: &[String],
     skipped: &mut SkippedJobs,
     cluster: &mut ImportedCluster,
 ) -> Vec<Job> {
     infer_array_limits(&mut queue);
     let limits = declared_limits(&cluster.slurm);
     let (mut jobs, mut left_out, mut listed) = (Vec::new(), Vec::new(), Vec::new());
+    let ids = queue.iter().map(|queued| &queued.job.id).chain(ending);
+    let known = BTreeSet::from_iter(ids.flat_map(|id| [id.clone(), stem(id).to_owned()]));
     for queued in queue {
-        match obstacle(&queued, &limits, cluster) {
+        let conditions = queued.job.text("depends_on").filter(|_| queued.has_listed_dependency);
+        let needs_unknown =
+            conditions.is_some_and(|text| dependencies(text).any(|(_, id)| !known.contains(id)));
+        match obstacle(&queued, &limits, cluster)
+            .or(needs_unknown.then_some("waiting for a job that is left out"))
+        {
             Some(cause) => {
                 listed.push(queued.job.left_out(cause));
                 left_out.push(queued.job);
@@ -86,24 +97,24 @@ pub(super) fn select(
 }
 
 /// Gives all tasks of an array its limit. `squeue -r` may not print the `%`, but an array that has a task waiting on it
-/// has just that many running.
+/// has just that many running. That also shows a limit that has been raised since the submit.
 fn infer_array_limits(queue: &mut [QueuedJob]) {
     #[derive(Default)]
     struct Array {
-        stated: Option<Value>,
+        stated: Option<i64>,
         is_at_limit: bool,
         running: i64,
     }
     let mut arrays = BTreeMap::<String, Array>::new();
     for QueuedJob { job, reason, .. } in queue.iter().filter(|queued| queued.job.id.contains('_')) {
         let array = arrays.entry(stem(&job.id).to_owned()).or_default();
-        array.stated = array.stated.take().or(job.keys.get("array_limit").cloned());
+        array.stated = array.stated.or(job.keys.get("array_limit").and_then(Value::as_integer));
         array.is_at_limit |= is_listed("JobArrayTask*", reason);
         array.running += i64::from(!job.hosts.is_empty());
     }
     for QueuedJob { job, .. } in queue.iter_mut().filter(|queued| queued.job.id.contains('_')) {
         let Array { stated, is_at_limit, running } = &arrays[stem(&job.id)];
-        if let Some(limit) = stated.clone().or((*is_at_limit && *running > 0).then(|| (*running).into())) {
+        if let Some(limit) = (*stated).max((*is_at_limit && *running > 0).then_some(*running)) {
             job.set("array_limit", limit);
         }
     }

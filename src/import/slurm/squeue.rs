@@ -35,6 +35,7 @@ const IDENTIFYING_TITLES: [&str; 9] = [
 /// The states in which a job holds its GPUs.
 const RUNNING: [&str; 8] = ["r", "running", "cf", "configuring", "s", "suspended", "st", "stopped"];
 
+const NOT_ACTIVE: &str = "neither running nor pending";
 /// The states of a job that has left the running ones to wait again, or is held for a lost reservation.
 const REQUEUED: &str = "rq requeued rh requeue_hold rf requeue_fed rd resv_del_hold se special_exit";
 
@@ -86,6 +87,8 @@ enum RowOutcome {
 pub(in crate::import) struct Queue {
     pub jobs: Vec<QueuedJob>,
     skipped: SkippedJobs,
+    /// The ids of the jobs that are completing or have ended.
+    ending: Vec<String>,
     file_name: String,
 }
 
@@ -121,7 +124,7 @@ impl Queue {
             "squeue gives only the GPUs for each node here, so a job that asked with --gpus has none; {HOW_TO_SAVE}"
         )));
         }
-        let (mut skipped, mut jobs) = (SkippedJobs::default(), Vec::new());
+        let (mut skipped, mut jobs, mut ending) = (SkippedJobs::default(), Vec::new(), Vec::new());
         header.read(file, &gpu_columns, cluster, |row, cluster| {
             match columns.read_row(row, clock, cluster)? {
                 RowOutcome::Job(queued) => {
@@ -133,17 +136,21 @@ impl Queue {
                 }
                 RowOutcome::Skipped { cause } => {
                     skipped.add(cause);
-                    cluster.left_out.extend(columns.left_out(row, cause));
+                    match columns.left_out(row, cause) {
+                        Some(job) => cluster.left_out.push(job),
+                        None => ending
+                            .extend(row.get(columns.id).filter(|_| cause == NOT_ACTIVE).map(str::to_owned)),
+                    }
                 }
             }
             limits::SNAPSHOT.check(jobs.len() as u64)
         })?;
-        Ok(Self { jobs, skipped, file_name: file.name() })
+        Ok(Self { jobs, skipped, ending, file_name: file.name() })
     }
 
     /// Turns the jobs' dates into times before or after time 0.
     pub fn count_from(&mut self, clock: &Clock) {
-        for QueuedJob { job, reason, submit, eligible } in &mut self.jobs {
+        for QueuedJob { job, reason, submit, eligible, .. } in &mut self.jobs {
             job.past.submitted = submit.and_then(|date| clock.time_since(date));
             if !reason.starts_with("BeginTime") {
                 job.past.eligible = eligible.and_then(|date| clock.time_since(date));
@@ -156,7 +163,7 @@ impl Queue {
     /// Adds the jobs that a scenario can hold, and warns of the others.
     pub fn add(mut self, cluster: &mut ImportedCluster) -> Result<()> {
         let has_gpus = self.jobs.is_empty() || self.jobs.iter().any(|queued| queued.job.gpus > 0.0);
-        for job in pending::select(self.jobs, &mut self.skipped, cluster) {
+        for job in pending::select(self.jobs, &self.ending, &mut self.skipped, cluster) {
             cluster.add_job(job)?;
         }
         self.skipped.report("job", cluster);
@@ -254,7 +261,7 @@ impl Columns {
                 row.read(self.hosts, |list| cluster.expand_hostlist(list))?
             }
             "" | "pd" | "pending" => None,
-            _ => return Ok(RowOutcome::Skipped { cause: "neither running nor pending" }),
+            _ => return Ok(RowOutcome::Skipped { cause: NOT_ACTIVE }),
         };
         let tres = row.gpus(self.tres_alloc, Tres::parse, |tres| &tres.gpus)?.unwrap_or_default();
         // A pending job may give a range of sizes.
@@ -314,7 +321,7 @@ impl Columns {
 
     /// Reads by whom and on what terms a job was submitted.
     fn read_terms(&self, row: &Row, queued: &mut QueuedJob, clock: &Clock) -> Result<()> {
-        let QueuedJob { job, reason, submit, eligible } = queued;
+        let QueuedJob { job, reason, submit, eligible, has_listed_dependency } = queued;
         let names = [
             ("tenant", self.tenant),
             ("user", self.user),
@@ -340,6 +347,7 @@ impl Columns {
             job.set("array_limit", limit as i64);
         }
         if let Some(text) = row.get(self.dependency).filter(|_| job.hosts.is_empty()) {
+            *has_listed_dependency = true;
             match pending::depends_on(text) {
                 Some(conditions) => job.set("depends_on", conditions),
                 None if reason.starts_with("Dependency") => {}

@@ -59,10 +59,10 @@ pub(in crate::import) fn date_of_queue<'a>(
     Timestamp::from_second(date).ok()
 }
 
-/// Gives each job what the log knows and `squeue` did not print.
+/// Gives each job what the log knows and `squeue` did not print, and leaves out those that wait for a failure.
 pub(in crate::import) fn complete(queue: &mut [QueuedJob], log: &Log, clock: &Clock) {
     let index = Index::new(log);
-    for queued in queue {
+    for queued in queue.iter_mut() {
         let Some(logged) = index.own_or_sibling(&queued.job.id) else { continue };
         add_terms(&mut queued.job, logged);
         if queued.job.hosts.is_empty() {
@@ -80,6 +80,14 @@ pub(in crate::import) fn complete(queue: &mut [QueuedJob], log: &Log, clock: &Cl
             let started = logged.run.filter(|_| !job.hosts.is_empty()).map(|run| run.started);
             job.past.elapsed = job.past.elapsed.or(started);
         }
+    }
+    // Most jobs succeed, so one that runs only after a failure would hold up the others for nothing.
+    for queued in queue
+        .iter_mut()
+        .filter(|it| it.job.text("depends_on").is_some_and(|text| text.contains("afternotok")))
+    {
+        queued.job.keys.remove("depends_on");
+        queued.reason = "Dependency".to_owned();
     }
 }
 
@@ -121,9 +129,15 @@ fn add_request(job: &mut Job, logged: &LoggedJob) {
     }
 }
 
-fn add_deferrals(QueuedJob { job, reason, .. }: &mut QueuedJob, logged: &LoggedJob, clock: &Clock) {
+fn add_deferrals(
+    QueuedJob { job, reason, has_listed_dependency, .. }: &mut QueuedJob,
+    logged: &LoggedJob,
+    clock: &Clock,
+) {
     // A task's own dependency may differ from its sibling's, under `aftercorr`, but both are on the same array.
-    if let Some(conditions) = logged.keys.terms.depends_on.as_deref().filter(|_| reason == "Dependency") {
+    if let Some(conditions) =
+        logged.keys.terms.depends_on.as_deref().filter(|_| reason == "Dependency" && !*has_listed_dependency)
+    {
         job.keys.entry("depends_on").or_insert(conditions.into());
     }
     if let Some(delay) = time_to_begin(logged, clock).filter(|_| reason == "BeginTime") {

@@ -34,10 +34,18 @@ pub(crate) fn build(all: &Remedies) -> Page {
     let best_remedy = best(&all.remedies);
     let Answer { baseline, recommendation } = answer(all);
     Page {
-        question: "Which one change would win back the most?",
-        findings: [recommendation, baseline]
+        question: if all.searched.is_some() {
+            "Which settings should change?"
+        } else {
+            "Which one change would win back the most?"
+        },
+        findings: [recommendation]
             .into_iter()
-            .chain(best_remedy.map(|it| format!("With that, {}.", effects(it))))
+            .chain(best_remedy.map(|it| match all.goal {
+                Some(_) => format!("With that, {}.", judgement(all, it).join("; ")),
+                None => format!("With that, {}.", effects(it)),
+            }))
+            .chain([baseline])
             .chain(untried(all))
             .collect(),
         warnings: all.warnings.clone(),

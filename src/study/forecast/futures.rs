@@ -28,6 +28,10 @@ use crate::workload::{TenantId, Workload};
 
 /// Each job runs this long where only the order of events matters.
 const BRIEFLY: Time = Time::from_millis(1000);
+/// In the run of such brief jobs, each has had its turn within this time after the one before it.
+const BRIEF_TURN: Time = Time::from_millis(300_000);
+/// A job that reservations or drains hold for longer than this is taken never to start.
+const LONGEST_HOLD: Time = Time::from_millis(60 * Time::DAY.millis());
 /// A run is first given this part of the horizon, which saves drawing arrivals that most runs never reach.
 const FIRST_PART: u64 = 16;
 
@@ -129,8 +133,12 @@ impl Futures {
         let prepared = self.brief_queue()?.prepare(StudyAdditions::default())?;
         queue::anchor_priorities(&mut self.jobs, &reported, &prepared.model);
         let waiting = (0..self.jobs.len()).filter(|&index| self.jobs[index].is_waiting);
+        let latest_begin =
+            self.jobs.iter().filter_map(|job| job.keys.terms.begin_after).max().unwrap_or_default();
+        let until =
+            latest_begin + LONGEST_HOLD + Time::from_millis(BRIEF_TURN.millis() * self.jobs.len() as u64);
         let (model, watched) =
-            (&prepared.model, play(&self.brief_queue()?, Starts::new(waiting), None)?.watched);
+            (&prepared.model, play(&self.brief_queue()?, Starts::new(waiting), until)?.watched);
         self.obstacles = vec![None; self.jobs.len()];
         for (_, job) in model.workload.arrivals() {
             let Some(Some(watched)) = watched.get(job.position as usize) else { continue };
@@ -203,7 +211,7 @@ impl Futures {
             }
             self.arrivals.add(&self.history, until, stream("arrivals"), &mut draws, &mut workload)?;
             let simulation = self.simulation(workload, stream("scheduler").bits() >> 32)?;
-            future = play(&simulation, Starts::new(watched.iter().copied()), Some(until))?;
+            future = play(&simulation, Starts::new(watched.iter().copied()), until)?;
             if future.watched.iter().flatten().all(|job| job.fate != Fate::Waiting) {
                 break;
             }
@@ -212,19 +220,23 @@ impl Futures {
     }
 }
 
-/// Without `until`, the run goes on for as long as any job could yet start.
-fn play(simulation: &Simulation, starts: Starts, until: Option<Time>) -> Result<Future> {
+fn play(simulation: &Simulation, starts: Starts, until: Time) -> Result<Future> {
     let prepared = simulation.prepare(StudyAdditions::default())?;
-    let mut driver = simulation.driver(prepared.policy, prepared.model.clone(), until, starts);
+    let mut driver = simulation.driver(prepared.policy, prepared.model.clone(), Some(until), starts);
     while driver.observer.waiting > 0 && driver.step(Time::NEVER)? {}
-    let (end, arrived) = (until.unwrap_or(driver.engine.now()), driver.engine.arrived());
-    Ok(Future { watched: driver.observer.finish(&prepared.model, end), arrived })
+    let arrived = driver.engine.arrived();
+    Ok(Future { watched: driver.observer.finish(&prepared.model, until), arrived })
 }
 
 /// Checks a job that is yet to be submitted, and warns of what is assumed about it.
 fn check_new_job(keys: &JobKeys, present: &[PresentJob], setup: &Setup) -> Result<Vec<Warning>> {
     Compiler::new(&setup.cluster).checked_need(&keys.request)?;
     queue::check_dependencies(keys, present)?;
+    if let Some(name) =
+        keys.terms.reservation.as_deref().filter(|it| setup.workload.reservation_tenant(it).is_none())
+    {
+        return Err(Error::new(format!("there is no reservation {}", quoted(name))).under(&["reservation"]));
+    }
     let mut warnings = Vec::new();
     if let Some(kubernetes) = &setup.rules.kubernetes {
         let tenant =

@@ -30,7 +30,7 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::{counted, quoted};
+use crate::base::wording::{counted, listed, quoted};
 use crate::scenario::JobKeys;
 
 /// The id of a job that is yet to be submitted.
@@ -81,7 +81,7 @@ impl ForecastRequest<'_> {
     pub fn run(&self, mut site: LiveSite, progress: impl Fn(usize) + Sync) -> Result<Forecast> {
         let futures = Futures::new(&mut site, self.new_jobs()?)?;
         let horizon = self.horizon(&futures).map_err(|error| error.under(&["horizon"]))?;
-        let asked = self.asked(&futures, &site)?;
+        let asked = self.asked(&futures, &mut site)?;
         let (blocked, open): (Vec<_>, Vec<_>) =
             asked.into_iter().partition(|parts| parts.iter().any(|&part| futures.obstacles[part].is_some()));
         let (runs, tallies) = self.tally(&futures, &open, horizon, progress)?;
@@ -92,6 +92,7 @@ impl ForecastRequest<'_> {
                 .zip(tallies)
                 .map(|(parts, tally)| tally.forecast(named(&futures, parts), taken.as_ref())),
         );
+        site.warnings.extend(about_sudden_starts(&futures, &open, &jobs));
         jobs.extend(blocked.iter().map(|parts| never(&futures, parts)));
         jobs.extend(
             site.left_out.into_iter().filter(|job| self.wants(&job.id, job.user.as_deref())).map(left_out),
@@ -151,7 +152,7 @@ impl ForecastRequest<'_> {
     }
 
     /// Returns the waiting jobs that are asked about, each as the indices of its parts.
-    fn asked(&self, futures: &Futures, site: &LiveSite) -> Result<Vec<Vec<usize>>> {
+    fn asked(&self, futures: &Futures, site: &mut LiveSite) -> Result<Vec<Vec<usize>>> {
         let jobs = &futures.jobs;
         for name in self.ids {
             let mut named = jobs.iter().filter(|job| is_called(job.whole_id(), name));
@@ -163,6 +164,14 @@ impl ForecastRequest<'_> {
                 };
                 return Err(Error::new(message).under(&["job"]));
             }
+        }
+        let has_user = |name: &str| {
+            jobs.iter()
+                .any(|job| job.is_waiting && owner(&job.id, job.keys.terms.user.as_deref()) == Some(name))
+                || site.left_out.iter().any(|job| owner(&job.id, job.user.as_deref()) == Some(name))
+        };
+        if let Some(name) = self.user.filter(|name| !has_user(name)) {
+            site.warnings.push(WarningCode::NoEffect.with(format!("no job of {} was waiting", quoted(name))));
         }
         let wanted = (0..jobs.len()).filter(|&index| {
             jobs[index].is_waiting
@@ -207,9 +216,32 @@ impl ForecastRequest<'_> {
     }
 }
 
-/// A job goes by its id, by that of its array, and under Kubernetes by its name without the namespace.
+/// A job goes by its id, by that of its array, and under Kubernetes by its name without the namespace. Kueue names the
+/// Workload of the Job `train` as in `job-train-ab12c`.
 fn is_called(id: &str, name: &str) -> bool {
-    queue::names(id).chain(id.split_once('/').map(|(_, own)| own)).any(|own| own == name)
+    let own = id.split_once('/').map(|(_, own)| own);
+    let of_owner =
+        own.and_then(|own| Some(own.split_once('-')?.1.rsplit_once('-').filter(|it| it.1.len() == 5)?.0));
+    queue::names(id).chain(own).chain(of_owner).any(|own| own == name)
+}
+
+/// Warns of jobs that have long waited and start at once in nearly every run. Something holds them that the files do not
+/// show. `jobs` has a forecast for each of `open`.
+fn about_sudden_starts(futures: &Futures, open: &[Vec<usize>], jobs: &[JobForecast]) -> Option<Warning> {
+    let sudden = open.iter().zip(jobs).filter(|(parts, job)| {
+        let past = &futures.jobs[parts[0]].past;
+        past.eligible.or(past.submitted) > Some(Time::HOUR)
+            && job.wait.high.is_some_and(|high| high <= AT_ONCE.seconds())
+    });
+    let ids = Vec::from_iter(sudden.map(|(_, job)| &job.id));
+    (!ids.is_empty()).then(|| {
+        WarningCode::SuspiciousInput.with(format!(
+            "nothing in the files holds {} ({}) that had waited for over an hour, so the real start may be much later; a \
+             list of nodes or a constraint inside a script is not seen",
+            counted(ids.len(), "job"),
+            listed(ids)
+        ))
+    })
 }
 
 fn whole_seconds(time: Time) -> Time {

@@ -87,6 +87,8 @@ struct Scored {
     gain: f64,
     /// Whether every guard and condition is kept in the mean.
     is_safe: bool,
+    /// Whether the gain is worth a change. One that is not may yet add to others, as when one limit hides the next.
+    is_worthwhile: bool,
 }
 
 pub(super) struct Search<'a> {
@@ -134,11 +136,11 @@ impl Search<'_> {
                 .any(|part| is_as_good(part) && whole.entrant.candidate.extends(&part.entrant.candidate))
         };
         let mut padded = Vec::from_iter(scored.iter().map(is_padded)).into_iter();
-        scored.retain(|_| padded.next() == Some(false));
+        scored.retain(|it| padded.next() == Some(false) && it.is_worthwhile);
         Ok((distinct(best(&scored, FINALISTS).into_iter().flatten()), tried))
     }
 
-    /// Returns those that gain enough to matter, the best first. One that is not valid for this site is no remedy.
+    /// Returns those that gain anything, the best first. One that is not valid for this site is no remedy.
     fn round(&self, entrants: Vec<Entrant>, runs: usize) -> Result<Vec<Scored>> {
         let scenarios = [self.scenario].into_iter().chain(entrants.iter().map(|it| &it.scenario));
         let subjects = Vec::from_iter(scenarios.map(|scenario| self.split.part(scenario, "until")));
@@ -152,7 +154,12 @@ impl Search<'_> {
                 && guarded(self.checks, &before, &after)
                     .iter()
                     .all(|(change, _)| change.met && !change.undecided);
-            (gain > self.goal.least_gain(&before)).then_some(Scored { entrant, gain, is_safe })
+            (gain > 0.0).then_some(Scored {
+                entrant,
+                gain,
+                is_safe,
+                is_worthwhile: gain > self.goal.least_gain(&before),
+            })
         });
         Ok(scored.sorted_by(|a, b| b.gain.total_cmp(&a.gain)).collect())
     }

@@ -86,3 +86,20 @@ fn the_pod_of_a_deployment_does_not_end_as_jobs_do() {
     };
     assert_eq!([forecast("Job"), forecast("ReplicaSet")], ["starts", "after_horizon"]);
 }
+
+#[test]
+fn a_workload_waits_out_its_backoff_and_goes_by_its_job_s_name() {
+    let status =
+        json!({ "conditions": [condition("Evicted", 590)], "requeueState": { "requeueAt": date(NOW + 45) } });
+    let evicted = with(queued("job-train-ab12c", 580), json!({ "status": status }));
+    let forecast = site(&[evicted]).json("forecast site --runs 9 --job train");
+    assert_near(forecast["jobs"][0]["wait"]["median"].as_f64().unwrap(), 45.0 * 60.0, 0.01);
+}
+
+#[test]
+fn a_pod_without_gpus_does_not_make_admitted_workloads_wait() {
+    let status = json!({ "phase": "Running", "conditions": [condition("PodScheduled", 595)] });
+    let mut objects = present();
+    objects.push(with(created(pod("helper", "n1", 0), 595), json!({ "status": status })));
+    assert_eq!(waits(&site(&objects).json("forecast site --runs 9"))[0], "ns/b 15 quota");
+}
