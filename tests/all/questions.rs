@@ -31,7 +31,7 @@ fn holds(section: &str) {
 
 #[test]
 fn the_other_pages_examples() {
-    holds(&(page("failover") + &page("studies")));
+    holds(&(page("failover") + &page("studies") + &page("remedies")));
 }
 
 macro_rules! questions {
