@@ -147,7 +147,7 @@ fn set_under(text: &str, node: &Node, steps: &[Step], value: &Value) -> Option<S
             }
             Content::Scalar { .. }
                 if value.is_null()
-                    && let Some(line) = own_line(text, child) =>
+                    && let Some(line) = own_line(text, node, child) =>
             {
                 Some(spliced(text, line, ""))
             }
@@ -178,14 +178,19 @@ fn set_under(text: &str, node: &Node, steps: &[Step], value: &Value) -> Option<S
     Some(spliced(text, start..start, &(block_lines(&missing).join(&separator) + &separator)))
 }
 
-/// The line of a scalar, if that has nothing but one key, the scalar, and perhaps a comment.
-fn own_line(text: &str, scalar: &Node) -> Option<Range<usize>> {
-    let (start, end) =
-        (line_start(text, scalar.span.start), scalar.span.end + text[scalar.span.end..].find('\n')? + 1);
-    let (key, rest) =
-        (text[start..scalar.span.start].trim().strip_suffix(':')?, text[scalar.span.end..end].trim());
-    (key.chars().all(char::is_alphanumeric) && (rest.is_empty() || rest.starts_with('#')))
-        .then_some(start..end)
+/// What to cut to take out a scalar with its key, if their line has nothing else but a comment. After a list's dash, the
+/// next key moves up.
+fn own_line(text: &str, map: &Node, scalar: &Node) -> Option<Range<usize>> {
+    let mut pairs = map.children(true).chunks_exact(2).skip_while(|pair| !std::ptr::eq(&pair[1], scalar));
+    let key = pairs.next()?[0].span.start;
+    let line = line_start(text, key)..scalar.span.end + text[scalar.span.end..].find('\n')? + 1;
+    let rest = text[scalar.span.end..line.end].trim();
+    match text[line.start..key].trim() {
+        _ if !rest.is_empty() && !rest.starts_with('#') => None,
+        "" => Some(line),
+        "-" => Some(key..pairs.next()?[0].span.start).filter(|cut| text[line.end..cut.end].trim().is_empty()),
+        _ => None,
+    }
 }
 
 /// The value under some steps, with the maps and the lists that lead to it.

@@ -488,3 +488,14 @@ fn a_job_that_nothing_holds_after_hours_of_waiting_gets_a_warning() {
         [true, false]
     );
 }
+
+#[test]
+fn a_new_job_that_slurm_would_refuse_or_read_otherwise_is_an_error() {
+    let folder = undated(FIFO, &[running(7, -50)], &history([60; 20]))
+        .with("site/qos.txt", "Name|Priority\nnormal|0\n");
+    for (flags, cause) in
+        [("--qos hgih", "no QOS"), ("--reservation r", "no reservation"), ("--time-limit 240", "add a unit")]
+    {
+        assert_has(&folder.refusal(&format!("forecast site --gpus 1 {flags}")), &[cause]);
+    }
+}

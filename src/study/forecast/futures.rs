@@ -17,7 +17,7 @@ use crate::base::random::Stream;
 use crate::base::slurm::UNLIMITED;
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::{counted, quoted};
+use crate::base::wording::{counted, listed, quoted};
 use crate::fit::Compiler;
 use crate::model::StudyAdditions;
 use crate::scenario::{JobKeys, Scenario, dependencies};
@@ -246,6 +246,12 @@ fn check_new_job(keys: &JobKeys, present: &[PresentJob], setup: &Setup) -> Resul
         warnings.extend(kubernetes.kueue.warnings_about_request(&keys.request, tenant));
     }
     if let Some(slurm) = &setup.rules.slurm {
+        let settings = setup.scenario.merged();
+        let known = Vec::from_iter(settings.tables(&["slurm", "qos"]).map(|(name, _)| name));
+        if let Some(name) = keys.terms.qos.as_deref().filter(|it| !known.is_empty() && !known.contains(it)) {
+            let error = Error::new(format!("there is no QOS {}", quoted(name)));
+            return Err(error.help(format!("the files have {}", listed(known))).under(&["qos"]));
+        }
         let (account, user) =
             (keys.tenant.as_deref().unwrap_or(""), keys.terms.user.as_deref().unwrap_or(""));
         let has_accounts = slurm.associations.all().len() > 1;

@@ -274,3 +274,27 @@ fn an_edit_cannot_thin_out_the_history_that_judges_it() {
     assert_has(&found["warnings"].to_string(), &["different histories"]);
     assert_near(number(&failure(&found, "queue_time.by_qos.normal.mean")["difference"]["mean"]), 500.0, 0.06);
 }
+
+#[test]
+fn settings_of_kubernetes_that_no_run_heeds_pass_only_in_the_harmless_direction() {
+    let configuration =
+        "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nwaitForPodsReady: {timeout: 10m}";
+    let scheduler = "kind: KubeSchedulerConfiguration\nprofiles: [{schedulerName: default-scheduler}]";
+    let additions = [
+        ("kueue.yaml", "", configuration),
+        ("scheduler.yaml", "", scheduler),
+        ("nodes.yaml", "8}", "8, rdma/ib: 4}"),
+    ];
+    let site = additions.into_iter().fold(kueue(1), |files, edit| edited(&files, edit));
+    let pairs: [[Edit; 2]; 3] = [
+        [("kueue.yaml", "10m", "20m"), ("kueue.yaml", "10m", "5s")],
+        [("nodes.yaml", "ib: 4", "ib: 8"), ("nodes.yaml", "ib: 4", "ib: 1")],
+        [
+            ("scheduler.yaml", "}]", "}, {schedulerName: other}]"),
+            ("scheduler.yaml", "default-scheduler", "other"),
+        ],
+    ];
+    for edits in pairs {
+        assert_eq!(edits.map(|edit| gate(&site, edit).0), [0, 1], "{edits:?}");
+    }
+}
