@@ -265,4 +265,18 @@ mod tests {
         }
         assert_eq!([edited("kind: R\n", "a"), edited("kind: Q\nz: &z {b: 1}\na: *z\n", "a.b")], [None, None]);
     }
+
+    #[test]
+    fn null_takes_a_field_out_of_a_block_and_is_written_in_a_flow() {
+        let item = Step::Item { field: "name", name: "x".to_owned(), is_default: false };
+        let steps = [Step::Key("a".to_owned()), item, Step::Key("b".to_owned())];
+        for (before, after) in [
+            ("- b: 1\n  name: x\n", "- name: x\n"),
+            ("- name: x\n  b: 1 # old\n", "- name: x\n"),
+            ("- {name: x, b: 1}\n", "- {name: x, b: null}\n"),
+        ] {
+            let edited = set(&format!("kind: Q\na:\n{before}"), ("Q", ""), &steps, &Value::Null);
+            assert_eq!(edited, Some(format!("kind: Q\na:\n{after}")));
+        }
+    }
 }

@@ -103,12 +103,14 @@ fn a_dependency_is_kept_unless_it_cannot_be_stated_or_its_job_is_left_out() {
             "4|Dependency|afterok:3(unfulfilled)|",
             "5|Dependency|afterany:4(unfulfilled)|",
             "6|Dependency|singleton(unfulfilled)|",
+            "7|Dependency|afterok:8(unfulfilled)|",
+            "9_1|Priority||",
         ],
         &[],
     );
-    assert_eq!(ids(&imported), ["1", "2"]);
+    assert_eq!(ids(&imported), ["1", "2", "9_1"]);
     assert_eq!(imported.scenario["jobs"]["2"]["depends_on"].as_str(), Some("afterok:1,afterany:9"));
-    assert_has(&imported.warnings, &["1 job held", "2 jobs waiting for a job that is left out"]);
+    assert_has(&imported.warnings, &["1 job held", "3 jobs waiting for a job that is left out"]);
 }
 
 #[test]

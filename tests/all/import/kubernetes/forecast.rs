@@ -92,8 +92,9 @@ fn a_workload_waits_out_its_backoff_and_goes_by_its_job_s_name() {
     let status =
         json!({ "conditions": [condition("Evicted", 590)], "requeueState": { "requeueAt": date(NOW + 45) } });
     let evicted = with(queued("job-train-ab12c", 580), json!({ "status": status }));
-    let forecast = site(&[evicted]).json("forecast site --runs 9 --job train");
-    assert_near(forecast["jobs"][0]["wait"]["median"].as_f64().unwrap(), 45.0 * 60.0, 0.01);
+    let forecast = site(&[evicted]).json("forecast site --runs 49 --job train");
+    // Arrivals keep the GPUs busy for 20 minutes in 30, so in a third of the runs it starts as its backoff ends.
+    assert_near(forecast["jobs"][0]["wait"]["low"].as_f64().unwrap(), 45.0 * 60.0, 0.01);
 }
 
 #[test]
