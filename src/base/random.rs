@@ -29,6 +29,11 @@ impl Stream {
         (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
     }
 
+    /// A whole number from 0 up to, but not including, `count`.
+    pub fn below(&mut self, count: u64) -> u64 {
+        (self.uniform() * count as f64) as u64
+    }
+
     /// An exponential draw with a mean of 1.
     pub fn exponential(&mut self) -> f64 {
         -libm::log(1.0 - self.uniform())

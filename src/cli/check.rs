@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Inputs, Target, is_same_file};
+use super::inputs::{Target, is_same_file};
 use super::source::{ScenarioSource, at_least_one};
 use super::{Answer, console};
 use crate::base::error::{Error, Result};
@@ -91,7 +91,7 @@ struct Sides {
     head: Subject,
     base: Option<Base>,
     /// The files that were read.
-    inputs: Inputs,
+    files: Vec<PathBuf>,
     /// The warnings of an import.
     warnings: Vec<Warning>,
 }
@@ -107,8 +107,7 @@ impl Arguments {
             )
             .help("give the earlier version of the folder with --against"));
         }
-        let mut inputs = source.named_inputs();
-        inputs.0.extend([&head_site, &base_site].into_iter().flatten().flat_map(Site::files));
+        let mut files = Vec::from_iter([&head_site, &base_site].into_iter().flatten().flat_map(Site::files));
         let sides = if let (Some(head), Some(base)) = (&head_site, &base_site) {
             let mut change = compare_sites(batch, base, head)?;
             let overridden = source.overridden(change.head.scenario.clone())?;
@@ -119,7 +118,7 @@ impl Arguments {
             Sides {
                 head: Subject { scenario: overridden, ..change.head },
                 base: Some(base),
-                inputs,
+                files,
                 warnings: change.warnings,
             }
         } else {
@@ -138,12 +137,12 @@ impl Arguments {
                 WarningCode::Approximate
                     .with("only what a scenario has is compared; to see every edit, give two folders")
             }));
-            inputs.0.extend(base.iter().chain([&head]).flat_map(Scenario::files));
+            files.extend(base.iter().chain([&head]).flat_map(Scenario::files));
             let base = base.map(|base| Base::Scenario {
                 settings: SettingChange::between(&batch.by_content(&base), &batch.by_content(&head)),
                 subject: base.into(),
             });
-            Sides { head: head.into(), base, inputs, warnings }
+            Sides { head: head.into(), base, files, warnings }
         };
         Ok(sides)
     }
@@ -153,10 +152,10 @@ pub(super) fn execute(arguments: &Arguments) -> Result<Answer> {
     let Arguments { source, against, baseline, save_baseline, seeds, runs, waive, junit, markdown, .. } =
         arguments;
     let name = source.scenario.as_ref().map_or("the built-in scenario".into(), |path| path.to_string_lossy());
-    let mut prepared = source.batch().and_then(|batch| Ok((arguments.sides(&batch)?, batch)));
+    let prepared = source.batch().and_then(|batch| Ok((arguments.sides(&batch)?, batch)));
     let mut inputs = source.named_inputs();
     inputs.0.extend(baseline.iter().chain(against).cloned());
-    inputs.0.extend(prepared.iter_mut().flat_map(|(sides, _)| std::mem::take(&mut sides.inputs.0)));
+    inputs.0.extend(prepared.iter().flat_map(|(sides, _)| &sides.files).cloned());
     let mut reports = Vec::new();
     if let Some(path) = junit {
         reports.push(Report {

@@ -123,13 +123,21 @@ impl Overrides {
             (None, None) => Scenario::built_in(),
         };
         scenario = self.overridden(scenario, policy)?;
-        Ok(self.trace.iter().fold(scenario, |it, path| it.set_text("--trace", &["workload", "trace"], path)))
+        if let Some(path) = &self.trace {
+            scenario = scenario.set_text("--trace", &["workload", "trace"], path);
+        }
+        Ok(scenario)
     }
 
     fn overridden(&self, scenario: Scenario, policy: Option<&str>) -> Result<Scenario> {
-        let scenario = apply_assignments(scenario, &self.set)?;
-        let scenario = self.seed.into_iter().fold(scenario, |scenario, seed| scenario.seeded(seed));
-        Ok(policy.into_iter().fold(scenario, Scenario::policy))
+        let mut scenario = apply_assignments(scenario, &self.set)?;
+        if let Some(seed) = self.seed {
+            scenario = scenario.seeded(seed);
+        }
+        if let Some(policy) = policy {
+            scenario = scenario.policy(policy);
+        }
+        Ok(scenario)
     }
 
     /// Lists the files that these scenarios, `--trace` and the programs of `--exec` read.

@@ -11,7 +11,7 @@ use super::kind::Kind;
 use super::names::short_hostlist;
 use super::slurm::{self, Clock, Queue};
 use super::source::Source;
-use super::{Options, half_started, history, open_all, read_cluster, snapshot, writer};
+use super::{Options, half_started, history, open_all, read_cluster, snapshot, sort_for_reading, writer};
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::counted;
@@ -50,7 +50,7 @@ pub(crate) fn live_site(files: &SiteFiles<'_>) -> Result<LiveSite> {
     let mut cluster = ImportedCluster::default();
     let mut sources = open_all(files.paths, &mut cluster.warnings)?;
     let trace = take_trace(&mut sources, files.trace)?;
-    sources.sort_by_cached_key(|source| (source.kind, !slurm::includes_others(&source.file)));
+    sort_for_reading(&mut sources);
     let zone = files.timezone.map(slurm::named_zone).transpose()?;
     let stated = Clock::in_zone(zone.clone()).parse(files.taken.unwrap_or_default());
     cluster.date =

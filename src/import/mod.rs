@@ -103,11 +103,15 @@ fn open_all(paths: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec<Source
     Ok(sources)
 }
 
+/// A file that is both named and included must be read where it is included, after the defaults before it.
+fn sort_for_reading(sources: &mut [Source]) {
+    sources.sort_by_cached_key(|source| (source.kind, !slurm::includes_others(&source.file)));
+}
+
 /// Reads all sources into one scenario. Files that declare nodes are read first, since all others refer to nodes. What
 /// a running cluster reports overrides its configuration.
 pub(crate) fn merge(mut sources: Vec<Source>, options: &Options) -> Result<ImportedScenario> {
-    // A file that is both named and included must be read where it is included, after the defaults before it.
-    sources.sort_by_cached_key(|source| (source.kind, !slurm::includes_others(&source.file)));
+    sort_for_reading(&mut sources);
     let mut cluster = ImportedCluster::default();
     cluster.written = options.lists_settings.then(WrittenSettings::default);
     cluster.refusals = options.resubmits.then(Refusals::new);

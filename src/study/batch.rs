@@ -143,6 +143,18 @@ impl BatchRunner {
         results.into_iter().filter_map(OnceLock::into_inner).collect()
     }
 
+    /// Like `run_tasks`, for each column of each row. Returns the results by row.
+    pub(super) fn run_rows<T: Send + Sync>(
+        &self,
+        rows: usize,
+        columns: usize,
+        task: impl Fn(usize, usize) -> T + Sync,
+    ) -> Vec<Vec<T>> {
+        let mut results =
+            self.run_tasks(rows * columns, |index| task(index / columns, index % columns)).into_iter();
+        (0..rows).map(|_| results.by_ref().take(columns).collect()).collect()
+    }
+
     /// Runs each scenario on each seed. A scenario that no seed could change is run only once.
     pub(super) fn samples(&self, scenarios: &[Scenario], seeds: &[u64]) -> Result<Vec<Result<Sample>>> {
         self.samples_with(scenarios, seeds, |_, simulation| simulation)
@@ -159,8 +171,8 @@ impl BatchRunner {
         let has_failed = Vec::from_iter(scenarios.iter().map(|_| AtomicBool::new(false)));
         let is_seeded = Vec::from_iter(scenarios.iter().map(|_| OnceLock::new()));
         let blocks = Vec::from_iter(scenarios.iter().map(|_| OnceLock::new()));
-        let outcomes = self.run_tasks(scenarios.len() * seeds.len(), |task| {
-            let (index, seed) = (task / seeds.len(), seeds[task % seeds.len()]);
+        let outcomes = self.run_rows(scenarios.len(), seeds.len(), |index, column| {
+            let seed = seeds[column];
             let run = || {
                 let simulation = customize(index, self.simulation(&scenarios[index].seeded(seed))?);
                 blocks[index].get_or_init(|| simulation.setup.workload.resampled_blocks);
@@ -177,9 +189,7 @@ impl BatchRunner {
                 if seed == seeds[0] { error } else { error.during(&format!("seed {seed}")) }
             })
         });
-        let mut outcomes = outcomes.into_iter();
-        let samples = blocks.into_iter().map(|blocks| {
-            let own: Vec<_> = outcomes.by_ref().take(seeds.len()).collect();
+        let samples = outcomes.into_iter().zip(blocks).map(|(own, blocks)| {
             let own: Vec<_> = own.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
             Ok(Sample::new(
                 own.iter().cycle().take(seeds.len()).cloned().collect(),

@@ -9,7 +9,7 @@ use super::batch::BatchRunner;
 use super::sample::Outcome;
 use super::{Recording, Simulation};
 use crate::base::error::Result;
-use crate::scenario::{Scenario, SchedulerKind};
+use crate::scenario::{MergedScenario, Scenario, SchedulerKind};
 
 /// Fewer replicates than this say too little of their own spread for a test.
 pub(super) const FEWEST: usize = 8;
@@ -63,6 +63,19 @@ impl Subject {
         self.simulation(batch, seed)?.record()
     }
 
+    /// A copy that has some keys as `other` has them.
+    pub(super) fn with_keys_of<'a>(
+        &self,
+        other: &MergedScenario,
+        keys: impl IntoIterator<Item = &'a Vec<String>>,
+    ) -> Self {
+        let mut merged = self.scenario.merged();
+        for key in keys {
+            merged.replace(key, other.get(key).cloned());
+        }
+        Self { scenario: self.scenario.with_keys(merged), refusals: self.refusals.clone() }
+    }
+
     /// Whether the replicates could differ from each other.
     pub(super) fn varies(&self, batch: &BatchRunner) -> Result<bool> {
         let simulation = batch.simulation(&self.scenario)?;
@@ -89,15 +102,9 @@ pub(super) fn run(
     first_seed: u64,
     numbers: Range<usize>,
 ) -> Vec<Result<Vec<Outcome>>> {
-    let outcomes = batch.run_tasks(subjects.len() * numbers.len(), |task| {
-        let seed = first_seed.wrapping_add((numbers.start + task % numbers.len()) as u64);
-        subjects[task / numbers.len()]
-            .replicate(batch, seed)
-            .map_err(|error| error.during(&format!("seed {seed}")))
+    let outcomes = batch.run_rows(subjects.len(), numbers.len(), |subject, offset| {
+        let seed = first_seed.wrapping_add((numbers.start + offset) as u64);
+        subjects[subject].replicate(batch, seed).map_err(|error| error.during(&format!("seed {seed}")))
     });
-    let mut outcomes = outcomes.into_iter();
-    subjects
-        .iter()
-        .map(|_| Vec::from_iter(outcomes.by_ref().take(numbers.len())).into_iter().collect())
-        .collect()
+    outcomes.into_iter().map(Result::from_iter).collect()
 }

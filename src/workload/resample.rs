@@ -39,8 +39,7 @@ impl Workload {
         for slot in 0..=whole {
             let slot_length = length.min(first + span - block_start(slot));
             // The trace's last block is short, so only the last slot, which is just as short, can draw it.
-            let source_start =
-                block_start((stream.uniform() * (whole + u64::from(slot == whole)) as f64) as u64);
+            let source_start = block_start(stream.below(whole + u64::from(slot == whole)));
             let [begin, end] = [source_start, source_start + slot_length]
                 .map(|time| jobs.partition_point(|job| job.submit < time));
             limits::JOBS.check((self.jobs.len() + end - begin) as u64)?;

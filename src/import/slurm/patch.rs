@@ -164,29 +164,23 @@ impl SlurmEdit {
 
     /// Edits the saved output of `scontrol`, and returns whether that had the setting.
     pub fn apply_to_reports(&self, draft: &mut Draft) -> bool {
-        match self {
-            Self::Setting { name, .. } if name == "BlockSizes" => false,
-            Self::Setting { name, .. } | Self::Option { list: _, name, .. } => {
-                let name = if let Self::Option { list, .. } = self { list } else { &**name };
-                draft.edit(&[Kind::ShownConfiguration], |text| {
-                    let pattern =
-                        Regex::new(&format!(r"(?mi)^{}[ \t]*= ?([^\r\n]*)", regex_lite::escape(name)))
-                            .ok()?;
-                    Some(match pattern.captures(text).and_then(|found| found.get(1)) {
-                        Some(old) => spliced(text, old.range(), &self.new_value(old.as_str())),
-                        None => inserted(
-                            text,
-                            text.find('\n')? + 1,
-                            &format!("{name:<23} = {}", self.new_value("")),
-                        ),
-                    })
-                })
-            }
+        let name = match self {
+            Self::Setting { name, .. } if name == "BlockSizes" => return false,
+            Self::Setting { name, .. } => name,
+            Self::Option { list, .. } => *list,
             Self::Weight { nodes, weight } => {
-                draft.edit(&[Kind::Scontrol], |text| with_weights(text, nodes, weight, false))
+                return draft.edit(&[Kind::Scontrol], |text| with_weights(text, nodes, weight, false));
             }
-            Self::Limit { .. } => false,
-        }
+            Self::Limit { .. } => return false,
+        };
+        draft.edit(&[Kind::ShownConfiguration], |text| {
+            let pattern =
+                Regex::new(&format!(r"(?mi)^{}[ \t]*= ?([^\r\n]*)", regex_lite::escape(name))).ok()?;
+            Some(match pattern.captures(text).and_then(|found| found.get(1)) {
+                Some(old) => spliced(text, old.range(), &self.new_value(old.as_str())),
+                None => inserted(text, text.find('\n')? + 1, &format!("{name:<23} = {}", self.new_value(""))),
+            })
+        })
     }
 
     /// Edits slurm.conf, a file that it includes, or topology.conf. Returns whether there was one to edit.

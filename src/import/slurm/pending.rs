@@ -17,6 +17,7 @@ use crate::scenario::{LIMIT_KEYS, LimitOwner, LimitScope, Quantity, dependencies
 const ORDINARY: &str = "None Resources Priority ReqNodeNotAvail Nodes NodeDown WaitingForScheduling SchedDefer \
     Prolog Cleaning";
 const NO_LIMIT: &str = "waiting on a limit or a rule that the files do not give";
+const NEEDS_LEFT_OUT: &str = "waiting for a job that is left out";
 const NO_DEPENDENCY: &str = "waiting for another job in a way that the files or the scenario cannot state";
 
 /// A row of squeue, with the reason for which the job is pending. A running job's reason is empty.
@@ -66,9 +67,7 @@ pub(super) fn select(
         let conditions = queued.job.text("depends_on").filter(|_| queued.has_listed_dependency);
         let needs_unknown =
             conditions.is_some_and(|text| dependencies(text).any(|(_, id)| !known.contains(id)));
-        match obstacle(&queued, &limits, cluster)
-            .or(needs_unknown.then_some("waiting for a job that is left out"))
-        {
+        match obstacle(&queued, &limits, cluster).or(needs_unknown.then_some(NEEDS_LEFT_OUT)) {
             Some(cause) => {
                 listed.push(queued.job.left_out(cause));
                 left_out.push(queued.job);
@@ -87,7 +86,7 @@ pub(super) fn select(
                     .is_some_and(|text| dependencies(text).any(|(_, id)| gone.contains(id)))
         };
         left_out = jobs.extract_if(.., needs_one).collect();
-        listed.extend(left_out.iter().map(|job| job.left_out("waiting for a job that is left out")));
+        listed.extend(left_out.iter().map(|job| job.left_out(NEEDS_LEFT_OUT)));
     }
     for job in listed {
         skipped.add(job.cause);

@@ -147,16 +147,11 @@ impl Baseline {
         subjects: &[&Subject],
         seeds: &[u64],
     ) -> Vec<Result<Measured>> {
-        let runs = batch.run_tasks(subjects.len() * seeds.len(), |task| {
-            let recording = subjects[task / seeds.len()].record(batch, seeds[task % seeds.len()])?;
-            Ok((
-                Run::new(&recording, MAX_STARTS / seeds.len()),
-                (task % seeds.len() == 0).then_some(recording),
-            ))
+        let runs = batch.run_rows(subjects.len(), seeds.len(), |subject, seed| {
+            let recording = subjects[subject].record(batch, seeds[seed])?;
+            Ok((Run::new(&recording, MAX_STARTS / seeds.len()), (seed == 0).then_some(recording)))
         });
-        let mut runs = runs.into_iter();
-        let measured = subjects.iter().map(|subject| {
-            let own = Vec::from_iter(runs.by_ref().take(seeds.len()));
+        let measured = subjects.iter().zip(runs).map(|(subject, own)| {
             let (runs, recordings): (Vec<_>, Vec<_>) = own.into_iter().collect::<Result<_>>()?;
             let first_run = recordings.into_iter().flatten().next().expect("there is a first seed");
             Ok(Measured { baseline: Self::new(batch, subject, runs, &first_run), first_run })

@@ -48,19 +48,6 @@ fn suspects(settings: &[SettingChange]) -> Suspects {
     (0..=deepest).rev().map(at_depth).find(|suspects| suspects.len() <= MAX_SUSPECTS).unwrap_or_default()
 }
 
-/// A copy of `subject` that has some keys as `other` has them.
-fn with_keys_of<'a>(
-    subject: &Subject,
-    other: &Subject,
-    keys: impl Iterator<Item = &'a Vec<String>>,
-) -> Subject {
-    let (mut merged, other) = (subject.scenario.merged(), other.scenario.merged());
-    for key in keys {
-        merged.replace(key, other.get(key).cloned());
-    }
-    Subject { scenario: subject.scenario.with_keys(merged), ..subject.clone() }
-}
-
 /// The settings whose undoing took away enough of the harm. If none did, they do the harm together.
 fn culprits(suspects: &Suspects, shares: impl Iterator<Item = Option<f64>>) -> Vec<String> {
     let blamed =
@@ -75,8 +62,8 @@ impl Blame<'_> {
         let suspects = suspects(self.settings);
         let undone = Vec::from_iter(self.base.filter(|_| suspects.len() > 1).into_iter().flat_map(|base| {
             suspects.keys().map(|key| match key.is_empty() {
-                true => with_keys_of(base, self.head, suspects.keys()),
-                false => with_keys_of(self.head, base, [key].into_iter()),
+                true => base.with_keys_of(&self.head.scenario.merged(), suspects.keys()),
+                false => self.head.with_keys_of(&base.scenario.merged(), [key]),
             })
         }));
         if let Some((lost, before)) = lost.filter(|(lost, _)| !lost.met) {

@@ -12,7 +12,6 @@ use crate::base::error::Result;
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed, quoted};
 use crate::measure::Checks;
-use crate::scenario::MergedScenario;
 use crate::study::batch::BatchRunner;
 use crate::study::replicates::{self, FEWEST};
 use crate::study::sample::{Outcome, Sample};
@@ -217,7 +216,7 @@ impl Comparison<'_> {
         }
         let undone = |tables: &dyn Fn(&String) -> bool| {
             let keys = settings.iter().map(|it| &it.key).filter(|key| tables(&key[0]));
-            stored.map(|(old, _)| self.with_stored_keys(old, keys))
+            stored.map(|(old, _)| self.head.with_keys_of(old, keys))
         };
         let subject = undone(&|_| true);
         if old.agrees(self.new, repeats) {
@@ -234,17 +233,6 @@ impl Comparison<'_> {
             mismatches.clear();
         }
         Reference { old, first_run: None, subject, settings, mismatches }
-    }
-
-    /// The head, with some keys as a baseline has them.
-    fn with_stored_keys<'k>(
-        &self,
-        stored: &MergedScenario,
-        keys: impl Iterator<Item = &'k Vec<String>>,
-    ) -> Subject {
-        let mut merged = self.head.scenario.merged();
-        keys.for_each(|key| merged.replace(key, stored.get(key).cloned()));
-        self.head.scenario.with_keys(merged).into()
     }
 
     /// At most how many replicates to run. Where the head `is_plainly_worse`, and its long queue makes even the fewest

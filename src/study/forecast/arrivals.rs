@@ -151,19 +151,15 @@ impl Method {
     }
 }
 
-fn below(count: u64, stream: &mut Stream) -> u64 {
-    (stream.uniform() * count as f64) as u64
-}
-
 /// A short history gives only a rough rate. So a run first draws as many blocks as the history has, and then makes its
 /// future from those alone, which lets the rate differ between runs as much as it might between such histories.
 fn blocks(window: Window, until: Time, stream: &mut Stream) -> Vec<Stretch> {
     let span = window.span().millis();
     let length = (span / BLOCKS).min(DAY);
-    let offsets = Vec::from_iter((0..span / length).map(|_| below(span, stream)));
+    let offsets = Vec::from_iter((0..span / length).map(|_| stream.below(span)));
     let mut stretches = Vec::new();
     for at in (0..until.millis()).step_by(length as usize) {
-        let offset = offsets[below(offsets.len() as u64, stream) as usize];
+        let offset = offsets[stream.below(offsets.len() as u64) as usize];
         let before_wrap = length.min(span - offset);
         for (offset, length, at) in [(offset, before_wrap, at), (0, length - before_wrap, at + before_wrap)] {
             let [offset, length, at] = [offset, length, at].map(Time::from_millis);
@@ -181,7 +177,7 @@ fn days(window: Window, time_of_day: u64, weekday: u64, until: Time, stream: &mu
         let is_weekend = |shift: u64| (weekday + day + 7 - shift % 7) % 7 >= 5;
         let alike = Vec::from_iter(shifts.clone().filter(|&shift| is_weekend(shift) == is_weekend(0)));
         let shifts = if alike.len() >= 2 { alike } else { shifts.collect() };
-        let shift = shifts[below(shifts.len() as u64, stream) as usize];
+        let shift = shifts[stream.below(shifts.len() as u64) as usize];
         let [ago, length, at] = [shift * DAY - begin, end - begin, begin].map(Time::from_millis);
         Stretch { ago, length, at }
     });
