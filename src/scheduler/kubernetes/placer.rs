@@ -209,6 +209,10 @@ impl Placer {
     /// Finds nodes for as many of a job's pods as fit, short of all.
     pub fn place_some(&mut self, cycle: &Cycle<'_>, applicant: &Applicant<'_>) -> Option<Placement> {
         let (need, restrictions) = (&cycle.model.needs[applicant.need(cycle)], applicant.restrictions(cycle));
+        // What a half-started job still lacks may not divide into equal pods on nodes of another size.
+        if !need.has_independent_pods() {
+            return None;
+        }
         let fit = Fit::new(cycle.state.occupancy(), need).restricted(restrictions.as_ref());
         let rooms =
             SmallVec::<[_; 1]>::from_iter(rooms_to_begin_in(cycle, fit).filter(|room| room.pods() > 1));

@@ -189,3 +189,16 @@ fn a_job_whose_pods_find_no_nodes_times_out_again_and_again() {
     // One pod holds 8 GPUs for 5 minutes of every 65.
     assert_near(record(&scenario).summary().gpu_hours.overhead.half_started, 8.0 * 24.0 * 5.0, 0.001);
 }
+
+#[test]
+fn a_half_started_job_waits_on_where_its_last_pods_would_not_suit_larger_nodes() {
+    let scenario = "scheduler.kind = 'kubernetes'
+        nodes.n = { count = 6, gpu = 'H100', gpus = 4 }
+        nodes.m = { count = 3, gpu = 'A100', gpus = 8 }
+        jobs.a = { gpus = 4, on = 'n1', duration = 100 }
+        jobs.b = { gpus = 4, on = 'n2', duration = 200 }
+        jobs.c = { gpus = 4, on = 'n3', duration = 300 }
+        jobs.d = { gpus = 24, on = 'm', duration = 900 }
+        jobs.x = { gpus = 24, submit = 10, duration = 100 }";
+    assert_eq!(starts(scenario)[4], 300.0);
+}
