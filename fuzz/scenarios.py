@@ -22,6 +22,13 @@ scheduler.cooling = "predicted" | scheduler.cooling = "measured"
 warmup = 1000
 failures.nodes = { mtbf = 30000, repair = 700 } | failures.nodes = { mtbf = 2e5, repair = { exponential = 3000 } }
 failures.racks = { each = "rack", mtbf = 20000, repair = 400 } | failures.pdus = { each = "pdu", mtbf = 9000, repair = 500 }
+failures.gpus = { each = "gpu", mtbf = 2e5, repair = 900 } | failures.jobs = { each = "job", mtbf = 6000 }
+events.gpus = { kind = "outage", target = "rack1", gpus = 2, at = 1100, for = 1500 } \
+| events.crash = { kind = "fault", target = "j1", at = 500, every = 2700 }
+start = 2027-01-01
+checks = { every = 1700, require = ["wait.p95 <= 100"] }
+workload.growth = "10%..30%/h"
+orders.o = { offer = "cloud", at = 800, until = 5000 } | orders.o = { offer = "cloud", units = 2 }
 events.work = { kind = "maintenance", target = "n", at = 3000, for = 300, batch = 3, notice = 1000 }
 events.drain = { kind = "maintenance", target = "rack1", at = 5000, for = 900, notice = 800, cordon = true }
 events.hot = { kind = "derate", target = "cdu", at = 700, for = 900, every = 3000, to = 0.6 }
@@ -31,7 +38,8 @@ reservations.r = { tenant = "b", nodes = "n[1-2]", at = 2000, for = 3000 } \
 | reservations.r = { tenant = "b", gpus = 8, within = "rack", at = 1000, for = 5000, protect = ["power"] }
 shapes.s = { gpus = 16, within = "rack", cpus = 9 } | shapes.s = { gpus = 3 }
 failover = { each = ["rack", "pdu"], samples = 2, min_priority = 1, preempt = true, effort = 500 }
-contracts.a = { tenant = "a", window = 200, up_to = 32, period = 4000, price = 2 }
+contracts.a = { tenant = "a", window = 200, up_to = 32, period = 4000, price = 2 } \
+| contracts.a = { tenant = "a", window = 200, resilience = { each = ["rack"], places = 2 } }
 services.s = { gpus = 4, tenant = "a", SERVICE } | services.s = { gpus = 8, priority = 1, profile = "p", SERVICE }
 """
 
@@ -155,11 +163,12 @@ def hardware(rng: random.Random) -> tuple[list[str], int]:
         'storage.near = { nodes = "n[1-6]", bandwidth = "3GB/s", datasets = ["d"] }',
         'storage.far = { bandwidth = "2GB/s", datasets = ["d"] }',
         'partition.front.nodes = "n[1-7]"',
+        'offers.cloud = { nodes = { count = 2, gpu = "H200", gpus = 8 }, lead_time = 200, price = 1 }',
     ]
     if rng.random() < 0.7:
         lines.append(f'network.leaf = {{ size = {2 * rack}, bandwidth = "20GB/s" }}')
     if rng.random() < 0.2:
-        lines.append('site.east = { nodes = "m", transfer = 100 }')
+        lines.append('site.east = { nodes = "m", transfer = 100, link = "1GB/s" }')
     return lines, gpus
 
 

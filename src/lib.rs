@@ -55,8 +55,9 @@ pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use fit::{Need, Peers, Pick, Reason, Room, Tightening};
 pub use measure::{
     Breakdown, ContractFigures, Cost, DomainFigures, Down, FailoverFigures, FailoverSample, Figures,
-    GpuHours, Idle, JobCounts, Keeping, Measured, OfProductive, Overhead, Period, Recurrence, Replay,
-    ReplayFigures, ServiceFigures, ShapeFigures, Slowed, State, States, Status, Summary, Tier, Tiers, Wait,
+    GpuHours, Idle, JobCounts, Keeping, Measured, OfProductive, Overhead, Period, PeriodFigures, Recurrence,
+    Replay, ReplayFigures, ServiceFigures, ShapeFigures, Slowed, State, States, Status, Summary, Tier, Tiers,
+    Wait,
 };
 pub use placement::{Event, EventKind, FreeResources, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;
@@ -74,17 +75,25 @@ pub use workload::JobId;
 /// | `explain --job` | [`Simulation::explain`] | [`JobExplanation`](studies::JobExplanation) |
 /// | `explain --service` | [`Simulation::explain_named_service`] | [`ServiceExplanation`](studies::ServiceExplanation) |
 /// | `compare` | [`CompareRequest`](studies::CompareRequest) | [`Comparison`](studies::Comparison) |
-/// | `plan` | [`PlanRequest`](studies::PlanRequest) | [`Plan`](studies::Plan) |
+/// | `plan` | [`OrdersRequest`](studies::OrdersRequest) | [`OrderPlan`](studies::OrderPlan) |
+/// | `plan --vary` | [`PlanRequest`](studies::PlanRequest) | [`Plan`](studies::Plan) |
 /// | `sweep` | [`SweepRequest`](studies::SweepRequest) | A [`SweepRun`](studies::SweepRun) for each run |
 pub mod studies {
     pub use crate::study::compare::{Comparison, Difference, Variant};
+    pub use crate::study::deal::{Deal, SideEffect};
     pub use crate::study::explain::{
         EpisodeExplanation, EvictionRecord, JobExplanation, Measured, NoticeRecord, PlacementRecord,
         ServiceExplanation, Sharer, Site, SlowdownExplanation, WaitExplanation,
     };
-    pub use crate::study::failover::{Case, Displaced, Failover, FailoverRequest, JobRecovery, Recovery};
+    pub use crate::study::failover::{
+        Case, Displaced, Failover, FailoverRequest, Headroom, HoldOut, JobRecovery, Recovery, ServiceLoss,
+        ServiceRecovery, SpareUnits,
+    };
+    pub use crate::study::orders::{
+        Alternative, Limit, LimitKind, Obstacle, Odds, Order, OrderPlan, PlannedPeriod, RatedDraw,
+    };
     pub use crate::study::plan::{Plan, TriedValue};
     pub use crate::study::{
-        CheckResult, CompareRequest, Interval, PlanRequest, SweepRequest, SweepRun, Verdict,
+        CheckResult, CompareRequest, Interval, OrdersRequest, PlanRequest, SweepRequest, SweepRun, Verdict,
     };
 }

@@ -4,7 +4,6 @@ use super::console;
 use super::job_flags::{JobFlags, KeyChoice};
 use super::source::ScenarioSource;
 use crate::base::error::Result;
-use crate::base::units::Time;
 use crate::report;
 use crate::scenario::JobKey;
 
@@ -31,11 +30,16 @@ impl KeyChoice for RequestKeys {
 }
 
 pub(super) fn execute(Arguments { source, at, request }: &Arguments) -> Result<String> {
-    let at = at.parse::<Time>().map_err(|error| error.under(&["at"]))?;
     let simulation = console::with_bar(&source.simulation()?);
+    let dates = &simulation.setup.start_date;
+    let at = dates.read(at).map_err(|error| error.under(&["at"]))?;
     let manifest = request.read_manifest(&simulation.setup.scenario)?;
     let mut capacity = simulation.capacity_of_workload(at.into(), &request.requests(&manifest))?;
     capacity.warnings.extend(manifest.warnings);
     console::warn(&capacity.warnings);
-    Ok(if source.json { report::json(&capacity) } else { report::capacity::text(&capacity, at) })
+    Ok(if source.json {
+        report::json(&capacity)
+    } else {
+        report::capacity::text(&capacity, &dates.moment(at))
+    })
 }

@@ -32,7 +32,11 @@ pub(super) fn execute(Arguments { source, job, service }: &Arguments) -> Result<
             Ok(if source.json {
                 report::json(&explanation)
             } else {
-                report::explanation::service_text(&explanation, &workload.services[index])
+                report::explanation::service_text(
+                    &explanation,
+                    &workload.services[index],
+                    &simulation.setup.start_date,
+                )
             })
         }
         None if service.is_some() => {

@@ -6,7 +6,7 @@ use super::source::ScenarioSource;
 use crate::base::error::Result;
 use crate::base::units::Time;
 use crate::report::{self, OutputKind, page};
-use crate::study::failover::FailoverRequest;
+use crate::study::failover::{FailoverRequest, Moment};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -14,7 +14,7 @@ pub(super) struct Arguments {
     source: ScenarioSource,
     #[command(flatten)]
     output: Output,
-    /// The moment of the run, as in 90s or 3d12h
+    /// The moment of the run, as in 3d12h or a date; or "peak" or "worst", to have it found
     #[arg(long, value_name = "TIME", default_value = "0")]
     at: String,
     /// Lose these nodes, domains or stores, all at once
@@ -38,7 +38,7 @@ pub(super) struct Arguments {
     /// The most steps that a search may take; default 20000
     #[arg(long, value_name = "STEPS")]
     effort: Option<u64>,
-    /// Also play each case on for so long, under the scenario's scheduler
+    /// Simulate each case for so long, under the scenario's scheduler. Default: the worst 24, for an hour or as restarts need
     #[arg(long, value_name = "TIME")]
     hold: Option<String>,
 }
@@ -46,10 +46,16 @@ pub(super) struct Arguments {
 pub(super) fn execute(arguments: &Arguments) -> Result<String> {
     let Arguments { source, output, at, lose, each, without, hold, .. } = arguments;
     let Arguments { depth, min_priority, preempt, effort, .. } = *arguments;
-    let time = |key, text: &String| text.parse::<Time>().map_err(|error| error.under(&[key]));
-    let (at, hold) = (time("at", at)?, hold.as_ref().map(|hold| time("hold", hold)).transpose()?);
+    let hold = hold.as_deref().map(str::parse::<Time>).transpose().map_err(|error| error.under(&["hold"]))?;
+    let at = match at.trim() {
+        "peak" => Moment::Peak,
+        "worst" => Moment::Worst,
+        time => Moment::At(
+            source.scenario()?.start_date()?.read(time).map_err(|error| error.under(&["at"]))?.into(),
+        ),
+    };
     let request = FailoverRequest {
-        at: at.into(),
+        at,
         lose: lose.as_deref(),
         each: each.clone(),
         depth,

@@ -23,6 +23,8 @@ pub(crate) struct Allocation {
     pub task: u32,
     /// Whether the allocation stands for nodes that are out of service, and not for a job.
     pub is_outage: bool,
+    /// Whether the allocation stands for failed GPUs of a node that stays in service.
+    pub is_of_failed_gpus: bool,
     /// The extent around its nodes that the job keeps to itself.
     pub exclusive: Option<Extent>,
     /// Set if the job has `charge` of one GPU, which other jobs may share.

@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 use crate::base::error::{Error, Result};
 use crate::base::gpu_name::GpuName;
 use crate::base::units::{Bytes, Power};
-use crate::profile::Profile;
 use crate::scenario::GpuTable;
 
 /// A row of the catalogue. Powers are in watts. docs/scenarios.md says where each figure comes from, and how far to
@@ -19,6 +18,8 @@ struct CatalogueRow {
     lowest_cap: f64,
     /// What a node draws besides its GPUs, for each GPU.
     base_power: f64,
+    /// Indexed by `WorkKind`: the speed, as a multiple of an H100's.
+    speeds: [f64; 2],
 }
 
 /// Lets each row of the catalogue fit on a line.
@@ -26,8 +27,9 @@ const fn row(
     name: &'static str,
     gigabytes: u64,
     [tdp, idle, lowest_cap, base_power]: [f64; 4],
+    speeds: [f64; 2],
 ) -> CatalogueRow {
-    CatalogueRow { name, gigabytes, tdp, idle, lowest_cap, base_power }
+    CatalogueRow { name, gigabytes, tdp, idle, lowest_cap, base_power, speeds }
 }
 
 /// The base power of a PCIe card, which is assumed to be a quarter of a two-socket server that draws 1 kW.
@@ -35,23 +37,23 @@ const PCIE_BASE_POWER: f64 = 250.0;
 
 /// The built-in GPU models. Where rows share a name, the first is meant unless the stated memory picks another.
 const CATALOGUE: [CatalogueRow; 17] = [
-    row("V100", 32, [300.0, 40.0, 150.0, 137.5]),
-    row("V100-PCIe", 32, [250.0, 35.0, 100.0, PCIE_BASE_POWER]),
-    row("T4", 16, [70.0, 14.0, 60.0, PCIE_BASE_POWER]),
-    row("A10", 24, [150.0, 17.0, 100.0, PCIE_BASE_POWER]),
-    row("A100", 80, [400.0, 60.0, 100.0, 412.5]),
-    row("A100-PCIe", 80, [300.0, 45.0, 150.0, PCIE_BASE_POWER]),
-    row("A100-PCIe", 40, [250.0, 35.0, 150.0, PCIE_BASE_POWER]),
-    row("L40S", 48, [350.0, 23.0, 100.0, PCIE_BASE_POWER]),
-    row("H100", 80, [700.0, 72.0, 200.0, 575.0]),
-    row("H100-PCIe", 80, [350.0, 50.0, 200.0, PCIE_BASE_POWER]),
-    row("H100-NVL", 94, [400.0, 60.0, 200.0, PCIE_BASE_POWER]),
-    row("H200", 141, [700.0, 78.0, 200.0, 575.0]),
-    row("H200-NVL", 141, [600.0, 70.0, 200.0, PCIE_BASE_POWER]),
-    row("B200", 180, [1000.0, 140.0, 200.0, 787.5]),
-    row("GB200", 186, [1200.0, 165.0, 200.0, 467.5]),
-    row("GB300", 288, [1400.0, 230.0, 200.0, 572.5]),
-    row("MI300X", 192, [750.0, 140.0, 0.0, 575.0]),
+    row("V100", 32, [300.0, 40.0, 150.0, 137.5], [0.13, 0.27]),
+    row("V100-PCIe", 32, [250.0, 35.0, 100.0, PCIE_BASE_POWER], [0.11, 0.27]),
+    row("T4", 16, [70.0, 14.0, 60.0, PCIE_BASE_POWER], [0.066, 0.096]),
+    row("A10", 24, [150.0, 17.0, 100.0, PCIE_BASE_POWER], [0.13, 0.18]),
+    row("A100", 80, [400.0, 60.0, 100.0, 412.5], [0.34, 0.65]),
+    row("A100-PCIe", 80, [300.0, 45.0, 150.0, PCIE_BASE_POWER], [0.32, 0.58]),
+    row("A100-PCIe", 40, [250.0, 35.0, 150.0, PCIE_BASE_POWER], [0.32, 0.46]),
+    row("L40S", 48, [350.0, 23.0, 100.0, PCIE_BASE_POWER], [0.37, 0.26]),
+    row("H100", 80, [700.0, 72.0, 200.0, 575.0], [1.0, 1.0]),
+    row("H100-PCIe", 80, [350.0, 50.0, 200.0, PCIE_BASE_POWER], [0.76, 0.6]),
+    row("H100-NVL", 94, [400.0, 60.0, 200.0, PCIE_BASE_POWER], [0.84, 1.2]),
+    row("H200", 141, [700.0, 78.0, 200.0, 575.0], [1.0, 1.4]),
+    row("H200-NVL", 141, [600.0, 70.0, 200.0, PCIE_BASE_POWER], [0.84, 1.4]),
+    row("B200", 180, [1000.0, 140.0, 200.0, 787.5], [2.2, 1.6]),
+    row("GB200", 186, [1200.0, 165.0, 200.0, 467.5], [2.3, 1.6]),
+    row("GB300", 288, [1400.0, 230.0, 200.0, 572.5], [2.3, 1.6]),
+    row("MI300X", 192, [750.0, 140.0, 0.0, 575.0], [0.84, 1.0]),
 ];
 
 fn look_up(name: &GpuName) -> Option<&'static CatalogueRow> {
@@ -73,6 +75,8 @@ pub(crate) struct GpuModel {
     pub memory: Option<Bytes>,
     /// What a node draws besides its GPUs, for each GPU.
     pub base_power: Option<Power>,
+    /// Indexed by `WorkKind`: the speed, as a multiple of an H100's.
+    pub speeds: [Option<f64>; 2],
 }
 
 impl GpuModel {
@@ -91,6 +95,7 @@ impl GpuModel {
                     min_power: (part.lowest_cap > 0.0).then_some(Power(part.lowest_cap)),
                     memory: Some(Bytes(gigabytes * 1_000_000_000)),
                     base_power: Some(Power(part.base_power)),
+                    speeds: part.speeds.map(Some),
                 }
             }
             None => Self { name: name.to_owned(), identity, ..Self::default() },
@@ -99,6 +104,11 @@ impl GpuModel {
             gpu_model.tdp = table.tdp.or(gpu_model.tdp);
             gpu_model.idle = table.idle.or(gpu_model.idle);
             gpu_model.min_power = table.min_power.or(gpu_model.min_power);
+            for (speed, stated) in
+                gpu_model.speeds.iter_mut().zip([table.speed.training, table.speed.inference])
+            {
+                *speed = stated.map(|factor| factor.0).or(*speed);
+            }
             if stated_gigabytes.is_none() || written.eq_ignore_ascii_case(name) {
                 gpu_model.memory = table.memory.or(gpu_model.memory);
             }
@@ -128,11 +138,6 @@ impl GpuModel {
 
     pub fn is_built_in(name: &str) -> bool {
         GpuName::parse(name).is_some_and(|name| look_up(&name).is_some())
-    }
-
-    /// How many times its normal speed a job of this profile reaches on this GPU model.
-    pub fn speed(&self, profile: &Profile) -> f64 {
-        profile.speed_on(&self.name, self.identity.as_ref())
     }
 
     /// The watts from idle to TDP.

@@ -44,6 +44,10 @@ pub(crate) struct Conditions {
     before: BTreeMap<NodeId, Condition>,
     /// How many planned outages are under way.
     planned_outages: usize,
+    /// How many outages each failed GPU has, by its node and its number there.
+    failed_gpus: BTreeMap<(NodeId, u32), u32>,
+    /// For each node in service that has failed GPUs: how many, as of the last `take_transitions`.
+    reported_gpus: BTreeMap<NodeId, u32>,
 }
 
 impl Condition {
@@ -63,6 +67,12 @@ impl Allocation {
         placement.normalise();
         let gpus = placement.parts.iter().map(|part| part.gpus * part.mask.count_ones()).sum();
         Self { placement, charge: Gpus::whole(gpus), is_outage: true, ..Self::default() }
+    }
+
+    /// An allocation that takes the failed GPUs of a node, whose other GPUs stay in service.
+    pub fn failed_gpus(node: NodeId, gpus: u32) -> Self {
+        let placement = Placement::from_iter([(node, gpus)]);
+        Self { placement, charge: Gpus::whole(gpus), is_of_failed_gpus: true, ..Self::default() }
     }
 }
 
@@ -89,19 +99,57 @@ impl Conditions {
         }
     }
 
-    /// Returns the net changes since the last call.
+    /// Begins or ends one outage of a GPU. If the GPU has worked until now, returns how many of its node's working
+    /// GPUs have lower numbers.
+    pub fn change_gpu(&mut self, node: NodeId, gpu: u32, begins: bool) -> Option<u32> {
+        let condition = self.out_of_service.get(&node).map_or(Condition::Up, NodeOutages::condition);
+        self.before.entry(node).or_insert(condition);
+        let outages = self.failed_gpus.entry((node, gpu)).or_default();
+        *outages = if begins { *outages + 1 } else { *outages - 1 };
+        let outages = *outages;
+        if outages == 0 {
+            self.failed_gpus.remove(&(node, gpu));
+        }
+        (begins && outages == 1).then(|| gpu - self.failed_gpus.range((node, 0)..(node, gpu)).count() as u32)
+    }
+
+    /// Returns the net changes since the last call. A node that is out of service has no failed GPUs of its own, so
+    /// those come back first, and go last.
     pub fn take_transitions(&mut self, topology: &Topology) -> Vec<Transition> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let (mut repaired, mut failed) = (Vec::new(), Vec::new());
         for (node, from) in std::mem::take(&mut self.before) {
+            let is_up = !self.out_of_service.contains_key(&node);
+            let gpus =
+                if is_up { self.failed_gpus.range((node, 0)..=(node, u32::MAX)).count() as u32 } else { 0 };
+            let reported = if gpus > 0 {
+                self.reported_gpus.insert(node, gpus)
+            } else {
+                self.reported_gpus.remove(&node)
+            };
+            let change =
+                |count, from, to| Transition { nodes: Allocation::failed_gpus(node, count), from, to };
+            match reported.unwrap_or(0) {
+                before if before > gpus => {
+                    repaired.push(change(before - gpus, Condition::Failed, Condition::Up))
+                }
+                before if before < gpus => {
+                    failed.push(change(gpus - before, Condition::Up, Condition::Failed))
+                }
+                _ => {}
+            }
             groups
                 .entry((from, self.out_of_service.get(&node).map_or(Condition::Up, NodeOutages::condition)))
                 .or_default()
                 .push(node);
         }
         let changed = groups.into_iter().filter(|((from, to), _)| from != to);
-        changed
-            .map(|((from, to), nodes)| Transition { nodes: Allocation::outage(nodes, topology), from, to })
-            .collect()
+        let of_nodes = changed.map(|((from, to), nodes)| Transition {
+            nodes: Allocation::outage(nodes, topology),
+            from,
+            to,
+        });
+        repaired.into_iter().chain(of_nodes).chain(failed).collect()
     }
 
     /// When a node that is out of service will be back, if no other outage begins meanwhile.

@@ -7,6 +7,7 @@ use super::nodes::Nodes;
 use super::places::Places;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
+use crate::base::units::Time;
 use crate::base::wording::quoted;
 use crate::scenario::{
     CoolingTable, Count, Document, DomainLayout, DomainTable, NetworkTable, PowerTable, SiteTable,
@@ -54,9 +55,7 @@ impl DomainTables {
                 .help("rename this one")
                 .under(&["network", "node"]));
         }
-        for group in &nodes.groups {
-            places.declare("nodes", &group.name, true, group.nodes.clone().map(NodeId::new).collect())?;
-        }
+        declare_groups(nodes, places)?;
         limits::PLANT
             .check((document.power.len() + document.cooling.len()) as u64)
             .map_err(|error| error.under(&["power"]))?;
@@ -94,6 +93,43 @@ impl DomainTables {
             storage: next(document.storage.len()),
         })
     }
+
+    /// The names of all groups, and of the tables and domains as they are now.
+    pub fn places(&self, nodes: &Nodes) -> Result<Places> {
+        let mut places = Places::default();
+        declare_groups(nodes, &mut places)?;
+        let kinds = [
+            ("network", &self.levels),
+            ("site", &self.sites),
+            ("partition", &self.partitions),
+            ("power", &self.power),
+            ("cooling", &self.cooling),
+            ("storage", &self.storage),
+        ];
+        for (kind, tables) in kinds {
+            tables.iter().try_for_each(|table| table.declare(kind, &mut places))?;
+        }
+        Ok(places)
+    }
+}
+
+fn declare_groups(nodes: &Nodes, places: &mut Places) -> Result<()> {
+    nodes.groups.iter().try_for_each(|group| {
+        places.declare("nodes", &group.name, true, group.nodes.clone().map(NodeId::new).collect())
+    })
+}
+
+impl TableDomains {
+    /// Adds the names of the domains, and the table's own, to `places`.
+    fn declare(&self, kind: &'static str, places: &mut Places) -> Result<()> {
+        for domain in &self.domains {
+            places.declare(kind, &domain.name, false, domain.nodes.clone())?;
+        }
+        let mut covered: Vec<_> =
+            self.domains.iter().flat_map(|domain| domain.nodes.iter().copied()).collect();
+        covered.sort();
+        places.declare(kind, &self.name, true, covered)
+    }
 }
 
 impl<'a> UnresolvedTable<'a> {
@@ -119,21 +155,15 @@ impl<'a> UnresolvedTable<'a> {
 
     /// Works out the table's domains, and adds their names and the table's own to `places`.
     fn declare(&self, nodes: &Nodes, places: &mut Places) -> Result<TableDomains> {
-        let domains = self.divide(nodes, places)?;
-        for domain in &domains {
-            places.declare(self.kind, &domain.name, false, domain.nodes.clone())?;
-        }
-        let mut covered: Vec<_> = domains.iter().flat_map(|domain| domain.nodes.iter().copied()).collect();
-        covered.sort();
-        places.declare(self.kind, self.name, true, covered)?;
-        Ok(TableDomains { name: self.name.to_owned(), domains })
+        let table = TableDomains { name: self.name.to_owned(), domains: self.divide(nodes, places)? };
+        table.declare(self.kind, places).map(|()| table)
     }
 
     /// Divides the table's nodes into domains: by `size`, as listed in `domains`, or else into a single one.
     fn divide(&self, nodes: &Nodes, places: &Places) -> Result<Vec<DeclaredDomain>> {
         let covered = match self.table.nodes {
             Some(Text(place)) => places.resolve(place, nodes).map_err(|error| error.under(&["nodes"]))?,
-            None => nodes.all().collect(),
+            None => nodes.declared().collect(),
         };
         match (self.table.size, self.table.domains) {
             (Some(_), Some(_)) => Err(Error::new("the table has both size and domains").help("keep one")),
@@ -192,4 +222,32 @@ pub(super) fn site_of_each_node(tables: &[TableDomains], nodes: &Nodes) -> Resul
         }
     }
     Ok(site_of)
+}
+
+/// What it takes to move a job into or out of a site.
+#[derive(Clone, Copy)]
+pub(crate) struct SiteAccess {
+    /// The time that the site adds to the restart of a job that moves in.
+    pub transfer: Time,
+    /// The bytes a second between the site and the others, which may be infinite.
+    pub link: f64,
+}
+
+impl SiteAccess {
+    /// Indexed as `site_of_each_node` numbers the sites.
+    pub(super) fn of_each(document: &Document, tables: &[TableDomains]) -> Result<Vec<Self>> {
+        let free = Self { transfer: Time::ZERO, link: f64::INFINITY };
+        let mut all = vec![free];
+        for TableDomains { name, domains } in tables {
+            let access = document.site.get(name).map_or(free, |site| Self {
+                transfer: site.transfer.unwrap_or_default(),
+                link: site.link.map_or(f64::INFINITY, |rate| rate.0),
+            });
+            if access.link == 0.0 {
+                return Err(Error::new("this must be above 0").under(&["site", name, "link"]));
+            }
+            all.extend(std::iter::repeat_n(access, domains.len()));
+        }
+        Ok(all)
+    }
 }

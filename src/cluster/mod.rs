@@ -14,6 +14,7 @@ mod facility;
 mod flavors;
 mod hardware;
 mod host;
+mod joins;
 mod levels;
 mod named_levels;
 mod node_set;
@@ -26,6 +27,7 @@ pub(crate) mod plant;
 mod restrictions;
 mod shared_gpus;
 mod sharing;
+mod speeds;
 mod targets;
 mod tiers;
 mod topology;
@@ -37,6 +39,7 @@ pub(crate) use budget::{Budget, Gate};
 pub(crate) use catalogue::GpuModel;
 pub(crate) use conditions::{Condition, Conditions, Transition};
 use domains::DomainTables;
+pub(crate) use domains::SiteAccess;
 use fabric::Fabric;
 pub(crate) use facility::Facility;
 pub(crate) use flavors::{Flavor, FlavorId, Flavors};
@@ -57,6 +60,8 @@ pub(crate) use plant::Draws;
 pub(crate) use plant::{Plant, Supply};
 pub(crate) use restrictions::Restrictions;
 pub(crate) use sharing::{GpuShare, Sharing};
+use speeds::Speeds;
+pub(crate) use speeds::{ModelSpeed, SpeedBasis};
 use targets::TableNames;
 pub(crate) use targets::Target;
 pub use topology::{DomainId, Level};
@@ -65,8 +70,8 @@ pub(crate) use topology::{Extent, Topology, add_up_by_domain};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::{quoted, suggestion};
-use crate::profile::{Profile, Profiles};
-use crate::scenario::{Document, NODE_NAME, SchedulerKind};
+use crate::profile::Profiles;
+use crate::scenario::{CostTable, Document, NODE_NAME, Request, SchedulerKind};
 
 /// The hardware that a scenario declares, with its names resolved.
 pub(crate) struct Cluster {
@@ -81,6 +86,9 @@ pub(crate) struct Cluster {
     pub fabric: Fabric,
     /// How each kind of job behaves on this hardware.
     pub profiles: Profiles,
+    pub speeds: Speeds,
+    /// The currency, and what energy costs.
+    pub tariff: CostTable,
     /// Whether one job may have GPUs of several models, as it may under Slurm.
     pub lets_jobs_mix_gpu_models: bool,
     /// Whether a job may take its nodes a few pods at a time, as it may under Kubernetes.
@@ -89,17 +97,26 @@ pub(crate) struct Cluster {
     pub levels: NamedLevels,
     /// Indexed by node: its site. Nodes that are in no site share site 0.
     sites: Vec<u32>,
-    /// Indexed by site: the time that the site adds to the restart of a job that moves in.
-    transfer_times: Vec<Time>,
+    /// Indexed by site.
+    pub site_access: Vec<SiteAccess>,
     places: Places,
 }
 
 impl Cluster {
     pub fn new(document: &Document) -> Result<Self> {
+        if document.cost.pue.is_some_and(|pue| pue.0 < 1.0) {
+            return Err(Error::new("a PUE is at least 1")
+                .help("it is the facility's energy over that of its nodes, as in 1.3")
+                .under(&["cost", "pue"]));
+        }
         let nodes = Nodes::new(document)?;
         let mut places = Places::default();
-        let DomainTables { levels, sites, partitions, power, cooling, storage } =
-            DomainTables::resolve(document, &nodes, &mut places)?;
+        let mut tables = DomainTables::resolve(document, &nodes, &mut places)?;
+        if !document.orders.is_empty() {
+            joins::add_ordered_nodes(document, &nodes, &mut tables)?;
+            places = tables.places(&nodes)?;
+        }
+        let DomainTables { levels, sites, partitions, power, cooling, storage } = tables;
         let (crossing, levels): (Vec<_>, Vec<_>) =
             levels.into_iter().partition(|table| document.network[&table.name].nested == Some(false));
         for table in &crossing {
@@ -130,17 +147,12 @@ impl Cluster {
                 })
             })
             .collect(),
-            transfer_times: std::iter::once(Time::ZERO)
-                .chain(sites.iter().flat_map(|table| {
-                    std::iter::repeat_n(
-                        document.site[&table.name].transfer.unwrap_or_default(),
-                        table.domains.len(),
-                    )
-                }))
-                .collect(),
+            site_access: SiteAccess::of_each(document, &sites)?,
             plant: Plant::new(document, &power, &cooling, &nodes)?,
             fabric: Fabric::new(document, &levels, &storage)?,
             profiles: Profiles::new(&document.profiles)?,
+            speeds: Speeds::new(document),
+            tariff: document.cost.clone(),
             lets_jobs_mix_gpu_models: document.scheduler.kind.unwrap_or_default() != SchedulerKind::Builtin,
             binds_pods_singly: document.scheduler.kind == Some(SchedulerKind::Kubernetes),
             flavors: Flavors::default(),
@@ -212,30 +224,56 @@ impl Cluster {
         counts
     }
 
+    pub fn currency(&self) -> Option<&str> {
+        self.tariff.currency.as_ref().map(|name| name.0.as_str())
+    }
+
     /// Whether the nodes are spread over more than one site.
     pub fn has_sites(&self) -> bool {
         self.sites.iter().any(|&site| site != self.sites[0])
     }
 
-    /// The GPU model that sets a job's speed: the one on which its profile is slowest, if it has several.
-    pub fn gpu_model_of(&self, placement: &Placement, profile: &Profile) -> Option<&GpuModel> {
-        self.gpu_model_index_of(placement, profile).map(|index| &self.nodes.gpu_models[index])
+    /// Indexed as `Nodes::gpu_models`: the speed of a request's jobs.
+    pub fn speeds_of(&self, request: &Request) -> Result<Vec<ModelSpeed>> {
+        let profile = &self.profiles[self.profiles.named(request.profile.as_deref())?];
+        self.speeds.on_each(&self.nodes.gpu_models, request, profile)
     }
 
-    /// Like `gpu_model_of`, as an index into `Nodes::gpu_models`.
-    pub fn gpu_model_index_of(&self, placement: &Placement, profile: &Profile) -> Option<usize> {
+    /// The slowest of the GPU models that a request accepts, with its jobs' speed there.
+    pub fn slowest_allowed(&self, request: &Request) -> Option<(&GpuModel, f64)> {
+        let all = self.nodes.gpu_models.iter().zip(self.speeds_of(request).ok()?);
+        let allowed = all.filter(|(model, _)| self.nodes.is_accepted(model, request));
+        allowed.map(|(model, speed)| (model, speed.factor)).min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The speed at which a service counts on its replicas: that of the slowest model that it accepts, but no less than the
+    /// mean over such GPUs. A profile's own speed below 1 is a loss that it does not make up for.
+    pub fn planned_replica_speed(&self, request: &Request) -> f64 {
+        let Ok(speeds) = self.speeds_of(request) else { return 1.0 };
+        let (mut slowest, mut gpus, mut sum) = (f64::INFINITY, 0.0, 0.0);
+        for group in self.nodes.groups.iter().filter(|group| group.installed < Time::LIMIT) {
+            let Some(model) =
+                group.gpu_model.filter(|&it| self.nodes.is_accepted(&self.nodes.gpu_models[it], request))
+            else {
+                continue;
+            };
+            let ModelSpeed { factor, basis } = speeds[model];
+            let factor = if basis == SpeedBasis::Given { factor.max(1.0) } else { factor };
+            let count = f64::from(group.gpus) * group.nodes.len() as f64;
+            (slowest, gpus, sum) = (slowest.min(factor), gpus + count, sum + count * factor);
+        }
+        if gpus > 0.0 { slowest.max((sum / gpus).min(1.0)) } else { 1.0 }
+    }
+
+    /// The GPU model that sets a job's speed, as an index into its `speeds`: the slowest, if it has several.
+    #[inline]
+    pub fn slowest_gpu_model(&self, placement: &Placement, speeds: &[ModelSpeed]) -> Option<usize> {
         let with_gpus = placement.nodes().filter(|&(_, gpus)| gpus > 0);
         let mut models = with_gpus.filter_map(|(node, _)| self.plant.cell_of(node).gpu_model);
-        if !self.lets_jobs_mix_gpu_models || self.nodes.gpu_models.len() == 1 {
+        if !self.lets_jobs_mix_gpu_models || speeds.len() == 1 {
             return models.next();
         }
-        let speed = |index: usize| self.nodes.gpu_models[index].speed(profile);
-        models.min_by(|&a, &b| speed(a).total_cmp(&speed(b)))
-    }
-
-    /// The time that a site adds to the restart of a job that moves in.
-    pub fn transfer(&self, site: u32) -> Time {
-        self.transfer_times[site as usize]
+        models.min_by(|&a, &b| speeds[a].factor.total_cmp(&speeds[b].factor))
     }
 
     pub fn site(&self, node: NodeId) -> u32 {

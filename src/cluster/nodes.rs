@@ -17,7 +17,7 @@ use crate::base::gpu_name::GpuName;
 use crate::base::units::{Power, Time};
 use crate::base::wording::{nearest, quoted};
 use crate::base::{hostlist, limits};
-use crate::scenario::{Count, Document, NodeTable, Taint, Text};
+use crate::scenario::{Count, Document, NodeTable, OrderTerms, Request, Taint, Text};
 
 /// The identical nodes that one `[nodes]` table declares.
 pub(crate) struct Group {
@@ -43,6 +43,8 @@ pub(crate) struct Group {
     pub installed: Time,
     /// When the nodes are retired, or `Time::NEVER`.
     pub retired: Time,
+    /// Set if the group stands for an order.
+    pub order: Option<OrderTerms>,
 }
 
 /// All nodes of the cluster. A `NodeId` is a position in `names`.
@@ -80,8 +82,20 @@ impl Group {
         self.base_power.unwrap_or(Power(per_gpu * f64::from(self.gpus)))
     }
 
-    /// The watts of one node with every GPU free.
+    pub fn is_rented(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| order.table.is_rented())
+    }
+
+    /// The watts of one node with every GPU at its TDP.
+    pub fn rated(&self, nodes: &Nodes) -> f64 {
+        self.idle(nodes) + f64::from(self.gpus) * self.range(nodes).unwrap_or(0.0)
+    }
+
+    /// The watts of one node with every GPU free. Rented nodes draw their power elsewhere.
     pub fn idle(&self, nodes: &Nodes) -> f64 {
+        if self.is_rented() {
+            return 0.0;
+        }
         let per_gpu = self
             .gpu_model
             .and_then(|gpu_model| nodes.gpu_models[gpu_model].idle)
@@ -89,10 +103,10 @@ impl Group {
         self.base(nodes).0 + per_gpu * f64::from(self.gpus)
     }
 
-    /// The watts from idle to TDP of one GPU: 0 for nodes without GPUs, and `None` if the figures are unknown.
+    /// The watts from idle to TDP of one GPU: 0 for rented nodes and those without GPUs, and `None` if the figures are unknown.
     pub fn range(&self, nodes: &Nodes) -> Option<f64> {
         match self.gpu_model {
-            Some(gpu_model) if self.gpus > 0 => nodes.gpu_models[gpu_model].range(),
+            Some(gpu_model) if self.gpus > 0 && !self.is_rented() => nodes.gpu_models[gpu_model].range(),
             _ => Some(0.0),
         }
     }
@@ -103,9 +117,17 @@ impl Nodes {
         for name in document.gpus.keys() {
             GpuModel::named(name, &document.gpus)?;
         }
+        for (name, offer) in &document.offers {
+            Self::default()
+                .add_group(name, &offer.nodes, document)
+                .map_err(|error| error.under(&["offers", name, "nodes"]))?;
+        }
         let mut nodes = Self::default();
         for (name, table) in &document.nodes {
-            nodes.add_group(name, table, document).map_err(|error| error.under(&["nodes", name]))?;
+            nodes.add_group(name, table, document).map_err(|error| match &table.order {
+                Some(order) => error.under(&["offers", &order.offer, "nodes"]),
+                None => error.under(&["nodes", name]),
+            })?;
         }
         if nodes.names.is_empty() {
             return Err(Error::new("the scenario has no nodes")
@@ -170,6 +192,7 @@ impl Nodes {
             weight: table.weight.map_or(1, |Count(weight)| weight),
             installed: table.installed.unwrap_or_default(),
             retired: table.retired.unwrap_or(Time::NEVER),
+            order: table.order.clone(),
         });
         Ok(())
     }
@@ -205,6 +228,17 @@ impl Nodes {
             return gpu_model.name.eq_ignore_ascii_case(name);
         }
         GpuName::parse(name).zip(gpu_model.identity.as_ref()).is_some_and(|(name, own)| name.covers(own))
+    }
+
+    /// Whether a request's `gpu` allows a GPU model.
+    pub fn is_accepted(&self, gpu_model: &GpuModel, request: &Request) -> bool {
+        request.gpu_models().is_none_or(|mut names| names.any(|name| self.is_called(gpu_model, name)))
+    }
+
+    /// The nodes of `[nodes]`. Those of `[orders]` come after them.
+    pub fn declared(&self) -> impl Iterator<Item = NodeId> + use<> {
+        let first_order = self.groups.iter().find(|group| group.order.is_some());
+        (0..first_order.map_or(self.len(), |group| group.nodes.start)).map(NodeId::new)
     }
 
     /// The node of each name in a hostlist, as often as it is listed. Unknown names are passed over.

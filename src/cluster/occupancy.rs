@@ -285,6 +285,7 @@ impl Occupancy {
             }
         }
         let only_whole_gpus_change = allocation.is_outage
+            || allocation.is_of_failed_gpus
             || (allocation.slice.is_none()
                 && allocation.pieces.is_none()
                 && self.exclusivity.is_none()

@@ -255,10 +255,7 @@ impl Plant {
                 .all(|group| group.range(nodes).is_some() || group.nodes.is_empty()),
             node_cells: Vec::new(),
         };
-        let peak_watts = nodes.groups.iter().map(|group| {
-            let each = group.idle(nodes) + f64::from(group.gpus) * group.range(nodes).unwrap_or(0.0);
-            each * group.nodes.len() as f64
-        });
+        let peak_watts = nodes.groups.iter().map(|group| group.rated(nodes) * group.nodes.len() as f64);
         limits::WATTS.check(peak_watts.sum::<f64>() as u64).map_err(|error| error.under(&["nodes"]))?;
         plant.cut_into_cells(nodes)?;
         Ok(Arc::new(plant))
@@ -283,7 +280,7 @@ impl Plant {
                         &self.supplies[supply as usize],
                     ));
                 }
-                let entry = cells.entry((supplies.clone(), gpu_model, idle));
+                let entry = cells.entry((supplies.clone(), gpu_model, idle, group.is_rented()));
                 self.node_cells.push(NodeCell { cell: entry.index() as u32, siblings: 0 });
                 let cell = entry.or_insert_with(|| Cell {
                     supplies,

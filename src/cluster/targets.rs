@@ -22,6 +22,8 @@ pub(crate) struct Target {
     pub stores: Vec<usize>,
     /// The supply's index, if the target is one power or cooling domain that has redundant units.
     pub redundant: Option<usize>,
+    /// The indices of the cooling domains that the target is.
+    pub cooling: Vec<usize>,
 }
 
 impl Cluster {
@@ -52,7 +54,28 @@ impl Cluster {
         nodes.dedup();
         stores.sort_unstable();
         stores.dedup();
-        Ok(Target { name: text.to_owned(), nodes: nodes.into_iter().collect(), stores, redundant: None })
+        Ok(Target {
+            name: text.to_owned(),
+            nodes: nodes.into_iter().collect(),
+            stores,
+            redundant: None,
+            cooling: self.cooling_named(text),
+        })
+    }
+
+    /// The cooling domains that a place names, by their own names or by their table's.
+    fn cooling_named(&self, text: &str) -> Vec<usize> {
+        let mut names = hostlist::expand(text).unwrap_or_default();
+        names.retain(|name| self.places.kinds(name, &self.nodes).contains(&"cooling"));
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let is_named =
+            |name: &str| names.iter().any(|own| own.strip_prefix("cooling:").unwrap_or(own) == name);
+        let supplies = self.plant.in_file_order.iter().map(|&index| (index, &self.plant.supplies[index]));
+        let cooling =
+            supplies.filter(|(_, it)| it.cooling.is_some() && (is_named(&it.name) || is_named(&it.table)));
+        cooling.map(|(index, _)| index).collect()
     }
 
     /// A separate target for each domain of a table, or for each node of a group or of the cluster. Also returns the
@@ -104,8 +127,10 @@ impl Cluster {
         let targets = table.domains.iter().map(|name| {
             let stores = Vec::from_iter(stores.next());
             let nodes = if stores.is_empty() { self.places.members(table.kind, name) } else { &[] };
-            let redundant = supplies.next().filter(|&supply| self.plant.supplies[supply].units.is_some());
-            Target { name: name.clone(), nodes: nodes.iter().copied().collect(), stores, redundant }
+            let supply = supplies.next();
+            let redundant = supply.filter(|&supply| self.plant.supplies[supply].units.is_some());
+            let cooling = Vec::from_iter(supply.filter(|_| table.kind == "cooling"));
+            Target { name: name.clone(), nodes: nodes.iter().copied().collect(), stores, redundant, cooling }
         });
         targets.collect()
     }

@@ -69,6 +69,7 @@ impl Room<'_> {
             host: self.host,
             task,
             is_outage: false,
+            is_of_failed_gpus: false,
             exclusive: self.fit.need.exclusive(),
             slice,
             pieces: None,

@@ -40,6 +40,7 @@ fn all_but_jobs<'a>(cluster: &'a ImportedCluster, sources: &[Source]) -> Writer<
         names: PlaceNames::new(cluster),
         text: comments::opening(cluster, sources) + "\nformat = 1\n",
     };
+    writer.measured_on();
     let groups = writer.nodes();
     writer.network();
     writer.partitions(&DomainIndex::new(&groups));
@@ -119,6 +120,28 @@ impl Writer<'_> {
 
     fn place(&mut self, name: &str, place: &str) {
         self.text += &format!("{} = {}\n", key(name), hostlist_string(place));
+    }
+
+    /// Writes the GPU model of each node as the one that its jobs' run times are of, whatever becomes of `[nodes]`.
+    fn measured_on(&mut self) {
+        let mut models = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for NodeGroup { node, members } in group_nodes(self.cluster) {
+            if let Some(model) = node.model().filter(|_| node.gpu_count() > 0) {
+                models.entry(model).or_default().extend(members);
+            }
+        }
+        if models.len() > 1 {
+            self.table(
+                &["measured_on"],
+                "A job's run time is as measured on the model of the nodes that it ran on.",
+            );
+        }
+        for (model, members) in &models {
+            match models.len() {
+                1 => self.pair("measured_on", model.as_str()),
+                _ => self.place(model, &hostlist::from_names(members)),
+            }
+        }
     }
 
     /// Writes a `[nodes]` table for each group of identical nodes, and returns the groups by name.

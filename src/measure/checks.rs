@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use toml::{Table, Value};
 
-use super::{Metric, Unit};
+use super::metrics::is_of_each_period;
+use super::{Metric, Summary, Unit};
 use crate::base::error::{Error, Result};
-use crate::base::units::parse_number;
+use crate::base::units::{StartDate, Time, parse_number};
 use crate::base::wording::quoted;
 use crate::scenario::{ChecksTable, Scenario};
 use crate::workload::split_comparison;
@@ -23,6 +24,7 @@ pub(crate) struct Checks {
 }
 
 /// A condition on one metric, such as `wait.p95 <= 2h`.
+#[derive(Clone)]
 pub(crate) struct Requirement {
     /// The condition as the user wrote it.
     pub text: String,
@@ -33,6 +35,8 @@ pub(crate) struct Requirement {
     pub bound: f64,
     /// Whether each seed must meet the condition, and not only their mean.
     pub is_of_every_seed: bool,
+    /// Whether each period must meet the condition, and not the run as a whole.
+    pub is_of_each_period: bool,
 }
 
 /// How much worse than in a baseline a metric may be.
@@ -51,6 +55,9 @@ impl Checks {
     }
 
     pub fn new(table: &ChecksTable) -> Result<Self> {
+        if table.every == Some(Time::ZERO) {
+            return Err(Error::new("this must be above 0").under(&["checks", "every"]));
+        }
         let mut checks = Self {
             requirements: Vec::new(),
             tolerances: Vec::new(),
@@ -62,7 +69,8 @@ impl Checks {
         {
             for text in &texts.0 {
                 let requirement = Requirement::parse(text).map_err(|error| error.under(&["checks", key]))?;
-                checks.requirements.push(Requirement { is_of_every_seed, ..requirement });
+                let is_of_each_period = table.every.is_some() && is_of_each_period(&requirement.path);
+                checks.requirements.push(Requirement { is_of_every_seed, is_of_each_period, ..requirement });
             }
         }
         checks.add_tolerances("", &table.tolerance).map_err(|error| error.under(&["checks", "tolerance"]))?;
@@ -108,7 +116,31 @@ impl Requirement {
             holds,
             bound: Metric::at(path)?.parse(bound)?,
             is_of_every_seed: false,
+            is_of_each_period: false,
         })
+    }
+
+    /// Whether the condition is on a level, such as a wait or an attainment, and not on a sum that grows with the run.
+    pub fn is_of_a_level(&self) -> bool {
+        let is_level = Metric::at(&self.path).is_ok_and(|it| matches!(it.unit, Unit::Seconds | Unit::Share));
+        is_level && !self.is_harmed_by_capacity()
+    }
+
+    /// Whether a miss is one that more nodes would make worse, as they do a low utilization or a high cost.
+    pub fn is_harmed_by_capacity(&self) -> bool {
+        let is_upper_bound = (self.holds)(Ordering::Less);
+        let stems: &[&str] = match is_upper_bound {
+            true => &[
+                "cost.",
+                "energy_kwh",
+                "peak_power",
+                "domains.",
+                "gpu_hours.idle.no_demand",
+                "gpu_hours.installed",
+            ],
+            false => &["utilization", "goodput"],
+        };
+        self.path != "cost.credits" && stems.iter().any(|stem| self.path.starts_with(stem))
     }
 
     /// A value within rounding error of the bound counts as equal to the bound.
@@ -144,5 +176,32 @@ impl Tolerance {
             Self::Share(share) => share * baseline.abs(),
             Self::Amount(amount, _) => amount,
         }
+    }
+}
+
+impl Summary {
+    /// Dates the summary, and holds each of its periods to the requirements.
+    pub(crate) fn judge_periods(&mut self, requirements: &[Requirement], start_date: &StartDate) {
+        self.start = start_date.date().map(|_| start_date.moment(Time::ZERO));
+        let (mut first_failure, is_daily) =
+            (None, self.periods.iter().any(|it| it.end - it.start >= 86_400.0));
+        for period in &mut self.periods {
+            let samples = self.failover.iter().flat_map(|failover| &failover.samples);
+            let own = samples.filter(|sample| (period.start..period.end).contains(&sample.at));
+            let worst = own.map(|sample| sample.capacity).reduce(f64::min);
+            period.metrics.extend(worst.map(|worst| ("failover.worst".to_owned(), worst)));
+            let fails = |it: &&Requirement| {
+                it.is_of_each_period
+                    && period.metrics.get(&it.path).is_some_and(|&value| !it.is_met_by(value))
+            };
+            let failed = Vec::from_iter(requirements.iter().filter(fails));
+            if failed.iter().any(|requirement| !requirement.is_harmed_by_capacity()) {
+                first_failure.get_or_insert(period.start);
+            }
+            period.failed = failed.iter().map(|requirement| requirement.text.clone()).collect();
+            period.label =
+                if is_daily { start_date.day_at(period.start) } else { start_date.moment_at(period.start) };
+        }
+        self.runs_out = first_failure;
     }
 }

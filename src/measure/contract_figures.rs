@@ -18,6 +18,19 @@ pub struct ContractFigures {
     pub all: Keeping,
     /// How many requests ran on terms that only the fallback allows.
     pub substituted: u64,
+    /// How many requests had their first start within the window.
+    pub started_on_time: u64,
+    /// The GPU-hours that the requests asked for, up to the end of the run.
+    pub promised: f64,
+    /// The part of `promised` that each request got by when it was due: its window and its duration after it arrived.
+    pub delivered: f64,
+    /// The GPU-hours that the requests asked for after the end of the run.
+    pub beyond_run: f64,
+    /// The GPU-hours that the tenant held, which its bill is for.
+    pub gpu_hours: f64,
+    /// The share of the time in which the tenant's jobs could have survived each loss, if the contract promises that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resilience: Option<f64>,
     /// The requests that were not kept, by cause. Every cause is there.
     pub breaches: BTreeMap<String, u64>,
     /// How many periods had requests, and an attainment below the target.

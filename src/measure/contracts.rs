@@ -7,7 +7,9 @@ use indexmap::IndexMap;
 
 use super::add_or_subtract;
 use super::covered_jobs::CoveredJobs;
+use super::deliveries::{Deliveries, Delivery};
 use super::notices::{Notice, Notices, Topic};
+use super::period_figures::{Attained, period_index, period_start, split};
 use super::recoveries::Recoveries;
 use super::states::Kind;
 use super::{ContractFigures, Figures, JobTimes, Keeping, Period, Status, Tier, Tiers, ratio};
@@ -38,32 +40,25 @@ pub(super) struct Bills {
     warmup: Time,
     /// Indexed by contract, with one more at the end for the tenants that have none.
     meters: Vec<UsageMeter>,
-}
-
-fn period_index(time: Time, period: Time) -> usize {
-    (time.millis() / period.millis()) as usize
-}
-
-fn period_start(index: usize, period: Time) -> Time {
-    Time::from_millis((index as u64).saturating_mul(period.millis()))
+    /// The length of the periods of the checks, if they have any.
+    checked_period: Option<Time>,
+    deliveries: Deliveries,
 }
 
 impl UsageMeter {
     fn advance_to(&mut self, now: Time, period: Time) {
-        while self.since < now {
-            let index = period_index(self.since, period);
-            let end = period_start(index + 1, period).min(now);
-            let millis = (end - std::mem::replace(&mut self.since, end)).millis() as f64;
+        for (index, millis) in split([self.since, now], period) {
             *grown(&mut self.hours, index) += self.gpus.number() * millis / Time::HOUR.millis() as f64;
         }
+        self.since = self.since.max(now);
     }
 }
 
 impl Bills {
-    pub fn new(model: &Model, warmup: Time) -> Self {
+    pub fn new(model: &Model, warmup: Time, checked_period: Option<Time>) -> Self {
         let meters = (0..=model.rules.contracts.all.len())
             .map(|_| UsageMeter { since: warmup, ..UsageMeter::default() });
-        Self { warmup, meters: meters.collect() }
+        Self { warmup, meters: meters.collect(), checked_period, deliveries: Deliveries::default() }
     }
 
     /// Brings a contract's meter up to `now`, and returns the meter.
@@ -81,6 +76,7 @@ impl Bills {
     }
 
     pub fn on_event(&mut self, model: &Model, now: Time, event: &SimEvent<'_>) {
+        self.deliveries.on_event(model, now, event);
         match *event {
             SimEvent::Started { running, .. } => {
                 *self.gpus(model, running.job, now) += running.allocation.charge
@@ -103,11 +99,13 @@ impl Bills {
     }
 
     /// Judges every covered request, adds a notice for each breach, and returns the figures of each contract and tier.
+    /// Each contract's requests by period of the checks are added to `attained`.
     pub fn finish(
         mut self,
         model: &Model,
         evidence: &Evidence<'_>,
         notices: &mut Notices,
+        attained: &mut Vec<(String, Vec<Attained>)>,
     ) -> (Vec<ContractFigures>, Tiers) {
         let contracts = &model.rules.contracts;
         let job_times = evidence.job_times;
@@ -145,8 +143,17 @@ impl Bills {
                     breach_cause,
                     notices.substituted.contains(&id),
                 );
+                let tally = &mut tallies[index];
+                tally.add_delivery(self.deliveries.of(model, id, &contracts.all[index], job_times));
+                if let Some(length) = self.checked_period {
+                    let period = grown(&mut tally.checked_periods, period_index(job.submit, length));
+                    period.requests += 1.0;
+                    period.kept += f64::from(breach_cause.is_none());
+                }
             }
         }
+        let paths = contracts.all.iter().map(|contract| format!("contracts.{}", contract.name));
+        attained.extend(paths.zip(tallies.iter().map(|tally| tally.checked_periods.clone())));
         let figures = contracts
             .all
             .iter()
@@ -166,13 +173,20 @@ impl Bills {
 }
 
 /// The counts of one contract's requests that arrived after the warm-up.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct ContractTally {
     /// Indexed by billing period. Only `requests` and `kept` are filled in.
     periods: Vec<Keeping>,
     /// The number of breaches for each possible cause.
     breaches: IndexMap<&'static str, u64>,
     substituted: u64,
+    /// The sums over the requests.
+    started_on_time: u64,
+    promised: f64,
+    delivered: f64,
+    beyond_run: f64,
+    /// Indexed by period of the checks.
+    checked_periods: Vec<Attained>,
 }
 
 impl ContractTally {
@@ -183,7 +197,14 @@ impl ContractTally {
             .chain(SlowdownCause::ALL.map(SlowdownCause::name))
             .chain(Eviction::ALL.map(Eviction::name))
             .chain(["rejected"]);
-        Self { periods: Vec::new(), breaches: causes.map(|cause| (cause, 0)).collect(), substituted: 0 }
+        Self { breaches: causes.map(|cause| (cause, 0)).collect(), ..Self::default() }
+    }
+
+    fn add_delivery(&mut self, Delivery { is_on_time, promised, delivered, beyond_run }: Delivery) {
+        self.started_on_time += u64::from(is_on_time);
+        self.promised += promised;
+        self.delivered += delivered;
+        self.beyond_run += beyond_run;
     }
 
     /// Counts one request. `breach_cause` is `None` if the request was kept.
@@ -211,6 +232,12 @@ impl ContractTally {
             name: contract.name.clone(),
             all,
             substituted: self.substituted,
+            started_on_time: self.started_on_time,
+            promised: self.promised,
+            delivered: self.delivered,
+            beyond_run: self.beyond_run,
+            gpu_hours: hours.iter().fold(0.0, |sum, hours| sum + hours),
+            resilience: None,
             breaches: self.breaches.into_iter().map(|(cause, count)| (cause.to_owned(), count)).collect(),
             missed_periods: missed.count() as u64,
             periods,
@@ -292,6 +319,7 @@ impl Evidence<'_> {
             cause,
             place: place.map(|place| model.name(place).to_owned()),
             since,
+            places: None,
         };
         let breach = |topic, cause, place, times| Verdict::Breached(notice(topic, cause, place, times));
         match (job_times.wait(id, job), covered_jobs.longest_wait(id)) {

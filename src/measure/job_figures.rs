@@ -1,19 +1,19 @@
 //! The summary's figures about jobs. Each job is followed to its end, whatever the window.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::{Breakdown, Figures, JobCounts, JobTimes, Status, Wait, size_class};
 use crate::base::units::Time;
-use crate::fit::Reason;
 use crate::scenario::RecordedState;
 use crate::workload::{Job, TenantId, Workload};
 
 /// A job counts as at least this long in its slowdown, so that the shortest jobs do not swamp the mean.
 const LEAST_DURATION: Time = Time::from_millis(10_000);
 
-/// The fields of `Summary` that describe the jobs that arrived after the warm-up.
+/// The fields of `Summary` that describe jobs.
 pub(super) struct JobFigures {
     pub counts: JobCounts,
     pub evictions: u64,
@@ -24,18 +24,11 @@ pub(super) struct JobFigures {
 }
 
 impl JobFigures {
-    /// `by_reason` has the seconds that these jobs waited for each reason, and `by_limit` for each limit.
-    pub fn new(
-        workload: &Workload,
-        job_times: &JobTimes,
-        warmup: Time,
-        by_reason: BTreeMap<Reason, f64>,
-        by_limit: BTreeMap<String, f64>,
-    ) -> Self {
-        let jobs = workload.arrivals().skip_while(|(_, job)| job.submit < warmup);
-        let killed =
-            job_times.killed.iter().filter(|&&job| workload.job(job).submit >= warmup).count() as u64;
-        let mut counts = JobCounts { killed, ..JobCounts::default() };
+    /// Describes the jobs that were submitted in some stretch of time. The wait has no reasons yet.
+    pub fn new(workload: &Workload, job_times: &JobTimes, submits: Range<Time>) -> Self {
+        let jobs = workload.arrivals_in(submits.clone());
+        let killed = job_times.killed.iter().filter(|&&job| submits.contains(&workload.job(job).submit));
+        let mut counts = JobCounts { killed: killed.count() as u64, ..JobCounts::default() };
         let mut evictions = 0;
         for (id, job) in jobs.clone() {
             counts.submitted += 1;
@@ -51,7 +44,9 @@ impl JobFigures {
                 Status::NeverStarted => counts.never_started += 1,
             }
         }
-        let waits = jobs.clone().filter_map(|(id, job)| Some((job, job_times.wait(id, job)?)));
+        let waits = jobs
+            .clone()
+            .filter_map(|(id, job)| Some((job, job_times.wait(id, job)? + job_times.stranded(id))));
         let queue_times = jobs.clone().filter_map(|(id, job)| Some((job, job_times.queue_time(id, job)?)));
         let completions = jobs.filter_map(|(id, job)| Some((job, job_times.finish(id)? - job.submit)));
         let slowdowns = completions.clone().map(|(job, completion)| {
@@ -74,8 +69,13 @@ impl JobFigures {
         if workload.distinct_terms().any(|terms| terms.qos.is_some()) {
             queue_time.by_qos = by_name(queue_times, |job| workload.terms(job).qos.as_deref());
         }
-        let wait =
-            Wait { all: wait.all, by_reason, by_limit, by_tenant: wait.by_tenant, by_size: wait.by_size };
+        let wait = Wait {
+            all: wait.all,
+            by_reason: BTreeMap::new(),
+            by_limit: BTreeMap::new(),
+            by_tenant: wait.by_tenant,
+            by_size: wait.by_size,
+        };
         Self { counts, evictions, wait, queue_time, completion, slowdown }
     }
 }

@@ -1,5 +1,7 @@
 //! When each job started and ended, and how often it was evicted.
 
+use std::ops::Range;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::units::Time;
@@ -86,12 +88,16 @@ pub(crate) struct JobTimes {
     cancelled: FxHashSet<JobId>,
     /// When each job that was held on arrival became eligible, or `Time::NEVER`.
     eligible: FxHashMap<JobId, Time>,
+    /// The times at which nodes are retired, if the wait of a job that loses them is to count as its `wait`.
+    retirements: Vec<Time>,
+    /// When each such job was *stranded*: evicted by a retirement, and not yet running again.
+    pub(super) strandings: FxHashMap<JobId, Vec<Range<Time>>>,
     /// When the run ended.
     pub end: Time,
 }
 
 impl JobTimes {
-    pub(super) fn new(jobs: usize) -> Self {
+    pub(super) fn new(jobs: usize, retirements: Vec<Time>) -> Self {
         let lifetimes = vec![Lifetime { start: Time::NEVER, end: Time::NEVER }; jobs];
         Self {
             lifetimes,
@@ -100,6 +106,8 @@ impl JobTimes {
             killed: FxHashSet::default(),
             cancelled: FxHashSet::default(),
             eligible: FxHashMap::default(),
+            retirements,
+            strandings: FxHashMap::default(),
             end: Time::NEVER,
         }
     }
@@ -158,6 +166,14 @@ impl JobTimes {
         Some(self.wait(id, job)? + self.requeues(id).queued.total(self.end))
     }
 
+    pub(super) fn stranded(&self, job: JobId) -> Time {
+        let times = if self.strandings.is_empty() { None } else { self.strandings.get(&job) };
+        times
+            .into_iter()
+            .flatten()
+            .fold(Time::ZERO, |sum, it| sum + (it.end.min(self.departure(job)) - it.start))
+    }
+
     /// The part of a job's queue time in which it held its surviving nodes.
     pub fn wait_for_spares(&self, job: JobId) -> Time {
         self.requeues(job).awaiting_spares.total(self.end)
@@ -186,7 +202,7 @@ impl JobTimes {
 
 impl Observer for JobTimes {
     #[inline(always)]
-    fn on_event(&mut self, _: &Model, now: Time, event: &SimEvent<'_>) {
+    fn on_event(&mut self, model: &Model, now: Time, event: &SimEvent<'_>) {
         match *event {
             SimEvent::Ineligible { job } => _ = self.eligible.insert(job, Time::NEVER),
             SimEvent::Queued { job, .. } if !self.eligible.is_empty() => {
@@ -219,7 +235,14 @@ impl Observer for JobTimes {
             }
             SimEvent::Stopped { stop: Stop::Moved, .. } => {}
             SimEvent::Requeued { job, .. } if self.start(job).is_some() => {
-                self.requeues.entry(job).or_default().queued.set(true, now)
+                self.requeues.entry(job).or_default().queued.set(true, now);
+                if self.retirements.contains(&now)
+                    && model.workload.service_of(model.workload.job(job)).is_none()
+                {
+                    let times = self.strandings.entry(job).or_default();
+                    times.retain(|it| it.end != Time::NEVER);
+                    times.push(now..Time::NEVER);
+                }
             }
             SimEvent::Held { job, purpose: HoldPurpose::Spares, begins, .. } => {
                 self.requeues.entry(job).or_default().awaiting_spares.set(begins, now)
@@ -238,6 +261,9 @@ impl Observer for JobTimes {
                 _ => {
                     *self.restarts.entry(running.job).or_default() += 1;
                     self.requeues.entry(running.job).and_modify(|requeues| requeues.queued.set(false, now));
+                    if let Some(last) = self.strandings.get_mut(&running.job).and_then(|it| it.last_mut()) {
+                        last.end = last.end.min(now);
+                    }
                 }
             },
             _ => {}

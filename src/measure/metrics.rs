@@ -98,15 +98,23 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("services.*.", "degraded constrained unavailable", Share, Lower),
         ("services.*.", "peak_replicas requests", Plain, Neither),
         ("services.*.", "peak_latency", Seconds, Lower),
-        ("contracts.*.", "attainment", Share, Higher),
-        ("contracts.*.", "requests kept substituted", Plain, Neither),
+        ("contracts.*.", "attainment resilience", Share, Higher),
+        (
+            "contracts.*.",
+            "requests kept substituted started_on_time promised beyond_run gpu_hours",
+            Plain,
+            Neither,
+        ),
+        ("contracts.*.", "delivered", Plain, Higher),
         ("contracts.*.", "missed_periods network storage sharing failure preemption rejected", Plain, Lower),
         ("contracts.*.", REASONS, Plain, Lower),
         ("contracts.*.", "bill", Money, Neither),
         ("contracts.*.", "credit", Money, Lower),
         ("tiers.*.", "jobs gpu_hours", Plain, Neither),
         ("tiers.*.", STATISTICS, Seconds, Lower),
-        ("cost.", "total per_work per_productive_gpu_hour", Money, Lower),
+        ("cost.", "total tco per_work per_productive_gpu_hour", Money, Lower),
+        ("cost.", "depreciation running energy rent credits", Money, Lower),
+        ("", "runs_out", Seconds, Higher),
         ("replay.", "error jobs", Plain, Neither),
         ("replay.", "rejected never_eligible", Plain, Lower),
         ("replay.recorded.", STATISTICS, Seconds, Neither),
@@ -213,6 +221,20 @@ pub(crate) fn judged_by(path: &str) -> Option<&'static str> {
     }
 }
 
+/// Whether each period of `[checks] every` has a figure of its own for a metric.
+pub(super) fn is_of_each_period(path: &str) -> bool {
+    let (first, last) = (path.split('.').next().unwrap_or(path), path.rsplit('.').next().unwrap_or(path));
+    match first {
+        "wait" => !path.starts_with("wait.by_reason.") && !path.starts_with("wait.by_limit."),
+        "services" | "contracts" => matches!(last, "attainment" | "requests"),
+        "domains" => matches!(last, "energy_kwh" | "throttled"),
+        "failover" => last == "worst",
+        "jobs" | "evictions" | "queue_time" | "completion" | "slowdown" | "work" | "gpu_hours" => true,
+        "uptime" | "utilization" | "goodput" | "energy_kwh" | "peak_power" | "cost" => true,
+        _ => false,
+    }
+}
+
 /// Whether a metric describes only the jobs that finished.
 pub(crate) fn is_of_finished_jobs(path: &str) -> bool {
     path.starts_with("completion.") || path.starts_with("slowdown.")
@@ -221,8 +243,7 @@ pub(crate) fn is_of_finished_jobs(path: &str) -> bool {
 impl Summary {
     /// Flattens the summary into its metrics, leaving out those that had nothing to measure.
     pub(crate) fn metrics(&self) -> Metrics {
-        let mut metrics = Metrics::new();
-        collect_numbers(&serde_json::json!(self), &mut String::new(), &mut metrics);
+        let mut metrics = numbers_in(&serde_json::json!(self));
         // With no finished job, completion and slowdown are 0, which would pass for excellent.
         let is_meaningless = |path: &str| self.jobs.finished == 0 && is_of_finished_jobs(path);
         metrics.retain(|path, _| path != "format" && path != "seed" && !is_meaningless(path));
@@ -235,6 +256,13 @@ impl Summary {
         }
         metrics
     }
+}
+
+/// Every number in a JSON object, by its path. Lists are passed over.
+pub(super) fn numbers_in(value: &Value) -> Metrics {
+    let mut metrics = Metrics::new();
+    collect_numbers(value, &mut String::new(), &mut metrics);
+    metrics
 }
 
 /// Adds every number in `value` to `metrics`, under `path`.

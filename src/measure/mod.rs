@@ -9,6 +9,7 @@ mod cost;
 mod covered_jobs;
 mod current_reasons;
 mod degraded_episodes;
+mod deliveries;
 mod details;
 mod digest;
 mod episodes;
@@ -24,6 +25,8 @@ mod ledger;
 mod meters;
 mod metrics;
 mod notices;
+mod period_figures;
+mod periods;
 mod recoveries;
 mod replay;
 mod replicas;
@@ -47,6 +50,8 @@ mod work;
 pub(crate) use checks::{Checks, Requirement, Tolerance};
 pub use contract_figures::{ContractFigures, Keeping, Period, Tier, Tiers};
 pub use cost::Cost;
+pub(crate) use cost::NodeCosts;
+use cost::Usage;
 use details::{Demand, LostWork};
 use digest::Digest;
 pub use episodes::Recurrence;
@@ -63,6 +68,10 @@ pub use meters::DomainFigures;
 use meters::Meters;
 pub(crate) use metrics::{Metric, Metrics, Sense, Unit, is_of_finished_jobs, judged_by};
 pub(crate) use notices::{Notice, Topic};
+pub use period_figures::PeriodFigures;
+pub(crate) use period_figures::{period_index, period_start};
+pub(crate) use periods::demand_by_period;
+use periods::{Gauges, Periods};
 pub use replay::{Replay, ReplayFigures};
 use rustc_hash::FxHashMap;
 use service_levels::ServiceLevels;
@@ -104,6 +113,10 @@ pub(crate) struct Scope {
     pub window: Window,
     /// The named requests for which fragmentation is measured. Empty for the default shapes.
     pub shapes: Vec<(String, Need)>,
+    /// The length of the periods that get figures of their own.
+    pub period: Option<Time>,
+    /// The times at which nodes are retired, if a job that they evict is to count as waiting until it runs again.
+    pub retirements: Vec<Time>,
 }
 
 /// Which jobs' starts and episodes are kept in the `Log`.
@@ -129,6 +142,8 @@ pub(crate) struct Measures {
     ledger: Ledger,
     shapes: Shapes,
     meters: Meters,
+    periods: Option<Box<Periods>>,
+    period: Option<Time>,
     states: StateTracker,
     service_levels: Option<Box<ServiceLevels>>,
     digest: Digest,
@@ -189,15 +204,17 @@ impl Measures {
             until: scope.until,
             window: scope.window,
             detail,
-            job_times: JobTimes::new(jobs),
+            job_times: JobTimes::new(jobs, scope.retirements.clone()),
             waits: (detail != Detail::None).then(|| Waits::new(jobs)),
             time_losses: TimeLosses::new(scope.window),
             ledger: Ledger::new(model, scope.window),
             timeline: (detail == Detail::All).then(|| Timeline::new(model, shapes.usable_gpus().count())),
             shapes,
             meters: Meters::new(model, scope.window),
+            periods: scope.period.map(|length| Box::new(Periods::new(length, scope.window))),
+            period: scope.period,
             states: StateTracker::new(warmup, detail),
-            service_levels: ServiceLevels::new(model, warmup, detail),
+            service_levels: ServiceLevels::new(model, warmup, scope.period, detail),
             digest: Digest::default(),
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
@@ -215,7 +232,7 @@ impl Measures {
         }
         match &mut self.service_levels {
             Some(service_levels) => service_levels.add_job(job),
-            None => self.service_levels = ServiceLevels::new(model, self.warmup, self.detail),
+            None => self.service_levels = ServiceLevels::new(model, self.warmup, self.period, self.detail),
         }
     }
 
@@ -233,6 +250,10 @@ impl Measures {
         seed: u64,
         mut warnings: Vec<Warning>,
     ) -> (Summary, Log) {
+        if let Some(periods) = &mut self.periods {
+            let (ledger, meters, time_losses) = (&self.ledger, &self.meters, &self.time_losses);
+            periods.close(model, end, Gauges { ledger, meters, time_losses, physics });
+        }
         self.keep_details(model, end, &SimEvent::TimePassed { physics });
         self.discard_failing_work(model, end);
         let Self { warmup, mut job_times, time_losses, meters, mut timeline, .. } = self;
@@ -254,7 +275,7 @@ impl Measures {
         }
         self.starts.close(end);
         let (of_jobs, ((states, recurring, episodes), run_warnings)) = rayon::join(
-            || JobFigures::new(&model.workload, &job_times, warmup, by_reason, by_limit),
+            || JobFigures::new(&model.workload, &job_times, warmup..Time::NEVER),
             || (self.states.finish(model, &job_times), warnings::about_run(model, &job_times, warmup)),
         );
         let replay = Replay::new(&model.workload, &job_times, warmup, self.until);
@@ -263,6 +284,10 @@ impl Measures {
         let LedgerTotals { gpu_hours, of_productive, work } = self.ledger.finish(model, end, &time_losses);
         let window = self.window.cut_at(end);
         let (power, domains) = meters.finish(end, physics);
+        let periods = self.periods.map(|periods| periods.finish(model, &job_times, warmup, &service_levels));
+        let energy_kwh = power.map(|power| power.energy_kwh);
+        let contracts = &service_levels.contracts;
+        let usage = Usage { window, end, energy_kwh, productive: gpu_hours.productive, work, contracts };
         let summary = Summary {
             format: summary::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -273,7 +298,7 @@ impl Measures {
             assumptions: Vec::new(),
             jobs: of_jobs.counts,
             evictions: of_jobs.evictions,
-            wait: of_jobs.wait,
+            wait: Wait { by_reason, by_limit, ..of_jobs.wait },
             queue_time: of_jobs.queue_time,
             completion: of_jobs.completion.all,
             completion_breakdown: of_jobs.completion,
@@ -284,12 +309,12 @@ impl Measures {
             uptime: ratio(gpu_hours.installed - gpu_hours.down.total(), gpu_hours.installed),
             utilization: ratio(gpu_hours.allocated(), gpu_hours.installed),
             goodput: ratio(gpu_hours.productive, gpu_hours.installed),
-            cost: Cost::new(&model.cluster, window, gpu_hours.productive, work),
+            cost: Cost::new(&model.cluster, &usage),
             gpu_hours,
             shapes: self.shapes.finish(end),
             states,
             recurring,
-            energy_kwh: power.map(|power| power.energy_kwh),
+            energy_kwh,
             peak_power: power.map(|power| power.peak_watts),
             domains,
             failover: None,
@@ -297,6 +322,9 @@ impl Measures {
             services: service_levels.services,
             contracts: service_levels.contracts,
             tiers: service_levels.tiers,
+            start: None,
+            periods: periods.unwrap_or_default(),
+            runs_out: None,
         };
         let (slowdowns, pauses) = self.slowdowns.map(|slowdowns| slowdowns.finish(end)).unwrap_or_default();
         (
@@ -320,6 +348,10 @@ impl Measures {
 impl Observer for Measures {
     #[inline(always)]
     fn on_event(&mut self, model: &Model, now: Time, event: &SimEvent<'_>) {
+        if let (&SimEvent::TimePassed { physics }, Some(periods)) = (event, &mut self.periods) {
+            let (ledger, meters, time_losses) = (&self.ledger, &self.meters, &self.time_losses);
+            periods.advance_to(model, now, Gauges { ledger, meters, time_losses, physics });
+        }
         if self.detail != Detail::None {
             self.keep_details(model, now, event);
         }

@@ -26,6 +26,10 @@ pub(crate) enum Topic {
     Substitution,
     /// The job was evicted, or is being moved.
     Relocation,
+    /// The tenant's jobs could not all restart after some loss that its contract promises them to survive.
+    AtRisk,
+    /// They could, but in fewer places than before.
+    FewerPlaces,
 }
 
 /// One message to a customer about one job.
@@ -39,6 +43,8 @@ pub(crate) struct Notice {
     pub place: Option<String>,
     /// When a breach began, which may be before it was known to be one.
     pub since: Time,
+    /// For a notice of resilience: how many places are left to fail over to.
+    pub places: Option<u32>,
 }
 
 /// The observer that collects notices, for the jobs that `detail` covers.
@@ -68,6 +74,8 @@ impl Topic {
             Self::Late | Self::Degraded | Self::Evicted => "breach",
             Self::Substitution => "substitution",
             Self::Relocation => "relocation",
+            Self::AtRisk => "at_risk",
+            Self::FewerPlaces => "fewer_places",
         }
     }
 
@@ -111,6 +119,7 @@ impl Notices {
                 cause: cause.name(),
                 place: place(),
                 since: time,
+                places: None,
             });
         }
     }
@@ -132,6 +141,7 @@ impl Notices {
                 cause,
                 place,
                 since: time,
+                places: None,
             });
         }
     }

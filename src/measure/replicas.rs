@@ -37,8 +37,8 @@ pub(super) struct ReplicaStatus {
 struct ReplicaSet {
     /// The number of replicas in each speed group.
     speed_groups: BTreeMap<usize, u32>,
-    /// The replicas that always run at full speed, and so are in no speed group.
-    steady: BTreeSet<JobId>,
+    /// The replicas that always run at full speed, and so are in no speed group, each with that speed.
+    steady: BTreeMap<JobId, f64>,
     waiting: BTreeSet<JobId>,
     /// The evicted replicas that have not resumed, each with the cause.
     evicted: BTreeMap<JobId, Kind>,
@@ -105,7 +105,7 @@ impl Replicas {
                 if let Some(set) = self.touch(model, running.job) {
                     set.waiting.remove(&running.job);
                     if is_steady {
-                        set.steady.insert(running.job);
+                        set.steady.insert(running.job, super::work::rate(model, running));
                     }
                 }
             }
@@ -156,7 +156,7 @@ impl Replicas {
         let mut status = ReplicaStatus {
             placed: steady,
             serving: steady,
-            speed: steady.into(),
+            speed: set.steady.values().fold(0.0, |sum, speed| sum + speed),
             ..ReplicaStatus::default()
         };
         let mut losses = BTreeMap::<_, BTreeMap<Option<Facility>, f64>>::new();

@@ -5,6 +5,7 @@ use super::current_reasons::CurrentReasons;
 use super::episodes::Episodes;
 use super::growth_episodes::GrowthEpisodes;
 use super::notices::{Notice, Notices};
+use super::period_figures::Attained;
 use super::recoveries::Recoveries;
 use super::replicas::Replicas;
 use super::services::{ServiceFigures, ServiceTracker};
@@ -36,6 +37,8 @@ pub(super) struct Outcome {
     pub services: Vec<ServiceFigures>,
     pub contracts: Vec<ContractFigures>,
     pub tiers: Option<Tiers>,
+    /// The path of each service and contract, as in `services.chat`, with its requests in each period of the checks.
+    pub attained: Vec<(String, Vec<Attained>)>,
     /// The notices to customers, in order of time.
     pub notices: Vec<Notice>,
     /// Whether a contract covers each job, up to the last job that is covered.
@@ -44,7 +47,7 @@ pub(super) struct Outcome {
 
 impl ServiceLevels {
     /// Returns `None` if the run has no services, no contracts and no jobs that can be resized.
-    pub fn new(model: &Model, warmup: Time, detail: Detail) -> Option<Box<Self>> {
+    pub fn new(model: &Model, warmup: Time, period: Option<Time>, detail: Detail) -> Option<Box<Self>> {
         let workload = &model.workload;
         let has_contracts = !model.rules.contracts.all.is_empty();
         if !has_contracts && !model.needs.can_resize() && workload.services.is_empty() {
@@ -54,7 +57,7 @@ impl ServiceLevels {
             .services
             .iter()
             .enumerate()
-            .map(|(index, _)| ServiceTracker::new(index, workload.first_replica(index), warmup));
+            .map(|(index, _)| ServiceTracker::new(index, workload.first_replica(index), warmup, period));
         Some(Box::new(Self {
             now: Time::ZERO,
             reasons: CurrentReasons::default(),
@@ -62,7 +65,7 @@ impl ServiceLevels {
             replicas: Replicas::new(model),
             trackers: trackers.collect(),
             recoveries: Recoveries::default(),
-            contracts: has_contracts.then(|| (Bills::new(model, warmup), Notices::new(detail))),
+            contracts: has_contracts.then(|| (Bills::new(model, warmup, period), Notices::new(detail))),
         }))
     }
 
@@ -133,14 +136,16 @@ impl ServiceLevels {
     ) -> Outcome {
         self.advance_to(model, job_times.end, time_losses, episodes);
         self.growth_episodes.finish(job_times.end, model, episodes);
-        let services = self
+        let (services, by_period): (Vec<_>, Vec<_>) = self
             .trackers
             .into_iter()
             .zip(&model.workload.services)
             .map(|(tracker, service)| tracker.finish(service, job_times.end, episodes))
-            .collect();
+            .unzip();
+        let paths = services.iter().map(|service| format!("services.{}", service.name));
+        let mut attained = Vec::from_iter(paths.zip(by_period));
         let Some((bills, mut notices)) = self.contracts else {
-            return Outcome { services, ..Outcome::default() };
+            return Outcome { services, attained, ..Outcome::default() };
         };
         notices.settle();
         if is_final {
@@ -154,12 +159,13 @@ impl ServiceLevels {
             recoveries: &self.recoveries,
             is_final,
         };
-        let (contracts, tiers) = bills.finish(model, &evidence, &mut notices);
+        let (contracts, tiers) = bills.finish(model, &evidence, &mut notices, &mut attained);
         notices.all.sort_by_key(|notice| notice.time);
         Outcome {
             services,
             contracts,
             tiers: Some(tiers),
+            attained,
             notices: notices.all,
             covered: std::mem::take(&mut episodes.covered_jobs.is_covered),
         }

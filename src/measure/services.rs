@@ -4,10 +4,12 @@
 use serde::Serialize;
 
 use super::episodes::Episodes;
+use super::period_figures::{Attained, split};
 use super::ratio;
 use super::replicas::ReplicaStatus;
 use super::states::{Kind, State, States};
 use super::timeline::{Column, Series};
+use crate::base::growing::grown;
 use crate::base::units::Time;
 use crate::workload::latency::Queue;
 use crate::workload::{JobId, Service, Step};
@@ -40,6 +42,9 @@ pub(super) struct ServiceTracker {
     /// The job under which the service's episodes are listed.
     first_replica: Option<JobId>,
     warmup: Time,
+    /// The length of the periods of `by_period`, if they are wanted.
+    period: Option<Time>,
+    by_period: Vec<Attained>,
     status: ReplicaStatus,
     /// The time up to which the totals are complete.
     since: Time,
@@ -75,11 +80,13 @@ struct Shortfall {
 }
 
 impl ServiceTracker {
-    pub fn new(index: usize, first_replica: Option<JobId>, warmup: Time) -> Self {
+    pub fn new(index: usize, first_replica: Option<JobId>, warmup: Time, period: Option<Time>) -> Self {
         Self {
             index,
             first_replica,
             warmup,
+            period,
+            by_period: Vec::new(),
             status: ReplicaStatus::default(),
             since: Time::ZERO,
             step_index: 0,
@@ -158,6 +165,13 @@ impl ServiceTracker {
         self.state_millis[state as usize] += millis;
         self.requests += step.rate * millis;
         self.requests_on_target += (step.rate - late) * millis;
+        for (index, millis) in
+            self.period.into_iter().flat_map(|length| split([start.max(self.warmup), end], length))
+        {
+            let period = grown(&mut self.by_period, index);
+            period.requests += step.rate * millis;
+            period.kept += (step.rate - late) * millis;
+        }
         if millis > 0.0 {
             self.peak_replicas = self.peak_replicas.max(placed);
         }
@@ -196,18 +210,25 @@ impl ServiceTracker {
         }
     }
 
-    pub fn finish(mut self, service: &Service, end: Time, episodes: &mut Episodes) -> ServiceFigures {
+    /// Returns the figures of the whole run, and the requests of each period.
+    pub fn finish(
+        mut self,
+        service: &Service,
+        end: Time,
+        episodes: &mut Episodes,
+    ) -> (ServiceFigures, Vec<Attained>) {
         self.account_to(service, end, episodes);
         self.close(episodes);
         let [usable, degraded, constrained, unavailable] =
             self.state_millis.map(|time| ratio(time, self.state_millis.iter().sum()));
-        ServiceFigures {
+        let figures = ServiceFigures {
             name: service.name.clone(),
             attainment: ratio(self.requests_on_target, self.requests),
             peak_replicas: self.peak_replicas,
             requests: self.requests,
             peak_latency: Some(self.peak_latency / 1000.0).filter(|latency| latency.is_finite()),
             states: States { usable, degraded, constrained, unavailable },
-        }
+        };
+        (figures, self.by_period)
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ContractFigures, Cost, DomainFigures, Figures, GpuHours, Measured, OfProductive, Recurrence, Replay,
-    ServiceFigures, ShapeFigures, States, Tiers,
+    ContractFigures, Cost, DomainFigures, Figures, GpuHours, Measured, OfProductive, PeriodFigures,
+    Recurrence, Replay, ServiceFigures, ShapeFigures, States, Tiers,
 };
 use crate::base::warning::{self, Warning};
 use crate::fit::Reason;
@@ -28,6 +28,9 @@ pub struct Summary {
     pub seed: u64,
     /// A hash of every job's times and nodes.
     pub digest: String,
+    /// The date of time 0, if the scenario has a `start`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<String>,
     /// When the run ended.
     pub end: f64,
     /// Why the figures may mislead.
@@ -95,9 +98,15 @@ pub struct Summary {
     /// The tenants with a contract beside those without, if there are contracts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tiers: Option<Tiers>,
-    /// What the nodes cost, if any node has a price.
+    /// What the cluster cost, if its nodes or their energy have a price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// When capacity first runs out: the start of the first period that fails a check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_out: Option<f64>,
+    /// The figures of each period, if the scenario has `[checks] every`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub periods: Vec<PeriodFigures>,
 }
 
 /// The share of displaced GPUs that could restart and keep going, in the worst case of each moment.

@@ -27,12 +27,7 @@ impl Add for Progress {
 /// How many milliseconds of its duration a job does per millisecond while it is neither slowed nor paused.
 #[inline]
 pub(super) fn rate(model: &Model, running: &RunningJob) -> f64 {
-    let job = model.workload.job(running.job);
-    let profile = &model.cluster.profiles[model.profile(job)];
-    let speed = model
-        .cluster
-        .gpu_model_of(&running.allocation.placement, profile)
-        .map_or(1.0, |gpu_model| gpu_model.speed(profile));
+    let speed = model.normal_speed(model.workload.job(running.job), &running.allocation.placement).factor;
     speed * model.growth_of(running.job, &running.allocation)
 }
 

@@ -15,8 +15,9 @@ pub(crate) use scheduler_config::SchedulerConfig;
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::quoted;
-use crate::cluster::{Allocation, Cluster, Occupancy};
+use crate::cluster::{Allocation, Cluster, ModelSpeed, Occupancy, Placement};
 use crate::fit::{Compiler, Need, Needs};
+use crate::physics::NormalSpeed;
 use crate::placement::Policy;
 use crate::profile::ProfileId;
 use crate::rules::{Place, Rules};
@@ -38,6 +39,8 @@ struct Behaviour {
     profile: ProfileId,
     /// The stores that hold the jobs' dataset.
     dataset_stores: Vec<usize>,
+    /// Indexed by GPU model.
+    speeds: Vec<ModelSpeed>,
 }
 
 /// All that stays the same while a run is played.
@@ -72,7 +75,7 @@ impl Behaviour {
         let stores =
             request.dataset.as_deref().map(|dataset| cluster.fabric.stores_holding(dataset)).transpose()?;
         let profile = cluster.profiles.named(request.profile.as_deref())?;
-        Ok(Self { profile, dataset_stores: stores.unwrap_or_default() })
+        Ok(Self { profile, dataset_stores: stores.unwrap_or_default(), speeds: cluster.speeds_of(request)? })
     }
 }
 
@@ -221,6 +224,14 @@ impl Model {
     /// The stores that hold the job's dataset.
     pub fn dataset_stores(&self, job: &Job) -> &[usize] {
         &self.behaviour(job).dataset_stores
+    }
+
+    /// How fast a job works on these nodes, if nothing slows it.
+    #[inline]
+    pub fn normal_speed(&self, job: &Job, placement: &Placement) -> NormalSpeed {
+        let speeds = &self.behaviour(job).speeds;
+        let gpu_model = self.cluster.slowest_gpu_model(placement, speeds);
+        NormalSpeed { gpu_model, factor: gpu_model.map_or(1.0, |index| speeds[index].factor) }
     }
 
     fn behaviour(&self, job: &Job) -> &Behaviour {

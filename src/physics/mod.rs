@@ -27,7 +27,7 @@ use bottlenecks::Bottlenecks;
 pub(crate) use draws::Draw;
 use limit_map::{LimitMap, microwatts_of_use, use_of_microwatts};
 use pace::SpeedKey;
-pub(crate) use pace::{Bottleneck, Pace, Pause, SlowdownCause};
+pub(crate) use pace::{Bottleneck, NormalSpeed, Pace, Pause, SlowdownCause};
 use progress::JobProgress;
 pub(crate) use progress::{JobStart, Milestone};
 pub(crate) use route::{Route, readers};
@@ -203,6 +203,23 @@ impl Physics {
     /// A cooling domain's temperature in °C, at any time up to the next instant.
     pub fn temperature(&self, supply: usize, now: Time) -> Option<f64> {
         self.supplies.temperatures.temperature(supply, now)
+    }
+
+    /// How long a cooling domain would take to reach its maximum temperature, if its heat stayed as it is and it had only
+    /// the share `left` of its capacity. `None` if it never would.
+    pub fn millis_to_max_temperature(&self, supply: usize, left: f64, now: Time) -> Option<f64> {
+        let domain = &self.cluster.plant.supplies[supply];
+        let (cooling, draw) = (domain.cooling?, self.supplies.draws.get(supply));
+        // As shares of the capacity, and of the rise from the coolant's temperature to the maximum.
+        let heat = draw.at(limit_map::share_of_level(self.solver.level(draw.capped_by))) / domain.limit;
+        let rise =
+            (self.temperature(supply, now)? - cooling.supply) / (cooling.max_temperature - cooling.supply);
+        let lags = match left {
+            _ if heat <= left * (1.0 + 1e-9) => return None,
+            0.0 => (1.0 - rise) / heat,
+            _ => libm::log((heat - left * rise) / (heat - left)) / left,
+        };
+        Some(lags.max(0.0) * cooling.lag.millis() as f64)
     }
 
     /// A cooling domain's highest temperature since the warm-up, in °C.

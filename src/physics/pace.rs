@@ -33,6 +33,14 @@ pub(crate) enum Pause {
     Restart,
 }
 
+/// How fast a job works on its GPUs if nothing slows it, as a multiple of the speed at which its duration was measured.
+#[derive(Clone, Copy)]
+pub(crate) struct NormalSpeed {
+    /// The model that sets the speed, as an index into `Nodes::gpu_models`. A job without GPUs has none.
+    pub gpu_model: Option<usize>,
+    pub factor: f64,
+}
+
 /// All that a job's pace depends on, except the fill levels of its bottlenecks. Jobs with equal keys always have the
 /// same pace. Floats are kept as their bits, so that the key can be hashed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,8 +53,8 @@ pub(super) struct SpeedKey {
     pub load: u64,
     /// The factor by which time-slicing lengthens the job's work.
     pub slicing: u64,
-    /// The factor by which growing has sped the job up.
-    pub growth: u64,
+    /// The factor by which its GPU model, and any growing, speed the job up.
+    pub normal_speed: u64,
     /// The cap on the traffic among all the job's nodes.
     pub network: Option<BandwidthCap>,
     /// The cap on the traffic within each of the profile's groups of nodes.
@@ -100,7 +108,7 @@ impl SpeedKey {
             gpu_model: None,
             load: 0,
             slicing: 1_f64.to_bits(),
-            growth: 1_f64.to_bits(),
+            normal_speed: 1_f64.to_bits(),
             network: None,
             group: None,
             bottlenecks: JobBottlenecks::default(),
@@ -141,9 +149,7 @@ impl SpeedKey {
         delays.add_traffic(SlowdownCause::Network, profile.group, self.group.map(capped));
         delays.add_traffic(SlowdownCause::Storage, profile.storage, fair_share(store, profile.storage.rate));
 
-        let normal_speed =
-            gpu_model.map_or(1.0, |gpu_model| gpu_model.speed(profile)) * f64::from_bits(self.growth);
-        delays.into_pace(f64::from_bits(self.slicing), normal_speed)
+        delays.into_pace(f64::from_bits(self.slicing), f64::from_bits(self.normal_speed))
     }
 }
 

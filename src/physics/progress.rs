@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::bottlenecks::{JobBottlenecks, Resource};
 use super::limit_map::weight_of_nodes;
-use super::pace::{Pace, Pause, SpeedKey};
+use super::pace::{NormalSpeed, Pace, Pause, SpeedKey};
 use super::route::{Route, StoreNodes, readers};
 use super::solver::ConsumerId;
 use super::{Physics, mark_dirty};
@@ -25,6 +25,7 @@ pub(crate) struct JobStart<'a> {
     /// The pause before the job begins to work.
     pub restart: Time,
     pub allocation: &'a Allocation,
+    pub speed: NormalSpeed,
     /// The stores that hold the job's dataset.
     pub dataset_stores: &'a [usize],
     /// Whether the job's GPU is shared by time-slicing.
@@ -92,7 +93,7 @@ impl JobProgress {
 }
 
 impl Physics {
-    /// Whether nothing could ever change the job's speed or its draw, so that it ends after exactly its duration.
+    /// Whether nothing could ever change the job's speed or its draw, so that its end is known as it starts.
     #[inline]
     pub fn is_steady(&self, start: &JobStart<'_>) -> bool {
         // Every field is named, so that a new one cannot be forgotten here.
@@ -108,6 +109,7 @@ impl Physics {
             grows_at: _,
             duration: _,
             allocation: _,
+            speed: _,
         } = *start;
         let has_limits = !self.cluster.plant.supplies.is_empty();
         profile == ProfileId::NONE
@@ -133,6 +135,7 @@ impl Physics {
             saved_work,
             restart,
             allocation,
+            speed,
             dataset_stores,
             growth,
             grows_at,
@@ -154,7 +157,7 @@ impl Physics {
             dataset_stores: dataset_stores.into(),
             is_dirty: false,
         });
-        self.set_allocation(id, allocation, growth);
+        self.set_allocation(id, allocation, speed, growth);
         match restart {
             Time::ZERO => self.resume_work(id),
             _ => self.begin_pause(id, Pause::Restart, restart.millis() as f64),
@@ -162,15 +165,15 @@ impl Physics {
     }
 
     /// Gives a job a larger or a smaller allocation. The job keeps its progress.
-    pub fn resize(&mut self, id: usize, allocation: &Allocation, growth: f64) {
+    pub fn resize(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed, growth: f64) {
         self.add_draw(id, -1);
         self.bottlenecks.remove(id, Resource::Power);
-        self.set_allocation(id, allocation, growth);
+        self.set_allocation(id, allocation, speed, growth);
         self.update_traffic(id);
     }
 
     /// Records a job's allocation, and puts its draw on the supplies of its nodes.
-    fn set_allocation(&mut self, id: usize, allocation: &Allocation, growth: f64) {
+    fn set_allocation(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed, growth: f64) {
         let (plant, placement) = (&self.cluster.plant, &allocation.placement);
         let mut cells = SmallVec::new();
         for &part in placement.parts.iter().filter(|part| part.gpus > 0) {
@@ -192,9 +195,8 @@ impl Physics {
         let uses_stores = (profile.storage.share > 0.0 && !progress.dataset_stores.is_empty())
             || matches!(profile.checkpoint, Some(Checkpointing { cost: CheckpointCost::Size(_), .. }));
         progress.cells = cells;
-        progress.speed_key.gpu_model =
-            self.cluster.gpu_model_index_of(placement, profile).map(|index| index as u32);
-        progress.speed_key.growth = growth.to_bits();
+        progress.speed_key.gpu_model = speed.gpu_model.map(|index| index as u32);
+        progress.speed_key.normal_speed = (speed.factor * growth).to_bits();
         progress.placement = (uses_network || uses_stores).then(|| Box::new(placement.clone()));
         self.add_draw(id, 1);
     }
@@ -222,6 +224,11 @@ impl Physics {
     /// The work that a job would keep, were it evicted now.
     pub fn saved(&self, id: usize) -> Time {
         self.tracked(id).map_or(Time::ZERO, |progress| progress.saved)
+    }
+
+    /// Whether a running job is not steady, so that its progress is kept here.
+    pub fn is_tracked(&self, id: usize) -> bool {
+        self.tracked(id).is_some()
     }
 
     pub fn is_paused(&self, id: usize) -> bool {

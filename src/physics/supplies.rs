@@ -30,7 +30,7 @@ pub(super) struct Changes {
 pub(super) struct Supplies {
     plant: Arc<Plant>,
     pub temperatures: Temperatures,
-    draws: SupplyDraws,
+    pub draws: SupplyDraws,
     /// Indexed by supply: the share of its rated limit that derating has left.
     derates: Vec<f64>,
     /// The solver's user for each cell and load. All GPUs of one cell at one load are a single user.

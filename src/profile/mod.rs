@@ -15,7 +15,7 @@ use crate::base::index::index_type;
 use crate::base::units::{Rate, Time};
 use crate::base::wording::{quoted, suggestion};
 use crate::scenario::{
-    CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Sensitivity, Share, explain,
+    CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Sensitivity, Share, WorkKind, explain,
     merge_tables,
 };
 
@@ -74,6 +74,7 @@ pub(crate) struct Profile {
     pub phases: Vec<Phase>,
     pub highest_load: f64,
     pub sensitivity: Sensitivity,
+    pub work: Option<WorkKind>,
     /// The speed on each GPU model that the table names.
     pub speeds: Vec<Speed>,
     /// The traffic among all nodes of a job, which follows `pattern`.
@@ -159,6 +160,7 @@ impl Profile {
             name: name.to_owned(),
             highest_load: phases.iter().map(|phase| phase.load).fold(0.0, f64::max),
             phases,
+            work: table.work,
             speeds: table
                 .speed
                 .iter()
@@ -203,6 +205,11 @@ impl Profile {
         Ok(profile)
     }
 
+    /// The bytes of a checkpoint, if the profile gives them.
+    pub fn checkpoint_size(&self) -> Option<f64> {
+        if let CheckpointCost::Size(bytes) = self.checkpoint?.cost { Some(bytes) } else { None }
+    }
+
     /// The share of a step that goes on computing, and so depends on the GPUs' clock.
     pub fn computing(&self) -> f64 {
         (1.0 - self.network.share - self.group.share - self.storage.share).max(0.0)
@@ -213,16 +220,16 @@ impl Profile {
         speed < self.slow_below - 1e-9
     }
 
-    /// The speed factor on a GPU model, given as its name and that name parsed. An entry with the same spelling wins
+    /// The profile's own speed on a GPU model, given as its name and that name parsed. An entry with the same spelling wins
     /// over one that only covers the GPU model, and among those an entry that states the memory wins.
-    pub fn speed_on(&self, gpu_model: &str, identity: Option<&GpuName>) -> f64 {
+    pub fn speed_on(&self, gpu_model: &str, identity: Option<&GpuName>) -> Option<f64> {
         let spelled = self.speeds.iter().rfind(|speed| speed.gpu_model.eq_ignore_ascii_case(gpu_model));
         let covering = || {
             let names = self.speeds.iter().filter_map(|speed| Some((speed, speed.parsed_name.as_ref()?)));
             let covering = names.filter(|(_, name)| identity.is_some_and(|identity| name.covers(identity)));
             covering.max_by_key(|(_, name)| name.gigabytes).map(|(speed, _)| speed)
         };
-        spelled.or_else(covering).map_or(1.0, |speed| speed.factor)
+        spelled.or_else(covering).map(|speed| speed.factor)
     }
 
     /// Returns the load of a job that has done `work`, and the total work at which that phase ends.

@@ -4,11 +4,10 @@
 use std::fmt::Write;
 
 use super::phrases::{amount, reason_text};
-use crate::base::units::Time;
 use crate::base::wording::{counted, listed, printable, quoted};
 use crate::study::{Admission, Capacity, Funnel};
 
-pub(crate) fn text(capacity: &Capacity, at: Time) -> String {
+pub(crate) fn text(capacity: &Capacity, at: &str) -> String {
     let Funnel { installed, in_service, free, matching, shaped, unreserved, powered, cooled, usable } =
         capacity.funnel;
     let mut text = format!(

@@ -2,6 +2,7 @@
 //! is set against the first. A metric is named by its *path* in the JSON summary, such as `wait.mean`.
 
 use super::columns::aligned;
+use super::deal;
 use super::metrics::{change_text, headlines, is_notable, value_text};
 use super::phrases::wrapped;
 use crate::base::wording::{counted, listed, printable};
@@ -14,6 +15,11 @@ pub(super) const INTERVAL_NOTE: &str = "± is the 95% interval of a difference, 
 
 pub(crate) fn text(Comparison { seeds, variants, .. }: &Comparison, chosen: &[String]) -> String {
     let paths = metric_paths(variants, chosen);
+    let deals = deal::named(variants).into_iter().map(|(name, deal)| {
+        let sentences =
+            deal::sentences(&name, deal, seeds.len()).into_iter().map(|it| wrapped(&printable(&it)) + "\n");
+        sentences.chain(deal::rows(deal).map(|rows| aligned(&rows, deal::ALIGNMENT))).collect::<String>()
+    });
     let seeds = counted(seeds.len(), "seed");
     let ([first], others @ [_, ..]) = variants.split_at(1) else {
         return format!(
@@ -28,7 +34,8 @@ pub(crate) fn text(Comparison { seeds, variants, .. }: &Comparison, chosen: &[St
             (!is_same(variant, first, &paths)).then(|| aligned(&rows(variant, first, &paths), "<>>><"));
         format!("{answer}\n{}", table.unwrap_or_default())
     });
-    sections
+    deals
+        .chain(sections)
         .chain(has_intervals(others).then(|| wrapped(INTERVAL_NOTE) + "\n"))
         .collect::<Vec<_>>()
         .join("\n")

@@ -6,6 +6,7 @@ use super::phrases::{
     LIMIT_TEXT, amount, duration, gpus, in_place, percent, reason_text, rounded, slowdown_text, wrapped,
 };
 use super::service_levels;
+use crate::base::units::StartDate;
 use crate::base::units::{Power, Time};
 use crate::base::wording::{counted, listed, printable, quoted};
 use crate::cluster::Facility;
@@ -31,8 +32,8 @@ pub(crate) fn text(job: &JobExplanation) -> String {
     paragraphs(&sections)
 }
 
-pub(crate) fn service_text(explanation: &ServiceExplanation, service: &Service) -> String {
-    let CostliestEpisodes { sentences, omitted: more } = costliest_episodes(&explanation.episodes);
+pub(crate) fn service_text(explanation: &ServiceExplanation, service: &Service, dates: &StartDate) -> String {
+    let CostliestEpisodes { sentences, omitted: more } = costliest_episodes(&explanation.episodes, dates);
     let more = (more > 0).then(|| format!("It had {}; --json lists them.", counted(more, "cheaper episode")));
     paragraphs(&[
         vec![service_levels::service(&explanation.figures, service)],
@@ -59,12 +60,13 @@ pub(super) fn brief(job: &JobExplanation, waits: ByReason) -> Vec<String> {
         Some(_) => format!("It waited {}.", Vec::from_iter(reasons).join("; and ")),
         None => no_wait(job),
     };
-    let CostliestEpisodes { sentences, omitted: more } = costliest_episodes(episodes_after_start(job));
+    let CostliestEpisodes { sentences, omitted: more } =
+        costliest_episodes(episodes_after_start(job), &job.dates);
     let mut events = Vec::new();
     for placement in job.placements.iter().take(MAX_LISTED) {
-        events.push(TimedSentence { time: placement.time, text: start_text(placement) });
+        events.push(TimedSentence { time: placement.time, text: start_text(placement, &job.dates) });
         if let Some(eviction) = &placement.eviction {
-            events.push(TimedSentence { time: eviction.time, text: eviction_text(eviction) });
+            events.push(TimedSentence { time: eviction.time, text: eviction_text(eviction, &job.dates) });
         }
     }
     events.extend(sentences);
@@ -105,6 +107,7 @@ pub(super) struct CostliestEpisodes {
 /// Describes the `MAX_LISTED` episodes that cost the most GPU time.
 pub(super) fn costliest_episodes<'a>(
     episodes: impl IntoIterator<Item = &'a EpisodeExplanation>,
+    dates: &StartDate,
 ) -> CostliestEpisodes {
     let mut episodes = Vec::from_iter(episodes);
     episodes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
@@ -117,7 +120,7 @@ pub(super) fn costliest_episodes<'a>(
                 State::Constrained => format!("waiting for more GPUs ({cause})"),
                 _ => format!("with the cause {cause}"),
             };
-            let [from, time] = [*start, end - start].map(duration);
+            let (from, time) = (dates.moment_at(*start), duration(end - start));
             let state = state.name();
             let place = in_place(place.as_deref());
             let cost = rounded(*gpu_hours);
@@ -140,7 +143,11 @@ fn contract_section(job: &JobExplanation) -> Vec<String> {
     };
     let notices = job.notices.iter().take(MAX_LISTED);
     let notices = notices.map(|it| {
-        format!("  At {}, its tenant should have been told that {}.", it.time, service_levels::notice(it))
+        format!(
+            "  At {}, its tenant should have been told that {}.",
+            job.dates.moment(it.time),
+            service_levels::notice(it, &job.dates)
+        )
     });
     let more = job.notices.len().saturating_sub(MAX_LISTED);
     let more = (more > 0).then(|| format!("  It had {}.", counted(more, "more notice")));
@@ -155,10 +162,14 @@ fn opening(job: &JobExplanation) -> String {
         (Some(why), ..) if job.wait.is_none() => format!("It was rejected: {why}."),
         (Some(why), None, _) => format!("It could never start: {why}."),
         (_, _, Some(end)) if job.is_killed => {
-            format!("It was killed at its time limit, at {}.", duration(end))
+            format!("It was killed at its time limit, at {}.", job.dates.moment_at(end))
         }
         (_, _, Some(end)) => {
-            format!("It finished at {}, {} after it arrived.", duration(end), duration(end - job.submit))
+            format!(
+                "It finished at {}, {} after it arrived.",
+                job.dates.moment_at(end),
+                duration(end - job.submit)
+            )
         }
         _ if job.status == "cancelled" => "It was cancelled.".to_owned(),
         (_, Some(_), _) => "It had not finished when the run ended.".to_owned(),
@@ -170,12 +181,12 @@ fn opening(job: &JobExplanation) -> String {
         .map(|state| format!(" Its recorded state is {state}."));
     let eligible = match job.eligible {
         Some(time) if time > job.submit => {
-            format!(" It became eligible at {}, and its wait counts from then.", duration(time))
+            format!(" It became eligible at {}, and its wait counts from then.", job.dates.moment_at(time))
         }
         Some(_) => String::new(),
         None => " It never became eligible.".to_owned(),
     };
-    let (submit, work) = (duration(job.submit), duration(job.duration));
+    let (submit, work) = (job.dates.moment_at(job.submit), duration(job.duration));
     format!(
         "Job {}{tenant} arrived at {submit}, and asked for {} for {work} of work{profile}.{eligible} {outcome}{}",
         job.id,
@@ -208,7 +219,7 @@ fn wait_section(job: &JobExplanation) -> Vec<String> {
         None => Vec::new(),
         Some(0.0) => Vec::from_iter(job.start.map(|_| no_wait(job))),
         Some(wait) => std::iter::once(format!("It waited {}:", duration(wait)))
-            .chain(job.waits.iter().map(wait_line))
+            .chain(job.waits.iter().map(|wait| wait_line(wait, &job.dates)))
             .collect(),
     }
 }
@@ -230,6 +241,7 @@ fn at_site(Site { place, derates, facility }: &Site) -> String {
 /// Describes one reason for a wait, and what was free at a moment of that wait.
 fn wait_line(
     WaitExplanation { reason, seconds, limits, site, temperature, at, funnel, would_fit }: &WaitExplanation,
+    dates: &StartDate,
 ) -> String {
     if !limits.is_empty() {
         let each = limits.iter().map(|(name, &seconds)| match limits.len() {
@@ -263,7 +275,7 @@ fn wait_line(
     };
     format!(
         "{sentence} At {}, {} {} free{matching}, and {fitted}.",
-        duration(*at),
+        dates.moment_at(*at),
         gpus(funnel.free),
         if funnel.free == 1.0 { "was" } else { "were" }
     )
@@ -273,15 +285,15 @@ fn wait_line(
 fn placement_section(job: &JobExplanation) -> Vec<String> {
     let mut lines = Vec::new();
     for placement in job.placements.iter().take(MAX_LISTED) {
-        lines.push(start_text(placement));
-        lines.extend(placement.eviction.as_ref().map(eviction_text));
+        lines.push(start_text(placement, &job.dates));
+        lines.extend(placement.eviction.as_ref().map(|eviction| eviction_text(eviction, &job.dates)));
     }
     let more = job.placements.len().saturating_sub(MAX_LISTED);
     lines
         .extend((more > 0).then(|| format!("It started {} more; --json lists them.", counted(more, "time"))));
     lines.extend(requeue_text(job));
     let growing = episodes_after_start(job).filter(|episode| episode.state == State::Constrained);
-    lines.extend(costliest_episodes(growing).sentences.into_iter().map(|sentence| sentence.text));
+    lines.extend(costliest_episodes(growing, &job.dates).sentences.into_iter().map(|sentence| sentence.text));
     let pauses = [(job.saving, "save checkpoints"), (job.restarting, "start again")]
         .into_iter()
         .filter(|&(seconds, _)| seconds > 0.0);
@@ -291,18 +303,24 @@ fn placement_section(job: &JobExplanation) -> Vec<String> {
     if let Some((gpu_model, speed)) = &job.speed
         && *speed != 1.0
     {
-        lines.push(format!("On {gpu_model} its profile works at {speed} times the full speed."));
+        lines.push(format!(
+            "On {gpu_model} it works {} times as fast as where its duration was measured.",
+            rounded(*speed)
+        ));
     }
     lines
 }
 
-fn eviction_text(EvictionRecord { time, cause, unsaved, site }: &EvictionRecord) -> String {
-    let (time, lost, site) = (duration(*time), duration(*unsaved), at_site(site));
+fn eviction_text(
+    EvictionRecord { time, cause, unsaved, site }: &EvictionRecord,
+    dates: &StartDate,
+) -> String {
+    let (time, lost, site) = (dates.moment_at(*time), duration(*unsaved), at_site(site));
     format!("At {time} it was evicted for {cause}{site}, {lost} after it had last started or saved.")
 }
 
 /// Says when and where the job started, moved or grew.
-fn start_text(placement: &PlacementRecord) -> String {
+fn start_text(placement: &PlacementRecord, dates: &StartDate) -> String {
     // The levels above the first that holds the whole job in one domain say nothing new.
     let whole = placement.spread.iter().position(|spread| spread.domains == 1);
     let spread = placement.spread.iter().take(whole.map_or(usize::MAX, |level| level + 1)).filter_map(
@@ -311,7 +329,7 @@ fn start_text(placement: &PlacementRecord) -> String {
             count => Some(format!(", across {count} {level} domains")),
         },
     );
-    let time = duration(placement.time);
+    let time = dates.moment_at(placement.time);
     let nodes = format!("{}{}", placement.hosts, spread.collect::<String>());
     let start = match placement.kind.zip(placement.cause) {
         None => format!("At {time} it started on {nodes}, where {} put it.", placement.policy),
@@ -363,7 +381,7 @@ fn slowdown_section(job: &JobExplanation) -> Vec<String> {
     let lost =
         |slowdowns: &[SlowdownExplanation]| duration(slowdowns.iter().map(|slowdown| slowdown.lost).sum());
     let mut lines = vec![format!("Running slowly cost it {}:", lost(&job.slowdowns))];
-    lines.extend(job.slowdowns.iter().take(MAX_LISTED).map(slowdown_line));
+    lines.extend(job.slowdowns.iter().take(MAX_LISTED).map(|slowdown| slowdown_line(slowdown, &job.dates)));
     if let Some(rest) = job.slowdowns.get(MAX_LISTED..).filter(|rest| !rest.is_empty()) {
         lines.push(format!("  {} at {}.", lost(rest), counted(rest.len(), "other limit")));
     }
@@ -383,7 +401,7 @@ fn slowdown_section(job: &JobExplanation) -> Vec<String> {
 }
 
 /// Describes one limit that slowed the job, and the other jobs that shared that limit.
-fn slowdown_line(slowdown: &SlowdownExplanation) -> String {
+fn slowdown_line(slowdown: &SlowdownExplanation, dates: &StartDate) -> String {
     let SlowdownExplanation { cause, site, lost, seconds, at, speed, others, shared_with } = slowdown;
     let sharers = shared_with.iter().map(|sharer| {
         let tenant = sharer.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
@@ -409,7 +427,7 @@ fn slowdown_line(slowdown: &SlowdownExplanation) -> String {
         slowdown_text(cause),
         at_site(site),
         duration(*seconds),
-        duration(*at),
+        dates.moment_at(*at),
         percent(*speed)
     )
 }

@@ -1,10 +1,11 @@
 //! The output of `rackwise failover`. A *case* is the loss of some domains. Its *funnel* starts from the count of
 //! free GPUs, which is all that a spreadsheet would look at, and narrows to the GPUs whose jobs could keep running.
 
-use super::phrases::{amount, duration, gpus, percent, reason_text, wrapped};
+use super::phrases::{amount, duration, gpus, percent, reason_text, rounded, wrapped};
+use super::survival::{headroom_text, hold_outs, lost_work, services, services_elsewhere};
 use crate::base::wording::{counted, listed, printable};
 use crate::measure::FailoverSample;
-use crate::study::failover::{Case, Displaced, Failover};
+use crate::study::failover::{Case, Displaced, Failover, JobRecovery, ServiceLoss};
 
 /// The most cases, and the most jobs of the worst case, that are shown. The JSON has them all.
 const MAX_CASES: usize = 8;
@@ -81,20 +82,25 @@ pub(super) fn priority_note(Failover { min_priority, preempt, .. }: &Failover) -
 }
 
 /// Says in how many cases some job could not restart.
-pub(super) fn overview(Failover { at, cases, .. }: &Failover) -> String {
-    let (at, tried) = (duration(*at), counted(cases.len(), "case"));
-    match cases.iter().filter(|case| case.sustained < case.displaced).count() {
-        0 => format!("At {at}, every displaced job could restart in all {tried}."),
-        short => format!("At {at}, some jobs could not restart in {} of {tried}.", amount(short as f64)),
+pub(super) fn overview(Failover { at, cases, dates, .. }: &Failover) -> String {
+    let (at, tried) = (dates.moment_at(*at), counted(cases.len(), "case"));
+    let without_slo = cases.iter().filter(|case| case.services.iter().any(ServiceLoss::misses_slo)).count();
+    let short = cases.iter().filter(|case| case.sustained < case.displaced).count();
+    let services = format!("At {at}, a service misses its SLO in {} of {tried}", amount(without_slo as f64));
+    match (without_slo, short) {
+        (0, 0) => format!("At {at}, every displaced job could restart in all {tried}."),
+        (0, _) => format!("At {at}, some jobs could not restart in {} of {tried}.", amount(short as f64)),
+        (_, 0) => format!("{services}, though every displaced job could restart."),
+        _ => format!("{services}, and some jobs could not restart in {}.", amount(short as f64)),
     }
 }
 
-pub(crate) fn text(failover @ Failover { at, cases, .. }: &Failover) -> String {
+pub(crate) fn text(failover @ Failover { cases, .. }: &Failover) -> String {
     let Some(worst) = cases.first() else { return "There is nothing to lose.\n".to_owned() };
     let mut lines = Vec::from_iter(priority_note(failover));
     if cases.len() > 1 {
-        let which = if worst.sustained < worst.displaced { "worst" } else { "largest" };
-        lines.push(format!("{} The {which}:", overview(failover)));
+        let which = if worst.headroom.is_some() { "worst" } else { "largest" };
+        lines.push(wrapped(&format!("{} The {which}:", overview(failover))));
         lines.push("  capacity  displaced       free  sustained    evicted  lost".to_owned());
         lines.extend(cases.iter().take(MAX_CASES).map(|case| {
             let [displaced, free, sustained, evicted] =
@@ -107,9 +113,16 @@ pub(crate) fn text(failover @ Failover { at, cases, .. }: &Failover) -> String {
         }));
         lines.push(String::new());
     }
-    lines.extend(case_lines(worst, *at));
+    lines.extend(case_lines(worst, failover));
     lines.extend((!worst.jobs.is_empty()).then(String::new));
     lines.extend(job_outcomes(worst, MAX_JOBS).map(|outcome| wrapped(&printable(&format!("  {outcome}")))));
+    let headroom = headroom_text(failover.headroom.as_ref(), failover, cases.len());
+    lines.extend(
+        services_elsewhere(cases, lost_domains)
+            .into_iter()
+            .chain(headroom)
+            .map(|text| format!("\n{}", wrapped(&text))),
+    );
     let unproven = cases[1..].iter().filter(|case| case.bound > case.sustained).count();
     lines.extend((unproven > 0).then(|| {
         format!(
@@ -126,22 +139,23 @@ pub(super) fn lost_domains(case: &Case) -> String {
     case.units.map_or(names.clone(), |units| format!("{} of {names}", counted(units, "unit")))
 }
 
-/// Says how many GPUs a loss at `at` seconds displaces, and how many of them could restart.
-pub(super) fn opening(case: &Case, at: f64) -> String {
-    let losing = format!("Losing {} at {}", lost_domains(case), duration(at));
+/// Says how many GPUs a loss displaces, how many of them could restart, and what that costs services and jobs.
+pub(super) fn opening(case: &Case, failover: &Failover) -> Vec<String> {
+    let losing = format!("Losing {} at {}", lost_domains(case), failover.dates.moment_at(failover.at));
     let others = (case.uncounted > 0.0)
-        .then(|| format!(" It stops {} of jobs of lower priority.", gpus(case.uncounted)));
+        .then(|| format!(" The loss stops {} of jobs of lower priority.", gpus(case.uncounted)));
     let (displaced, sustained) = (gpus(case.displaced), amount(case.sustained));
     let sentence = match case.jobs.len() {
         0 if others.is_some() => format!("{losing} displaces no job that counts."),
         0 => format!("{losing} displaces no job."),
         jobs => format!(
-            "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart and keep going.",
+            "{losing} displaces {displaced} in {}, of which {sustained} ({}) could restart.",
             counted(jobs, "job"),
             percent(case.capacity)
         ),
     };
-    sentence + &others.unwrap_or_default()
+    let restarts = sentence + &lost_work(case) + &others.unwrap_or_default();
+    [restarts].into_iter().chain(services(case)).chain(hold_outs(case)).collect()
 }
 
 /// Says whether a better packing may exist. No packing sustains more than `bound` GPUs.
@@ -154,28 +168,31 @@ fn optimality(sustained: f64, bound: f64) -> String {
 
 /// Says how the displaced jobs fared when the simulation was continued after the loss, if it was.
 pub(super) fn recovery_text(case: &Case) -> Option<String> {
-    let hold = case.hold.as_ref()?;
+    let hold = case.hold.as_ref().filter(|_| !case.jobs.is_empty())?;
     let last = hold
         .all_resumed_after
+        .filter(|&after| after > 0.0)
         .map(|after| format!(", the last after {}", duration(after)))
         .unwrap_or_default();
     let (time, resumed, throttled) = (duration(hold.seconds), amount(hold.resumed), amount(hold.throttled));
+    let throttled = (hold.throttled > 0.0).then(|| format!(", and is throttled on {throttled}"));
     Some(format!(
-        "Played on for {time} under the scenario's scheduler, work resumes on {resumed} of those GPUs{last}, and \
-         is throttled on {throttled}."
+        "In a simulated failover of {time}, under the scenario's scheduler, work goes on with {resumed} of those \
+         GPUs{last}{}.",
+        throttled.unwrap_or_default()
     ))
 }
 
 /// Returns the lines that describe one case, with its funnel.
-fn case_lines(case: &Case, at: f64) -> Vec<String> {
+fn case_lines(case: &Case, failover: &Failover) -> Vec<String> {
+    let mut lines = Vec::from_iter(opening(case, failover).iter().map(|sentence| wrapped(sentence)));
     if case.jobs.is_empty() {
-        return vec![wrapped(&opening(case, at))];
+        return lines;
     }
     let mut steps = Funnel::from_case(case).steps();
     if case.evicted > 0.0 {
         steps.push(FunnelStep::new(case.evicted, "evicted", "of jobs of lower priority, to make room"));
     }
-    let mut lines = vec![wrapped(&opening(case, at))];
     for FunnelStep { gpus, name, meaning } in steps {
         lines.push(format!("{:>10}  {name:<10} {meaning}", amount(gpus)));
     }
@@ -193,27 +210,45 @@ pub(super) fn job_outcomes(case: &Case, most: usize) -> impl Iterator<Item = Str
 }
 
 /// Says where a displaced job would restart, or why it could not.
-fn job_outcome(
-    Displaced { id, gpus, from, hosts, reason, shares, hold, is_drained, .. }: &Displaced,
-) -> String {
-    let outcome = match (reason, hosts) {
+fn job_outcome(job: &Displaced) -> String {
+    let Displaced { id, gpus, from, hosts, reason, shares, moves, is_drained, .. } = job;
+    let hosts = hosts.as_deref().unwrap_or("");
+    let outcome = match reason {
         _ if *is_drained => {
             "is left out: the nodes that it fits on are draining for maintenance (reserved)".to_owned()
         }
-        (Some(reason), _) => format!("is left out: {} ({})", reason_text(*reason), reason.name()),
-        (_, hosts) if shares.is_empty() => format!("goes to {}", hosts.as_deref().unwrap_or("")),
-        (_, hosts) => format!("goes to {}, still in {}", hosts.as_deref().unwrap_or(""), listed(shares)),
+        Some(reason) => format!("is left out: {} ({})", reason_text(*reason), reason.name()),
+        _ if !moves => "could stay where it is".to_owned(),
+        _ if shares.is_empty() => format!("could restart on {hosts}"),
+        _ => format!("could restart on {hosts}, still in {}", listed(shares)),
     };
-    let recovery = hold.as_ref().map(|recovery| {
-        match (recovery.resumed_after, recovery.throttled_after.zip(recovery.throttled_in.as_ref())) {
-            (None, _) => " Played on, it does not resume.".to_owned(),
-            (Some(after), None) => format!(" Played on, it works after {}.", duration(after)),
-            (Some(after), Some((throttled, place))) => format!(
-                " Played on, it works after {}, and is throttled in {place} after {}.",
-                duration(after),
-                duration(throttled)
-            ),
+    let simulated = job.hold.as_ref().map(|recovery| simulated_outcome(recovery, job.lost_work));
+    match job.hold.as_ref().filter(|recovery| !recovery.stopped) {
+        Some(_) => {
+            format!("{id} ({} on {from}) does not move.{}", amount(*gpus), simulated.unwrap_or_default())
         }
-    });
-    format!("{id} ({} on {from}) {outcome}.{}", amount(*gpus), recovery.unwrap_or_default())
+        None => format!("{id} ({} on {from}) {outcome}.{}", amount(*gpus), simulated.unwrap_or_default()),
+    }
+}
+
+/// Says how a job fared in the simulated failover. `lost_work` is in GPU-hours.
+fn simulated_outcome(recovery: &JobRecovery, lost_work: f64) -> String {
+    let lost = format!("{} GPU-hours of lost work", rounded(lost_work));
+    let outcome = match (recovery.resumed_after, recovery.recovered_after) {
+        _ if !recovery.stopped => "keeps running".to_owned(),
+        (None, _) if lost_work > 0.0 => format!("does not resume, and has {lost}"),
+        (None, _) => "does not resume".to_owned(),
+        (Some(resumed), recovered) => {
+            let when =
+                if resumed > 0.0 { format!("after {}", duration(resumed)) } else { "at once".to_owned() };
+            let again = recovered
+                .filter(|_| lost_work > 0.0)
+                .map(|it| format!(", and has made up {lost} after {}", duration(it)));
+            format!("resumes {when}{}", again.unwrap_or_default())
+        }
+    };
+    let throttled = recovery.throttled_after.zip(recovery.throttled_in.as_ref());
+    let throttled =
+        throttled.map(|(after, place)| format!(" It is throttled in {place} after {}.", duration(after)));
+    format!(" In the simulation it {outcome}.{}", throttled.unwrap_or_default())
 }

@@ -141,19 +141,25 @@ pub(super) fn change_text(path: &str, interval @ Interval { mean, .. }: Interval
 
 /// Says what value a check found, and on how many of the `seeds` the check fails if only on some.
 pub(super) fn check_result_text(
-    CheckResult { metric, value, failing_seeds, .. }: &CheckResult,
+    CheckResult { metric, value, failing_seeds, period_label, .. }: &CheckResult,
     seeds: usize,
 ) -> String {
+    let period =
+        period_label.as_ref().map(|start| format!(" in the period from {start}")).unwrap_or_default();
     match (value, failing_seeds) {
         (None, _) if metric.ends_with(".peak_latency") => {
             "its queue grew without end, or there is no such service".to_owned()
         }
         (None, _) => "the run has no such figure".to_owned(),
         (&Some(value), &count) if count == 0 || count == seeds => {
-            format!("it is {}", value_text(metric, value))
+            format!("it is {}{period}", value_text(metric, value))
         }
         (&Some(value), count) => {
-            format!("it is {}, and fails on {count} of {}", value_text(metric, value), counted(seeds, "seed"))
+            format!(
+                "it is {}{period}, and fails on {count} of {}",
+                value_text(metric, value),
+                counted(seeds, "seed")
+            )
         }
     }
 }

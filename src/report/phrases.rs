@@ -39,13 +39,19 @@ pub(super) fn rounded(number: f64) -> String {
 /// Formats an amount of money, without a currency. Amounts below 1 keep three decimals.
 pub(super) fn money(amount: f64) -> String {
     match amount {
-        10_000.0.. => grouped(amount.round() as u64),
-        0.0 | 1.0.. => {
+        0.0 | 10_000.0.. => grouped(amount.round() as u64),
+        1.0.. => {
             let cents = (amount * 100.0).round() as u64;
             format!("{}.{:02}", grouped(cents / 100), cents % 100)
         }
         _ => format!("{amount:.3}"),
     }
+}
+
+/// Formats an amount of money with its sign, and with its currency if that has a name.
+pub(super) fn money_in(amount: f64, currency: Option<&str>) -> String {
+    let sign = if amount < 0.0 { "-" } else { "" };
+    format!("{sign}{}{}", money(amount.abs()), currency.map(|name| format!(" {name}")).unwrap_or_default())
 }
 
 /// Returns a suffix such as ` in cdu1`, or nothing if there is no place.
@@ -125,6 +131,8 @@ pub(super) fn disruption_text(effect: &Effect) -> String {
         Disruption::Out(_, Condition::Unqualified) => "not yet qualified".to_owned(),
         Disruption::Out(_, Condition::Absent) => "not installed".to_owned(),
         Disruption::Out(..) | Disruption::StoreOut(..) => "in maintenance".to_owned(),
+        Disruption::Gpus { ref numbers, .. } => format!("short of {}", counted(numbers.len(), "GPU")),
+        Disruption::JobFault(_) => "crashed".to_owned(),
         Disruption::Derate(_, to) => format!("derated to {}", percent(to)),
         Disruption::Units(_, lost) => format!("short of {}", counted(lost, "unit")),
     }

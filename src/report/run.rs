@@ -5,7 +5,7 @@ use super::losses;
 use super::phrases::{
     LIMIT_TEXT, amount, duration, in_place, percent, reason_text, rounded, size_range, wrapped,
 };
-use crate::base::units::{Power, Time};
+use crate::base::units::{Power, StartDate, Time};
 use crate::base::wording::{counted, grouped, listed, printable};
 use crate::fit::Reason;
 use crate::measure::{FailoverFigures, Figures, JobCounts, State, States, Summary, Wait, ratio};
@@ -22,13 +22,18 @@ const MAX_RECURRENCES: usize = 3;
 pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
     let sections = [
         gpu_time(summary, setup),
+        super::periods::lines(summary, setup),
         waits(summary, setup),
         [waits_by_size(summary), waits_by_tenant(summary)].concat(),
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         fragmentation(summary, setup),
         recurring_episodes(summary),
         super::service_levels::lines(summary, setup),
-        summary.failover.iter().map(|figures| wrapped(&printable(&failover(figures)))).collect(),
+        summary
+            .failover
+            .iter()
+            .map(|figures| wrapped(&printable(&failover(figures, &setup.start_date))))
+            .collect(),
         power_and_cooling(summary, setup),
     ];
     let sections: Vec<_> =
@@ -57,6 +62,7 @@ pub(super) fn answer(summary: &Summary, setup: &Setup) -> String {
     };
     let installed = counted(gpus.round() as u64, "installed GPU");
     let mut after = match start {
+        _ if setup.start_date.date().is_some() => format!(", from {} on", setup.start_date.moment(start)),
         _ if start > warmup => format!(", from {start} on"),
         _ if warmup > Time::ZERO => format!(", after a warm-up of {warmup}"),
         _ => String::new(),
@@ -309,15 +315,17 @@ fn power_and_cooling(summary: &Summary, setup: &Setup) -> Vec<String> {
         None => sentences.extend((!summary.domains.is_empty()).then(|| "No domain throttled.".to_owned())),
     }
     // If no supply limits the draw, the assumed power figures bear on nothing that is printed here.
-    let assumed =
-        if summary.domains.is_empty() { &setup.assumptions.of_profiles } else { &summary.assumptions };
+    let assumed = if summary.domains.is_empty() { &setup.assumptions.of_jobs } else { &summary.assumptions };
     let assumed = (!assumed.is_empty()).then(|| format!("Assumed, not measured: {}.", assumed.join("; ")));
     let lines = (!sentences.is_empty()).then(|| sentences.join(" ")).into_iter().chain(assumed);
     lines.map(|line| wrapped(&printable(&line))).collect()
 }
 
 /// Sums up the failover capacity that was sampled during the run.
-pub(super) fn failover(FailoverFigures { worst, mean, place, at, samples }: &FailoverFigures) -> String {
+pub(super) fn failover(
+    FailoverFigures { worst, mean, place, at, samples }: &FailoverFigures,
+    dates: &StartDate,
+) -> String {
     let moments = counted(samples.len(), "moment");
     match worst {
         1.0 => format!("Failover: at all {moments}, every displaced job could have restarted."),
@@ -325,7 +333,7 @@ pub(super) fn failover(FailoverFigures { worst, mean, place, at, samples }: &Fai
             "Failover: at worst {} of the displaced GPUs could have restarted, on losing {place} at {}. The mean \
              over {moments} was {}.",
             percent(*worst),
-            duration(*at),
+            dates.moment_at(*at),
             percent(*mean)
         ),
     }

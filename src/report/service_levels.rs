@@ -1,7 +1,7 @@
 //! Sentences about services and their SLOs, tenants' contracts, and cost.
 
-use super::phrases::{amount, duration, in_place, money, percent, reason_text, rounded, wrapped};
-use crate::base::units::Time;
+use super::phrases::{amount, duration, in_place, money_in, percent, reason_text, rounded, wrapped};
+use crate::base::units::{StartDate, Time};
 use crate::base::wording::{counted, grouped, listed, printable};
 use crate::fit::Reason;
 use crate::measure::{ContractFigures, Cost, Notice, ServiceFigures, Summary, Tier, Tiers, Topic};
@@ -34,7 +34,7 @@ pub(super) fn contracts(summary: &Summary, setup: &Setup) -> impl Iterator<Item 
         .contracts
         .iter()
         .zip(&setup.rules.contracts.all)
-        .map(|(figures, config)| contract(figures, config.target))
+        .map(|(figures, config)| contract(figures, config.target, setup.cluster.currency()))
 }
 
 /// Says how well a service met its SLO, and how much of the time it was not fully usable.
@@ -69,8 +69,9 @@ pub(super) fn service(figures: &ServiceFigures, Service { target, .. }: &Service
 }
 
 /// Says how many requests a contract kept, against the `target` share, and what the breaches cost.
-fn contract(figures: &ContractFigures, target: f64) -> String {
-    let ContractFigures { name, all, substituted, breaches, missed_periods, periods } = figures;
+fn contract(figures: &ContractFigures, target: f64, currency: Option<&str>) -> String {
+    let ContractFigures { name, all, substituted, breaches, missed_periods, periods, resilience, .. } =
+        figures;
     let mut text = match all.requests {
         0 => format!("The contract {name} covered no request."),
         requests => {
@@ -98,8 +99,12 @@ fn contract(figures: &ContractFigures, target: f64) -> String {
     if *substituted > 0 {
         text += &format!(" {} took the fallback.", counted(*substituted, "request"));
     }
+    if let Some(share) = resilience {
+        text += &format!(" Its jobs could have survived each loss for {} of the time.", percent(*share));
+    }
     if all.bill > 0.0 {
-        text += &format!(" The bill is {}, less a credit of {}.", money(all.bill), money(all.credit));
+        let [bill, credit] = [all.bill, all.credit].map(|amount| money_in(amount, currency));
+        text += &format!(" The bill is {bill}, less a credit of {credit}.");
     }
     text
 }
@@ -117,13 +122,43 @@ pub(super) fn tiers(Tiers { guaranteed, best_effort }: &Tiers) -> String {
     format!("Tenants with a contract had {with}; the others had {without}.")
 }
 
-pub(super) fn cost(&Cost { total, per_work, .. }: &Cost) -> String {
-    let each = per_work.map(|each| format!(", which is {} for each GPU-hour of work", money(each)));
-    format!("The nodes cost {}{}.", money(total), each.unwrap_or_default())
+/// Gives the TCO, and its parts if it has several.
+pub(super) fn cost(cost: &Cost) -> String {
+    let money = |amount| money_in(amount, cost.currency.as_deref());
+    let each = cost.per_work.map(|each| money(each) + " for each GPU-hour of work");
+    let parts = [
+        (cost.depreciation, "depreciation"),
+        (cost.running, "running cost"),
+        (cost.energy, "energy"),
+        (cost.rent, "rent"),
+        (cost.credits, "SLA credits"),
+    ];
+    let parts = Vec::from_iter(parts.into_iter().filter(|&(amount, _)| amount > 0.0));
+    if cost.tco == cost.rent {
+        let each = each.map(|each| format!(", which is {each}"));
+        return format!("The nodes cost {}{}.", money(cost.total), each.unwrap_or_default());
+    }
+    let parts = match parts[..] {
+        [(_, name)] => format!(", all for {name}"),
+        _ => format!(
+            ": {}",
+            listed(parts.iter().map(|&(amount, name)| format!("{} for {name}", money(amount))))
+        ),
+    };
+    let credits = if cost.credits > 0.0 { "Without the credits, that" } else { "That" };
+    let remark = match cost.has_unpriced_nodes {
+        true => Some(" It leaves out what the nodes that have no price cost to own.".to_owned()),
+        false => each.map(|each| format!(" {credits} is {each}.")),
+    };
+    format!("The TCO is {}{parts}.{}", money(cost.tco), remark.unwrap_or_default())
 }
 
 /// Words a notice to a tenant as a clause that can follow "should have been told that".
-pub(super) fn notice(Notice { topic, cause: why, place, since, .. }: &Notice) -> String {
+pub(super) fn notice(
+    Notice { topic, cause: why, place, since, places, .. }: &Notice,
+    dates: &StartDate,
+) -> String {
+    let since = dates.moment(*since);
     let at = in_place(place.as_deref());
     let nodes = place.as_deref().unwrap_or_default();
     match (topic, *why) {
@@ -144,6 +179,13 @@ pub(super) fn notice(Notice { topic, cause: why, place, since, .. }: &Notice) ->
         (Topic::Evicted, _) => {
             format!(
                 "the contract is breached: the job was evicted at {since} for {why}{at}, and has not started again"
+            )
+        }
+        (Topic::AtRisk, _) => format!("its jobs could no longer all restart if {nodes} were lost ({why})"),
+        (Topic::FewerPlaces, _) => {
+            format!(
+                "if {nodes} were lost, its jobs would have only {} to fail over to",
+                counted(places.unwrap_or(0), "place")
             )
         }
         (Topic::Substitution, "gpu") => format!("the job runs on another GPU model, on {nodes}"),

@@ -97,8 +97,10 @@ pub(super) fn notices(
     recording @ Recording { setup, log, .. }: &Recording,
     file: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut writer =
-        CsvWriter::new(file, ["time", "contract", "tenant", "job", "kind", "cause", "place", "since"])?;
+    let mut writer = CsvWriter::new(
+        file,
+        ["time", "contract", "tenant", "job", "kind", "cause", "place", "since", "places"],
+    )?;
     for notice in &log.notices {
         let job = recording.job(notice.job);
         let contracts = &setup.rules.contracts;
@@ -116,6 +118,7 @@ pub(super) fn notices(
         ];
         texts.into_iter().for_each(|text| writer.text(text));
         writer.seconds(Some(notice.since));
+        writer.text(&notice.places.map(|places| places.to_string()).unwrap_or_default());
         writer.end_row()?;
     }
     writer.finish()

@@ -14,7 +14,8 @@ use crate::base::units::Time;
 use crate::base::warning::Warning;
 use crate::cluster::{Cluster, Condition, Facility, NodeId, PartitionId};
 use crate::scenario::{Document, NodeTable};
-use crate::workload::trace::{Date, Period};
+use crate::workload::Workload;
+use crate::workload::trace::Period;
 
 /// A stalled run is over if nothing starts in this many repeats of the rarest event.
 const STALL_REPEATS: u64 = 30;
@@ -34,6 +35,8 @@ pub(crate) struct Calendar {
     pub effects: Vec<Effect>,
     /// The random processes that `Timing::Random` refers to.
     pub hazards: Vec<Hazard>,
+    /// The random faults of running jobs, each with its table as an index into `names`, and its mean time between faults.
+    pub job_hazards: Vec<(u32, Time)>,
     /// The names of the effects' tables and targets.
     pub names: IndexSet<Box<str>, FxBuildHasher>,
     /// Has an entry for each domain that is ever derated.
@@ -41,30 +44,30 @@ pub(crate) struct Calendar {
 }
 
 impl Calendar {
-    /// `origin` is the date of time 0, if the trace has dates. The run is known to last until `horizon` at least.
+    /// The run is known to last until `horizon` at least.
     pub(super) fn new(
         document: &Document,
         cluster: &Cluster,
-        origin: Option<Date>,
+        workload: &Workload,
         horizon: Time,
         seed: u64,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
         let mut calendar = CalendarBuilder::new(horizon);
         for (name, table) in &document.events {
-            events::add(&mut calendar, name, table, cluster)
+            events::add(&mut calendar, name, table, cluster, workload)
                 .map_err(|error| error.under(&["events", name]))?;
         }
         for (name, table) in &document.failures {
-            let period = origin.map(|origin| Period { origin, length: horizon });
+            let period = workload.origin.map(|origin| Period { origin, length: horizon });
             failures::add(&mut calendar, (name, table), cluster, period, seed, warnings)
                 .map_err(|error| error.under(&["failures", name]))?;
         }
         for (group, table) in cluster.nodes.groups.iter().zip(document.nodes.values()) {
             add_node_lifetime(&mut calendar, &group.name, group.nodes.clone(), table, cluster)?;
         }
-        let CalendarBuilder { effects, hazards, names, derates, .. } = calendar;
-        Ok(Self { effects, hazards, names, derates })
+        let CalendarBuilder { effects, hazards, job_hazards, names, derates, .. } = calendar;
+        Ok(Self { effects, hazards, job_hazards, names, derates })
     }
 
     /// Whether any node or store is ever out of service.

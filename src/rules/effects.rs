@@ -1,5 +1,6 @@
 //! The entries of the calendar. An *effect* is one disruption of the infrastructure, with its times.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -8,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::units::Time;
-use crate::cluster::{Cluster, Condition, Facility, NodeSet, Target};
+use crate::cluster::{Cluster, Condition, Facility, NodeId, NodeSet, Target};
 use crate::scenario::Length;
 
 /// What an effect does to the cluster while it lasts.
@@ -22,6 +23,10 @@ pub(crate) enum Disruption {
     Derate(Facility, f64),
     /// The supply (a power or cooling domain) of this index loses this many of its units.
     Units(usize, u32),
+    /// The GPUs of these `numbers` have failed on a node, which stays in service. Numbers past its last begin again at 0.
+    Gpus { node: NodeId, numbers: Range<u32>, takes_busy_first: bool },
+    /// The job of this id crashes, if it is running.
+    JobFault(Arc<str>),
 }
 
 /// When an effect happens.
@@ -76,8 +81,11 @@ pub(crate) struct DerateBounds {
 pub(super) struct CalendarBuilder {
     pub effects: Vec<Effect>,
     pub hazards: Vec<Hazard>,
+    pub job_hazards: Vec<(u32, Time)>,
     pub names: IndexSet<Box<str>, FxBuildHasher>,
     pub derates: FxHashMap<Facility, DerateBounds>,
+    /// How many GPUs of each node the events so far take, so that events which overlap take different ones.
+    pub struck_gpus: FxHashMap<NodeId, u32>,
     /// The run is known to last at least this long.
     horizon: Time,
     /// About how many events the effects so far give up to the horizon.

@@ -3,8 +3,10 @@
 use super::effects::{CalendarBuilder, Disruption, Timing};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
+use crate::base::wording::quoted;
 use crate::cluster::{Cluster, Condition, Facility, Target};
 use crate::scenario::{Count, EventKind, EventTable, Share};
+use crate::workload::Workload;
 
 /// How long before it begins maintenance is announced.
 const DEFAULT_NOTICE: Time = Time::DAY;
@@ -20,6 +22,7 @@ pub(super) fn add(
     name: &str,
     table: &EventTable,
     cluster: &Cluster,
+    workload: &Workload,
 ) -> Result<()> {
     check(table)?;
     let at = table.at.unwrap_or_default();
@@ -30,12 +33,28 @@ pub(super) fn add(
             (table.kind == EventKind::Maintenance).then(|| table.notice.unwrap_or(DEFAULT_NOTICE) + delay);
         Timing::Fixed {
             at: at + delay,
-            length: table.length,
+            length: if table.kind == EventKind::Fault { Some(Time::MILLISECOND) } else { table.length },
             every: table.every,
             notice,
             cordons: table.cordon == Some(true),
         }
     };
+    if table.kind == EventKind::Fault {
+        if workload.jobs.iter().all(|job| workload.id(job) != place) {
+            return invalid(
+                "target",
+                &format!("no job has the id {}", quoted(place)),
+                "a fault strikes one job",
+            );
+        }
+        return calendar.add(
+            cluster,
+            name,
+            place,
+            Disruption::JobFault(place.as_str().into()),
+            timing(Time::ZERO),
+        );
+    }
     if table.kind == EventKind::Derate {
         for facility in cluster.facilities(place).map_err(|error| error.under(&["target"]))? {
             calendar.add(
@@ -50,6 +69,24 @@ pub(super) fn add(
     }
     let condition = if table.kind == EventKind::Outage { Condition::Failed } else { Condition::Maintenance };
     let target = cluster.target(place).map_err(|error| error.under(&["target"]))?;
+    if let Some(Count(gpus)) = table.gpus {
+        let most = target.nodes.iter().map(|node| cluster.topology.gpus(node)).min().unwrap_or(0);
+        if !(1..=most.into()).contains(&gpus) || !target.stores.is_empty() {
+            return invalid(
+                "gpus",
+                &format!("this must be from 1 to {most}"),
+                "it is the number that each node loses",
+            );
+        }
+        let fail = |node| {
+            let struck = calendar.struck_gpus.entry(node).or_default();
+            let first = std::mem::replace(struck, (*struck + gpus as u32) % cluster.topology.gpus(node));
+            let disruption =
+                Disruption::Gpus { node, numbers: first..first + gpus as u32, takes_busy_first: true };
+            calendar.add(cluster, name, place, disruption, timing(Time::ZERO))
+        };
+        return target.nodes.iter().try_for_each(fail);
+    }
     let Some((Count(batch), length)) = table.batch.zip(table.length) else {
         return calendar.add_outage(cluster, name, place, target, condition, timing(Time::ZERO));
     };
@@ -71,6 +108,7 @@ fn check(table: &EventTable) -> Result<()> {
     let keys = [
         ("to", table.to.is_some(), EventKind::Derate, "a derate"),
         ("units", table.units.is_some(), EventKind::Derate, "a derate"),
+        ("gpus", table.gpus.is_some(), EventKind::Outage, "an outage"),
         ("notice", table.notice.is_some(), EventKind::Maintenance, "maintenance"),
         ("cordon", table.cordon.is_some(), EventKind::Maintenance, "maintenance"),
         ("batch", table.batch.is_some(), EventKind::Maintenance, "maintenance"),
@@ -81,6 +119,10 @@ fn check(table: &EventTable) -> Result<()> {
         }
     }
     match (table.length, table.every, table.batch) {
+        (Some(_), ..) if table.kind == EventKind::Fault => {
+            invalid("for", "a fault has no length", "the job's profile says how long its restart takes")
+        }
+        (_, every, _) if table.kind == EventKind::Fault && every != Some(Time::ZERO) => Ok(()),
         (.., Some(Count(0))) => {
             invalid("batch", "this must be at least 1", "it is the number of nodes at a time")
         }

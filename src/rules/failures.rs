@@ -24,9 +24,20 @@ pub(super) fn add(
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
     let each = table.each.as_ref().map_or("node", |each| &each.0);
-    let (kind, targets) = cluster.each(each).map_err(|error| error.under(&["each"]))?;
+    // A node group or a table that is called "gpu" or "job" keeps its name.
+    let (kind, mut targets) = match (cluster.each(each), each) {
+        (Err(_), "gpu") | (_, "node:gpu") => ("gpu", cluster.each("node")?.1),
+        (Err(_), "job") => return add_job_faults(calendar, name, table),
+        (found, _) => found.map_err(|error| error.under(&["each"]))?,
+    };
+    // The spare units that `failover` tries are never installed, and must not change the draws of the others.
+    let never_comes = |node| cluster.nodes.groups[cluster.topology.group(node)].installed >= Time::LIMIT;
+    targets.retain(|target| target.nodes.len() == 0 || !target.nodes.iter().all(never_comes));
     let source = FailureSource { name, table, cluster, kind, period };
     match (&table.trace, table.mtbf, table.repair) {
+        (Some(_), ..) if kind == "gpu" => {
+            Err(Error::new("recorded faults are of whole nodes or domains").under(&["each"]))
+        }
         (Some(path), None, None) => source
             .add_recorded(calendar, path, targets, seed, warnings)
             .map_err(|error| error.under(&["trace"])),
@@ -43,12 +54,24 @@ pub(super) fn add(
     }
 }
 
+/// Lets each running job crash on its own.
+fn add_job_faults(calendar: &mut CalendarBuilder, name: &str, table: &FailureTable) -> Result<()> {
+    let has_other_keys = table.repair.is_some() || table.to.is_some() || table.trace.is_some();
+    let mtbf = table.mtbf.filter(|&mtbf| mtbf > Time::ZERO && !has_other_keys).ok_or_else(|| {
+        Error::new("faults of jobs have an mtbf above 0, and no other key")
+            .help("nothing is repaired; the job's profile says how long its restart takes")
+    })?;
+    let table = calendar.names.insert_full(name.into()).0 as u32;
+    calendar.job_hazards.push((table, mtbf));
+    Ok(())
+}
+
 /// One `[failures]` table, with what is needed to turn it into effects.
 struct FailureSource<'a> {
     name: &'a str,
     table: &'a FailureTable,
     cluster: &'a Cluster,
-    /// The kind of table that `each` names, such as "power", or else "node".
+    /// The kind of table that `each` names, such as "power", or else "node" or "gpu".
     kind: &'static str,
     /// The dates of the jobs, if they have any.
     period: Option<Period>,
@@ -62,7 +85,7 @@ impl FailureSource<'_> {
         if let Some(Share(to)) = self.table.to {
             let each = self.table.each.as_ref().map(|each| each.0.rsplit(':').next().unwrap_or(&each.0));
             let table = match each {
-                Some(table) if self.kind != "node" => table,
+                Some(table) if !matches!(self.kind, "node" | "gpu") => table,
                 _ => {
                     return Err(Error::new("a node is up or down, and cannot be derated")
                         .help("set each to a table of power, cooling, network or storage")
@@ -80,7 +103,17 @@ impl FailureSource<'_> {
         }
         for target in targets {
             let place = target.name.clone();
-            if let Some(supply) = target.redundant
+            if let Some(node) = target.nodes.iter().next().filter(|_| self.kind == "gpu") {
+                for gpu in 0..cluster.topology.gpus(node) {
+                    calendar.add(
+                        cluster,
+                        self.name,
+                        &place,
+                        Disruption::Gpus { node, numbers: gpu..gpu + 1, takes_busy_first: false },
+                        timing,
+                    )?;
+                }
+            } else if let Some(supply) = target.redundant
                 && let Some(units) = cluster.plant.supplies[supply].units
             {
                 for _ in 0..units.count {

@@ -77,7 +77,7 @@ impl Rules {
             calendar: Calendar::new(
                 document,
                 cluster,
-                workload.origin,
+                workload,
                 horizon.unwrap_or_default(),
                 seed,
                 warnings,

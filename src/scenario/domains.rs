@@ -48,6 +48,8 @@ domain_tables! {
     SiteTable {
         /// The time added to the restart of a job that moves to the site; default 0.
         transfer: Option<Time>,
+        /// The bandwidth between the site and the others, which moving checkpoints share; default: no limit.
+        link: Option<Rate>,
     }
     /// One level of the network, such as NVLink racks or leaf switches.
     NetworkTable {

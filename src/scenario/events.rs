@@ -14,7 +14,7 @@ use crate::base::units::Time;
 pub(crate) struct EventTable {
     /// What happens.
     pub kind: EventKind,
-    /// The place that the event happens to.
+    /// The place that the event happens to, or for a fault the id of a job.
     pub target: Text,
     /// When the event begins; default 0.
     pub at: Option<Time>,
@@ -27,6 +27,8 @@ pub(crate) struct EventTable {
     pub to: Option<Share>,
     /// For a derate, in place of to: how many of a domain's units are lost.
     pub units: Option<Count>,
+    /// For an outage: how many GPUs of each node fail, the busy ones first; default: the whole node.
+    pub gpus: Option<Count>,
     /// For maintenance: how long in advance it is announced; default "24h".
     pub notice: Option<Time>,
     /// For maintenance: from its announcement on, no job starts on its nodes, however short; default false.
@@ -45,13 +47,15 @@ pub(crate) enum EventKind {
     Maintenance,
     /// A power, cooling, network or storage domain can do less.
     Derate,
+    /// A running job crashes, and starts again.
+    Fault,
 }
 
 /// Failures, either random or from a recorded trace.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct FailureTable {
-    /// What fails, each on its own: "node" (the default), a node group, or a table of domains.
+    /// What fails, each on its own: "node" (the default), "gpu", "job", a node group, or a table of domains.
     pub each: Option<Text>,
     /// The mean time for which one node or domain stays up.
     pub mtbf: Option<Time>,

@@ -42,6 +42,7 @@ macro_rules! job_keys {
 job_keys! {
     Submit "submit" "When it arrives; default 0",
     Duration "duration" "Its true run time",
+    MeasuredOn "measured_on" "The GPU model on which its duration was measured",
     TimeLimit "time_limit" "The run time that the scheduler is told",
     Tenant "tenant" "Who it belongs to",
     Priority "priority" "Higher goes first; default 0",
@@ -119,6 +120,7 @@ impl JobKey {
             self,
             Submit
                 | Duration
+                | MeasuredOn
                 | TimeLimit
                 | Tenant
                 | Priority
@@ -174,7 +176,7 @@ impl JobKey {
     pub fn is_of_replica(self) -> bool {
         use JobKey::*;
         self.is_request()
-            || matches!(self, Tenant | Priority | User | Qos)
+            || matches!(self, Tenant | Priority | User | Qos | MeasuredOn)
             || (self.is_term_of_kubernetes() && !matches!(self, PartOf | PodsetGroup | AdmittedIn | BoundOn))
     }
 
@@ -185,6 +187,7 @@ impl JobKey {
             self,
             Tenant
                 | Profile
+                | MeasuredOn
                 | Dataset
                 | Gpu
                 | Mig
@@ -303,6 +306,7 @@ impl JobKeys {
             JobKey::GpusPerTask => request.gpus_per_task = Some(parse_positive_count(text)?),
             JobKey::GpuMemory => request.gpu_memory = Some(text.parse()?),
             JobKey::Profile => request.profile = Some(text.into()),
+            JobKey::MeasuredOn => request.measured_on = Some(text.into()),
             JobKey::Dataset => request.dataset = Some(text.into()),
             JobKey::Mig => request.mig = Some(text.into()),
             JobKey::Partition => request.partition = Some(text.into()),

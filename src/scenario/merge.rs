@@ -6,7 +6,8 @@ use super::layer::Layer;
 
 /// Pairs of keys that exclude each other, with the kind of table that has them. A layer that uses one key drops the
 /// other from the layers before it.
-const ALTERNATIVE_KEYS: [(&str, [&str; 2]); 13] = [
+const ALTERNATIVE_KEYS: [(&str, [&str; 2]); 14] = [
+    ("offers", ["capex", "price"]),
     ("repair", ["exponential", "median"]),
     ("checkpoint", ["takes", "size"]),
     ("events", ["to", "units"]),
@@ -51,7 +52,8 @@ fn merge<'a>(base: &mut Table, over: &'a Table, path: &mut Vec<&'a str>, key_len
     for (name, value) in over {
         path.push(name);
         // A mix of sizes is one value: merged, it would keep sizes that the new mix leaves out.
-        let is_whole = matches!(path[..], ["generate", _, "gpus"]) && key_length <= path.len();
+        let is_whole =
+            matches!(path[..], ["generate", _, "gpus"] | ["measured_on"]) && key_length <= path.len();
         match (base.get_mut(name), value) {
             (Some(Value::Table(base)), Value::Table(over)) if !is_whole => {
                 merge(base, over, path, key_length)

@@ -2,12 +2,16 @@
 
 mod domains;
 mod events;
+mod growth;
+mod hardware;
 mod job_keys;
 mod kube_scheduler;
 mod kueue;
 mod layer;
 mod merge;
 mod merged_scenario;
+mod moments;
+mod orders;
 mod profiles;
 mod recorded_state;
 mod request;
@@ -23,15 +27,19 @@ mod unknown;
 mod values;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use domains::*;
 pub(crate) use events::*;
+pub(crate) use growth::{GrowthRate, GrowthSchedule};
+pub(crate) use hardware::*;
 pub(crate) use job_keys::{JobKey, JobKeys, parse_truth};
 pub(crate) use kube_scheduler::*;
 pub(crate) use kueue::*;
 use layer::Layer;
 pub(crate) use merge::merge_tables;
 pub(crate) use merged_scenario::{KeyDifference, MergedScenario};
+pub(crate) use orders::*;
 pub(crate) use profiles::*;
 pub(crate) use recorded_state::RecordedState;
 pub(crate) use request::{Fallback, Request};
@@ -45,11 +53,12 @@ pub(crate) use taints::{Taint, Toleration};
 pub(crate) use terms::{DependencyKind, Terms, dependencies, recorded_runs};
 pub(crate) use unknown::explain;
 pub(crate) use values::{
-    Amount, Celsius, Count, Demand, Factor, Length, Number, Replicas, Scalar, Sensitivity, SensitivityPoint,
-    Share, Sizes, SlurmTime, Text, Until,
+    Amount, Celsius, Count, Demand, Factor, Length, MeasuredOn, Number, Replicas, Scalar, Sensitivity,
+    SensitivityPoint, Share, Sizes, SlurmTime, Text, Until,
 };
 
 use crate::base::error::{Error, Result};
+use crate::base::units::StartDate;
 
 /// The newest scenario format that this version reads.
 const FORMAT: i64 = 1;
@@ -67,11 +76,13 @@ pub struct Scenario {
     layers: Vec<Layer>,
     /// Whether the nodes are to be derived from the trace.
     sized_to_trace: bool,
+    /// In a study, the hardware that its first variant takes durations to be measured on.
+    first_variant: Option<Arc<MeasuredOn>>,
 }
 
 impl Scenario {
     fn from_layers(layers: Vec<Layer>) -> Self {
-        Self { layers, sized_to_trace: false }
+        Self { layers, sized_to_trace: false, first_variant: None }
     }
 
     /// Reads a file, and those that it `extends`.
@@ -134,10 +145,31 @@ impl Scenario {
     }
 
     /// Overrides one key with text that is never read as TOML, on behalf of a flag.
-    pub(crate) fn set_text(mut self, flag: &str, key: &[&str], text: &str) -> Self {
+    pub(crate) fn set_text(self, flag: &str, key: &[&str], text: &str) -> Self {
+        self.set_value(format!("{flag} {text}"), key, text.into())
+    }
+
+    /// Overrides one key. `origin` is what errors call the override.
+    pub(crate) fn set_value(mut self, origin: String, key: &[&str], value: toml::Value) -> Self {
         let key = key.iter().map(|name| (*name).to_owned()).collect();
-        self.layers.push(Layer::from_value(format!("{flag} {text}"), key, text.into()));
+        self.layers.push(Layer::from_value(origin, key, value));
         self
+    }
+
+    /// Makes the scenario a variant in a study. Unless it has a `measured_on`, its jobs' durations are then as measured
+    /// on the hardware of `first`.
+    pub(crate) fn measured_like(&self, first: &Self) -> Self {
+        let first_variant = first.document().ok().map(|first| Arc::new(first.measured_on()));
+        Self { first_variant, ..self.clone() }
+    }
+
+    pub(crate) fn is_variant(&self) -> bool {
+        self.first_variant.is_some()
+    }
+
+    /// The date of time 0. It is read without most other keys, which a study may have yet to complete.
+    pub(crate) fn start_date(&self) -> Result<StartDate> {
+        moments::resolve_dates(&mut merge::merged(&self.layers)).map_err(|error| self.locate(error))
     }
 
     /// The seed. It is read without the other keys, which a study may have yet to complete.
@@ -166,7 +198,11 @@ impl Scenario {
 
     /// A scenario like this one, whose keys are those of `merged`.
     pub(crate) fn with_keys(&self, merged: MergedScenario) -> Self {
-        Self { layers: vec![Layer::from_table("scenario", merged.0)], ..*self }
+        Self {
+            layers: vec![Layer::from_table("scenario", merged.0)],
+            first_variant: self.first_variant.clone(),
+            ..*self
+        }
     }
 
     /// Lays a file over the scenario, as if the file extended it.
@@ -204,8 +240,14 @@ impl Scenario {
 
     /// Merges the layers and reads the result.
     pub(crate) fn document(&self) -> Result<Document> {
-        let mut document: Document = serde_path_to_error::deserialize(merge::merged(&self.layers))
+        let mut merged = merge::merged(&self.layers);
+        let start_date = moments::resolve_dates(&mut merged).map_err(|error| self.locate(error))?;
+        let mut document: Document = serde_path_to_error::deserialize(merged)
             .map_err(|error| self.locate(unknown::explain(&error)))?;
+        document.start_date = start_date;
+        document.measured_on = document.measured_on.take().or_else(|| self.first_variant.as_deref().cloned());
+        let ordered = orders::ordered_nodes(&document.offers, &document.orders, &document.nodes);
+        document.nodes.extend(ordered.map_err(|error| self.locate(error))?);
         document.workload.is_of_kubernetes = document.scheduler.kind == Some(SchedulerKind::Kubernetes)
             || document.kueue.is_some()
             || document.kube_scheduler.is_some();

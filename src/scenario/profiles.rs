@@ -17,7 +17,9 @@ pub(crate) struct ProfileTable {
     pub phases: Option<Vec<PhaseTable>>,
     /// From power to speed: an exponent (default 0.4), or measured [share, speed] points.
     pub sensitivity: Option<Sensitivity>,
-    /// The job's speed on each GPU model; default 1.
+    /// The kind of work, by which the catalogue compares GPU models; default "training", or "inference" for a service.
+    pub work: Option<WorkKind>,
+    /// The job's speed on each GPU model; default: by the catalogue.
     #[serde(default)]
     pub speed: IndexMap<String, Factor>,
     /// Traffic among all the job's nodes.
@@ -36,6 +38,17 @@ pub(crate) struct ProfileTable {
     pub on_failure: Option<OnFailure>,
     /// When the job counts as degraded.
     pub degraded: Option<DegradedTable>,
+}
+
+/// The kinds of work for which GPU models have relative speeds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WorkKind {
+    /// Bound by computing.
+    #[default]
+    Training,
+    /// Bound by the bandwidth of memory.
+    Inference,
 }
 
 /// What a job does when some of its nodes go out of service.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::profiles::WorkKind;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::{Bytes, Cpus, Gpus, Time, parse_whole};
@@ -10,7 +11,7 @@ use crate::base::wording::quoted;
 /// Declares `Request` from a list of fields, so that `with` cannot miss one.
 macro_rules! request {
     ($($field:ident: $kind:ty,)*) => {
-        /// The job keys that say what a job needs. Each field but `fallback` is the `JobKey` of that name, and is
+        /// The job keys that say what a job needs. Each field but `work` and `fallback` is the `JobKey` of that name, and is
         /// `None` if the key was not given.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub(crate) struct Request {
@@ -41,6 +42,8 @@ request! {
     flavor: Arc<str>,
     dataset: Arc<str>,
     profile: Arc<str>,
+    measured_on: Arc<str>,
+    work: WorkKind,
     on: Arc<str>,
     partition: Arc<str>,
     within: Arc<str>,

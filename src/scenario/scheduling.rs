@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::growth::GrowthSchedule;
 use super::values::{Amount, Count, Factor, Text};
 use crate::base::units::Time;
 
@@ -165,6 +166,8 @@ pub(crate) struct TenantTable {
     pub parent: Option<Text>,
     /// The tenant's claim under "fair-share" and "multifactor"; default 1.
     pub weight: Option<Factor>,
+    /// How the demand of the tenant and its children grows; default: workload.growth.
+    pub growth: Option<GrowthSchedule>,
 }
 
 /// Nodes that are held for one tenant.

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::growth::GrowthSchedule;
 use super::job_keys::with_replica_keys;
-use super::values::{Amount, Demand, Price, Replicas, Share, Text};
+use super::values::{Amount, Count, Demand, Price, Replicas, Share, Text, Texts};
 use crate::base::units::{Frequency, Time};
 
 /// An inference service. Its other keys are the job keys of one replica.
@@ -18,6 +19,8 @@ pub(crate) struct ServiceTable {
     pub throughput: Option<Frequency>,
     /// The requests that arrive: one rate, a cycle such as [{ for = "8h", rate = "50/s" }, …], or a CSV file.
     pub demand: Option<Demand>,
+    /// How the demand grows; default: as the tenant's does.
+    pub growth: Option<GrowthSchedule>,
     /// The service's latency SLO.
     pub latency: Option<LatencyTable>,
     #[serde(flatten)]
@@ -56,6 +59,20 @@ pub(crate) struct ContractTable {
     /// What is paid back of a period's bill.
     #[serde(default)]
     pub credits: Vec<CreditTable>,
+    /// The losses that the tenant's jobs are promised to survive.
+    pub resilience: Option<ResilienceTable>,
+}
+
+/// A promise that a tenant's jobs could restart after the loss of any one domain.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { each = [\"cdu\", \"rack\"] }")]
+pub(crate) struct ResilienceTable {
+    /// The tables whose domains may each be lost, or "node".
+    pub each: Texts,
+    /// The tenant is told when it has fewer places than this to fail over to, and of each further fall; default 4.
+    pub places: Option<Count>,
+    /// Whether its jobs may evict those of lower priority; default: as scheduler.preemption.
+    pub preempt: Option<bool>,
 }
 
 /// What a tenant accepts once a request has waited.

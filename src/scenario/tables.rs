@@ -8,15 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable};
 use super::events::{EventTable, FailoverTable, FailureTable};
+use super::growth::GrowthSchedule;
+use super::hardware::{GpuTable, NodeTable, OfferTable};
 use super::job_keys::{with_job_keys, with_request_keys};
 use super::kube_scheduler::KubeSchedulerTable;
 use super::kueue::KueueTable;
+use super::orders::{CostTable, OrderTable};
 use super::profiles::ProfileTable;
 use super::scheduling::{ReservationTable, SchedulerTable, TenantTable};
 use super::service_levels::{ContractTable, ServiceTable};
 use super::slurm::SlurmTable;
-use super::values::{Count, Factor, Length, Price, Share, Sizes, Text, Texts, TimeOfDay, Until};
-use crate::base::units::{Bytes, Cpus, Frequency, Power, Time};
+use super::values::{Count, Factor, Length, MeasuredOn, Share, Sizes, Text, Texts, TimeOfDay, Until};
+use crate::base::units::{Frequency, StartDate, Time};
 
 /// A GPU cluster, its work and its scheduler.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -31,6 +34,14 @@ pub(crate) struct Document {
     pub _extends: Option<PathBuf>,
     /// Fixes everything that is random; default 1.
     pub seed: Option<Count>,
+    /// The date of time 0, as in 2027-01-01. Any moment may then be a date.
+    #[serde(rename = "start")]
+    pub _start: Option<Text>,
+    #[serde(skip)]
+    pub start_date: StartDate,
+    /// The GPU model on which jobs' durations were measured, or each model with the nodes that had it. Default: that of
+    /// the first node group.
+    pub measured_on: Option<MeasuredOn>,
     /// When the run ends: a time or "last-submit". Default: when the last job ends.
     pub until: Option<Until>,
     /// The opening stretch that is left out of the summary; default 0.
@@ -41,6 +52,15 @@ pub(crate) struct Document {
     /// Groups of equal nodes.
     #[serde(default)]
     pub nodes: IndexMap<String, NodeTable>,
+    /// Capacity that can be bought or rented, among which `plan` chooses.
+    #[serde(default)]
+    pub offers: IndexMap<String, OfferTable>,
+    /// Units of an offer that are ordered.
+    #[serde(default)]
+    pub orders: IndexMap<String, OrderTable>,
+    /// The currency, and what energy costs.
+    #[serde(default)]
+    pub cost: CostTable,
     /// Network levels, such as NVLink racks and InfiniBand leaves. They must nest, unless they say otherwise.
     #[serde(default)]
     pub network: IndexMap<String, NetworkTable>,
@@ -118,6 +138,22 @@ pub(crate) struct Document {
     pub checks: ChecksTable,
 }
 
+impl Document {
+    /// The scenario's `measured_on`, or else what its node groups say.
+    pub fn measured_on(&self) -> MeasuredOn {
+        self.measured_on.clone().unwrap_or_else(|| {
+            let groups = self.nodes.iter().filter(|(_, group)| group.gpus.is_some_and(|gpus| gpus.0 > 0));
+            let hosts = Vec::from_iter(groups.filter_map(|(name, group)| {
+                let numbered = || Some(format!("{name}[1-{}]", group.count?.0.max(1)));
+                let names = group.names.as_ref().map(|names| names.0.clone()).or_else(numbered)?;
+                Some((group.gpu.as_ref()?.0.trim().to_owned(), names))
+            }));
+            let default = hosts.first().map(|(model, _)| model.as_str().into());
+            MeasuredOn { default, hosts }
+        })
+    }
+}
+
 /// The conditions that a run must meet.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -128,6 +164,8 @@ pub(crate) struct ChecksTable {
     /// Conditions that each seed must meet, and not only their mean.
     #[serde(default)]
     pub require_every_seed: Texts,
+    /// Holds each period of this length to the conditions, as in "1mo"; default: the run as a whole.
+    pub every: Option<Time>,
     /// Whether the default tolerances still hold for the numbers that tolerance does not name; default: false.
     #[serde(default)]
     pub keep_defaults: bool,
@@ -138,75 +176,6 @@ pub(crate) struct ChecksTable {
     #[serde(default)]
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub tolerance: toml::Table,
-}
-
-/// A GPU model.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct GpuTable {
-    /// The most that one GPU draws.
-    pub tdp: Option<Power>,
-    /// What one GPU draws while free.
-    pub idle: Option<Power>,
-    /// The lowest power cap that a GPU takes; default: idle.
-    pub min_power: Option<Power>,
-    /// The memory of one GPU.
-    pub memory: Option<Bytes>,
-}
-
-/// A group of equal nodes.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct NodeTable {
-    /// How many nodes. They are named after the group: NAME1, NAME2, …
-    pub count: Option<Count>,
-    /// The nodes' names, as a hostlist, in place of count.
-    pub names: Option<Text>,
-    /// The GPU model, such as "H100".
-    pub gpu: Option<Text>,
-    /// GPUs in each node.
-    pub gpus: Option<Count>,
-    /// CPUs in each node; default: no limit.
-    pub cpus: Option<Cpus>,
-    /// Memory of each node; default: no limit.
-    pub memory: Option<Bytes>,
-    /// What each node draws besides its GPUs; default: the catalogue's figure for each GPU, or else nothing.
-    pub base_power: Option<Power>,
-    /// When the nodes come to count as installed; default 0.
-    pub installed: Option<Time>,
-    /// When the nodes can first take jobs; default: as they are installed.
-    pub qualified: Option<Time>,
-    /// When the nodes are taken away; default: never.
-    pub retired: Option<Time>,
-    /// What an installed GPU-hour costs.
-    pub price: Option<Price>,
-    /// Slurm's placements take the nodes of lowest weight first; default 1.
-    pub weight: Option<Count>,
-    /// What jobs can ask for with needs.
-    #[serde(default)]
-    pub labels: IndexMap<String, Text>,
-    /// Only jobs whose tolerations cover these go to the nodes, as in "dedicated=research:NoSchedule".
-    #[serde(default)]
-    pub taints: Texts,
-    /// How jobs that ask for part of a GPU share one; default "none".
-    pub sharing: Option<SharingMode>,
-    /// How many jobs a time-sliced GPU takes.
-    pub replicas: Option<Count>,
-}
-
-/// How jobs that ask for part of a GPU share one.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum SharingMode {
-    /// Each job takes a whole GPU.
-    #[default]
-    None,
-    /// The shares on one GPU add up to at most 1.
-    Fraction,
-    /// Each job takes one of replicas slots, and all slow down if their shares add up to more than 1.
-    TimeSlice,
-    /// Each job takes a position of its MIG profile.
-    Mig,
 }
 
 /// A trace of jobs, and how to read and scale it.
@@ -235,6 +204,8 @@ pub(crate) struct WorkloadTable {
     pub estimate: Option<Factor>,
     /// Each seed draws blocks of this length from the trace, with replacement.
     pub resample: Option<Time>,
+    /// How demand grows: a rate such as "8%/mo", a range such as "5%..10%/mo", or a list of rates with their from.
+    pub growth: Option<GrowthSchedule>,
     /// Whether the scenario is of a Kubernetes cluster. Elsewhere, columns such as `flavor` mean something else.
     #[serde(skip)]
     pub is_of_kubernetes: bool,
@@ -298,6 +269,8 @@ pub(crate) struct GenerateTable {
     pub count: Option<Count>,
     /// A daily cycle of arrivals around the mean rate.
     pub daily: Option<Daily>,
+    /// How the rate grows; default: as the tenant's demand does.
+    pub growth: Option<GrowthSchedule>,
     /// GPUs of each job, or sizes with weights, as in { 8 = 3, 64 = 1 }.
     pub gpus: Option<Sizes>,
     /// A time, { exponential = MEAN } or { median = …, p95 = … }.
@@ -311,7 +284,7 @@ pub(crate) struct GenerateTable {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { peak = \"14h\", swing = 0.5 }")]
 pub(crate) struct Daily {
-    /// The time of day at which arrivals are fastest. A run starts at midnight.
+    /// The time of day at which arrivals are fastest. A run without a start begins at midnight.
     pub peak: TimeOfDay,
     /// The share by which the rate rises above its mean at the peak, and falls below it 12 hours on.
     pub swing: Share,

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer};
 use toml::{Table, Value};
 
 use super::unknown::unknown;
@@ -113,6 +112,15 @@ pub(crate) enum Demand {
     Cycle(Vec<(Time, Frequency)>),
     /// A CSV file of times and rates.
     File(PathBuf),
+}
+
+/// The hardware on which jobs' durations were measured.
+#[derive(Clone, Debug)]
+pub(crate) struct MeasuredOn {
+    /// The GPU models for a job of which it is not known where it ran, as in `H100|A100`.
+    pub default: Option<Arc<str>>,
+    /// Each GPU model, with a hostlist of the nodes that had it.
+    pub hosts: Vec<(String, String)>,
 }
 
 /// A single value as text. Numbers and text thus go through the same parsers, which traces and flags use too.
@@ -283,7 +291,10 @@ pub(super) fn is_file(demand: &str) -> bool {
 }
 
 /// The value of each of `keys` in a table. Any other key is an error.
-fn entries<'a, const N: usize>(table: &'a toml::Table, keys: [&str; N]) -> Result<[Option<&'a Value>; N]> {
+pub(super) fn entries<'a, const N: usize>(
+    table: &'a toml::Table,
+    keys: [&str; N],
+) -> Result<[Option<&'a Value>; N]> {
     match table.keys().find(|key| !keys.contains(&key.as_str())) {
         Some(key) => Err(unknown("key", key, &keys)),
         None => Ok(keys.map(|key| table.get(key))),
@@ -320,31 +331,41 @@ fn read_demand(value: &Value) -> Result<Demand> {
     }
 }
 
+fn read_measured_on(value: &Value) -> Result<MeasuredOn> {
+    let Value::Table(models) = value else {
+        return Ok(MeasuredOn { default: Some(name(value)?.into()), hosts: Vec::new() });
+    };
+    let hosts = models.iter().map(|(model, nodes)| Ok((model.clone(), name(nodes)?.into_owned())));
+    let all = Vec::from_iter(models.keys().map(String::as_str)).join("|");
+    Ok(MeasuredOn { default: (!all.is_empty()).then(|| all.into()), hosts: hosts.collect::<Result<_>>()? })
+}
+
 /// Implements `Deserialize` and `JsonSchema`. Each entry is a type, the function that reads it, and its schema.
 macro_rules! value_type {
     ($($name:ident, $read:expr, $schema:tt;)*) => {$(
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let read: fn(&Value) -> Result<Self> = $read;
-                read(&Value::deserialize(deserializer)?).map_err(|error| serde::de::Error::custom(error.to_lines()))
+                read(&serde::Deserialize::deserialize(deserializer)?).map_err(|error| serde::de::Error::custom(error.to_lines()))
             }
         }
 
-        impl JsonSchema for $name {
+        impl schemars::JsonSchema for $name {
             fn inline_schema() -> bool {
                 true
             }
 
-            fn schema_name() -> Cow<'static, str> {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
                 stringify!($name).into()
             }
 
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
             }
         }
     )*};
 }
+pub(super) use value_type;
 
 value_type! {
     Time, parsed, { "type": ["string", "number"], "examples": ["90s", "1h30m", "7d"] };
@@ -375,6 +396,7 @@ value_type! {
             "additionalProperties": false,
         },
     };
+    MeasuredOn, read_measured_on, { "type": ["string", "object"], "additionalProperties": { "type": "string" } };
     Text, |value| Ok(Text(name(value)?.into_owned())), { "type": ["string", "integer", "boolean"] };
     Scalar, |value| Ok(Scalar(scalar(value)?.into_owned())), { "type": ["string", "number"] };
     Texts, read_texts, { "type": ["string", "array"], "items": { "type": "string" } };

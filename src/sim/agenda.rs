@@ -54,6 +54,12 @@ pub(super) enum Task {
         service: u32,
         wanted: u32,
     },
+    /// A running job crashes. `serial` is that of its allocation, and `table` is an index into the calendar's names.
+    Fault {
+        id: RunningId,
+        serial: u32,
+        table: u32,
+    },
     /// `effect` is an index into the calendar's effects.
     Calendar {
         effect: u32,
@@ -118,7 +124,7 @@ impl Task {
             Self::EndJob { .. } | Self::Cancel(_) => Step::EndJobs,
             Self::ScaleDown { .. } => Step::ScaleDown,
             Self::Release(_) => Step::Release,
-            Self::Calendar { .. } => Step::Calendar,
+            Self::Calendar { .. } | Self::Fault { .. } => Step::Calendar,
         }
     }
 
@@ -127,7 +133,9 @@ impl Task {
     #[inline]
     fn is_stale(self, state: &ClusterState) -> bool {
         match self {
-            Self::EndJob { id, serial, .. } => state.serial(id) != Some(serial),
+            Self::EndJob { id, serial, .. } | Self::Fault { id, serial, .. } => {
+                state.serial(id) != Some(serial)
+            }
             Self::Relax { job, serial } => state.waiting.serial(job) != Some(serial),
             _ => false,
         }

@@ -267,6 +267,7 @@ impl Engine {
         self.jobs.until = loss.until.max(loss.at + Time::MILLISECOND);
         self.jobs.agenda.advance(self.now, &self.jobs.state);
         self.wake_scheduler(listeners);
+        self.jobs.confirm_starts(loss.at);
         self.infrastructure.disrupt(loss.disruptions, loss.barred, &mut self.jobs, listeners);
         self.schedule(listeners)?;
         self.settle(listeners);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::agenda::{Agenda, CalendarAction, Step, Task};
 use super::calendar::{Recurrences, end_of};
 use super::events::{Eviction, Observer, SimEvent};
-use super::jobs::Jobs;
+use super::jobs::{Jobs, faults};
 use super::listeners::Listeners;
 use crate::base::error::Result;
 use crate::base::units::Time;
@@ -102,9 +102,15 @@ impl Infrastructure {
         listeners: &mut Listeners<'_, impl Observer>,
     ) -> Result<()> {
         let (calendar, mut has_acted) = (&listeners.model.rules.calendar, false);
-        while let Some(Task::Calendar { effect, action }) = jobs.agenda.pop(Step::Calendar, &jobs.state) {
-            self.recurrences.follow_up(&mut jobs.agenda, calendar, effect, action, listeners.now)?;
-            self.act(effect as usize, &calendar.effects[effect as usize], action, jobs, listeners);
+        while let Some(task) = jobs.agenda.pop(Step::Calendar, &jobs.state) {
+            match task {
+                Task::Calendar { effect, action } => {
+                    self.recurrences.follow_up(&mut jobs.agenda, calendar, effect, action, listeners.now)?;
+                    self.act(effect as usize, &calendar.effects[effect as usize], action, jobs, listeners);
+                }
+                Task::Fault { id, table, .. } => faults::crash(jobs, id, Place::Named(table), listeners),
+                _ => unreachable!("no other task belongs to this step"),
+            }
             has_acted = true;
         }
         if has_acted || self.has_changed || !self.maybe_overloaded.is_empty() {
@@ -158,7 +164,10 @@ impl Infrastructure {
                 jobs.save_before_maintenance(nodes, start, now);
             }
             Disruption::StoreOut(store, _) => jobs.save_before_store_maintenance(store, start..end, now),
-            Disruption::Derate(..) | Disruption::Units(..) => {}
+            Disruption::Derate(..)
+            | Disruption::Units(..)
+            | Disruption::Gpus { .. }
+            | Disruption::JobFault(_) => {}
         }
     }
 
@@ -185,6 +194,30 @@ impl Infrastructure {
                 }
                 None => self.conditions.change::<false>(nodes, condition, Time::NEVER),
             },
+            Disruption::Gpus { node, ref numbers, takes_busy_first } => {
+                for gpu in numbers.clone().map(|number| number % model.cluster.topology.gpus(node)) {
+                    if let Some(rank) = self.conditions.change_gpu(node, gpu, begins) {
+                        faults::lose_gpu(
+                            jobs,
+                            node,
+                            if takes_busy_first { 0 } else { rank },
+                            Place::Named(effect.place),
+                            listeners,
+                        );
+                    }
+                }
+            }
+            Disruption::JobFault(ref name) => {
+                let is_named = |job| model.workload.id(model.workload.job(job)) == &**name;
+                let struck = jobs
+                    .state
+                    .running_jobs()
+                    .find(|(_, running)| begins && is_named(running.job))
+                    .map(|it| it.0);
+                if let Some(id) = struck {
+                    faults::crash(jobs, id, Place::Named(effect.source), listeners);
+                }
+            }
             Disruption::Derate(facility, _) => self.derate(facility, (id, effect), begins, jobs, listeners),
             Disruption::StoreOut(store, condition) => {
                 let facility = Facility::Store(store as u32);
@@ -232,18 +265,14 @@ impl Infrastructure {
         jobs: &mut Jobs,
         listeners: &mut Listeners<'_, impl Observer>,
     ) {
-        let model = listeners.model;
-        jobs.call_off_moves_to(nodes, listeners);
-        for job in jobs.awaiting_spares(|survivors| survivors.meets(nodes)) {
-            jobs.shrink_survivors(job, Some(nodes), listeners);
-        }
-        for id in jobs.state.jobs_on(nodes, 0) {
-            let evicted = jobs.evict(id, listeners);
-            if model.cluster.profiles[model.profile(model.workload.job(evicted.job))].waits_for_spares {
-                jobs.keep_survivors(&evicted, nodes, listeners);
-            }
-            jobs.requeue(evicted.job, Eviction::from_condition(condition), Some(place), listeners);
-        }
+        jobs.release_held(nodes, listeners);
+        jobs.evict_for_outage(
+            jobs.state.jobs_on(nodes, 0),
+            nodes,
+            Eviction::from_condition(condition),
+            place,
+            listeners,
+        );
         self.conditions.change::<true>(nodes, condition, until);
     }
 
@@ -276,7 +305,9 @@ impl Infrastructure {
         let cluster = &listeners.model.cluster;
         for transition in self.conditions.take_transitions(&cluster.topology) {
             jobs.state.change_condition(&transition);
-            if transition.from == Condition::Up || transition.to == Condition::Up {
+            if transition.nodes.is_outage
+                && (transition.from == Condition::Up || transition.to == Condition::Up)
+            {
                 jobs.physics.set_powered(&transition.nodes.placement, transition.to == Condition::Up);
             }
             if transition.to == Condition::Up {

@@ -127,7 +127,7 @@ fn ends_sooner(
     // The time that a unit of work would take there.
     let step = if destination.is_some() && has_traffic {
         // What the job gets of the links and stores there depends on all who use them.
-        let start = jobs.describe_start(model, running.job, allocation);
+        let start = jobs.describe_start(model, running.job, allocation, now);
         let mut physics = jobs.physics.clone();
         physics.stop(id.index(), now);
         physics.start(
@@ -137,13 +137,9 @@ fn ends_sooner(
         physics.settle(now, |_| {});
         physics.pace(id.index()).time_per_work
     } else {
-        1.0 / growth
-            / model
-                .cluster
-                .gpu_model_of(&allocation.placement, profile)
-                .map_or(1.0, |gpu_model| gpu_model.speed(profile))
+        1.0 / growth / model.normal_speed(model.workload.job(running.job), &allocation.placement).factor
     };
-    let pauses = save + jobs.restart_time(running, allocation);
+    let pauses = save + jobs.restart_time(running, allocation, now);
     let lost_to_sharing = pace.losses[SlowdownCause::Sharing as usize];
     pauses.millis() as f64 + work_left * step / (1.0 - lost_to_sharing) < work_left * pace.time_per_work
 }

@@ -18,6 +18,7 @@ const MIXED: &str = r#"
     nodes.whole = { count = 6, gpu = "H100", gpus = 4, cpus = 16 }
     nodes.split = { count = 2, gpu = "H100", gpus = 2, cpus = 16, sharing = "fraction" }
     nodes.mig = { count = 1, gpu = "A100", gpus = 2, sharing = "mig" }
+    gpus.A100.speed = { training = 1 }
     network.rack.size = 3
     network.leaf.size = 6
     tenants.gold = {}

@@ -71,8 +71,9 @@ impl ClusterState {
     /// Why a request would not fit even if no job ran, if nodes that are out of service are to blame.
     pub fn outage_for(&self, need: &Need) -> Option<Reason> {
         let fits = |occupancy: &Occupancy| Fit::new(occupancy, need).has_room();
-        let is_blamed =
-            self.without_jobs.has_outage() && !fits(&self.without_jobs) && fits(&self.model.empty);
+        let is_any_out = self.without_jobs.has_outage()
+            || self.without_jobs.total_free_gpus() < self.model.empty.total_free_gpus();
+        let is_blamed = is_any_out && !fits(&self.without_jobs) && fits(&self.model.empty);
         is_blamed.then(|| if fits(&self.after_maintenance) { Reason::Maintenance } else { Reason::Down })
     }
 

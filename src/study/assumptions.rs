@@ -1,22 +1,24 @@
 //! Lists the default values that a result depends on, so that the summary can say what the scenario left open.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexSet;
 
 use super::plausibility::used_profiles;
-use crate::base::units::Power;
+use crate::base::units::{Gpus, Power};
 use crate::base::wording::listed;
 use crate::cluster::plant::{DEFAULT_COOLANT_TEMPERATURE, DEFAULT_MAX_TEMPERATURE, DEFAULT_THERMAL_LAG};
-use crate::cluster::{Cluster, GpuModel};
+use crate::cluster::{Cluster, GpuModel, SpeedBasis};
 use crate::measure::GpuHours;
 use crate::profile::SENSITIVITY;
-use crate::scenario::Document;
-use crate::workload::Workload;
+use crate::scenario::{Document, WorkKind};
+use crate::workload::{Growths, Workload};
 
 /// Descriptions of the defaults that a scenario relies on, grouped by when they matter.
 #[derive(Default)]
 pub(crate) struct Assumptions {
-    /// Built-in profiles, which set jobs' speeds whatever the power.
-    pub of_profiles: Vec<String>,
+    /// What shapes the jobs whatever the power: built-in profiles, relative speeds and the draw of growth.
+    pub of_jobs: Vec<String>,
     /// Defaults that matter only if a job is throttled.
     pub of_throttling: Vec<String>,
     /// Defaults that matter only if an eviction loses work.
@@ -26,15 +28,17 @@ pub(crate) struct Assumptions {
 }
 
 impl Assumptions {
-    pub(super) fn new(document: &Document, cluster: &Cluster, workload: &Workload) -> Self {
+    pub(super) fn new(document: &Document, cluster: &Cluster, workload: &Workload, seed: u64) -> Self {
         let mut assumed = Self::default();
+        assumed.of_jobs.extend(Growths::new(document, seed).draws());
+        assumed.of_jobs.extend(speeds(cluster, workload));
         for (profile, _) in used_profiles(cluster, workload) {
             let key = |key: &str, value: f64| match profile.name.as_str() {
                 "" => format!("{key} = {value} for jobs with no profile"),
                 name => format!("profiles.{name}.{key} = {value}"),
             };
             if profile.is_built_in {
-                assumed.of_profiles.push(format!("the figures of the built-in profile {}", profile.name));
+                assumed.of_jobs.push(format!("the figures of the built-in profile {}", profile.name));
             }
             assumed
                 .of_throttling
@@ -64,7 +68,7 @@ impl Assumptions {
             if group.gpus > 0 {
                 gpu_models.extend(group.gpu_model);
             }
-            if group.base_power.is_none() {
+            if group.base_power.is_none() && group.order.is_none() {
                 assumed.of_power.push(format!(
                     "nodes.{}.base_power = {}",
                     group.name,
@@ -91,7 +95,7 @@ impl Assumptions {
 
     /// The assumptions that had an effect on a run with these GPU-hours.
     pub fn all(&self, hours: &GpuHours) -> Vec<String> {
-        let mut all = self.of_profiles.clone();
+        let mut all = self.of_jobs.clone();
         if hours.overhead.lost > 0.0 {
             all.extend_from_slice(&self.of_evictions);
         }
@@ -101,4 +105,35 @@ impl Assumptions {
         all.extend_from_slice(&self.of_power);
         all
     }
+}
+
+/// Describes each speed of jobs on a GPU model that is neither measured nor given by their profile.
+pub(super) fn speeds(cluster: &Cluster, workload: &Workload) -> IndexSet<String> {
+    let mut assumed = IndexSet::new();
+    let used = BTreeSet::from_iter(
+        workload.jobs.iter().map(|job| workload.requests.base_request_index(job.request)),
+    );
+    for (index, request) in workload.requests.base_requests().enumerate() {
+        if !used.contains(&index) || request.gpus() == Gpus::ZERO {
+            continue;
+        }
+        let measured_on = cluster.speeds.measured_on(request);
+        let models = cluster.nodes.gpu_models.iter().zip(cluster.speeds_of(request).unwrap_or_default());
+        for (model, speed) in models.filter(|(model, _)| cluster.nodes.is_accepted(model, request)) {
+            let (name, times) = (&model.name, (speed.factor * 100.0).round() / 100.0);
+            assumed.extend(match speed.basis {
+                SpeedBasis::Given => None,
+                SpeedBasis::Catalogue(work) => {
+                    let work = if work == WorkKind::Training { "training" } else { "inference" };
+                    Some(format!(
+                        "{work} that was measured on {measured_on} runs {times} times as fast on {name}"
+                    ))
+                }
+                SpeedBasis::Unknown => {
+                    Some(format!("{name} is as fast as {measured_on}, since one of them has no known speed"))
+                }
+            });
+        }
+    }
+    assumed
 }

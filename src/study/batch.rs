@@ -16,6 +16,7 @@ use crate::base::warning::Warning;
 use crate::placement::Program;
 use crate::scenario::{Count, MergedScenario, Scenario, WorkloadTable};
 use crate::study::Simulation;
+use crate::workload::Growths;
 use crate::workload::trace::Trace;
 
 /// Changes a simulation before it runs, for example to give it a caller's own placement policy or scheduler.
@@ -32,6 +33,8 @@ pub(crate) struct BatchRunner {
     progress: Box<dyn Fn(u64, u64) + Sync>,
     tasks_done: AtomicUsize,
     tasks_queued: AtomicUsize,
+    /// How many tasks a study has said that it will have in all, for the progress bar.
+    tasks_expected: AtomicUsize,
     /// Applied to every simulation of the batch.
     hook: Option<Hook>,
     /// The placement policies that the batch's scenarios have named.
@@ -78,6 +81,7 @@ impl BatchRunner {
             progress: Box::new(progress),
             tasks_done: AtomicUsize::new(0),
             tasks_queued: AtomicUsize::new(0),
+            tasks_expected: AtomicUsize::new(0),
             hook: None,
             placements: Mutex::default(),
         }
@@ -126,12 +130,18 @@ impl BatchRunner {
             .collect()
     }
 
+    /// Has the progress bar count up to so many tasks, though they are queued a few at a time.
+    pub(super) fn expect(&self, tasks: usize) {
+        self.tasks_expected.store(tasks, Ordering::Relaxed);
+    }
+
     /// Runs `task` for each index below `count`, and returns the results in order. Each thread takes the next index
     /// when it is free, so no run waits behind a long one, and a thread holds only one run in memory.
     pub(super) fn run_tasks<T: Send + Sync>(&self, count: usize, task: impl Fn(usize) -> T + Sync) -> Vec<T> {
         let next = AtomicUsize::new(0);
         let results = Vec::from_iter((0..count).map(|_| OnceLock::new()));
-        let all = self.tasks_queued.fetch_add(count, Ordering::Relaxed) + count;
+        let queued = self.tasks_queued.fetch_add(count, Ordering::Relaxed) + count;
+        let all = queued.max(self.tasks_expected.load(Ordering::Relaxed));
         rayon::broadcast(|_| {
             for index in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|&index| index < count)
@@ -201,7 +211,8 @@ impl BatchRunner {
 
     /// How many whole blocks of its trace a scenario draws from, if it resamples one.
     pub(super) fn resampled_blocks(&self, scenario: &Scenario) -> Option<u64> {
-        scenario.document().ok()?.workload.resample?;
+        let document = scenario.document().ok()?;
+        (document.workload.resample.is_some() || Growths::new(&document, 1).is_any()).then_some(())?;
         self.simulation(scenario).ok()?.setup.workload.resampled_blocks
     }
 

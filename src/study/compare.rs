@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::batch::{self, BatchRunner};
+use super::deal::{Deal, Side, deals};
 use super::sample::Sample;
 use super::{Interval, Simulation, Verdict};
 use crate::base::error::Result;
@@ -36,6 +37,9 @@ pub struct Variant {
     /// Each metric of this variant minus that of the first variant, seed by seed. The first variant has `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub differences: Option<IndexMap<String, Difference>>,
+    /// The contracts that this variant has and the first lacks, each with whether it can be kept.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deals: Vec<Deal>,
     /// The digest of each run, in the order of the seeds. Equal digests mean that every job was treated alike.
     pub digests: Vec<String>,
 }
@@ -75,10 +79,16 @@ pub(super) fn compare_with(
     customize: impl Fn(usize, Simulation) -> Simulation + Sync,
 ) -> Result<Comparison> {
     let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
+    let scenarios = Vec::from_iter(scenarios.iter().map(|scenario| scenario.measured_like(&scenarios[0])));
     let seeds = batch::seeds(&scenarios[0], seeds)?;
     // A mistake in the last variant should not wait for the runs of all the others.
+    let mut setups = Vec::new();
     for (index, scenario) in scenarios.iter().enumerate() {
-        customize(index, batch.simulation(scenario)?).check_policy()?;
+        let simulation = customize(index, batch.simulation(scenario)?);
+        simulation.check_policy()?;
+        // Only a deal needs its setup, and the first variant's.
+        let has_contracts = !simulation.setup.rules.contracts.all.is_empty();
+        setups.push((index == 0 || has_contracts).then_some(simulation.setup));
     }
     let samples = batch.samples_with(&scenarios, &seeds, customize)?.into_iter().zip(&names);
     let samples: Vec<_> =
@@ -98,7 +108,9 @@ pub(super) fn compare_with(
             };
             Some((path.to_owned(), Difference { interval: sample.minus(first, path)?, verdict }))
         };
+        let side = |index: usize| Some(Side { setup: setups[index].as_deref()?, sample: &samples[index] });
         Variant {
+            deals: side(0).zip(side(index)).map(|(without, with)| deals(without, with)).unwrap_or_default(),
             name: names[index].clone(),
             metrics: paths().filter_map(|path| Some((path.to_owned(), sample.interval(path)?))).collect(),
             differences: (index > 0).then(|| paths().filter_map(difference).collect()),

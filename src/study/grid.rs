@@ -33,7 +33,11 @@ impl Grid {
         limits::RUNS
             .check(runs)
             .map_err(|error| error.help(format!("the values and the seeds make {}", grouped(runs))))?;
-        Ok(Self { seeds: batch::seeds(&scenario, seeds)?, scenario, varies, runs: runs as usize })
+        let mut grid = Self { seeds: batch::seeds(&scenario, seeds)?, scenario, varies, runs: runs as usize };
+        if let Some(Ok(first)) = (runs > 0).then(|| grid.scenario(0)) {
+            grid.scenario = grid.scenario.measured_like(&first);
+        }
+        Ok(grid)
     }
 
     /// Each varied key, with the value that it has in a run.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::history;
 use super::unlike_nodes::give_whole_nodes;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
@@ -10,8 +11,8 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, quoted};
 use crate::fit::Compiler;
 use crate::scenario::{Document, Factor, JobKeys, Request, SchedulerKind, TraceFormat, Until, WorkloadTable};
-use crate::workload::trace::{Trace, drop_unmet};
-use crate::workload::{Amendment, Generator, Job, Service, Workload};
+use crate::workload::trace::{Date, Trace, drop_unmet};
+use crate::workload::{Amendment, Generator, Growths, Job, Service, ServiceContext, Workload};
 
 /// A scenario's jobs from all sources.
 pub(super) struct GatheredJobs {
@@ -48,13 +49,15 @@ pub(super) fn gather(
         .as_ref()
         .is_some_and(|trace| trace.format != TraceFormat::Csv || document.workload.columns.is_some());
     let mut workload = match trace {
-        Some(trace) => workload_from_trace(trace, compiler, warnings)?,
+        Some(trace) => {
+            let mut workload = workload_from_trace(trace, compiler, warnings)?;
+            history::note_gpu_models(&mut workload, document, compiler.cluster)?;
+            history::lay_out(&mut workload, document, seed, warnings)?;
+            workload
+        }
         None => check_no_trace_keys(&document.workload).map(|()| Workload::new())?,
     };
-    if let Some(length) = document.workload.resample {
-        warnings
-            .extend(workload.resample(length, seed).map_err(|error| error.under(&["workload", "resample"]))?);
-    }
+    workload.origin = Date::of_start(&document.start_date).or(workload.origin);
     let traced = workload.jobs.len();
     for (id, table) in &document.jobs {
         let mut add = || {
@@ -78,6 +81,11 @@ pub(super) fn gather(
         }));
         workload.estimate_limits(estimate).map_err(|error| error.under(&["workload", "estimate"]))?;
     }
+    let amends_tenants = document.amend.values().any(|table| table.keys.contains_key("tenant"));
+    warnings.extend((amends_tenants && document.tenants.values().any(|it| it.growth.is_some())).then(|| {
+        WarningCode::NoEffect
+            .with("a job grows as its own tenant does, and not as the one that [amend] gives it")
+    }));
     for (name, table) in &document.amend {
         let mut amend = || {
             let amendment = Amendment::new(table)?;
@@ -107,14 +115,21 @@ pub(super) fn gather(
 pub(super) fn add_services(
     document: &Document,
     until: Time,
+    seed: u64,
     workload: &mut Workload,
     compiler: &mut Compiler<'_>,
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
     for (name, table) in &document.services {
-        let added = Service::keys(table)
-            .and_then(|keys| compiler.checked_need(&keys.request))
-            .and_then(|_| workload.add_service(name, table, until, warnings));
+        let added = Service::keys(table).and_then(|keys| {
+            compiler.checked_need(&keys.request)?;
+            let context = ServiceContext {
+                until,
+                growth: Growths::new(document, seed).of(table.growth.as_ref(), keys.tenant.as_deref()),
+                speed: compiler.cluster.planned_replica_speed(&keys.request),
+            };
+            workload.add_service(name, table, context, warnings)
+        });
         added.map_err(|error| error.under(&["services", name]))?;
     }
     workload.sort_by_arrival();
@@ -161,12 +176,13 @@ pub(super) fn loosen_running(
             continue;
         }
         let Some(why) = rejection(own)? else { continue };
-        let Request { gpus, mig, profile, running_on, .. } = own.clone();
+        let Request { gpus, mig, profile, measured_on, running_on, .. } = own.clone();
         let tolerations = own.already_bound().tolerations;
         let mut looser = Request {
             gpus,
             mig,
             profile,
+            measured_on,
             running_on,
             tolerations: tolerations.clone(),
             ..Request::default()
@@ -231,8 +247,14 @@ fn generate(
     let mut expected = workload.jobs.len() as u64;
     let generators = document.generate.iter().map(|(name, table)| {
         let mut check = || {
-            let generator = Generator::new(table, until, load)?;
-            expected += generator.expected_jobs();
+            let generator = Generator::new(
+                table,
+                until,
+                load,
+                Growths::new(document, seed),
+                document.start_date.time_of_day(),
+            )?;
+            expected = expected.saturating_add(generator.expected_jobs());
             limits::JOBS.check(expected)?;
             generator.requests().try_for_each(|request| compiler.checked_need(&request).map(drop))?;
             Ok(generator)

@@ -11,11 +11,13 @@ use super::range::Range;
 use super::sample::{CheckResult, Sample};
 use super::vary;
 use crate::base::error::{Error, Result};
+use crate::base::units::is_date;
 use crate::base::warning::{self, Warning, WarningCode};
 use crate::base::wording::{counted, quoted};
 use crate::fit::Reason;
 use crate::measure::{Checks, Requirement};
 use crate::scenario::Scenario;
+use crate::workload::Growths;
 
 /// If the most generous value fails, this many others are tried before the search gives up.
 const PROBES: usize = 32;
@@ -36,6 +38,9 @@ pub struct Plan {
     pub setting: Option<String>,
     /// Whether every value that was tried on the generous side of the answer also meets the checks.
     pub monotonic: bool,
+    /// If growth is a range: the share of the seeds on which the answer meets every check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub odds: Option<f64>,
     /// The seeds that each value was run on.
     pub seeds: Vec<u64>,
     /// The values that were tried, in ascending order.
@@ -63,6 +68,12 @@ pub struct TriedValue {
     pub domains: IndexMap<String, usize>,
     /// The result of each check.
     pub checks: Vec<CheckResult>,
+    /// The share of the seeds on which every check holds.
+    pub odds: f64,
+    /// The power or cooling domain that throttled GPUs for longest, if any did.
+    pub throttled_in: Option<String>,
+    /// The mean seconds for which it did.
+    pub throttled: f64,
     /// Why the scenario could not be run with this value.
     pub error: Option<String>,
     /// The reason that jobs waited for most.
@@ -87,6 +98,17 @@ struct Search<'a> {
     first_error: Option<Error>,
 }
 
+/// What a plan has to meet: the scenario's conditions, and that no job is rejected. Warns if there is only that.
+pub(super) fn requirements(scenario: &Scenario) -> Result<(Vec<Requirement>, Option<Warning>)> {
+    let mut checks = Checks::from_scenario(scenario)?;
+    let unchecked = checks.requirements.is_empty().then(|| {
+        WarningCode::AssumedValue
+            .with("the scenario has no [checks] require, so the plan asks only that no job is rejected")
+    });
+    checks.forbid_rejections()?;
+    Ok((checks.requirements, unchecked))
+}
+
 /// `vary` is written as `KEY=LO..HI[:STEP]`.
 pub(crate) fn plan(
     batch: &BatchRunner,
@@ -100,12 +122,7 @@ pub(crate) fn plan(
         Error::new(format!("--vary {} has no range", quoted(vary)))
             .help("write it as in --vary nodes.gb.count=72..144:18; sweep takes lists")
     })??;
-    let mut checks = Checks::from_scenario(scenario)?;
-    let unchecked = checks.requirements.is_empty().then(|| {
-        WarningCode::AssumedValue
-            .with("the scenario has no [checks] require, so the plan asks only that no job is rejected")
-    });
-    checks.forbid_rejections()?;
+    let (requirements, unchecked) = requirements(scenario)?;
     let seeds = batch::seeds(scenario, seeds)?;
     let mut search = Search {
         batch,
@@ -114,7 +131,7 @@ pub(crate) fn plan(
         range,
         most,
         seeds,
-        requirements: checks.requirements,
+        requirements,
         tried: BTreeMap::new(),
         first_error: None,
     };
@@ -126,6 +143,8 @@ pub(crate) fn plan(
     }
     let (answer, warnings) = (search.best().map(|rank| &search.tried[&rank]), search.warnings());
     let (value, setting) = answer.map(|tried_value| (tried_value.value, tried_value.setting.clone())).unzip();
+    let has_range = scenario.document().is_ok_and(|document| !Growths::new(&document, 1).draws().is_empty());
+    let odds = answer.filter(|_| has_range).map(|tried_value| tried_value.odds);
     let monotonic = search.tried.values().is_sorted_by_key(|tried_value| tried_value.met);
     let mut tried: Vec<_> = search.tried.into_values().collect();
     tried.sort_by(|a, b| a.value.total_cmp(&b.value));
@@ -135,6 +154,7 @@ pub(crate) fn plan(
         value,
         setting,
         monotonic,
+        odds,
         seeds: search.seeds,
         tried,
         warnings: unchecked.into_iter().chain(warnings).collect(),
@@ -178,9 +198,11 @@ impl Search<'_> {
             .iter()
             .map(|&rank| vary::apply(self.scenario.clone(), self.key, &self.range.text(self.index(rank))));
         let scenarios: Vec<_> = scenarios.collect::<Result<_>>()?;
-        for ((rank, scenario), sample) in
-            ranks.into_iter().zip(&scenarios).zip(self.batch.samples(&scenarios, &self.seeds)?)
-        {
+        for ((rank, scenario), sample) in ranks.into_iter().zip(&scenarios).zip(self.batch.samples_with(
+            &scenarios,
+            &self.seeds,
+            |_, it| it.with_months_if_growing(),
+        )?) {
             self.tried.insert(rank, self.judge(self.index(rank), scenario, &sample));
             self.first_error = self.first_error.take().or(sample.err());
         }
@@ -202,9 +224,15 @@ impl Search<'_> {
             .ok()
             .and_then(|_| self.batch.simulation(scenario).ok())
             .map(|simulation| simulation.setup.cluster.clone());
+        let setting = self.range.text(index);
+        let date = is_date(&setting).then(|| scenario.start_date().ok()?.read(&setting).ok()).flatten();
+        let (throttled_in, throttled) = sample.as_ref().ok().and_then(Sample::longest_throttling).unzip();
         TriedValue {
-            value: self.range.amount(index),
-            setting: self.range.text(index),
+            value: date.map_or(self.range.amount(index), |time| time.seconds()),
+            setting,
+            odds: sample.as_ref().map_or(0.0, |sample| sample.odds(&self.requirements)),
+            throttled_in,
+            throttled: throttled.unwrap_or(0.0),
             met: sample.is_ok() && checks.iter().all(|result| result.met),
             nodes: cluster.as_ref().map(|cluster| cluster.nodes.len()),
             gpus: cluster.as_ref().map(|cluster| cluster.topology.installed()),
@@ -212,10 +240,7 @@ impl Search<'_> {
             checks,
             obstacle: sample.as_ref().ok().and_then(Sample::main_reason),
             error: sample.as_ref().err().map(Error::one_line),
-            warnings: sample
-                .iter()
-                .flat_map(|it| it.survivorship_warning(&self.requirements).into_iter().chain(it.warnings()))
-                .collect(),
+            warnings: sample.iter().flat_map(|it| it.warnings_about(&self.requirements)).collect(),
         }
     }
 

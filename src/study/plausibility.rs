@@ -64,6 +64,12 @@ pub(super) fn check(
             WarningCode::SuspiciousInput
                 .with(format!("the profile {name} has a speed for {}, which is no known GPU", quoted(model)))
         }));
+        let has_link = cluster.site_access.iter().any(|site| site.link.is_finite());
+        if has_link && profile.checkpoint.is_some() && profile.checkpoint_size().is_none() {
+            warnings.push(WarningCode::NoEffect.with(format!(
+                "the checkpoints of the profile {name} have no size, so they take no time on a site's link"
+            )));
+        }
         if profile.storage.share > 0.0
             && !cluster.fabric.stores.is_empty()
             && requests.iter().any(|request| request.dataset.is_none())

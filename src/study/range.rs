@@ -1,8 +1,11 @@
 //! Parses a range of values, written `LO..HI[:STEP]` with or without units, as in `100kW..400kW:25kW`.
 
+use jiff::SignedDuration;
+use jiff::civil::Date;
+
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::units::readings;
+use crate::base::units::{Time, is_date, readings};
 use crate::base::wording::quoted;
 
 /// Evenly spaced values, in the finest unit that the range was written with.
@@ -14,6 +17,8 @@ pub(super) struct Range {
     unit: String,
     /// The size of `unit` in seconds, watts or bytes, or in a rate per second.
     scale: f64,
+    /// Set for a range of dates, whose values are days since this one.
+    first_day: Option<Date>,
 }
 
 fn is_amount(text: &str) -> bool {
@@ -28,12 +33,30 @@ fn rounded(number: f64) -> f64 {
 impl Range {
     /// Returns `None` if the text is not meant as a range, such as a path that contains `..`.
     pub fn parse(text: &str) -> Option<Result<Self>> {
+        if let Some((low, rest)) = text.split_once("..").filter(|(low, _)| is_date(low)) {
+            return Some(Self::of_dates(low, rest).ok_or_else(|| {
+                Error::new(format!("{} is not a range of dates", quoted(text))).help(
+                    "write it from early to late, in steps of whole days, as in 2027-02-01..2027-06-01:7d",
+                )
+            }));
+        }
         let (low, rest) = text.split_once("..").filter(|(low, _)| is_amount(low.trim()))?;
         Some(
             Self::read(&Vec::from_iter([low].into_iter().chain(rest.splitn(2, ':')).map(str::trim))).map_err(
                 |error| error.help("write it as in 4..20, 4..20:4 or 100kW..400kW:25kW").at(quoted(text)),
             ),
         )
+    }
+
+    fn of_dates(low: &str, rest: &str) -> Option<Self> {
+        let (high, step) = rest.split_once(':').unwrap_or((rest, "1d"));
+        let [low, high] = [low, high].map(|date| date.trim().parse::<Date>().ok());
+        let (scale, step) = (Time::DAY.seconds(), step.parse::<Time>().ok()?.seconds());
+        let span = high?.duration_since(low?).as_secs_f64();
+        (span >= 0.0 && step >= scale && step % scale == 0.0).then(|| {
+            let count = (span / step) as usize + 1;
+            Self { low: 0.0, step: step / scale, count, unit: String::new(), scale, first_day: low }
+        })
     }
 
     /// `parts` are the low end, the high end and perhaps the step. The default step is 1 in the last digit that was
@@ -70,7 +93,7 @@ impl Range {
         }
         let steps = ((high - low) / step + 1e-6).floor();
         limits::VALUES.check((steps as u64).saturating_add(1))?;
-        Ok(Self { low, step, count: steps as usize + 1, unit: unit.to_owned(), scale })
+        Ok(Self { low, step, count: steps as usize + 1, unit: unit.to_owned(), scale, first_day: None })
     }
 
     fn number(&self, index: usize) -> f64 {
@@ -80,10 +103,13 @@ impl Range {
 
     /// The value at `index` with its unit, as a scenario would have it.
     pub fn text(&self, index: usize) -> String {
-        format!("{}{}", self.number(index), self.unit)
+        match self.first_day {
+            Some(day) => day.saturating_add(SignedDuration::from_secs_f64(self.amount(index))).to_string(),
+            None => format!("{}{}", self.number(index), self.unit),
+        }
     }
 
-    /// The value at `index` in seconds, watts or bytes, as results have it.
+    /// The value at `index` in seconds, watts or bytes, as results have it. Dates count from the first.
     pub fn amount(&self, index: usize) -> f64 {
         rounded(self.number(index) * self.scale)
     }
@@ -107,6 +133,7 @@ mod tests {
         assert_eq!(values("0..1MW:500kW"), "0kW 500kW 1000kW");
         assert_eq!(values("1h..1h30m:15m"), "60m 75m 90m");
         assert_eq!(values("10/h..11/h"), "10/h 11/h");
+        assert_eq!(values("2027-02-20..2027-03-08:1w"), "2027-02-20 2027-02-27 2027-03-06");
     }
 
     #[test]

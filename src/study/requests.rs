@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::batch::{BatchRunner, Hook};
 use super::compare::{Comparison, compare_with};
 use super::grid::Grid;
+use super::orders::{OrderPlan, plan_orders};
 use super::plan::{Plan, plan};
 use super::sample::Outcome;
 use super::simulation::Simulation;
@@ -150,6 +151,57 @@ impl PlanRequest {
     }
 }
 
+/// Finds the cheapest schedule of orders among a scenario's offers, as `rackwise plan` does without `--vary`.
+///
+/// ```
+/// use rackwise::Scenario;
+/// use rackwise::studies::OrdersRequest;
+///
+/// let scenario = Scenario::from_toml(
+///     r#"
+///     until = "30d"
+///     nodes.n = { count = 1, gpu = "H100", gpus = 8 }
+///     offers.node = { nodes = { count = 1, gpu = "H100", gpus = 8 }, lead_time = "7d", capex = 300000 }
+///     jobs.a = { gpus = 16, duration = "30d", submit = "20d" }
+///     checks.require = ["wait.max <= 0"]
+///     "#,
+/// )?;
+/// // The job needs a second node on day 20, which takes seven days to come.
+/// let plan = OrdersRequest::new(&scenario).run()?;
+/// assert_eq!((plan.orders[0].units, plan.orders[0].order_at), (1, 13.0 * 86400.0));
+/// # Ok::<(), rackwise::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct OrdersRequest {
+    subject: Subject,
+    seeds: u64,
+}
+
+impl OrdersRequest {
+    /// The scenario needs `[offers]`, and the `[checks]` that the orders are to meet.
+    pub fn new(scenario: &Scenario) -> Self {
+        Self { subject: Subject::new(scenario), seeds: 5 }
+    }
+
+    /// Sets over how many seeds the mean of each schedule is judged. The default is 5.
+    pub fn seeds(self, seeds: u64) -> Self {
+        Self { seeds, ..self }
+    }
+
+    /// Passes each simulation through `hook`, as [`PlanRequest::customize`] does.
+    pub fn customize(mut self, hook: impl Fn(Simulation) -> Simulation + Send + Sync + 'static) -> Self {
+        self.subject.hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// Does the search, on all threads.
+    pub fn run(&self) -> Result<OrderPlan> {
+        check_seeds(self.seeds)?;
+        plan_orders(&self.subject.runner(), &self.subject.scenario, self.seeds)
+    }
+}
+
 /// Runs every combination of some settings, as `rackwise sweep` does, but keeps the results in memory.
 ///
 /// ```
@@ -229,7 +281,7 @@ impl SweepRequest {
         Ok(batch.run_tasks(grid.runs, |run| {
             let outcome = grid.simulate(&batch, run);
             let error = outcome.as_ref().err().map(Error::one_line);
-            let Outcome { digest, metrics, warnings } = outcome.unwrap_or_default();
+            let Outcome { digest, metrics, warnings, .. } = outcome.unwrap_or_default();
             let settings =
                 grid.settings(run).map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
             SweepRun { settings, seed: grid.seed(run), metrics, digest, warnings, error }

@@ -274,7 +274,7 @@ fn summarise(
     if engine.arrived() < model.workload.jobs.len() {
         model = Arc::new(model.with_first_jobs(engine.arrived()));
     }
-    let (mut summary, log) =
+    let (mut summary, mut log) =
         measures.finish(&model, end.unwrap_or(engine.now()), engine.physics(), setup.seed, warnings);
     if end.is_none() {
         summary.warnings.extend(warnings::about_early_end(engine));
@@ -289,6 +289,13 @@ fn summarise(
         }
         _ => {}
     }
+    for promise in setup.promises.iter().filter(|_| wants_failover && !is_changed) {
+        let keeping = promise.watch(simulation, log.job_times.end)?;
+        summary.contracts[promise.contract].resilience = Some(keeping.share);
+        log.notices.extend(keeping.notices);
+        log.notices.sort_by_key(|notice| notice.time);
+    }
+    summary.judge_periods(&setup.requirements, &setup.start_date);
     summary.assumptions = setup.assumptions.all(&summary.gpu_hours);
     Ok((summary, log))
 }

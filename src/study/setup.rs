@@ -5,15 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::assumptions::Assumptions;
-use super::failover::Sampling;
+use super::failover::{Promise, Sampling};
 use super::{arrivals, jobs, plausibility, sizing, warnings};
 use crate::base::error::{Error, Result};
-use crate::base::units::{Gpus, Time};
+use crate::base::limits;
+use crate::base::units::{Gpus, StartDate, Time};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, grouped, quoted};
 use crate::cluster::Cluster;
 use crate::fit::{Compiler, Need};
-use crate::measure::{Checks, Scope, Window};
+use crate::measure::{Checks, Requirement, Scope, Window};
 use crate::model::SchedulerConfig;
 use crate::placement;
 use crate::rules::Rules;
@@ -22,8 +23,8 @@ use crate::scenario::{
     Count, Document, FailoverTable, JobKey, JobKeys, Scenario, SchedulerKind, ShapeTable, Until,
     WorkloadTable,
 };
-use crate::workload::Workload;
 use crate::workload::trace::Trace;
+use crate::workload::{Growths, Workload};
 
 /// Reads a trace from its file, or from a cache.
 pub(crate) type TraceReader<'a> = dyn Fn(&Path, &WorkloadTable) -> Result<Trace> + 'a;
@@ -42,6 +43,12 @@ pub(crate) struct Setup {
     pub seed: u64,
     /// Whether the jobs, the failures or the scheduler's timers depend on the seed.
     pub is_seeded: bool,
+    /// Whether any demand has a `growth`, and whether one is a range.
+    pub grows: bool,
+    pub has_growth_range: bool,
+    pub start_date: StartDate,
+    /// The conditions of `[checks]`.
+    pub requirements: Arc<[Requirement]>,
     /// When a run ends. With `None`, it ends with its last job.
     pub until: Option<Time>,
     /// The name of the placement policy. The name is looked up later, since a caller may bring a policy of its own.
@@ -54,6 +61,8 @@ pub(crate) struct Setup {
     pub assumptions: Arc<Assumptions>,
     /// The `[failover]` table as written, and its cases.
     pub failover: Option<Arc<(FailoverTable, Sampling)>>,
+    /// What contracts promise of resilience.
+    pub promises: Arc<[Promise]>,
     /// The source, for pointing later errors at a file and line.
     pub scenario: Scenario,
 }
@@ -64,7 +73,7 @@ impl Setup {
     }
 
     fn build(mut document: Document, scenario: &Scenario, read: &TraceReader<'_>) -> Result<Self> {
-        Checks::new(&document.checks)?;
+        let checks = Checks::new(&document.checks)?;
         let is_sized_to_trace = scenario.is_sized_to_trace();
         for (name, table) in &document.policies {
             SchedulerConfig::new(table).map_err(|error| error.under(&["policies", name]))?;
@@ -102,7 +111,7 @@ impl Setup {
         let warmup = document.warmup.unwrap_or_default();
         if let Some(until) = until {
             check_warmup(warmup, until)?;
-            jobs::add_services(&document, until, &mut workload, &mut compiler, &mut warnings)?;
+            jobs::add_services(&document, until, seed, &mut workload, &mut compiler, &mut warnings)?;
             let late = workload.cut_at(until);
             warnings.extend((late > 0).then(|| {
                 WarningCode::ArrivalsCutOff
@@ -119,7 +128,21 @@ impl Setup {
         let kubernetes = KubernetesConfig::apply(&document, &cluster, &mut workload)?;
         warnings.extend(jobs::loosen_running(&mut workload, &mut compiler)?);
         warnings.extend(warnings::about_scheduler_settings(&document, &workload));
-        warnings.extend(warnings::about_prices(&document));
+        warnings.extend(warnings::about_prices(&document, &cluster));
+        warnings.extend(warnings::about_speeds(scenario, &document, &cluster, &workload));
+        let growths = Growths::new(&document, seed);
+        let (grows, has_growth_range) = (growths.is_any(), !growths.draws().is_empty());
+        if grows && traced == 0 && document.generate.is_empty() && document.services.is_empty() {
+            warnings.push(
+                WarningCode::NoEffect.with("growth is for a trace, generators and services, not for [jobs]"),
+            );
+        }
+        if let Some(every) = document.checks.every {
+            let horizon = until.or_else(|| workload.jobs.iter().map(|job| job.submit + job.duration).max());
+            limits::CHECKED_PERIODS
+                .check(horizon.unwrap_or_default().millis() / every.millis())
+                .map_err(|error| error.under(&["checks", "every"]))?;
+        }
         let window = match traced {
             0 => Window { start: warmup, end: Time::NEVER },
             _ => arrivals::window(&workload, cluster.topology.installed(), document.warmup, until),
@@ -140,17 +163,30 @@ impl Setup {
         };
         Ok(Self {
             failover: failover.transpose().map_err(|error| error.under(&["failover"]))?,
-            assumptions: Arc::new(Assumptions::new(&document, &cluster, &workload)),
+            promises: Promise::all(&document, &cluster)?.into(),
+            assumptions: Arc::new(Assumptions::new(&document, &cluster, &workload, seed)),
+            is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
+                || workload.resampled_blocks.is_some()
+                || has_growth_range
+                || matches!(config.kind, SchedulerKind::Slurm | SchedulerKind::Kubernetes),
+            grows,
+            has_growth_range,
+            start_date: document.start_date,
+            requirements: checks.requirements.into(),
             cluster: Arc::new(cluster),
             workload: Arc::new(workload),
             traced,
             rules: Arc::new(rules),
             config,
-            scope: Scope { warmup, until, window, shapes },
+            scope: Scope {
+                warmup,
+                until,
+                window,
+                shapes,
+                period: document.checks.every,
+                retirements: Vec::new(),
+            },
             seed,
-            is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
-                || document.workload.resample.is_some()
-                || matches!(config.kind, SchedulerKind::Slurm | SchedulerKind::Kubernetes),
             until,
             placement: document
                 .scheduler

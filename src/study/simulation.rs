@@ -56,6 +56,34 @@ impl Simulation {
         self
     }
 
+    /// A simulation of another scenario, with this one's placement policy and scheduler.
+    pub(super) fn with_scenario(&self, scenario: &Scenario) -> Result<Self> {
+        let setup = Setup { config: self.setup.config, ..Setup::new(scenario, &Trace::read)? };
+        Ok(Self { setup: Arc::new(setup), progress: None, ..self.clone() })
+    }
+
+    /// Gives each period of this length figures of its own, unless the checks have periods already.
+    pub(super) fn with_periods(mut self, length: Time) -> Self {
+        Arc::make_mut(&mut self.setup).scope.period.get_or_insert(length);
+        self
+    }
+
+    /// Adds to a job's wait the time until it runs again after its nodes are retired or given back. Otherwise a plan could
+    /// meet its checks by renting nodes just long enough for jobs to start.
+    pub(super) fn with_stranded_jobs_waiting(mut self) -> Self {
+        let retirements = self.setup.cluster.nodes.groups.iter().map(|group| group.retired);
+        let retirements = Vec::from_iter(retirements.filter(|&time| time != Time::NEVER));
+        if !retirements.is_empty() {
+            Arc::make_mut(&mut self.setup).scope.retirements = retirements;
+        }
+        self
+    }
+
+    /// Gives each month figures of its own if demand grows, so that a study can see one fail where the whole run passes.
+    pub(super) fn with_months_if_growing(self) -> Self {
+        if self.setup.grows { self.with_periods(Time::MONTH) } else { self }
+    }
+
     /// Like `new`, but reads the trace with `read`, and offers the outside `programs` as further placement
     /// policies.
     pub(crate) fn build(scenario: &Scenario, read: &TraceReader<'_>, programs: &[Program]) -> Result<Self> {

@@ -6,6 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use crate::base::units::{Power, Time};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed, printable, quoted};
+use crate::cluster::Cluster;
 use crate::cluster::Gate;
 use crate::cluster::plant::WARM_MARGIN_DEGREES;
 use crate::fit::Reason;
@@ -76,15 +77,45 @@ fn lone_gap(workload: &Workload) -> Option<Warning> {
 }
 
 /// Warns if only some groups of GPU nodes have a price.
-pub(super) fn about_prices(document: &Document) -> Option<Warning> {
+pub(super) fn about_prices(document: &Document, cluster: &Cluster) -> Vec<Warning> {
     let groups = document.nodes.iter().filter(|(_, table)| table.gpus.is_some_and(|gpus| gpus.0 > 0));
-    let (priced, free): (Vec<_>, Vec<_>) = groups.partition(|(_, table)| table.price.is_some());
-    (!priced.is_empty() && !free.is_empty()).then(|| {
-        WarningCode::Approximate.with(format!(
+    let (priced, free): (Vec<_>, Vec<_>) =
+        groups.partition(|(_, table)| table.price.is_some() || table.order.is_some());
+    let has_price = priced.iter().any(|(_, table)| table.order.is_none());
+    let of_nodes = (has_price && !free.is_empty()).then(|| {
+        format!(
             "no price is given for the nodes of {}, so the cost leaves them out",
             listed(free.iter().map(|it| quoted(it.0)))
+        )
+    });
+    let of_energy = (document.cost.energy_price.is_some() && !cluster.plant.is_metered)
+        .then(|| "the draw of some GPU model is not known, so the cost leaves energy out".to_owned());
+    of_nodes.into_iter().chain(of_energy).map(|message| WarningCode::Approximate.with(message)).collect()
+}
+
+/// A study lists no assumptions, so it warns of the speeds that it has assumed. A single run warns where an override
+/// has changed the GPU model, and with it the one that durations count as measured on.
+pub(super) fn about_speeds(
+    scenario: &Scenario,
+    document: &Document,
+    cluster: &Cluster,
+    workload: &Workload,
+) -> Vec<Warning> {
+    if scenario.is_variant() {
+        let speeds = super::assumptions::speeds(cluster, workload).into_iter();
+        return speeds
+            .map(|speed| WarningCode::AssumedValue.with(format!("it is assumed that {speed}")))
+            .collect();
+    }
+    let is_changed = document.nodes.keys().next().is_some_and(|first| {
+        scenario.is_overridden(&["nodes", first, "gpu"]) && scenario.is_in_a_file(&["nodes", first])
+    });
+    let model = cluster.speeds.measured_on.as_ref().filter(|_| is_changed && document.measured_on.is_none());
+    Vec::from_iter(model.map(|model| {
+        WarningCode::AssumedValue.with(format!(
+            "durations count as measured on {model}, so jobs run no faster or slower for the change of model; set measured_on to the old one"
         ))
-    })
+    }))
 }
 
 /// Repeats what the scenario says that it leaves out, and warns of the settings of a scheduler that does not decide.
@@ -299,9 +330,7 @@ pub(super) fn about_changes(model: &Model) -> Vec<Warning> {
     });
     let slow = workload.services.iter().filter_map(|service| {
         let request = workload.requests.base_request(service.request);
-        let profile = &cluster.profiles[cluster.profiles.named(request.profile.as_deref()).ok()?];
-        let is_allowed = |model| request.gpu_models().is_none_or(|mut own| own.any(|own| cluster.nodes.is_called(model, own)));
-        let model = cluster.nodes.gpu_models.iter().find(|it| is_allowed(it) && it.speed(profile) < 1.0)?;
+        let (model, _) = cluster.slowest_allowed(request).filter(|&(_, speed)| speed < 1.0)?;
         Some(WarningCode::Approximate.with(format!(
             "the service {} counts its replicas at full speed, and they are slower on {}; a target that it misses there is put down to demand",
             quoted(&service.name),

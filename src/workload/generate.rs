@@ -1,8 +1,8 @@
-//! Generates synthetic jobs from a seed. Arrivals are a Poisson process, whose rate may follow a daily cycle.
+//! Generates synthetic jobs from a seed. Arrivals are a Poisson process, whose rate may grow, and follow a daily cycle.
 
 use std::f64::consts::TAU;
 
-use super::Workload;
+use super::{Growth, Growths, Workload};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::random::Stream;
@@ -21,6 +21,9 @@ pub(crate) struct Generator {
     until: Time,
     count: Option<u64>,
     daily: Option<Daily>,
+    /// How long after midnight the run begins.
+    time_of_day: Time,
+    growth: Growth,
     /// The numbers of GPUs that jobs ask for, each with its weight.
     sizes: Sizes,
     duration: Length,
@@ -30,18 +33,26 @@ pub(crate) struct Generator {
 
 impl Generator {
     /// `load` speeds the arrivals up, but leaves a daily cycle 24 hours long.
-    pub fn new(table: &GenerateTable, until: Option<Time>, load: f64) -> Result<Self> {
+    pub fn new<'a>(
+        table: &'a GenerateTable,
+        until: Option<Time>,
+        load: f64,
+        growths: Growths<'a>,
+        time_of_day: Time,
+    ) -> Result<Self> {
         let missing = |key, example| {
             Error::new(format!("the generator has no {key}"))
                 .help(format!("add one, as in {key} = {example}"))
         };
-        let keys = JobKeys::read(&table.keys, &["rate", "count", "daily"])?;
+        let keys = JobKeys::read(&table.keys, &["rate", "count", "daily", "growth"])?;
         let generator = Self {
             rate: table.rate.ok_or_else(|| missing("rate", "\"12/h\""))?.0 * load,
             start: keys.submit.unwrap_or_default().millis() as f64 / load,
             until: until.unwrap_or(Time::NEVER),
             count: table.count.map(|Count(count)| count),
             daily: table.daily,
+            time_of_day,
+            growth: growths.of(table.growth.as_ref(), keys.tenant.as_deref()),
             sizes: table.gpus.clone().unwrap_or(Sizes(vec![(Gpus::ONE, 1.0)])),
             duration: table.duration.ok_or_else(|| missing("duration", "{ exponential = \"2h\" }"))?,
             keys,
@@ -53,7 +64,7 @@ impl Generator {
             }
             (Some(count), None) => {
                 limits::JOBS.check(count).map_err(|error| error.under(&["count"]))?;
-                Time::rounded_up(generator.start + count as f64 / generator.rate)
+                Time::rounded_up(generator.growth.after(generator.start, count as f64 / generator.rate))
                     .map_err(|error| error.under(&["rate"]))?;
             }
             (_, Some(_)) => {
@@ -65,7 +76,9 @@ impl Generator {
 
     /// Returns how many jobs the generator makes on average.
     pub fn expected_jobs(&self) -> u64 {
-        let by_time = (self.until.millis() as f64 - self.start).max(0.0) * self.rate;
+        let by_time = self.growth.volume(self.start, self.start.max(self.until.millis() as f64)) * self.rate;
+        // Growth past all bounds gives no number, which `min` passes over.
+        let by_time = by_time.min(f64::MAX);
         (by_time as u64).min(self.count.unwrap_or(u64::MAX))
     }
 
@@ -110,10 +123,13 @@ impl Generator {
     /// Draws the next arrival after `clock`. A daily cycle is made by thinning: draw at the peak rate, and keep each
     /// arrival in proportion to the rate at its time.
     fn next_arrival(&self, mut clock: f64, stream: &mut Stream) -> f64 {
-        let Some(Daily { peak, swing }) = self.daily else { return clock + stream.exponential() / self.rate };
+        let Some(Daily { peak, swing }) = self.daily else {
+            return self.growth.after(clock, stream.exponential() / self.rate);
+        };
         loop {
-            clock += stream.exponential() / (self.rate * (1.0 + swing.0));
-            let phase = (clock - peak.0.millis() as f64) / Time::DAY.millis() as f64;
+            clock = self.growth.after(clock, stream.exponential() / (self.rate * (1.0 + swing.0)));
+            let phase = (clock + self.time_of_day.millis() as f64 - peak.0.millis() as f64)
+                / Time::DAY.millis() as f64;
             if !clock.is_finite()
                 || stream.uniform() * (1.0 + swing.0) < 1.0 + swing.0 * libm::cos(TAU * phase)
             {

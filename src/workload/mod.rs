@@ -6,6 +6,7 @@
 mod amend;
 mod condition;
 mod generate;
+mod growth;
 mod ids;
 mod jitter;
 pub(crate) mod latency;
@@ -16,6 +17,7 @@ mod service;
 pub(crate) mod trace;
 mod value;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use amend::Amendment;
@@ -23,12 +25,14 @@ pub(crate) use amend::Amendment;
 pub(crate) use condition::Condition;
 pub(crate) use condition::split_comparison;
 pub(crate) use generate::{Generator, draw};
+pub(crate) use growth::{Growth, Growths};
 use ids::Ids;
 use indexmap::IndexSet;
 pub(crate) use requests::RequestId;
 use requests::Requests;
+pub(crate) use resample::Resampling;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-pub(crate) use service::{Service, Step};
+pub(crate) use service::{Service, ServiceContext, Step};
 use trace::Date;
 pub(crate) use value::Value;
 
@@ -315,13 +319,20 @@ impl Workload {
         }
     }
 
-    /// Adds a copy of a job of `from`. This workload must have been made by `from.without_jobs()`.
-    fn push_copy(&mut self, id: &str, job: Job, from: &Self) {
-        self.record_wait(self.jobs.len(), from.recorded_wait(&job));
-        self.record_state(self.jobs.len(), from.state(&job));
-        self.record_terms(self.jobs.len(), from.terms(&job));
-        self.record_runs(self.jobs.len(), from.recorded_runs(&job));
-        self.jobs.push(Job { position: self.jobs.len() as u32, ..job });
+    /// Adds a copy of a job of `from`. This workload must have been made by `from.without_jobs()`. A job of the future
+    /// has no recorded wait or runs, and is in none of the past's reservations.
+    fn push_copy(&mut self, id: &str, job: Job, from: &Self, is_of_future: bool) {
+        let position = self.jobs.len();
+        self.record_state(position, from.state(&job));
+        if is_of_future && from.terms_index(&job) != 0 {
+            let terms = Terms { reservation: None, recorded_reason: None, ..from.terms(&job).clone() };
+            self.record_terms(position, &terms);
+        } else if !is_of_future {
+            self.record_terms(position, from.terms(&job));
+            self.record_wait(position, from.recorded_wait(&job));
+            self.record_runs(position, from.recorded_runs(&job));
+        }
+        self.jobs.push(Job { position: position as u32, ..job });
         self.ids.push(id);
     }
 
@@ -334,6 +345,16 @@ impl Workload {
         TenantId::new(
             self.tenants.get_index_of(name).unwrap_or_else(|| self.tenants.insert_full(name.into()).0),
         )
+    }
+
+    /// Gives each job the submit time that `shift` makes of its own, and drops those that it gives none.
+    pub fn shift_arrivals(&mut self, shift: impl Fn(Time) -> Option<Time>) {
+        let trace = std::mem::replace(self, self.without_jobs());
+        for job in &trace.jobs {
+            if let Some(submit) = shift(job.submit) {
+                self.push_copy(trace.id(job), Job { submit, ..*job }, &trace, false);
+            }
+        }
     }
 
     /// Makes the jobs arrive `load` times as fast.
@@ -369,9 +390,29 @@ impl Workload {
         self.with_replicas().filter(|(_, job)| self.service_of(job).is_none())
     }
 
+    /// Like `arrivals`, for the jobs that are submitted in some stretch of time.
+    pub fn arrivals_in(&self, times: Range<Time>) -> impl Iterator<Item = (JobId, &Job)> + Clone {
+        let [first, end] =
+            [times.start, times.end].map(|time| self.jobs.partition_point(|job| job.submit < time));
+        let jobs = (first..end).map(|index| (JobId::new(index), &self.jobs[index]));
+        jobs.filter(|(_, job)| self.service_of(job).is_none())
+    }
+
     /// Returns each job and each replica with its `JobId`, in order of arrival.
     pub fn with_replicas(&self) -> impl Iterator<Item = (JobId, &Job)> + Clone {
         self.jobs.iter().enumerate().map(|(index, job)| (JobId::new(index), job))
+    }
+
+    /// When each job and each service would hold how many GPUs, if none of them waited or were slowed.
+    pub fn demand(&self) -> impl Iterator<Item = (Range<Time>, f64)> {
+        let jobs =
+            self.arrivals().map(|(_, job)| (job.submit..job.submit + job.duration, self.gpus(job).number()));
+        jobs.chain(self.services.iter().flat_map(|service| {
+            service
+                .steps
+                .iter()
+                .map(|step| (step.start..step.end, f64::from(step.wanted) * service.gpus.number()))
+        }))
     }
 
     /// Counts the jobs, without replicas.

@@ -7,15 +7,15 @@ use std::ops::{Range, RangeInclusive};
 
 use super::latency::Target;
 use super::trace::{Date, demand};
-use super::{Job, JobId, RequestId, Workload};
+use super::{Growth, Job, JobId, RequestId, Workload};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::{Frequency, Gpus, Time};
 use crate::base::warning::Warning;
-use crate::scenario::{Demand, JobKey, JobKeys, Replicas, ServiceTable};
+use crate::scenario::{Demand, JobKey, JobKeys, Replicas, ServiceTable, WorkKind};
 
 /// The keys of a service's table that are not job keys.
-const SERVICE_KEYS: [&str; 4] = ["replicas", "throughput", "demand", "latency"];
+const SERVICE_KEYS: [&str; 5] = ["replicas", "throughput", "demand", "growth", "latency"];
 
 /// An inference service: a number of identical replicas that follows its demand.
 #[derive(Clone)]
@@ -46,6 +46,14 @@ pub(crate) struct Step {
     pub needed: u32,
     /// The replicas that the service asks for: `needed`, clamped to its minimum and maximum.
     pub wanted: u32,
+}
+
+/// What a service's replicas depend on, beside its table.
+pub(crate) struct ServiceContext {
+    pub until: Time,
+    pub growth: Growth,
+    /// How many times its `throughput` a replica is expected to serve, on the GPU models that it accepts.
+    pub speed: f64,
 }
 
 fn required<T>(value: Option<T>, key: &str, example: &str) -> Result<T> {
@@ -93,6 +101,30 @@ fn rates(
     }
 }
 
+/// Multiplies each rate by its growth, in steps that each have the mean factor of their time.
+fn grown(rates: Vec<(Time, Frequency)>, growth: &Growth, until: Time) -> Result<Vec<(Time, Frequency)>> {
+    if growth.is_flat() {
+        return Ok(rates);
+    }
+    let step = growth.step().millis();
+    limits::DEMAND.check(rates.len() as u64 + until.millis() / step)?;
+    let ends = rates.iter().skip(1).map(|&(start, _)| start).chain([until]);
+    let steps = rates.iter().zip(ends).flat_map(|(&(start, Frequency(rate)), end)| {
+        (start.millis()..end.millis()).step_by(step as usize).map(move |from| {
+            let length = step.min(end.millis() - from) as f64;
+            let factor = growth.volume(from as f64, from as f64 + length) / length;
+            (Time::from_millis(from), Frequency(rate * factor))
+        })
+    });
+    let steps = Vec::from_iter(steps);
+    match steps.iter().all(|(_, rate)| rate.0 < 1e15) {
+        true => Ok(steps),
+        false => {
+            Err(Error::new("the demand grows past all bounds").help("lower its growth; a month is \"mo\""))
+        }
+    }
+}
+
 /// Works out how many replicas each rate of demand calls for, within the service's bounds on `replicas`.
 fn plan_steps(
     rates: &[(Time, Frequency)],
@@ -124,8 +156,17 @@ impl Service {
                 Err(Error::new("a replica has no such key, since it runs for as long as it is wanted")
                     .under(&[key]))
             }
-            None => JobKeys::read(&table.keys, &SERVICE_KEYS),
+            None => {
+                let mut keys = JobKeys::read(&table.keys, &SERVICE_KEYS)?;
+                keys.request.work = Some(WorkKind::Inference);
+                Ok(keys)
+            }
         }
+    }
+
+    /// The step of demand that a moment lies in, or the last for a moment after the run.
+    pub fn step_at(&self, time: Time) -> Step {
+        self.steps[self.steps.partition_point(|step| step.end <= time).min(self.steps.len() - 1)]
     }
 
     /// Returns the total time for which replicas are wanted, in replica-milliseconds.
@@ -149,18 +190,20 @@ impl Workload {
         &mut self,
         name: &str,
         table: &ServiceTable,
-        until: Time,
+        ServiceContext { until, growth, speed }: ServiceContext,
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
         let Frequency(throughput) = required(table.throughput, "throughput", "\"20/s\"")?;
-        let target = latency_target(table, throughput)?;
+        let planned_throughput = throughput * speed;
+        let target = latency_target(table, planned_throughput)?;
         let keys = Service::keys(table)?;
         let Replicas { min, max } = table.replicas.unwrap_or(Replicas { min: 1, max: None });
         let demand = required(table.demand.as_ref(), "demand", "\"50/s\"")?;
-        let mut rates =
-            rates(demand, self.origin, until, warnings).map_err(|error| error.under(&["demand"]))?;
+        let mut rates = rates(demand, self.origin, until, warnings)
+            .and_then(|rates| grown(rates, &growth, until))
+            .map_err(|error| error.under(&["demand"]))?;
         rates.dedup_by(|later, kept| later.1 == kept.1);
-        let steps = plan_steps(&rates, until, target, throughput, min..=max.unwrap_or(u64::MAX))?;
+        let steps = plan_steps(&rates, until, target, planned_throughput, min..=max.unwrap_or(u64::MAX))?;
         let wanted_before = std::iter::once(0).chain(steps.iter().map(|step| step.wanted));
         let scale_ups = steps
             .iter()

@@ -66,6 +66,7 @@ impl Workload {
             JobKey::GpuMemory => Bytes(request.gpu_memory?),
             JobKey::Tenant => Text(self.tenant(job.tenant)),
             JobKey::Profile => Text(request.profile.as_ref()?),
+            JobKey::MeasuredOn => Text(request.measured_on.as_ref()?),
             JobKey::Dataset => Text(request.dataset.as_ref()?),
             JobKey::Mig => Text(request.mig.as_ref()?),
             JobKey::Partition => Text(request.partition.as_ref()?),

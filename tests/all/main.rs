@@ -19,6 +19,7 @@ mod model;
 #[cfg(unix)]
 mod outputs;
 mod physics;
+mod planning;
 mod policies;
 #[cfg(unix)]
 mod programs;

@@ -56,4 +56,7 @@ questions! {
     10 whether_latency_holds
     11 which_offer_is_cheaper
     12 whether_ci_catches_a_regression
+    13 what_to_order_and_when
+    14 whether_to_sign
+    15 whether_the_slo_survives_a_lost_cdu
 }

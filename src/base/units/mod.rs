@@ -1,10 +1,12 @@
 //! Quantities that parse and print themselves.
 
+mod date;
 mod gpus;
 mod number;
 mod quantity;
 mod time;
 
+pub(crate) use date::{StartDate, is_date};
 pub(crate) use gpus::Gpus;
 pub(crate) use number::{parse_number, parse_whole};
 pub(crate) use quantity::{Bytes, Cpus, Frequency, Power, Rate};

@@ -24,6 +24,9 @@ impl Time {
     pub const MILLISECOND: Self = Self(1);
     pub const HOUR: Self = Self(HOUR);
     pub const DAY: Self = Self(DAY);
+    /// A twelfth of a year.
+    pub const MONTH: Self = Self(YEAR / 12);
+    pub const YEAR: Self = Self(YEAR);
     /// The last moment that a run may reach.
     pub const LIMIT: Self = Self(limits::YEARS.most * YEAR);
     /// Later than any real moment.
@@ -86,7 +89,8 @@ pub(super) fn unit_length(unit: &str) -> Option<u64> {
         "h" | "hr" | "hrs" | "hour" | "hours" => HOUR,
         "d" | "day" | "days" => DAY,
         "w" | "week" | "weeks" => 7 * DAY,
-        "y" | "year" | "years" => YEAR,
+        "mo" | "month" | "months" => YEAR / 12,
+        "y" | "yr" | "year" | "years" => YEAR,
         _ => return None,
     })
 }

@@ -209,7 +209,11 @@ fn compare(batch: &BatchRunner, [base, head]: [Site; 2], whole: [&Site; 2]) -> R
     }
     let mut warnings = head.imported.warnings.clone();
     warnings.extend(other_history_warning(batch, whole, &head));
-    let [base, head] = scenarios;
+    let [base, mut head] = scenarios;
+    // The history ran on the base's GPUs, whatever the head puts in their place.
+    if let Some(models) = base.merged().get(&["measured_on"]) {
+        head = head.set_value("the base".to_owned(), &["measured_on"], models.clone());
+    }
     Ok(SiteChange { base: base.into(), head: Subject { scenario: head, refusals }, settings, warnings })
 }
 

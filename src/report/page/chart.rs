@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::components::swatch;
 use super::scale::Scale;
+use crate::base::units::StartDate;
 use crate::base::wording::printable;
 use crate::study::Interval;
 
@@ -121,6 +122,17 @@ pub(super) fn error_bars(
 
 pub(super) fn axis(title: &str) -> Value {
     json!({ "title": { "text": text(title) } })
+}
+
+/// Returns an axis of the time since the run began, in the unit of `scale`. If the run has a start, `page.js` shows the
+/// axis and all that is on it as dates.
+pub(super) fn time_axis(scale: Scale, dates: &StartDate) -> Value {
+    match dates.date() {
+        Some(start) => {
+            json!({ "dates": { "start": start.datetime().to_string(), "unit": scale.size * 1000.0 } })
+        }
+        None => json!({ "title": { "text": format!("Time, {}", scale.unit) }, "hoverformat": ",.5~r" }),
+    }
 }
 
 /// Returns an axis whose positions 0, 1, 2… have these names, of which at most `most` are shown.

@@ -10,6 +10,7 @@ use crate::base::wording::counted;
 use crate::report::compare::{
     INTERVAL_NOTE, answer, has_intervals, is_same, mean_rows, metric_paths, rows, single_variant_note,
 };
+use crate::report::deal;
 use crate::report::metrics::{change_text, value_text};
 use crate::study::compare::{Comparison, Variant};
 use crate::study::{Interval, Verdict};
@@ -76,7 +77,8 @@ pub(crate) fn build(Comparison { seeds, variants, warnings }: &Comparison, chose
     let paths = metric_paths(variants, chosen);
     let seed_count = counted(seeds.len(), "seed");
     let (first, others) = (&variants[0], &variants[1..]);
-    let charts = paths.iter().map(|&path| {
+    let shared = paths.iter().filter(|path| others.iter().any(|variant| variant.difference(path).is_some()));
+    let charts = shared.map(|&path| {
         let rows = others.iter().map(|variant| {
             let difference = variant.difference(path);
             DifferenceRow {
@@ -108,13 +110,30 @@ pub(crate) fn build(Comparison { seeds, variants, warnings }: &Comparison, chose
             (table(&with_header(&["", "Mean", "95% interval"], mean_rows(first, &paths)), "<><"))
         } @else if has_intervals(others) { p.note { (INTERVAL_NOTE) } }
     };
-    let findings = others.iter().map(|variant| answer(variant, first, &paths, &seed_count));
+    let deals = deal::named(variants);
+    let verdicts = deals.iter().flat_map(|(name, deal)| deal::sentences(name, deal, seeds.len()));
+    let without_deal = others.iter().filter(|variant| variant.deals.is_empty());
+    let findings = verdicts.chain(without_deal.map(|variant| answer(variant, first, &paths, &seed_count)));
+    let side_effects = deals.iter().any(|(_, deal)| !deal.others.is_empty()).then(|| Section {
+        id: "others",
+        title: "What it does to the others",
+        body: html! {
+            @for (name, deal) in &deals {
+                @if let Some(rows) = deal::rows(deal) { h3 { "With " (name) } (table(&rows, deal::ALIGNMENT)) }
+            }
+        },
+    });
     Page {
-        question: "Which is better, and is the difference real?",
+        question: if deals.is_empty() {
+            "Which is better, and is the difference real?"
+        } else {
+            "Can this contract be signed?"
+        },
         findings: findings.chain(others.is_empty().then(|| single_variant_note(&seed_count))).collect(),
         warnings: warnings.clone(),
-        sections: differences
+        sections: side_effects
             .into_iter()
+            .chain(differences)
             .chain([Section { id: "figures", title: "The figures", body: figures }])
             .collect(),
         seeds: seeds.clone(),

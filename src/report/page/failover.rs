@@ -9,14 +9,16 @@ use super::chart::{Bar, Chart, Segment, Style, axis, numbers, text};
 use super::components::{collapsible, list, summary_line, table, with_header};
 use super::scale::Scale;
 use super::{Page, Section};
+use crate::base::units::StartDate;
 use crate::base::wording::{counted, grouped};
 use crate::measure::{FailoverFigures, FailoverSample};
 use crate::report::failover::{
     Funnel, FunnelStep, job_outcomes, lost_domains, opening, overview, priority_note, recovery_text,
 };
-use crate::report::phrases::{amount, duration, gpus, percent};
+use crate::report::phrases::{amount, gpus, percent};
 use crate::report::run;
-use crate::study::failover::{Case, Failover};
+use crate::report::survival::headroom_text;
+use crate::study::failover::{Case, Failover, ServiceLoss};
 
 /// The most cases, and the most jobs of each case, that are shown.
 const MAX_CASES: usize = 24;
@@ -51,6 +53,7 @@ fn funnel_chart(title: String, displaced: f64, funnel: &Funnel) -> Markup {
 pub(super) fn over_time(
     figures: &FailoverFigures,
     scale: Scale,
+    dates: &StartDate,
     new_chart: impl FnOnce(&str, usize, Value) -> Chart,
 ) -> Section {
     let samples = || figures.samples.iter();
@@ -67,7 +70,7 @@ pub(super) fn over_time(
         text(&format!(
             "Losing {} at {}: {displaced} displaced, {free} free, {sustained} sustained",
             it.place,
-            duration(it.at)
+            dates.moment_at(it.at)
         ))
     });
     let tips = Vec::from_iter(tips);
@@ -84,16 +87,16 @@ pub(super) fn over_time(
         chart.add_named(name, Style::new(colour, mark), trace);
     }
     let worst = samples().find(|it| it.at == figures.at && it.displaced > 0.0).map(|it| {
-        let title = format!("Losing {} at {}", it.place, duration(it.at));
+        let title = format!("Losing {} at {}", it.place, dates.moment_at(it.at));
         funnel_chart(title, it.displaced, &Funnel::from_sample(it))
     });
-    let sentence = run::failover(figures);
+    let sentence = run::failover(figures, dates);
     let body = html! { p.sentence { (sentence.trim_start_matches("Failover: ")) } (worst.unwrap_or_default()) (chart) };
     Section { id: "failover", title: "Failover", body }
 }
 
 /// Builds the section that lists the cases, worst first.
-fn cases_section(Failover { cases: all, at, .. }: &Failover) -> Section {
+fn cases_section(failover @ Failover { cases: all, .. }: &Failover) -> Section {
     let cases = &all[..MAX_CASES.min(all.len())];
     let mut chart =
         Chart::with_rows("The displaced GPUs", &Vec::from_iter(cases.iter().map(lost_domains)), "GPUs");
@@ -113,7 +116,18 @@ fn cases_section(Failover { cases: all, at, .. }: &Failover) -> Section {
         let steps = Funnel::from_case(case).steps();
         let counts = Vec::from_iter(steps.iter().map(|step| format!("{} {}", amount(step.gpus), step.name)));
         let remark = format!("{} displaced; {}", gpus(case.displaced), counts.join(", "));
-        let body = html! { p { (opening(case, *at)) " " (recovery_text(case).unwrap_or_default()) } (list(job_outcomes(case, MAX_JOBS))) };
+        let sentences = opening(case, failover).into_iter().chain(recovery_text(case)).chain(headroom_text(
+            case.headroom.as_ref(),
+            failover,
+            1,
+        ));
+        let body =
+            html! { @for sentence in sentences { p { (sentence) } } (list(job_outcomes(case, MAX_JOBS))) };
+        let remark = if case.services.iter().any(ServiceLoss::misses_slo) {
+            format!("an SLO is missed; {remark}")
+        } else {
+            remark
+        };
         collapsible(None, summary_line(None, &lost_domains(case), &remark, &percent(case.capacity)), body)
     });
     let body = html! {
@@ -136,9 +150,9 @@ fn worst_case_section(case: &Case) -> Section {
 
 pub(crate) fn build(failover: &Failover, seed: u64) -> Page {
     let (first, is_several) = (failover.cases.first(), failover.cases.len() > 1);
+    let opening = first.map_or(vec!["There is nothing to lose.".to_owned()], |case| opening(case, failover));
     let findings = [
-        is_several.then(|| overview(failover)),
-        Some(first.map_or("There is nothing to lose.".to_owned(), |case| opening(case, failover.at))),
+        headroom_text(failover.headroom.as_ref(), failover, failover.cases.len()),
         first.filter(|case| case.free >= case.displaced && case.sustained < case.displaced).map(|case| {
             format!(
                 "A count of the free GPUs, which is {}, would have promised room for all.",
@@ -153,8 +167,14 @@ pub(crate) fn build(failover: &Failover, seed: u64) -> Page {
         is_several.then(|| cases_section(failover)),
     ];
     Page {
-        question: "What would really restart after a loss?",
-        findings: findings.into_iter().flatten().collect(),
+        question: "What would survive a loss, and what does headroom cost?",
+        findings: is_several
+            .then(|| overview(failover))
+            .into_iter()
+            .chain(opening)
+            .chain(crate::report::survival::services_elsewhere(&failover.cases, lost_domains))
+            .chain(findings.into_iter().flatten())
+            .collect(),
         warnings: failover.warnings.clone(),
         sections: sections.into_iter().flatten().collect(),
         seeds: vec![seed],

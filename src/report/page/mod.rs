@@ -7,6 +7,7 @@ mod chart;
 pub(crate) mod compare;
 mod components;
 pub(crate) mod failover;
+pub(crate) mod orders;
 mod origin;
 pub(crate) mod plan;
 pub(crate) mod remedies;

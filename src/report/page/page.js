@@ -18,6 +18,20 @@ function resolveColours(value) {
   return Array.isArray(value) ? value.map(resolveColours) : typeof value === "string" ? colour(value) : value;
 }
 
+// Turns the x axis of a chart, and all that lies on it, from times since the start into dates.
+function showDates(data, layout) {
+  const { start, unit } = layout.xaxis.dates;
+  const date = (x) => (typeof x === "number" ? new Date(Date.parse(`${start}Z`) + x * unit).toISOString().slice(0, -1) : x);
+  for (const trace of data) {
+    if (trace.x) trace.x = trace.x.map(date);
+    if (trace.dx) Object.assign(trace, { x0: date(trace.x0), dx: trace.dx * unit });
+  }
+  for (const shape of layout.shapes.filter(({ xref }) => xref !== "paper")) {
+    Object.assign(shape, { x0: date(shape.x0), x1: date(shape.x1) });
+  }
+  Object.assign(layout.xaxis, { type: "date", range: layout.xaxis.range?.map(date) });
+}
+
 // Draws or redraws one figure, with the layout that all charts share.
 function draw(figure) {
   const chart = figure.querySelector(".chart");
@@ -29,6 +43,7 @@ function draw(figure) {
   }
   const hasTimeAxis = layout.meta === "timed";
   if (hasTimeAxis && zoom) layout.xaxis.range = [...zoom];
+  if (layout.xaxis.dates) showDates(data, layout);
   for (const button of figure.querySelectorAll("[data-trace]")) {
     data[button.dataset.trace].visible = button.ariaPressed === "true";
   }

@@ -10,7 +10,7 @@ use super::sweep::{KeyAxis, key_axis};
 use super::{Page, Section};
 use crate::base::wording::counted;
 use crate::report::metrics::check_result_text;
-use crate::report::plan::{TriedTable, answer, outcome, tried_table};
+use crate::report::plan::{TriedTable, answer, outcome, throttling, tried_table};
 use crate::study::plan::{Plan, TriedValue};
 
 /// Draws the metric of one check against its bound. `check` indexes the checks of each tried value that could be run.
@@ -76,7 +76,7 @@ fn findings(plan: &Plan) -> Vec<String> {
     let nearest_failure = nearest_failure.map(|tried_value: &TriedValue| {
         format!("With {}, it {}.", tried_value.setting, outcome(tried_value, plan.seeds.len()))
     });
-    [answer(plan)].into_iter().chain(size).chain(nearest_failure).collect()
+    [answer(plan) + &throttling(plan)].into_iter().chain(size).chain(nearest_failure).collect()
 }
 
 pub(crate) fn build(plan: &Plan) -> Page {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Jobs;
+use super::transfers::{Transfer, Transfers};
 use crate::base::units::Time;
 use crate::cluster::{Allocation, Cluster, NodeSet};
 use crate::model::Model;
@@ -26,15 +27,43 @@ pub(super) struct Checkpoints {
     saved: FxHashMap<JobId, Checkpoint>,
     /// The stores whose maintenance has been announced, each with its window.
     store_windows: Vec<(usize, Range<Time>)>,
+    transfers: Transfers,
 }
 
 impl Checkpoints {
     /// The work that a job goes on from with this allocation, and its pause before it does.
     #[inline]
-    pub fn resumption(&self, model: &Model, job: JobId, allocation: &Allocation) -> (Time, Time) {
+    pub fn resumption(&self, model: &Model, job: JobId, allocation: &Allocation, now: Time) -> (Time, Time) {
         match self.saved.get(&job) {
-            Some(checkpoint) => (checkpoint.work, restart_time(model, job, checkpoint.site, allocation)),
+            Some(saved) => {
+                (saved.work, self.restart_time(model, saved.transfer(model, job, allocation), now))
+            }
             None => (Time::ZERO, Time::ZERO),
+        }
+    }
+
+    /// How long a job takes to start again, with what it has to bring from the site that it last ran in.
+    fn restart_time(&self, model: &Model, transfer: Transfer, now: Time) -> Time {
+        let (cluster, Transfer { job, from, to, .. }) = (&model.cluster, transfer);
+        let moving = if to == from { Time::ZERO } else { cluster.site_access[to as usize].transfer };
+        cluster.profiles[model.profile(model.workload.job(job))].restart
+            + moving
+            + self.transfers.time_for(cluster, transfer, now)
+    }
+
+    /// Sends the checkpoint of a job that has just started after it.
+    #[inline]
+    pub fn note_start(&mut self, model: &Model, job: JobId, allocation: &Allocation, now: Time) {
+        if let Some(saved) = self.saved.get(&job) {
+            self.transfers.begin(&model.cluster, saved.transfer(model, job, allocation), now);
+        }
+    }
+
+    /// Leaves a checkpoint where it was, if its job stops before it has arrived.
+    #[inline]
+    pub fn note_stop(&mut self, job: JobId, now: Time) {
+        if let Some(site) = self.transfers.call_off(job, now) {
+            self.saved.entry(job).and_modify(|saved| saved.site = site);
         }
     }
 
@@ -50,11 +79,13 @@ fn site_of(cluster: &Cluster, allocation: &Allocation) -> u32 {
     allocation.placement.nodes().next().map_or(0, |(node, _)| cluster.site(node))
 }
 
-/// How long a job that last ran in the site `from` takes to start again with this allocation.
-fn restart_time(model: &Model, job: JobId, from: u32, allocation: &Allocation) -> Time {
-    let (cluster, to) = (&model.cluster, site_of(&model.cluster, allocation));
-    let transfer = if to == from { Time::ZERO } else { cluster.transfer(to) };
-    cluster.profiles[model.profile(model.workload.job(job))].restart + transfer
+impl Checkpoint {
+    /// What has to cross between sites, for the job to go on with this allocation.
+    fn transfer(self, model: &Model, job: JobId, allocation: &Allocation) -> Transfer {
+        let size = model.cluster.profiles[model.profile(model.workload.job(job))].checkpoint_size();
+        let bytes = size.filter(|_| self.work > Time::ZERO).unwrap_or(0.0);
+        Transfer { job, from: self.site, to: site_of(&model.cluster, allocation), bytes }
+    }
 }
 
 impl Jobs {
@@ -65,15 +96,25 @@ impl Jobs {
         self.checkpoints.saved.insert(running.job, Checkpoint { work: self.physics.saved(id.index()), site });
     }
 
+    /// Makes the starts of the present instant count, so that a job which is then evicted in it has to restart.
+    pub fn confirm_starts(&mut self, now: Time) {
+        let started = self.state.running_jobs().filter(|(_, running)| running.start == now);
+        for id in Vec::from_iter(started.map(|(id, _)| id)) {
+            self.keep_saved_work(id);
+        }
+    }
+
     /// Whether a job that has not ended runs, or has run before.
     pub fn has_started(&self, job: JobId) -> bool {
         self.state.running_id(job).is_some() || self.checkpoints.saved.contains_key(&job)
     }
 
-    /// How long a running job would take to start again with this allocation.
-    pub fn restart_time(&self, running: &RunningJob, allocation: &Allocation) -> Time {
+    /// How long a running job would take to start again with this allocation, once it has saved some work.
+    pub fn restart_time(&self, running: &RunningJob, allocation: &Allocation, now: Time) -> Time {
         let model = &self.state.model;
-        restart_time(model, running.job, site_of(&model.cluster, &running.allocation), allocation)
+        let saved =
+            Checkpoint { work: Time::MILLISECOND, site: site_of(&model.cluster, &running.allocation) };
+        self.checkpoints.restart_time(model, saved.transfer(model, running.job, allocation), now)
     }
 
     /// Has the jobs on some nodes save before their maintenance begins.

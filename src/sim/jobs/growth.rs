@@ -68,6 +68,9 @@ impl Jobs {
         self.physics.resize(
             id.index(),
             &running.allocation,
+            listeners
+                .model
+                .normal_speed(listeners.model.workload.job(running.job), &running.allocation.placement),
             listeners.model.growth_of(running.job, &running.allocation),
         );
         self.plan_saves(id, listeners.now);

@@ -2,9 +2,11 @@
 
 mod checkpoints;
 mod eligibility;
+pub(super) mod faults;
 mod growth;
 mod moves;
 mod spares;
+mod transfers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -286,7 +288,8 @@ impl Jobs {
             is_held: false,
         });
         let running = self.state.running_job(id);
-        let start = self.describe_start(model, job, &running.allocation);
+        let start = self.describe_start(model, job, &running.allocation, now);
+        self.checkpoints.note_start(model, job, &running.allocation, now);
         let (is_steady, occupancy, physics) =
             (self.physics.is_steady(&start), self.state.occupancy(), &self.physics);
         listeners.notify_observer(SimEvent::Started { id, running, origin, is_steady, occupancy, physics });
@@ -297,12 +300,17 @@ impl Jobs {
             listeners.notify_observer(SimEvent::Resumed { id, running });
         }
 
+        let speed = start.speed.factor;
         self.physics.start(id.index(), start);
         if let Some(gpu) = time_sliced_gpu(&model.cluster, &running.allocation) {
             self.time_sliced_gpus.add(gpu, id, model.workload.gpus(record), &mut self.physics);
         }
         // Any other job's end follows from its speed, and `Physics` reports it.
-        let work_done = if is_steady { now + record.duration } else { Time::NEVER };
+        let work_done = match speed {
+            _ if !is_steady => Time::NEVER,
+            1.0 => now + record.duration,
+            _ => now + Time::rounded_up(record.duration.millis() as f64 / speed).unwrap_or(Time::LIMIT),
+        };
         match model.kill_time(record, expected_end) {
             killed if killed < work_done => self.schedule_end(id, killed, Stop::Killed),
             _ => self.schedule_end(id, work_done, Stop::Finished),
@@ -311,6 +319,9 @@ impl Jobs {
             eligibility.follow(model, job, Outcome::Started, &mut self.agenda, now);
         }
         self.plan_saves(id, now);
+        if !model.rules.calendar.job_hazards.is_empty() {
+            faults::schedule_faults(self, id, now);
+        }
     }
 
     /// All that `Physics` needs to know of a job that starts with this allocation.
@@ -320,9 +331,10 @@ impl Jobs {
         model: &'a Model,
         job: JobId,
         allocation: &'a Allocation,
+        now: Time,
     ) -> JobStart<'a> {
         let record = model.workload.job(job);
-        let (saved_work, restart) = self.checkpoints.resumption(model, job, allocation);
+        let (saved_work, restart) = self.checkpoints.resumption(model, job, allocation, now);
         let (request, growth) = (model.workload.base_request(record), model.growth_of(job, allocation));
         let grows_at = request.grow_after.filter(|&after| after < record.duration && growth == 1.0);
         JobStart {
@@ -331,6 +343,7 @@ impl Jobs {
             saved_work,
             restart,
             allocation,
+            speed: model.normal_speed(record, &allocation.placement),
             dataset_stores: model.dataset_stores(record),
             is_time_sliced: time_sliced_gpu(&model.cluster, allocation).is_some(),
             can_resize: request.grow_by.is_some(),
@@ -399,6 +412,7 @@ impl Jobs {
         listeners.notify_observer(SimEvent::Stopped { id, running: &running, stop });
         listeners.notify_policy(EventKind::Stopped, running.job, Some(&running));
         self.physics.stop(id.index(), listeners.now);
+        self.checkpoints.note_stop(running.job, listeners.now);
         if let Some(throttled) = &mut self.throttled {
             throttled.stop(id.index(), listeners.now);
         }

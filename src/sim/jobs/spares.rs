@@ -6,10 +6,11 @@ use crate::base::units::Time;
 use crate::cluster::{Allocation, NodeId, NodeSet, Placement};
 use crate::fit::{Addition, Fit};
 use crate::model::Model;
+use crate::rules::Place;
 use crate::scheduler::SchedulerEvent;
-use crate::sim::events::{HoldPurpose, Observer, Origin, SimEvent};
+use crate::sim::events::{Eviction, HoldPurpose, Observer, Origin, SimEvent};
 use crate::sim::listeners::Listeners;
-use crate::state::{QueueSlot, ResizeRequest, RunningJob};
+use crate::state::{QueueSlot, ResizeRequest, RunningId, RunningJob};
 use crate::workload::JobId;
 
 #[derive(Clone, Copy)]
@@ -32,6 +33,33 @@ impl JobSize {
 }
 
 impl Jobs {
+    /// Lets go of all that is held idle on some nodes: for moves, and by jobs that wait for spares.
+    pub fn release_held(&mut self, nodes: &NodeSet, listeners: &mut Listeners<'_, impl Observer>) {
+        self.call_off_moves_to(nodes, listeners);
+        for job in self.awaiting_spares(|survivors| survivors.meets(nodes)) {
+            self.shrink_survivors(job, Some(nodes), listeners);
+        }
+    }
+
+    /// Evicts and requeues jobs that have lost `nodes`. One that waits for spares keeps its other nodes.
+    pub fn evict_for_outage(
+        &mut self,
+        ids: Vec<RunningId>,
+        nodes: &NodeSet,
+        cause: Eviction,
+        place: Place,
+        listeners: &mut Listeners<'_, impl Observer>,
+    ) {
+        let model = listeners.model;
+        for id in ids {
+            let evicted = self.evict(id, listeners);
+            if model.cluster.profiles[model.profile(model.workload.job(evicted.job))].waits_for_spares {
+                self.keep_survivors(&evicted, nodes, listeners);
+            }
+            self.requeue(evicted.job, cause, Some(place), listeners);
+        }
+    }
+
     /// Lets a job that has just been evicted from the `lost` nodes hold its others. A job that was evicted as it started
     /// holds nothing.
     pub fn keep_survivors(

@@ -54,7 +54,10 @@ pub(crate) struct Findings {
 
 /// Returns the findings, and the new baseline if one is wanted.
 pub(crate) fn check(batch: &BatchRunner, request: CheckRequest) -> Result<(Findings, Option<Baseline>)> {
-    let CheckRequest { head, base, seeds, runs, waivers, saves } = request;
+    let CheckRequest { mut head, base, seeds, runs, waivers, saves } = request;
+    if let Some(base) = base.as_ref().and_then(Base::subject) {
+        head.scenario = head.scenario.measured_like(&base.scenario);
+    }
     let mut checks = Checks::from_scenario(&head.scenario)?;
     checks.waivers.extend(waivers);
     if checks.requirements.is_empty() && base.is_none() && !saves {

@@ -54,11 +54,11 @@ pub(super) fn explain(simulation: &Simulation, id: &str) -> Result<JobExplanatio
     let evictions = Vec::from_iter(&recording.log.starts.evictions);
     let mut explanation = JobExplanation::new(&recording, job, (&starts, &evictions), recording.episodes());
     let own = model.workload.job(job);
-    let profile = &model.cluster.profiles[model.profile(own)];
-    let gpu_model = model.cluster.gpu_model_of(&recording.job(job).placement(), profile);
+    let speed = model.normal_speed(own, &recording.job(job).placement());
     explanation.obstacle =
         model.rejection(own).map(String::from).or_else(|| warnings::never_admitted(&model, own));
-    explanation.speed = gpu_model.map(|gpu_model| (gpu_model.name.clone(), gpu_model.speed(profile)));
+    explanation.speed =
+        speed.gpu_model.map(|index| (model.cluster.nodes.gpu_models[index].name.clone(), speed.factor));
     explanation.warnings.clone_from(&recording.summary.warnings);
     for Inspection { at, subject } in inspections(&recording) {
         run.run_until(at)?;

@@ -12,6 +12,7 @@ pub use service::ServiceExplanation;
 use super::capacity::Funnel;
 use super::{EpisodeRecord, Recording, Setup, Simulation};
 use crate::base::error::Result;
+use crate::base::units::StartDate;
 use crate::base::warning::{self, Warning};
 use crate::cluster::Facility;
 use crate::fit::Reason;
@@ -57,6 +58,8 @@ impl Simulation {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct JobExplanation {
+    #[serde(skip)]
+    pub(crate) dates: StartDate,
     /// The job's id in the trace or the scenario.
     pub id: String,
     /// The job's tenant, if it has one.
@@ -286,7 +289,7 @@ pub struct EpisodeExplanation {
 pub struct NoticeRecord {
     /// When the tenant should have been told.
     pub time: f64,
-    /// `breach`, `substitution` or `relocation`.
+    /// `breach`, `substitution`, `relocation`, `at_risk` or `fewer_places`.
     pub kind: &'static str,
     /// A wait reason, a cause of slowing or a cause of eviction.
     pub cause: &'static str,
@@ -294,6 +297,8 @@ pub struct NoticeRecord {
     pub place: Option<String>,
     /// When a breach began, which may be before it was known to be one.
     pub since: f64,
+    /// For `at_risk` and `fewer_places`: how many places the tenant's jobs have left to fail over to.
+    pub places: Option<u32>,
 }
 
 impl NoticeRecord {
@@ -304,6 +309,7 @@ impl NoticeRecord {
             cause: notice.cause,
             place: notice.place.clone(),
             since: notice.since.seconds(),
+            places: notice.places,
         }
     }
 }
@@ -391,6 +397,7 @@ impl JobExplanation {
             warnings: Vec::new(),
             is_killed: record.is_killed(),
             speed: None,
+            dates: recording.setup.start_date.clone(),
         }
     }
 }

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use super::degraded::{DegradedCluster, RestartRequest};
 use super::flavors::FlavorChanges;
+use super::impact;
 use super::losses::{Loss, LostUnits, RestartOptions};
-use super::result::{Case, Displaced};
+use super::result::{Case, Displaced, ServiceLoss};
 use super::victims::{VictimSelector, fresh_serial};
 use crate::base::units::{Gpus, Time};
-use crate::cluster::{Allocation, Cluster, Facility, NodeSet, Part, Placement};
+use crate::cluster::{Allocation, Cluster, Condition, Facility, NodeSet, Part, Placement, Transition};
 use crate::fit::{Reason, Stages};
 use crate::scheduler::{Restarts, as_kubernetes};
 use crate::sim::{Engine, Snapshot};
@@ -22,7 +23,10 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         stop_whole_workloads(state, restarts, &mut stopped, &mut degraded);
     }
     let job_of = |id| state.model.workload.job(state.running_job(id).job);
-    let counts = |id| options.min_priority.is_none_or(|least| job_of(id).priority >= least);
+    let counts = |id| match options.contract {
+        Some(_) => state.model.rules.contracts.index_for(job_of(id).tenant) == options.contract,
+        None => options.min_priority.is_none_or(|least| job_of(id).priority >= least),
+    };
     let mut displaced: Vec<_> = stopped.iter().copied().filter(|&id| counts(id)).collect();
     displaced.sort_by_key(|&id| job_of(id).position);
 
@@ -31,7 +35,10 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
     let mut evictable_jobs = Vec::new();
     if options.preempt {
         evictable_jobs = state.in_eviction_order(|running| !running.allocation.placement.parts.is_empty());
-        evictable_jobs.retain(|&id| !counts(id) && !stopped.contains(&id));
+        let lowest =
+            displaced.iter().map(|&id| job_of(id).priority).min().filter(|_| options.contract.is_some());
+        let is_lower = |id| !counts(id) && lowest.is_none_or(|lowest| job_of(id).priority < lowest);
+        evictable_jobs.retain(|&id| is_lower(id) && !stopped.contains(&id));
     }
     for &id in &evictable_jobs {
         degraded.remove(state.running_job(id));
@@ -59,6 +66,8 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         Gpus::ZERO
     };
 
+    let more_places =
+        (options.places > 1).then(|| degraded.count_places(&requests, options.effort, options.places));
     let mut places = degraded.apply_packing(&requests, packing.places);
     let gave_quota =
         changes.map(|it| it.apply(&mut degraded, &mut requests, &mut places)).unwrap_or_default();
@@ -78,7 +87,23 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         + selector.minimise_evictions(&mut degraded, &requests, &mut places, options.effort);
 
     let stopped_gpus: Gpus = stopped.iter().map(|&id| state.running_job(id).allocation.charge).sum();
+    let jobs = Vec::from_iter(displaced.iter().zip(places).map(|(&id, place)| {
+        let lost_work = impact::unsaved_work(run.engine, id, now);
+        describe(state, id, place, lost_work, loss.units.is_some())
+    }));
+    let services = state.model.workload.services.iter().zip(impact::replicas(run.engine));
+    let services = services.map(|(service, replicas)| {
+        let is_gone =
+            |id: &&RunningId| jobs.iter().all(|job| job.moves || job.job != state.running_job(**id).job);
+        let gone = Vec::from_iter(replicas.iter().filter(|id| stopped.contains(id)).filter(is_gone).copied());
+        ServiceLoss::new(run.engine, now, service, &replicas, &gone)
+    });
     Case {
+        services: services.collect(),
+        lost_work: jobs.iter().filter(|job| job.moves).fold(0.0, |sum, job| sum + job.lost_work),
+        holds_out: impact::holds_out(run.engine, now, loss),
+        headroom: None,
+        places: if sustained < all { 0 } else { more_places.unwrap_or(1).max(1) },
         lost: loss.names.clone(),
         units: loss.units.map(|units| units.count),
         displaced: all.number(),
@@ -91,14 +116,14 @@ pub(super) fn test(run: Snapshot<'_>, now: Time, loss: &Loss, options: &RestartO
         evictable: evictable.number(),
         uncounted: (stopped_gpus - all).number(),
         capacity: if all == Gpus::ZERO { 1.0 } else { sustained.number() / all.number() },
-        jobs: displaced.iter().zip(places).map(|(&id, place)| describe(state, id, place)).collect(),
+        jobs,
         hold: None,
     }
 }
 
 /// The cluster just after a loss, before any job has restarted.
 struct Damage<'a> {
-    /// The run's state, which is copied only if the loss takes a store or moves a reservation.
+    /// The run's state, which is copied only if the loss takes a store, moves a reservation or has spares.
     state: Cow<'a, ClusterState>,
     degraded: DegradedCluster<'a>,
     /// The running jobs that the loss stops.
@@ -110,6 +135,14 @@ impl<'a> Damage<'a> {
         let mut state = Cow::Borrowed(engine.state());
         for &store in &loss.stores {
             state.to_mut().set_store_lost(store, true);
+        }
+        if loss.spares.len() > 0 {
+            let nodes = Allocation::outage(loss.spares.iter(), &engine.model().cluster.topology);
+            state.to_mut().change_condition(&Transition {
+                nodes,
+                from: Condition::Absent,
+                to: Condition::Up,
+            });
         }
         let mut degraded = DegradedCluster {
             cluster: &engine.model().cluster,
@@ -178,7 +211,14 @@ fn restart_request<'a>(
     }
 }
 
-fn describe(state: &ClusterState, id: RunningId, place: Result<Allocation, Reason>) -> Displaced {
+/// A job `may_stay` if the loss has left its nodes in service.
+fn describe(
+    state: &ClusterState,
+    id: RunningId,
+    place: Result<Allocation, Reason>,
+    lost_work: f64,
+    may_stay: bool,
+) -> Displaced {
     let (cluster, workload) = (&state.model.cluster, &state.model.workload);
     let running = state.running_job(id);
     let from = &running.allocation.placement;
@@ -187,6 +227,8 @@ fn describe(state: &ClusterState, id: RunningId, place: Result<Allocation, Reaso
         id: workload.id(workload.job(running.job)).to_owned(),
         gpus: running.allocation.charge.number(),
         from: cluster.nodes.hostlist(from),
+        moves: !may_stay || to.is_none_or(|to| cluster.nodes.hostlist(to) != cluster.nodes.hostlist(from)),
+        lost_work,
         hosts: to.map(|to| cluster.nodes.hostlist(to)),
         shares: to.map(|to| shared_domains(cluster, [from, to])).unwrap_or_default(),
         is_drained: matches!(place, Err(Reason::Maintenance)),
@@ -241,6 +283,12 @@ fn apply_loss(
     }
     let up = nodes.iter().filter(|node| degraded.occupancy.out(node.word()) & node.bit() == 0);
     let outage = Allocation::outage(up, &cluster.topology);
+    for (node, gpus) in outage.placement.nodes() {
+        let failed = gpus - state.without_jobs().free_on(node);
+        if failed > 0 {
+            degraded.occupancy.release(&Allocation::failed_gpus(node, failed));
+        }
+    }
     degraded.occupancy.take(&outage);
 
     if let Some((supply, remaining)) = derated

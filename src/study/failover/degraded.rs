@@ -108,6 +108,20 @@ impl DegradedCluster<'_> {
         places.into_iter().zip(requests).map(place_of).collect()
     }
 
+    /// How many times over all the requests fit, up to `most`. Each copy has the tenants' quotas to itself.
+    pub fn count_places(&self, requests: &[RestartRequest<'_>], effort: u64, most: u32) -> u32 {
+        let (mut cluster, mut requests) = (self.clone(), requests.to_vec());
+        let all: Gpus = requests.iter().map(|request| request.gpus).sum();
+        let fits_again = |_: &u32| {
+            let packing = cluster.pack(&requests, Stages::SUSTAINED, effort);
+            packing.places.iter().flatten().for_each(|place| cluster.occupancy.take(place));
+            // The next copy must not take a shared GPU of this one for a new one of its own.
+            requests.iter_mut().for_each(|request| request.serial -= 1 << 32);
+            packing.gpus == all
+        };
+        (0..most).take_while(fits_again).count() as u32
+    }
+
     /// Takes or gives back the allocation of each request that has one.
     pub fn change_all<'p, const TAKE: bool>(
         &mut self,

@@ -1,12 +1,13 @@
 //! The *hold* of a failover test: simulates the time after a loss under the run's own scheduler, to see when each
-//! displaced job makes progress again, and whether it is then throttled.
+//! displaced job makes progress again, whether it is then throttled, and how long each service is without its SLO.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::impact::{self, Serving};
 use super::losses::Loss;
-use super::result::{Case, JobRecovery, Recovery};
+use super::result::{Case, JobRecovery, Recovery, ServiceRecovery};
 use crate::base::error::Result;
 use crate::base::units::Time;
 use crate::cluster::{Condition, NodeSet};
@@ -15,24 +16,64 @@ use crate::physics::SlowdownCause;
 use crate::rules::Disruption;
 use crate::sim::{self, Engine, Observer, SimEvent, Snapshot, Stop};
 use crate::state::RunningId;
-use crate::workload::JobId;
+use crate::workload::latency::Queue;
+use crate::workload::{JobId, Service};
 
 /// Follows the displaced jobs of one case through a hold.
 struct RecoveryObserver {
     lost_at: Time,
     jobs: BTreeMap<JobId, WatchedJob>,
+    /// Indexed by service.
+    services: Vec<WatchedService>,
+}
+
+struct WatchedService {
+    /// The replicas that hold GPUs.
+    replicas: Vec<RunningId>,
+    /// What they have been able to serve, and since when.
+    serving: Serving,
+    since: Time,
+    recovery: ServiceRecovery,
+}
+
+impl WatchedService {
+    /// Adds the time up to `now`, one step of demand at a time. Demand is known only until the run ends.
+    fn account_to(&mut self, service: &Service, now: Time) {
+        let Self { serving: Serving { replicas, throughput }, since, recovery, .. } = self;
+        while *since < now.min(service.step_at(*since).end) {
+            let step = service.step_at(*since);
+            let millis = (now.min(step.end) - std::mem::replace(since, now.min(step.end))).millis() as f64;
+            let queue = Queue::new(*replicas, *throughput, step.rate);
+            recovery.is_restored = step.rate == 0.0 || queue.is_some_and(|queue| queue.meets(service.target));
+            if !recovery.is_restored {
+                recovery.without_slo += millis / 1000.0;
+                recovery.down += if *replicas == 0 { millis / 1000.0 } else { 0.0 };
+                recovery.requests_late += step.rate * millis;
+                recovery.requests_lost += (step.rate - f64::from(*replicas) * *throughput).max(0.0) * millis;
+            }
+        }
+    }
 }
 
 struct WatchedJob {
     /// `Some` while the job is making progress.
     working: Option<RunningId>,
+    /// The milliseconds of its duration that it had not saved.
+    unsaved: f64,
     recovery: JobRecovery,
 }
 
 impl Observer for RecoveryObserver {
-    fn on_event(&mut self, _: &Model, now: Time, event: &SimEvent<'_>) {
+    fn on_event(&mut self, model: &Model, now: Time, event: &SimEvent<'_>) {
+        if let SimEvent::Started { id, running, .. } | SimEvent::Stopped { id, running, .. } = *event
+            && let Some(service) = model.workload.service_of(model.workload.job(running.job))
+        {
+            let replicas = &mut self.services[service].replicas;
+            replicas.retain(|&other| other != id);
+            replicas.extend(matches!(event, SimEvent::Started { .. }).then_some(id));
+        }
         let (SimEvent::Stopped { running, .. } | SimEvent::Resumed { running, .. }) = *event else { return };
-        let Some(WatchedJob { working, recovery }) = self.jobs.get_mut(&running.job) else { return };
+        let Some(WatchedJob { working, recovery, .. }) = self.jobs.get_mut(&running.job) else { return };
         *working = None;
         let after = (now - self.lost_at).seconds();
         match *event {
@@ -42,7 +83,10 @@ impl Observer for RecoveryObserver {
             }
             // A job that is evicted at the instant at which it resumed has not recovered.
             SimEvent::Stopped { stop: Stop::Evicted, .. } if recovery.resumed_after == Some(after) => {
-                *recovery = JobRecovery::default()
+                *recovery = JobRecovery { stopped: true, ..JobRecovery::default() }
+            }
+            SimEvent::Stopped { stop: Stop::Evicted | Stop::Moved, .. } if !recovery.stopped => {
+                (recovery.stopped, recovery.resumed_after, recovery.recovered_after) = (true, None, None)
             }
             _ => {}
         }
@@ -50,9 +94,27 @@ impl Observer for RecoveryObserver {
 }
 
 impl RecoveryObserver {
+    /// Takes note of how things stand after an instant.
+    fn look(&mut self, engine: &Engine) {
+        for (watched, service) in self.services.iter_mut().zip(&engine.model().workload.services) {
+            watched.account_to(service, engine.now());
+            watched.serving = Serving::new(engine, service, watched.replicas.iter().copied());
+        }
+        for WatchedJob { working, unsaved, recovery } in self.jobs.values_mut() {
+            if let (Some(id), Some(resumed), None) =
+                (*working, recovery.resumed_after, recovery.recovered_after)
+            {
+                let again =
+                    if recovery.stopped { *unsaved / impact::speed(engine, id) / 1000.0 } else { 0.0 };
+                recovery.recovered_after = Some(resumed + again).filter(|seconds| seconds.is_finite());
+            }
+        }
+        self.look_for_throttling(engine);
+    }
+
     /// Notes each job that power or cooling has just begun to slow.
     fn look_for_throttling(&mut self, engine: &Engine) {
-        for WatchedJob { working, recovery } in
+        for WatchedJob { working, recovery, .. } in
             self.jobs.values_mut().filter(|job| job.recovery.throttled_after.is_none())
         {
             let Some(pace) = working.map(|id| engine.physics().pace(id.index())) else { continue };
@@ -66,6 +128,21 @@ impl RecoveryObserver {
     }
 }
 
+/// How long a hold lasts by default: twice the longest restart, with all checkpoints on the slowest link, in whole hours.
+pub(super) fn default_length(engine: &Engine) -> Time {
+    let model = engine.model();
+    let profiles = engine
+        .state()
+        .running_jobs()
+        .map(|(_, it)| &model.cluster.profiles[model.profile(model.workload.job(it.job))]);
+    let (restart, bytes) = profiles.fold((Time::ZERO, 0.0), |(restart, bytes), profile| {
+        (restart.max(profile.restart), bytes + profile.checkpoint_size().unwrap_or(0.0))
+    });
+    let moves = model.cluster.site_access.iter().map(|site| site.transfer.seconds() + bytes / site.link);
+    let hours = (2.0 * (restart.seconds() + moves.fold(0.0, f64::max)) / Time::HOUR.seconds()).ceil();
+    Time::from_millis(Time::HOUR.millis() * hours.clamp(1.0, 168.0) as u64)
+}
+
 /// Simulates the loss in a fork of the run for the time of the `hold`, and adds the jobs' recovery to `case`. Cases
 /// run on several threads, and a placement policy is not `Send`, so each fork gets a new policy.
 pub(super) fn simulate(
@@ -77,15 +154,24 @@ pub(super) fn simulate(
 ) -> Result<()> {
     let (state, physics) = (run.engine.state(), run.engine.physics());
     // A job whose domain has only lost units is not evicted, unless it has to be.
-    let before = |job| {
+    let before = |job, lost_work: f64| {
         let id =
             state.running_id(job).filter(|&id| state.is_running(id) && !physics.is_restarting(id.index()));
         let recovery = JobRecovery { resumed_after: id.map(|_| 0.0), ..JobRecovery::default() };
-        (job, WatchedJob { working: id, recovery })
+        let gpus = state.model.workload.gpus(state.model.workload.job(job)).number();
+        let unsaved = crate::measure::ratio(lost_work, gpus) * Time::HOUR.millis() as f64;
+        (job, WatchedJob { working: id, unsaved, recovery })
     };
+    let services = impact::replicas(run.engine).into_iter().map(|replicas| WatchedService {
+        replicas,
+        serving: Serving { replicas: 0, throughput: 0.0 },
+        since: hold.start,
+        recovery: ServiceRecovery { is_restored: true, ..ServiceRecovery::default() },
+    });
     let observer = RecoveryObserver {
         lost_at: hold.start,
-        jobs: case.jobs.iter().map(|displaced| before(displaced.job)).collect(),
+        jobs: case.jobs.iter().map(|displaced| before(displaced.job, displaced.lost_work)).collect(),
+        services: services.collect(),
     };
     let stores = loss.stores.iter().map(|&store| Disruption::StoreOut(store, Condition::Failed));
     let units = loss.units.map(|units| Disruption::Units(units.supply, units.count));
@@ -94,7 +180,12 @@ pub(super) fn simulate(
 
     let mut fork = run.fork(None, observer)?.driver;
     fork.suffer(sim::Loss { disruptions, barred: without, at: hold.start, until: hold.end })?;
-    fork.run_watching(Time::NEVER, |engine, observer| observer.look_for_throttling(engine))?;
+    fork.run_watching(Time::NEVER, |engine, observer| observer.look(engine))?;
+    let services = fork.observer.services.into_iter().zip(&state.model.workload.services);
+    for (loss, (mut watched, service)) in case.services.iter_mut().zip(services) {
+        watched.account_to(service, hold.end);
+        loss.hold = Some(watched.recovery);
+    }
     for job in &mut case.jobs {
         job.hold = fork.observer.jobs.remove(&job.job).map(|watched| watched.recovery);
     }

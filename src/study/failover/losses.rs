@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::request::FailoverRequest;
 use crate::base::error::{Error, Result};
@@ -22,6 +23,10 @@ pub(super) struct Loss {
     /// Indices into the cluster's stores.
     pub stores: Vec<usize>,
     pub units: Option<LostUnits>,
+    /// The cooling domains that are lost whole, as indices into the supplies.
+    pub cooling: Vec<usize>,
+    /// Nodes that have stood by, uninstalled, and come into service at the moment of the loss.
+    pub spares: NodeSet,
 }
 
 /// Some of the redundant units of a power or cooling domain.
@@ -38,10 +43,11 @@ impl Loss {
         nodes.dedup();
         let stores = targets.clone().flat_map(|target| target.stores.iter().copied()).collect();
         Self {
+            cooling: targets.clone().flat_map(|target| target.cooling.iter().copied()).collect(),
             names: targets.map(|target| target.name.clone()).collect(),
             nodes: nodes.into_iter().collect(),
             stores,
-            units: None,
+            ..Self::default()
         }
     }
 }
@@ -56,6 +62,10 @@ pub(super) struct RestartOptions {
     pub preempt: bool,
     /// The most steps that one search for a packing may take.
     pub effort: u64,
+    /// Only the jobs under the contract of this index count, and they may evict only jobs below them all.
+    pub contract: Option<usize>,
+    /// Up to how many times over the displaced jobs are placed.
+    pub places: u32,
 }
 
 /// The scenario's `[failover]` table, checked against the cluster.
@@ -102,7 +112,7 @@ impl Losses {
     }
 
     /// Every way to lose `depth` domains of one table, or `depth` units of a domain that has redundant units.
-    fn each(tables: &[String], depth: u64, cluster: &Cluster) -> Result<Self> {
+    pub fn each(tables: &[String], depth: u64, cluster: &Cluster) -> Result<Self> {
         let mut losses = Self::default();
         for table in IndexSet::<_>::from_iter(tables) {
             let first = losses.targets.len();
@@ -152,13 +162,25 @@ impl Losses {
 
     /// Builds each loss only when a thread takes it, since all their node sets together could be large.
     pub fn par_iter(&self) -> impl IndexedParallelIterator<Item = Loss> {
-        self.cases.par_iter().map(|case| match (&self.targets[case.targets[0]], case.units) {
+        (0..self.len()).into_par_iter().map(|index| self.get(index))
+    }
+
+    /// The index of each case, by the names of what it loses.
+    pub fn by_names(&self) -> FxHashMap<Vec<&str>, usize> {
+        let names =
+            |case: &Selection| Vec::from_iter(case.targets.iter().map(|&it| self.targets[it].name.as_str()));
+        self.cases.iter().map(names).zip(0..).collect()
+    }
+
+    pub fn get(&self, index: usize) -> Loss {
+        let case = &self.cases[index];
+        match (&self.targets[case.targets[0]], case.units) {
             (Target { name, redundant: Some(supply), .. }, Some(count)) => {
                 let units = Some(LostUnits { supply: *supply, count });
                 Loss { names: vec![name.clone()], units, ..Loss::default() }
             }
             _ => Loss::from_targets(case.targets.iter().map(|&index| &self.targets[index])),
-        })
+        }
     }
 }
 
@@ -177,6 +199,8 @@ impl RestartOptions {
                 .and_then(|it| it.effort)
                 .or(table.and_then(|it| Some(it.effort?.0)))
                 .unwrap_or(DEFAULT_EFFORT),
+            contract: None,
+            places: 1,
         };
         if options.preempt && options.min_priority.is_none() {
             return Err(Error::new("every job counts, so there is none to evict")

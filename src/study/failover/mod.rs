@@ -1,34 +1,51 @@
 //! The failover test: which jobs could restart if some nodes, domains or stores were lost at one moment of a run?
 //!
 //! A *case* is one such loss. `losses` lists the cases, and `case` tests one on a copy of the cluster, with the help
-//! of `search` and `victims`. A *hold* also simulates the time after the loss, under the run's own scheduler.
+//! of `search` and `victims`. A *hold* also simulates the time after the loss, under the run's own scheduler, and
+//! `headroom` finds the spare capacity with which it would be survived.
 
 mod case;
 mod degraded;
 mod flavors;
+mod headroom;
 mod hold;
+mod impact;
 mod losses;
+mod moment;
+mod promise;
 mod request;
+mod resilience;
 mod result;
 mod search;
 mod victims;
 
-use std::cmp::Ordering;
-
+use itertools::Itertools;
 pub(super) use losses::Sampling;
-use losses::{Losses, RestartOptions};
+use losses::{Loss, Losses, RestartOptions};
+pub(super) use promise::Promise;
 use rayon::prelude::*;
 pub use request::FailoverRequest;
-pub use result::{Case, Displaced, JobRecovery, Recovery};
+pub(crate) use request::Moment;
+use result::worst_first;
+pub use result::{
+    Case, Displaced, Headroom, HoldOut, JobRecovery, Recovery, ServiceLoss, ServiceRecovery, SpareUnits,
+};
 use serde::Serialize;
 
 use super::capacity::time_within_run;
 use super::simulation::{Prepared, Simulation};
 use crate::base::error::Result;
-use crate::base::units::Time;
+use crate::base::units::{StartDate, Time};
 use crate::base::warning::{self, Warning, WarningCode};
+use crate::base::wording::quoted;
+use crate::cluster::NodeSet;
+use crate::measure::period_start;
 use crate::measure::{FailoverFigures, FailoverSample, Window};
 use crate::model::StudyAdditions;
+use crate::sim::Snapshot;
+
+/// How many of the worst cases are simulated, unless a hold is asked for.
+const SIMULATED_CASES: usize = 24;
 
 /// The result of [`Simulation::failover`], as `rackwise failover --json` prints it.
 #[derive(Clone, Debug, Serialize)]
@@ -42,17 +59,16 @@ pub struct Failover {
     pub preempt: bool,
     /// One result for each loss, the worst first.
     pub cases: Vec<Case>,
+    /// The cheapest spare capacity with which every one of the losses would be survived, if some is not.
+    pub headroom: Option<Headroom>,
+    /// The currency of `[cost]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    #[serde(skip)]
+    pub(crate) dates: StartDate,
     /// Why the result may mislead.
     #[serde(flatten, with = "warning::as_lists")]
     pub warnings: Vec<Warning>,
-}
-
-/// Orders cases by the lowest capacity, then by the most GPUs left out, then by the most GPUs displaced.
-fn worst_first(a: &Case, b: &Case) -> Ordering {
-    a.capacity
-        .total_cmp(&b.capacity)
-        .then((b.displaced - b.sustained).total_cmp(&(a.displaced - a.sustained)))
-        .then(b.displaced.total_cmp(&a.displaced))
 }
 
 impl Simulation {
@@ -95,49 +111,104 @@ impl Simulation {
             .transpose()
             .map_err(|error| error.under(&["without"]))?;
         let options = RestartOptions::new(table, Some(request), without.into_iter().flatten().collect())?;
-        let at = time_within_run(request.at, self.setup.until).map_err(|error| error.under(&["at"]))?;
         let hold =
             request.hold.map(Time::from_duration).transpose().map_err(|error| error.under(&["hold"]))?;
-        let (mut run, mut warnings) = self.start_without_observers(StudyAdditions {
-            has_outages: hold.is_some(),
-            ..StudyAdditions::default()
-        })?;
+        let (at, sampled) = match request.at {
+            Moment::At(at) => {
+                (time_within_run(at, self.setup.until).map_err(|error| error.under(&["at"]))?, None)
+            }
+            Moment::Peak => (moment::peak(self)?, None),
+            Moment::Worst => moment::worst(self, &losses, &options)?,
+        };
+        let (mut run, mut warnings) =
+            self.start_without_observers(StudyAdditions { has_outages: true, ..StudyAdditions::default() })?;
+        warnings.extend(sampled.map(|count| {
+            WarningCode::Approximate.with(format!(
+                "this is the worst of {count} busy moments, and a worse one may lie between them"
+            ))
+        }));
         run.run_until(at)?;
         let snapshot = run.snapshot();
         warnings.extend(snapshot.engine.state().allocations().next().is_none().then(|| {
             WarningCode::NothingMeasured.with(format!(
-                "no job runs at {at}, so nothing can be displaced; choose another moment with --at"
+                "no job runs at {}, so nothing can be displaced; choose another moment with --at",
+                self.setup.start_date.moment(at)
             ))
         }));
         warnings.extend((options.preempt && self.setup.rules.kubernetes.is_some()).then(|| {
             WarningCode::AssumedValue.with(
-                "this test lets jobs evict all lower ones; Kubernetes does so only as far as the pods' priorities and the queues' policies allow, which --hold plays",
+                "this test lets jobs evict all lower ones; Kubernetes does so only as far as the pods' priorities and the queues' policies allow, as in the simulated failover",
             )
         }));
-        let overrun = self.setup.until.filter(|&until| hold.is_some_and(|hold| at + hold > until));
-        warnings.extend(overrun.map(|until| {
+        let length = hold.unwrap_or_else(|| hold::default_length(snapshot.engine));
+        let is_cut_off = hold.is_some() || !self.setup.workload.services.is_empty();
+        warnings.extend(self.setup.until.filter(|&until| is_cut_off && at + length > until).map(|until| {
             WarningCode::ArrivalsCutOff.with(format!(
-                "the hold goes on past {until}, when the run ends and no more jobs arrive; set a later until"
+                "the hold goes on past {}, when the run ends and no more jobs or requests arrive; set a later until",
+                self.setup.start_date.moment(until)
             ))
         }));
-        let tested = losses.par_iter().map(|loss| {
-            let mut case = case::test(snapshot, at, &loss, &options);
-            if let Some(length) = hold {
-                hold::simulate(snapshot, at..at + length, &loss, &options.without, &mut case)?;
+        let tested = losses.par_iter().enumerate().map(|(index, loss)| {
+            let case = case::test(snapshot, at, &loss, &options);
+            if hold.is_none() {
+                progress(losses.len());
             }
-            progress(losses.len());
-            Ok(case)
+            (index, case)
         });
-        let mut cases = tested.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
+        let mut cases: Vec<_> = tested.collect();
+        cases.sort_by(|(_, a), (_, b)| worst_first(a, b));
+        let simulated = if hold.is_some() { cases.len() } else { SIMULATED_CASES.min(cases.len()) };
+        let holds = cases[..simulated].par_iter_mut().map(|(index, case)| {
+            hold::simulate(snapshot, at..at + length, &losses.get(*index), &options.without, case)?;
+            if hold.is_some() {
+                progress(losses.len());
+            }
+            Ok(())
+        });
+        holds.collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+        let mut cases = Vec::from_iter(cases.into_iter().map(|(_, case)| case));
         cases.sort_by(worst_first);
+        warnings.extend(drop_unharmed_services(snapshot, at..at + length, &options, &mut cases)?);
+        let question = headroom::Question { simulation: self, request, options: &options, at };
+        let headroom = question.answer(&mut cases, &mut warnings)?;
         Ok(Failover {
             at: at.seconds(),
             min_priority: options.min_priority,
             preempt: options.preempt,
             cases,
+            headroom,
+            currency: cluster.currency().map(str::to_owned),
+            dates: self.setup.start_date.clone(),
             warnings,
         })
     }
+}
+
+/// Leaves in each case only the services that it harms. Warns of those that miss their SLO even with no loss.
+fn drop_unharmed_services(
+    run: Snapshot<'_>,
+    hold: std::ops::Range<Time>,
+    options: &RestartOptions,
+    cases: &mut [Case],
+) -> Result<Vec<Warning>> {
+    if run.engine.model().workload.services.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut unharmed = case::test(run, hold.start, &Loss::default(), options);
+    hold::simulate(run, hold, &Loss::default(), &NodeSet::default(), &mut unharmed)?;
+    let missed = |service: &ServiceLoss| service.hold.as_ref().map_or(0.0, |hold| hold.without_slo);
+    for case in cases {
+        let mut anyway = unharmed.services.iter().map(missed);
+        case.services.retain(|service| Some(missed(service)) > anyway.next() || service.lost_replicas > 0);
+    }
+    let warnings = unharmed.services.iter().filter(|service| missed(service) > 0.0).map(|service| {
+        WarningCode::Approximate.with(format!(
+            "even with no loss, the service {} is without its SLO for {} of the simulated time, which its figures include",
+            quoted(&service.name),
+            Time::from_millis((1000.0 * missed(service)) as u64)
+        ))
+    });
+    Ok(warnings.collect())
 }
 
 /// Measures the summary's `failover` figures. The run is played again, its measured window is cut into equal parts,
@@ -152,14 +223,27 @@ pub(super) fn sample(
     let mut run = simulation.driver(policy, model, simulation.setup.until, ());
     run.progress = None;
     let mut worst_cases = Vec::new();
-    for sample in 0..*samples {
-        let at = from + Time::from_millis((end - from).millis() * (2 * sample + 1) / (2 * samples));
+    let middles = (0..*samples)
+        .map(|it| from + Time::from_millis((end - from).millis() * (2 * it + 1) / (2 * samples)));
+    // Where demand grows, the cluster is at its fullest as a period ends, and just before ordered nodes are ready.
+    let setup = &simulation.setup;
+    let periods =
+        setup.scope.period.filter(|_| setup.requirements.iter().any(|it| it.path.starts_with("failover.")));
+    let period_ends = periods.into_iter().flat_map(|length| {
+        (1..=end.millis().div_ceil(length.millis()))
+            .map(move |index| period_start(index as usize, length).min(end))
+    });
+    let arrivals = setup
+        .cluster
+        .nodes
+        .groups
+        .iter()
+        .filter_map(|it| Some(it.installed + it.order.as_ref()?.table.qualify.unwrap_or_default()));
+    let eves =
+        period_ends.chain(arrivals).filter(|&at| from < at && at <= end).map(|at| at - Time::MILLISECOND);
+    for at in middles.chain(std::collections::BTreeSet::from_iter(eves)).sorted() {
         run.run_until(at)?;
-        let snapshot = run.snapshot();
-        let tested = losses
-            .par_iter()
-            .map(|loss| Case { jobs: Vec::new(), ..case::test(snapshot, at, &loss, options) });
-        worst_cases.extend(tested.collect::<Vec<_>>().into_iter().min_by(worst_first).map(|case| (at, case)));
+        worst_cases.extend(moment::worst_case(run.snapshot(), at, losses, options).map(|case| (at, case)));
     }
     let (at, case) =
         worst_cases.iter().min_by(|(_, a), (_, b)| worst_first(a, b)).expect("there is a sample, and a case");

@@ -8,7 +8,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FailoverRequest<'a> {
-    pub(crate) at: Duration,
+    pub(crate) at: Moment,
     pub(crate) lose: Option<&'a str>,
     pub(crate) each: Vec<String>,
     pub(crate) depth: u64,
@@ -19,11 +19,19 @@ pub struct FailoverRequest<'a> {
     pub(crate) hold: Option<Duration>,
 }
 
+/// When a loss happens.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Moment {
+    At(Duration),
+    Peak,
+    Worst,
+}
+
 impl Default for FailoverRequest<'_> {
     /// Tests the cases of the scenario's `[failover]` table at time 0.
     fn default() -> Self {
         Self {
-            at: Duration::ZERO,
+            at: Moment::At(Duration::ZERO),
             lose: None,
             each: Vec::new(),
             depth: 1,
@@ -49,7 +57,17 @@ impl<'a> FailoverRequest<'a> {
 
     /// Sets the time of the loss, counted from the start of the run. The default is 0.
     pub fn at(self, at: Duration) -> Self {
-        Self { at, ..self }
+        Self { at: Moment::At(at), ..self }
+    }
+
+    /// Has the loss happen when the services' demand is highest, and among such moments when most GPUs are in use.
+    pub fn at_peak(self) -> Self {
+        Self { at: Moment::Peak, ..self }
+    }
+
+    /// Has the loss happen at the moment, of up to 200 that are tested, at which the worst case is worst.
+    pub fn at_worst(self) -> Self {
+        Self { at: Moment::Worst, ..self }
     }
 
     /// Sets how many domains each case loses at once, or how many units of a domain that has redundant units. The
@@ -78,7 +96,8 @@ impl<'a> FailoverRequest<'a> {
         Self { effort: Some(steps), ..self }
     }
 
-    /// Also simulates each case for this long after the loss, under the simulation's own scheduler.
+    /// Simulates each case for this long after the loss, under the simulation's own scheduler. By default only the worst
+    /// 24 are simulated, for an hour, or for longer if restarts need it.
     pub fn hold(self, length: Duration) -> Self {
         Self { hold: Some(length), ..self }
     }

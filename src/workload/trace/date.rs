@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::zone::{Instants, Zone};
 use crate::base::error::{Error, Result};
 use crate::base::input::Input;
-use crate::base::units::Time;
+use crate::base::units::{StartDate, Time};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::quoted;
 
@@ -35,6 +35,17 @@ pub(crate) struct Date {
 }
 
 impl Date {
+    /// The date of a scenario's `start`, if it has one.
+    pub fn of_start(start: &StartDate) -> Option<Self> {
+        let date = start.date()?;
+        let zone = date
+            .time_zone()
+            .iana_name()
+            .filter(|&name| name != "UTC")
+            .and_then(|name| Zone::named(name).ok());
+        Some(Self { time: since_earliest(date.timestamp().as_duration()), zone })
+    }
+
     pub(super) fn zone(self) -> Option<Zone> {
         self.zone
     }

@@ -1,6 +1,7 @@
 //! What restarts when a place is lost.
 
 mod exhaustive;
+mod survival;
 
 use serde_json::{Value, json};
 
@@ -50,7 +51,10 @@ fn a_destination_names_what_it_shares_with_the_source() {
     assert_eq!(worst(&scenario, "--lose n1")["jobs"][0]["shares"], json!(["pdu1", "leaf1"]));
     assert_eq!(worst(&scenario, "--lose n1 --without n2")["jobs"][0]["shares"], json!(["leaf1"]));
     let text = Folder::new().with("s.toml", scenario).output("failover s.toml --lose n1");
-    assert_has(&text, &["spreadsheet", "no packing does better", "goes to n2, still in pdu1 and leaf1"]);
+    assert_has(
+        &text,
+        &["spreadsheet", "no packing does better", "could restart on n2, still in pdu1 and leaf1"],
+    );
 }
 
 #[test]

@@ -215,6 +215,7 @@ impl Case {
 
     pub fn toml(&self) -> String {
         let mut text = format!("warmup = {}\n{}", self.warmup, optional("until", self.until, "\n"));
+        text += "gpus.A100.speed.training = 1\n";
         let overrun = if self.kills { "kill" } else { "allow" };
         let Self { backfill, order, placement, depth, .. } = self;
         writeln!(text, "scheduler = {{ backfill = {backfill:?}, order = {order:?}, placement = {placement:?}, depth = {depth}, overrun = {overrun:?} }}").unwrap();

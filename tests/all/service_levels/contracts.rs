@@ -28,7 +28,7 @@ fn breaches(figures: &ContractFigures) -> Vec<(&str, u64)> {
 fn notices(scenario: &str) -> Vec<String> {
     let folder = Folder::new().with("s.toml", scenario);
     folder.output("run s.toml --out out");
-    folder.read("out/notices.csv").lines().skip(1).map(str::to_owned).collect()
+    folder.read("out/notices.csv").lines().skip(1).map(|row| row.trim_end_matches(',').to_owned()).collect()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rackwise::Status;
 
 use super::*;
 
-const A100: &str = "nodes.m = { count = 1, gpu = 'A100', gpus = 8 }\n";
+const A100: &str = "nodes.m = { count = 1, gpu = 'A100', gpus = 8 }\ngpus.A100.speed.training = 1\n";
 const FAILURE: &str = "events.e = { kind = 'outage', target = 'n1', at = '30m', for = '1d' }\n";
 
 #[test]

@@ -55,7 +55,7 @@ fn a_failover_is_played_on_under_slurm() {
     let folder = Folder::new().with("s.toml", site(2, "", &["duration = '5h'"]));
     assert_has(
         &folder.output("failover s.toml --at 1h --lose n1 --hold 1h"),
-        &["goes to n2", "resumes on 8"],
+        &["could restart on n2", "work goes on with 8"],
     );
 }
 

@@ -298,3 +298,9 @@ fn settings_of_kubernetes_that_no_run_heeds_pass_only_in_the_harmless_direction(
         assert_eq!(edits.map(|edit| gate(&site, edit).0), [0, 1], "{edits:?}");
     }
 }
+
+#[test]
+fn the_history_runs_slower_on_the_slower_gpus_of_an_edit() {
+    let (status, found) = gate(&slurm(4), ("slurm.conf", "gpu:h100:8", "gpu:t4:8"));
+    assert_eq!(status, 1, "{found}");
+}

@@ -7,7 +7,7 @@ mod library;
 mod plan;
 mod remedies;
 mod site_remedies;
-mod sites;
+pub mod sites;
 mod sweep;
 
 use serde_json::Value;

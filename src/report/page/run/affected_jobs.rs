@@ -89,7 +89,8 @@ impl<'a> JobAccounts<'a> {
         let by_job = histories.into_iter().map(|(job, JobHistory { starts, evictions, episodes })| {
             if recording.setup.workload.is_replica(job) {
                 let episodes = Vec::from_iter(episodes.into_iter().map(EpisodeExplanation::new));
-                let sentences = explanation::costliest_episodes(&episodes).sentences;
+                let sentences =
+                    explanation::costliest_episodes(&episodes, &recording.setup.start_date).sentences;
                 return (job, sentences.into_iter().map(|sentence| sentence.text).collect());
             }
             let explained = JobExplanation::new(recording, job, (&starts, &evictions), episodes.into_iter());
@@ -106,7 +107,8 @@ impl<'a> JobAccounts<'a> {
             let service = workload.service_of(workload.job(id)).map(|index| workload.services[index].name.as_str());
             let (name, flag) = service.map_or((job.id(), "job"), |name| (name, "service"));
             let tenant = job.tenant().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
-            let when = if end > start { format!("from {start} for {}", end - start) } else { format!("at {start}") };
+            let from = self.recording.setup.start_date.moment(start);
+            let when = if end > start { format!("from {from} for {}", end - start) } else { format!("at {from}") };
             let remark = format!("{}{tenant}, {when}", service.map_or_else(|| gpus(job.gpus()), |_| "a service".to_owned()));
             let cost = format!("{} GPU-hours", rounded(lost / Time::HOUR.millis() as f64));
             let body = html! {

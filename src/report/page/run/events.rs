@@ -53,7 +53,7 @@ pub(super) struct Events<'a> {
 /// Returns the place that an episode or eviction records if this effect caused it.
 fn affected_place(effect: &Effect) -> Place {
     match effect.disruption {
-        Disruption::Out(..) => Place::Named(effect.place),
+        Disruption::Out(..) | Disruption::Gpus { .. } | Disruption::JobFault(_) => Place::Named(effect.place),
         Disruption::StoreOut(store, _) => Place::Facility(Facility::Store(store as u32)),
         Disruption::Derate(facility, _) => Place::Facility(facility),
         Disruption::Units(supply, _) => Place::Facility(Facility::Supply(supply as u32)),
@@ -143,7 +143,8 @@ impl<'a> Events<'a> {
     fn colour(&self, source: &Source<'_>) -> &'static str {
         let effect = self.effect(source.incidents[0]);
         match (&effect.disruption, affected_place(effect)) {
-            (Disruption::Out(_, Condition::Failed) | Disruption::StoreOut(_, Condition::Failed), _) => {
+            (Disruption::Gpus { .. } | Disruption::JobFault(_), _)
+            | (Disruption::Out(_, Condition::Failed) | Disruption::StoreOut(_, Condition::Failed), _) => {
                 "failure"
             }
             (Disruption::Out(_, Condition::Maintenance) | Disruption::StoreOut(..), _) => "maintenance",
@@ -171,10 +172,11 @@ impl<'a> Events<'a> {
     }
 
     fn describe_span(&self, [start, end]: [Time; 2]) -> String {
+        let from = self.recording.setup.start_date.moment(start);
         if end == Time::NEVER {
-            format!("from {start} on")
+            format!("from {from} on")
         } else {
-            format!("from {start} for {}", end - start)
+            format!("from {from} for {}", end - start)
         }
     }
 

@@ -5,7 +5,7 @@ use crate::fit::Reason;
 use crate::measure::{State, Summary, ratio};
 use crate::report::losses::{self, Loss, Stage};
 use crate::report::phrases::{duration, percent, reason_label, rounded, size_range};
-use crate::report::{run, service_levels};
+use crate::report::{periods, run, service_levels};
 use crate::study::{Recording, Setup};
 
 /// The most causes of lost GPU time that are named.
@@ -13,11 +13,12 @@ const MAX_LOSSES: usize = 3;
 
 pub(super) fn sentences(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
     let main_problem = worst_service_level(summary, setup)
-        .or_else(|| failover(summary))
+        .or_else(|| failover(summary, setup))
         .or_else(|| largest_running_loss(summary))
         .or_else(|| fragmentation(summary));
     [
         Some(run::answer(summary, setup)),
+        periods::verdict(summary, setup),
         largest_losses(summary),
         Some(waits(summary, setup)),
         run::evictions(summary),
@@ -85,10 +86,10 @@ fn worst_service_level(summary: &Summary, setup: &Setup) -> Option<String> {
 }
 
 /// Describes the worst failover sample, if some displaced job could not have restarted.
-fn failover(summary: &Summary) -> Option<String> {
+fn failover(summary: &Summary, setup: &Setup) -> Option<String> {
     let it = summary.failover.as_ref().filter(|it| it.worst < 1.0)?;
     let worst = if it.worst > 0.0 { format!("only {}", percent(it.worst)) } else { "none".to_owned() };
-    let (place, at) = (&it.place, duration(it.at));
+    let (place, at) = (&it.place, setup.start_date.moment_at(it.at));
     Some(format!("Had {place} been lost at {at}, {worst} of the displaced GPUs could have restarted."))
 }
 

@@ -187,8 +187,10 @@ impl Map<'_> {
         trace["y"] = labels.collect();
         trace["zmin"] = range.map(|[least, _]| least).into();
         trace["zmax"] = range.map(|[_, most]| most).into();
+        let is_dated = self.time_axis.recording.setup.start_date.date().is_some();
+        let time_unit = if is_dated { "" } else { self.time_axis.scale.unit };
         trace["hovertemplate"] =
-            format!("%{{y}}<br>%{{z}} {unit} at %{{x}} {}<extra></extra>", self.time_axis.scale.unit).into();
+            format!("%{{y}}<br>%{{z}} {unit} at %{{x}} {time_unit}<extra></extra>").into();
         chart.add(trace);
         Some((name.to_owned(), html! { (chart) }))
     }

@@ -18,8 +18,9 @@ use maud::html;
 use recurring::Recurring;
 use time_axis::TimeAxis;
 
-use super::components::list;
+use super::components::{list, table};
 use super::{Page, Section, failover};
+use crate::report::periods;
 use crate::study::Recording;
 
 pub(crate) fn build(recording: &Recording) -> Page {
@@ -47,6 +48,11 @@ pub(crate) fn build(recording: &Recording) -> Page {
         },
     });
     let sections = [
+        (!summary.periods.is_empty()).then(|| Section {
+            id: "periods",
+            title: "Period by period",
+            body: table(&periods::rows(&summary.periods), periods::ALIGNMENT),
+        }),
         gpu_time::section(summary),
         time_axis.as_ref().and_then(service_levels::services),
         service_levels::contracts(recording),
@@ -58,7 +64,7 @@ pub(crate) fn build(recording: &Recording) -> Page {
         timeline,
         recurring,
         summary.failover.as_ref().zip(time_axis.as_ref()).map(|(figures, time_axis)| {
-            failover::over_time(figures, time_axis.scale, |title, height, y| {
+            failover::over_time(figures, time_axis.scale, &recording.setup.start_date, |title, height, y| {
                 time_axis.bare_chart(title, height, y)
             })
         }),

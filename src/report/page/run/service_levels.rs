@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::time_axis::{CHART_HEIGHT, TimeAxis};
+use crate::base::units::StartDate;
 use crate::base::wording::{counted, grouped};
 use crate::measure::{ContractFigures, Keeping, Series};
 use crate::report::page::Section;
@@ -47,10 +48,10 @@ pub(super) fn services(time_axis: &TimeAxis<'_>) -> Option<Section> {
 }
 
 /// Renders a collapsible table of a contract's billing periods.
-fn periods(ContractFigures { name, periods, .. }: &ContractFigures) -> Markup {
+fn periods(ContractFigures { name, periods, .. }: &ContractFigures, dates: &StartDate) -> Markup {
     let rows = periods.iter().take(MAX_LISTED).map(|period| {
         let Keeping { requests, kept, attainment, bill, credit } = period.keeping;
-        let times = format!("{} to {}", duration(period.start), duration(period.end));
+        let times = format!("{} to {}", dates.moment_at(period.start), dates.moment_at(period.end));
         let share = percent(attainment);
         vec![
             times,
@@ -93,13 +94,18 @@ pub(super) fn contracts(recording @ Recording { summary, setup, log, .. }: &Reco
                 .collect()
         });
     let notices = log.notices.iter().take(MAX_LISTED).map(|it| {
-        format!("At {}, of {}: {}.", it.time, recording.job(it.job).id(), service_levels::notice(it))
+        format!(
+            "At {}, of {}: {}.",
+            setup.start_date.moment(it.time),
+            recording.job(it.job).id(),
+            service_levels::notice(it, &setup.start_date)
+        )
     });
     let body = html! {
         @for sentence in service_levels::contracts(summary, setup) { p { (sentence) } }
         @if shown.iter().any(|it| it.all.kept < it.all.requests) { (breaches) }
         (table(&with_header(&["Tenants", "Jobs", "GPU-hours", "Mean wait", "p95", "Longest"], rows), "<>>>>>"))
-        @for contract in shown { (periods(contract)) }
+        @for contract in shown { (periods(contract, &setup.start_date)) }
         @if !log.notices.is_empty() {
             (collapsible(Some("notices"), html! { (counted(log.notices.len(), "notice")) " that customers should have had" }, html! {
                 (list(notices))

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::units::Time;
 use crate::measure::{Row, Timeline, Window};
-use crate::report::page::chart::{Chart, Style, axis, numbers};
+use crate::report::page::chart::{Chart, Style, axis, numbers, time_axis};
 use crate::report::page::scale::Scale;
 use crate::study::Recording;
 
@@ -57,9 +57,8 @@ impl<'a> TimeAxis<'a> {
 
     /// Starts a chart with dashed lines at the bounds of the measured window, but without shaded events.
     pub fn bare_chart(&self, title: &str, height: usize, y: Value) -> Chart {
-        let mut chart = Chart::new(title, height, axis(&format!("Time, {}", self.scale.unit)), y);
+        let mut chart = Chart::new(title, height, time_axis(self.scale, &self.recording.setup.start_date), y);
         chart.layout["xaxis"]["range"] = json!([0, self.at(self.timeline.end)]);
-        chart.layout["xaxis"]["hoverformat"] = ",.5~r".into();
         // `page.js` zooms all charts with this mark together.
         chart.layout["meta"] = "timed".into();
         chart.layout["margin"] = json!({ "l": LEFT_MARGIN });
