@@ -204,7 +204,7 @@ impl Arrival<'_> {
         if blocks.is_empty() {
             let nodes = Vec::from_iter(self.nodes());
             let pieces = nodes
-                .chunks(self.terms.nodes_in_unit())
+                .chunks(self.terms.table.nodes_in_unit() as usize)
                 .flat_map(|unit| unit.chunks(size.unwrap_or(unit.len())));
             blocks = pieces.map(|piece| (piece.to_vec(), None)).collect();
         }

@@ -126,6 +126,10 @@ impl Requirement {
         is_level && !self.is_harmed_by_capacity()
     }
 
+    pub fn is_of_failover(&self) -> bool {
+        self.path.starts_with("failover.")
+    }
+
     /// Whether a miss is one that more nodes would make worse, as they do a low utilization or a high cost.
     pub fn is_harmed_by_capacity(&self) -> bool {
         let is_upper_bound = (self.holds)(Ordering::Less);

@@ -72,7 +72,9 @@ impl NodeCosts {
     fn of_group(group: &Group) -> Self {
         let (nodes, installed) = (group.nodes.len() as f64, group.installed..group.retired);
         match &group.order {
-            Some(order) => Self::of_units(&order.table, nodes / order.nodes_in_unit() as f64, installed),
+            Some(order) => {
+                Self::of_units(&order.table, nodes / order.table.nodes_in_unit() as f64, installed)
+            }
             None => {
                 let hourly = group.price.unwrap_or(0.0) * f64::from(group.gpus) * nodes;
                 Self { capex: 0.0, life: None, running_cost: 0.0, hourly, installed }
@@ -115,7 +117,7 @@ impl Cost {
         let (total, credits) = (depreciation + running + energy + rent, credits(usage));
         let per = |hours: f64| (hours > 0.0).then(|| total / hours);
         Some(Self {
-            currency: tariff.currency.as_ref().map(|name| name.0.clone()),
+            currency: cluster.currency().map(str::to_owned),
             total,
             per_work: per(usage.work),
             per_productive_gpu_hour: per(usage.productive),

@@ -236,9 +236,7 @@ impl Observer for JobTimes {
             SimEvent::Stopped { stop: Stop::Moved, .. } => {}
             SimEvent::Requeued { job, .. } if self.start(job).is_some() => {
                 self.requeues.entry(job).or_default().queued.set(true, now);
-                if self.retirements.contains(&now)
-                    && model.workload.service_of(model.workload.job(job)).is_none()
-                {
+                if self.retirements.contains(&now) && !model.workload.is_replica(job) {
                     let times = self.strandings.entry(job).or_default();
                     times.retain(|it| it.end != Time::NEVER);
                     times.push(now..Time::NEVER);

@@ -2,10 +2,10 @@
 //! free GPUs, which is all that a spreadsheet would look at, and narrows to the GPUs whose jobs could keep running.
 
 use super::phrases::{amount, duration, gpus, percent, reason_text, rounded, wrapped};
-use super::survival::{headroom_text, hold_outs, lost_work, services, services_elsewhere};
+use super::survival::{headroom_text, hold_outs, lost_work, services};
 use crate::base::wording::{counted, listed, printable};
 use crate::measure::FailoverSample;
-use crate::study::failover::{Case, Displaced, Failover, JobRecovery, ServiceLoss};
+use crate::study::failover::{Case, Displaced, Failover, JobRecovery};
 
 /// The most cases, and the most jobs of the worst case, that are shown. The JSON has them all.
 const MAX_CASES: usize = 8;
@@ -84,8 +84,8 @@ pub(super) fn priority_note(Failover { min_priority, preempt, .. }: &Failover) -
 /// Says in how many cases some job could not restart.
 pub(super) fn overview(Failover { at, cases, dates, .. }: &Failover) -> String {
     let (at, tried) = (dates.moment_at(*at), counted(cases.len(), "case"));
-    let without_slo = cases.iter().filter(|case| case.services.iter().any(ServiceLoss::misses_slo)).count();
-    let short = cases.iter().filter(|case| case.sustained < case.displaced).count();
+    let without_slo = cases.iter().filter(|case| case.breaks_an_slo()).count();
+    let short = cases.iter().filter(|case| case.is_short()).count();
     let services = format!("At {at}, a service misses its SLO in {} of {tried}", amount(without_slo as f64));
     match (without_slo, short) {
         (0, 0) => format!("At {at}, every displaced job could restart in all {tried}."),
@@ -118,10 +118,7 @@ pub(crate) fn text(failover @ Failover { cases, .. }: &Failover) -> String {
     lines.extend(job_outcomes(worst, MAX_JOBS).map(|outcome| wrapped(&printable(&format!("  {outcome}")))));
     let headroom = headroom_text(failover.headroom.as_ref(), failover, cases.len());
     lines.extend(
-        services_elsewhere(cases, lost_domains)
-            .into_iter()
-            .chain(headroom)
-            .map(|text| format!("\n{}", wrapped(&text))),
+        services_elsewhere(cases).into_iter().chain(headroom).map(|text| format!("\n{}", wrapped(&text))),
     );
     let unproven = cases[1..].iter().filter(|case| case.bound > case.sustained).count();
     lines.extend((unproven > 0).then(|| {
@@ -156,6 +153,12 @@ pub(super) fn opening(case: &Case, failover: &Failover) -> Vec<String> {
     };
     let restarts = sentence + &lost_work(case) + &others.unwrap_or_default();
     [restarts].into_iter().chain(services(case)).chain(hold_outs(case)).collect()
+}
+
+/// Says what the next loss that breaks an SLO does to the services, if the worst case breaks none.
+pub(super) fn services_elsewhere(cases: &[Case]) -> Option<String> {
+    let case = &cases[cases.iter().position(Case::breaks_an_slo).filter(|&index| index > 0)?];
+    Some(format!("Losing {} breaks an SLO. {}", lost_domains(case), Vec::from_iter(services(case)).join(" ")))
 }
 
 /// Says whether a better packing may exist. No packing sustains more than `bound` GPUs.
@@ -214,6 +217,7 @@ fn job_outcome(job: &Displaced) -> String {
     let Displaced { id, gpus, from, hosts, reason, shares, moves, is_drained, .. } = job;
     let hosts = hosts.as_deref().unwrap_or("");
     let outcome = match reason {
+        _ if job.hold.as_ref().is_some_and(|recovery| !recovery.stopped) => "does not move".to_owned(),
         _ if *is_drained => {
             "is left out: the nodes that it fits on are draining for maintenance (reserved)".to_owned()
         }
@@ -223,12 +227,7 @@ fn job_outcome(job: &Displaced) -> String {
         _ => format!("could restart on {hosts}, still in {}", listed(shares)),
     };
     let simulated = job.hold.as_ref().map(|recovery| simulated_outcome(recovery, job.lost_work));
-    match job.hold.as_ref().filter(|recovery| !recovery.stopped) {
-        Some(_) => {
-            format!("{id} ({} on {from}) does not move.{}", amount(*gpus), simulated.unwrap_or_default())
-        }
-        None => format!("{id} ({} on {from}) {outcome}.{}", amount(*gpus), simulated.unwrap_or_default()),
-    }
+    format!("{id} ({} on {from}) {outcome}.{}", amount(*gpus), simulated.unwrap_or_default())
 }
 
 /// Says how a job fared in the simulated failover. `lost_work` is in GPU-hours.

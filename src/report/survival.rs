@@ -28,13 +28,6 @@ pub(super) fn services(case: &Case) -> impl Iterator<Item = String> {
     })
 }
 
-/// Says what the next loss that breaks an SLO does to the services, if the worst case breaks none.
-pub(super) fn services_elsewhere(cases: &[Case], name: impl Fn(&Case) -> String) -> Option<String> {
-    let index = cases.iter().position(|case| case.services.iter().any(ServiceLoss::misses_slo))?;
-    let sentences = Vec::from_iter(services(&cases[index])).join(" ");
-    (index > 0).then(|| format!("Losing {} breaks an SLO. {sentences}", name(&cases[index])))
-}
-
 /// Says how much work the jobs that stop have not saved, with a space in front, if there is any.
 pub(super) fn lost_work(case: &Case) -> String {
     let stopped = case.jobs.iter().filter(|job| job.hold.as_ref().map_or(job.moves, |hold| hold.stopped));

@@ -125,13 +125,11 @@ pub(crate) struct OrderTerms {
     pub table: Arc<OfferTable>,
 }
 
-impl OrderTerms {
-    pub fn nodes_in_unit(&self) -> usize {
-        self.table.nodes.count.map_or(1, |count| count.0 as usize)
-    }
-}
-
 impl OfferTable {
+    pub fn nodes_in_unit(&self) -> u64 {
+        self.nodes.count.map_or(1, |count| count.0)
+    }
+
     pub fn gpus_in_unit(&self) -> u64 {
         self.nodes.count.zip(self.nodes.gpus).map_or(0, |(count, gpus)| count.0 * gpus.0)
     }

@@ -76,7 +76,7 @@ impl OfferTable {
 
     /// The node group of an order of this offer, which is called `offer`. Its nodes are `group`-1, `group`-2 and so on.
     fn group(&self, offer: &str, group: &str, order: &OrderTable) -> Result<NodeTable> {
-        let (units, in_unit) = (order.units.map_or(1, |it| it.0), self.nodes.count.map_or(1, |it| it.0));
+        let (units, in_unit) = (order.units.map_or(1, |it| it.0), self.nodes_in_unit());
         let count = units.saturating_mul(in_unit);
         limits::NODES.check(count).map_err(|error| error.under(&["units"]))?;
         let installed = order.at.unwrap_or_default() + self.lead_time.unwrap_or_default();

@@ -143,7 +143,7 @@ pub(crate) fn plan(
     }
     let (answer, warnings) = (search.best().map(|rank| &search.tried[&rank]), search.warnings());
     let (value, setting) = answer.map(|tried_value| (tried_value.value, tried_value.setting.clone())).unzip();
-    let has_range = scenario.document().is_ok_and(|document| !Growths::new(&document, 1).draws().is_empty());
+    let has_range = scenario.document().is_ok_and(|document| Growths::new(&document, 1).has_range());
     let odds = answer.filter(|_| has_range).map(|tried_value| tried_value.odds);
     let monotonic = search.tried.values().is_sorted_by_key(|tried_value| tried_value.met);
     let mut tried: Vec<_> = search.tried.into_values().collect();

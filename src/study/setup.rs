@@ -131,7 +131,7 @@ impl Setup {
         warnings.extend(warnings::about_prices(&document, &cluster));
         warnings.extend(warnings::about_speeds(scenario, &document, &cluster, &workload));
         let growths = Growths::new(&document, seed);
-        let (grows, has_growth_range) = (growths.is_any(), !growths.draws().is_empty());
+        let (grows, has_growth_range) = (growths.is_any(), growths.has_range());
         if grows && traced == 0 && document.generate.is_empty() && document.services.is_empty() {
             warnings.push(
                 WarningCode::NoEffect.with("growth is for a trace, generators and services, not for [jobs]"),

@@ -163,6 +163,10 @@ impl<'a> Growths<'a> {
         self.rates().next().is_some()
     }
 
+    pub fn has_range(self) -> bool {
+        self.rates().any(GrowthRate::is_range)
+    }
+
     /// Says which rate this seed has drawn from each range.
     pub fn draws(self) -> IndexSet<String> {
         let ranges = self.rates().filter(|rate| rate.is_range());

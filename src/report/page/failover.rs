@@ -14,11 +14,12 @@ use crate::base::wording::{counted, grouped};
 use crate::measure::{FailoverFigures, FailoverSample};
 use crate::report::failover::{
     Funnel, FunnelStep, job_outcomes, lost_domains, opening, overview, priority_note, recovery_text,
+    services_elsewhere,
 };
 use crate::report::phrases::{amount, gpus, percent};
 use crate::report::run;
 use crate::report::survival::headroom_text;
-use crate::study::failover::{Case, Failover, ServiceLoss};
+use crate::study::failover::{Case, Failover};
 
 /// The most cases, and the most jobs of each case, that are shown.
 const MAX_CASES: usize = 24;
@@ -123,11 +124,7 @@ fn cases_section(failover @ Failover { cases: all, .. }: &Failover) -> Section {
         ));
         let body =
             html! { @for sentence in sentences { p { (sentence) } } (list(job_outcomes(case, MAX_JOBS))) };
-        let remark = if case.services.iter().any(ServiceLoss::misses_slo) {
-            format!("an SLO is missed; {remark}")
-        } else {
-            remark
-        };
+        let remark = if case.breaks_an_slo() { format!("an SLO is missed; {remark}") } else { remark };
         collapsible(None, summary_line(None, &lost_domains(case), &remark, &percent(case.capacity)), body)
     });
     let body = html! {
@@ -153,7 +150,7 @@ pub(crate) fn build(failover: &Failover, seed: u64) -> Page {
     let opening = first.map_or(vec!["There is nothing to lose.".to_owned()], |case| opening(case, failover));
     let findings = [
         headroom_text(failover.headroom.as_ref(), failover, failover.cases.len()),
-        first.filter(|case| case.free >= case.displaced && case.sustained < case.displaced).map(|case| {
+        first.filter(|case| case.free >= case.displaced && case.is_short()).map(|case| {
             format!(
                 "A count of the free GPUs, which is {}, would have promised room for all.",
                 amount(case.free)
@@ -172,7 +169,7 @@ pub(crate) fn build(failover: &Failover, seed: u64) -> Page {
             .then(|| overview(failover))
             .into_iter()
             .chain(opening)
-            .chain(crate::report::survival::services_elsewhere(&failover.cases, lost_domains))
+            .chain(services_elsewhere(&failover.cases))
             .chain(findings.into_iter().flatten())
             .collect(),
         warnings: failover.warnings.clone(),

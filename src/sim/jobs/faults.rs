@@ -61,7 +61,7 @@ pub(in crate::sim) fn lose_gpu(
 ) {
     let nodes = NodeSet::from_iter([node]);
     let whole = jobs.state.allocations().filter(|(_, running)| running.allocation.slice.is_none());
-    let mut holders = whole
+    let holders = whole
         .flat_map(|(id, running)| {
             let parts = running.allocation.placement.parts.iter();
             let own = parts.filter(|part| part.word as usize == node.word() && part.mask & node.bit() != 0);
@@ -71,7 +71,7 @@ pub(in crate::sim) fn lose_gpu(
     let open = (rank as usize)
         .checked_sub(holders.len())
         .and_then(|it| jobs.state.occupancy().open_on(node).get(it));
-    match (open.map(|gpu| gpu.id), holders.drain(..).nth(rank as usize)) {
+    match (open.map(|gpu| gpu.id), holders.get(rank as usize).copied()) {
         (Some(gpu), _) => {
             jobs.release_held(&nodes, listeners);
             jobs.evict_for_outage(sharers(jobs, node, gpu), &nodes, Eviction::Failure, place, listeners)

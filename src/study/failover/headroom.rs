@@ -124,9 +124,11 @@ fn cheaper(a: &SpareUnits, b: &SpareUnits) -> std::cmp::Ordering {
 impl Question<'_> {
     /// Gives each case that is not survived its headroom. Returns the headroom that would survive them all, if any needs it.
     pub fn answer(&self, cases: &mut [Case], warnings: &mut Vec<Warning>) -> Result<Option<Headroom>> {
-        let is_short = |case: &Case| case.sustained < case.displaced;
+        if !cases.iter().any(|case| case.is_short() || case.breaks_an_slo()) {
+            return Ok(None);
+        }
         // The cases are sorted, so those that are short come first.
-        let short = cases.iter().take_while(|case| is_short(case)).count();
+        let short = cases.iter().take_while(|case| case.is_short()).count();
         warnings.extend((short > MOST_CASES).then(|| {
             WarningCode::Approximate
                 .with(format!("spare units are worked out only for the {MOST_CASES} worst cases"))
@@ -151,11 +153,12 @@ impl Question<'_> {
                 .filter_map(|(source, units)| Some(source.units((*units.get(index)?)?)))
                 .min_by(cheaper);
             let headroom = Headroom {
-                suffices: !is_short(case) || spare.is_some(),
+                suffices: !case.is_short() || spare.is_some(),
                 spare,
                 ..warm_replicas(&case.services, gpu_year)
             };
-            case.headroom = (index < short || (!is_short(case) && headroom.replicas > 0)).then_some(headroom);
+            case.headroom =
+                (index < short || (!case.is_short() && headroom.replicas > 0)).then_some(headroom);
         }
         let for_all = by_source.iter().filter_map(|(source, units)| {
             Some(source.units(units.iter().try_fold(0, |most, units| Some(most.max((*units)?)))?))
@@ -231,8 +234,7 @@ impl Question<'_> {
                     .take(nodes.len() / most as usize * units as usize)
                     .map(NodeId::new)
                     .collect();
-                let tested = case::test(run, self.at, &Loss { spares, ..losses.get(index) }, self.options);
-                tested.sustained >= tested.displaced
+                !case::test(run, self.at, &Loss { spares, ..losses.get(index) }, self.options).is_short()
             };
             survives(most).then(|| {
                 candidates[candidates.partition_point(|&units| !survives(units)).min(candidates.len() - 1)]

@@ -227,8 +227,7 @@ pub(super) fn sample(
         .map(|it| from + Time::from_millis((end - from).millis() * (2 * it + 1) / (2 * samples)));
     // Where demand grows, the cluster is at its fullest as a period ends, and just before ordered nodes are ready.
     let setup = &simulation.setup;
-    let periods =
-        setup.scope.period.filter(|_| setup.requirements.iter().any(|it| it.path.starts_with("failover.")));
+    let periods = setup.scope.period.filter(|_| setup.requirements.iter().any(|it| it.is_of_failover()));
     let period_ends = periods.into_iter().flat_map(|length| {
         (1..=end.millis().div_ceil(length.millis()))
             .map(move |index| period_start(index as usize, length).min(end))

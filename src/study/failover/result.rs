@@ -201,6 +201,15 @@ impl ServiceLoss {
 }
 
 impl Case {
+    /// Whether some displaced job could not restart.
+    pub(crate) fn is_short(&self) -> bool {
+        self.sustained < self.displaced
+    }
+
+    pub(crate) fn breaks_an_slo(&self) -> bool {
+        self.services.iter().any(ServiceLoss::misses_slo)
+    }
+
     /// The requests that miss their SLO in the simulation of the loss, and the replicas that the services are short of.
     fn harm_to_services(&self) -> (f64, u32) {
         let late = self.services.iter().filter_map(|service| service.hold.as_ref());

@@ -40,7 +40,7 @@ pub(crate) fn plan_orders(batch: &BatchRunner, scenario: &Scenario, seeds: u64) 
     let has_variable_cost = document.cost.energy_price.is_some_and(|price| price.0 > 0.0)
         || document.contracts.values().any(|contract| !contract.credits.is_empty());
     // Failover is tested as each period ends, so every trial needs the same periods.
-    let tests_failover = requirements.iter().any(|it| it.path.starts_with("failover."));
+    let tests_failover = requirements.iter().any(|it| it.is_of_failover());
     trials.wants_periods = survey.market.has_rent() || tests_failover;
     let proven = prove::prove(&mut trials, survey.effort, has_variable_cost)?;
     trials.wants_periods = true;

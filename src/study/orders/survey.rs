@@ -235,7 +235,7 @@ fn limit_of(supply: &Supply) -> Limit {
 /// and would overload one, the offer gets a quota of as many units as do not.
 fn add_quotas(market: &mut Market, offer: usize, enough: f64) -> Result<()> {
     let Offer { name, table, worth } = &market.offers[offer];
-    let (name, in_unit) = (name.clone(), table.nodes.count.map_or(1, |count| count.0));
+    let (name, in_unit) = (name.clone(), table.nodes_in_unit());
     let useful = if *worth > 0.0 { (enough / worth).ceil() as u64 } else { (enough as u64).max(1) };
     let most = useful.min(limits::NODES.most / 2 / market.offers.len() as u64 / in_unit).max(1) as u32;
     let stated = table.most.map(|most| most.0 as f64);
