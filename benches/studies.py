@@ -1,7 +1,7 @@
-"""Time a sweep on one thread and on two, a Python policy, and a plan of orders against single runs.
+"""Time a sweep on one thread and on two, and a plan of orders against single runs.
 
-The trace comes through a named pipe that is fed once, so a sweep that parsed it twice would never end. It needs the
-rackwise package. The exit status is 1 if a target is missed.
+The trace comes through a named pipe that is fed once, so a sweep that parsed it twice would never end. The exit
+status is 1 if a target is missed.
 """
 
 import argparse
@@ -16,8 +16,6 @@ import time
 from pathlib import Path
 
 from workloads import FLAT_NODES, flat_trace
-
-from rackwise import Offer, Placement, Policy
 
 # 10,008 GPUs at a load of about two thirds, whose demand more than doubles in two years. The hall cannot hold all that it then needs.
 GROWING_HALL = """
@@ -41,20 +39,6 @@ gb200 = { nodes = { count = 18, gpu = "GB200", gpus = 4 }, lead_time = "6mo", ca
 b200 = { nodes = { count = 8, gpu = "B200", gpus = 8 }, lead_time = "2mo", capex = 3.2e6, life = "5y" }
 cloud = { nodes = { count = 18, gpu = "GB200", gpus = 4 }, lead_time = "2w", price = 6 }
 """
-
-
-class Counted(Policy):
-    """The default policy, which is best-fit."""
-
-    treats_equals_alike = True
-    decisions = 0
-
-    def place(self, offer: Offer) -> Placement:
-        self.decisions += 1
-        return super().place(offer)
-
-    def end(self) -> None:
-        Path(self.options["tally"]).write_text(str(self.decisions))
 
 
 def timed(command: list[str | Path], threads: int) -> tuple[float, bytes]:
@@ -91,20 +75,6 @@ def scaling(binary: Path, folder: Path) -> bool:
     return ratio >= 1.8 and len(tables) == 1
 
 
-def decisions(binary: Path, folder: Path) -> bool:
-    tally = folder / "tally"
-    program = [
-        f"--exec=mine='{sys.executable}' '{__file__}' --serve",
-        f"--set=scheduler.options.tally={tally}",
-    ]
-    own, ours = timed([binary, "run", "--json", "--policy=best-fit"], 1)
-    python, theirs = timed([binary, "run", "--json", "--policy=mine", *program], 1)
-    count, is_same = int(tally.read_text()), json.loads(ours)["digest"] == json.loads(theirs)["digest"]
-    print(f"best-fit in Python on the built-in scenario: {count:,} decisions, {count / python:,.0f} a second")
-    print(f"the run takes {python / own:.0f} times as long as in Rust; the same digest: {is_same}")
-    return bool(is_same)
-
-
 def orders(binary: Path, folder: Path) -> bool:
     """The single run has the plan's orders, since one without them would only time an endless queue."""
     scenario, placed = folder / "hall.toml", folder / "placed.toml"
@@ -134,13 +104,9 @@ def main() -> int:
     parser.add_argument(
         "--binary", type=Path, default=Path(__file__).resolve().parents[1] / "target/release/rackwise"
     )
-    parts = {part.__name__: part for part in [scaling, decisions, orders]}
+    parts = {part.__name__: part for part in [scaling, orders]}
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.serve:
-        Counted().serve()
-        return 0
     with tempfile.TemporaryDirectory() as folder:
         met = [
             part(arguments.binary, Path(folder))

@@ -5,6 +5,14 @@ import random
 PLACEMENTS = "pack first-fit best-fit spread random slurm-tree slurm-block kueue kube-least kube-most fgd"
 PLACEMENTS += " keep-shapes coolest slurm-flat"
 
+RESEARCH_SCHEDULERS = ["srtf", "tiresias", "gavel", "themis", "optimus"]
+RESEARCH_RULES = """
+scheduler.options.preemption_cost = 40 | scheduler.options.preemption_cost = 3
+scheduler.options.round = 100 | scheduler.options.round = 250
+scheduler.options.threshold = 2000
+scheduler.interval = 70
+"""
+
 SERVICE = """throughput = "10/s", latency = { quantile = 0.9, below = 1 }, \
 demand = [{ for = 900, rate = "4/s" }, { for = 700, rate = "22/s" }, { for = 300, rate = "0/s" }]"""
 
@@ -115,7 +123,7 @@ KUBERNETES_TERMS = [
 
 PROFILES = """
 [profiles]
-p = { on_failure = "replace", restart = 30, checkpoint = { every = 250, takes = 10 }, efficiency = 0.9 }
+p = { scaling = 0.8, on_failure = "replace", restart = 30, checkpoint = { every = 250, takes = 10 }, efficiency = 0.9 }
 q = { speed.A100 = 0.5, network = { share = 0.2, rate = "10GB/s" }, group = { nodes = 2, share = 0.1, rate = "90GB/s" } }
 r = { checkpoint = { every = 100, takes = 0 }, phases = [{ for = 100, load = 0.5 }, { for = 150, load = 1 }] }
 s = { load = 0.6, storage = { share = 0.2, rate = "1GB/s" }, checkpoint = { every = 400, size = "20GB" } }
@@ -264,6 +272,8 @@ def job(rng: random.Random, number: int, has_mig: bool, kind: str) -> str:
         keys += [term for term in KUBERNETES_TERMS if rng.random() < 0.1]
         if "grow_by" in keys[0]:
             keys = ['tenant = "a"' if key.startswith("tenant") else key for key in keys]
+    if kind == "research" and "grow_by" not in keys[0] and rng.random() < 0.4:
+        keys += [f"min_gpus = {rng.choice([1, 2, 4])}", f"max_gpus = {rng.choice([3, 8, 40])}"]
     if kind == "slurm":
         keys += slurm_keys(rng, number, any(key.startswith("partition") for key in keys))
     return f"jobs.j{number} = {{ {', '.join(keys)} }}"
@@ -273,7 +283,7 @@ def scenario(seed: int) -> str:
     rng = random.Random(seed)
     lines, gpus = hardware(rng)
     has_mig = any('"mig"' in line for line in lines)
-    kind = ["builtin", "kubernetes", "slurm"][seed % 3]
+    kind = ["builtin", "kubernetes", "slurm", "research"][seed % 4]
     is_slurm = kind == "slurm"
     placements = PLACEMENTS.split() + ["slurm-flat", "slurm-flat", "slurm-tree", "slurm-block"] * 4 * is_slurm
     placements += ["kubernetes"] * (80 if kind == "kubernetes" else 0)
@@ -286,6 +296,9 @@ def scenario(seed: int) -> str:
         taint = rng.choice(["old", "old:PreferNoSchedule"])
         lines = [line.replace("nodes.m = {", f'nodes.m = {{ taints = ["{taint}"],') for line in lines]
         lines += kubernetes_settings(rng, gpus) + kubernetes_groups(rng)
+    if kind == "research":
+        lines += some_of(rng, RESEARCH_RULES)
+        lines.append(f'scheduler.kind = "{rng.choice(RESEARCH_SCHEDULERS)}"')
     if is_slurm:
         lines += slurm_settings(rng) + slurm_groups(rng)
     if rng.random() < 0.7 or any(line.startswith("services") for line in lines):

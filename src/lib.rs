@@ -37,6 +37,8 @@ mod model;
 mod physics;
 mod placement;
 mod profile;
+#[cfg(feature = "python")]
+mod python;
 mod report;
 mod rules;
 mod scenario;
@@ -62,8 +64,10 @@ pub use measure::{
 pub use placement::{Event, EventKind, FreeResources, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;
 pub use scheduler::{
-    Assignment, ClusterView, Cycle, Decision, JobAllocation, JobView, Scheduler, SchedulerEvent, WaitReasons,
+    Allotment, Assignment, ClusterView, Cycle, Decision, JobAllocation, JobView, Scheduler, SchedulerEvent,
+    WaitReasons,
 };
+pub use state::Progress;
 pub use study::{Admission, Capacity, EpisodeRecord, Fork, Funnel, JobRecord, Recording, Run, Simulation};
 pub use workload::JobId;
 

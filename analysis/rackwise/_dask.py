@@ -4,24 +4,35 @@ They get a copy of all its files. What they send back goes into the sweep's fold
 checks it against the files here, just as when it resumes.
 """
 
-import dataclasses
+import contextlib
+import functools
 import itertools
 import json
 import os
+import pickle
 import re
 import shutil
 import tempfile
+import threading
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
+import cloudpickle
 from distributed import Client, Future, Worker, WorkerPlugin, as_completed, get_worker
 
-from ._command import RackwiseError, call, checked, execute
-from ._sweep import Sweep
+from . import _values
+from ._call import Call
+from ._errors import RackwiseError
 
 # The most tasks that are handed to Dask's scheduler at a time.
 WINDOW = 10_000
-NAMES_A_FILE = re.compile(r"workload\.trace|failures\..+\.trace|services\..+\.demand")
+NAMES_A_FILE = re.compile(r"workload\.(trace|speeds)|failures\..+\.trace|services\..+\.demand")
+
+# The file that has the call, with its policies.
+CALL = "call.pickle"
+# Policies may use the state of their process, as `random.seed` does. So a worker's threads take turns to run them.
+_TURN = threading.Lock()
 
 
 class Files(WorkerPlugin):
@@ -40,53 +51,72 @@ class Files(WorkerPlugin):
         shutil.rmtree(Path(worker.local_directory, self.name), ignore_errors=True)
 
 
-def _pack(sweep: Sweep, pickled_in: Path) -> tuple[Sweep, dict[str, bytes], dict[str, str]]:
-    """The sweep as it reads in one folder, that folder's files, and what each renamed value was."""
-    files = (stem + suffix for stem in sweep.pickles.values() for suffix in ["", ".pickle"])
-    contents = {file: (pickled_in / file).read_bytes() for file in files}
-    if sweep.scenario is not None:
-        with tempfile.TemporaryDirectory() as bundle:
-            checked(["bundle", f"--out={bundle}", "--", sweep.scenario])
-            contents |= {path.name: path.read_bytes() for path in Path(bundle).iterdir()}
-    originals: dict[str, str] = {}
+def _with_files(call: Call, rename: Callable[[str], str]) -> Call:
+    """A copy of a call, with other paths for the files that its flags name. The scenario is left out."""
 
-    def packed(key: str, value: str) -> str:
-        path = Path(json.loads(value) if value.startswith('"') else value)
-        if not (NAMES_A_FILE.fullmatch(key) and os.path.isfile(path)):
-            return value
-        name = f"file-{len(originals)}{re.sub(r'[^A-Za-z0-9.]', '', ''.join(path.suffixes))}"
-        contents[name], originals[name] = path.read_bytes(), value
+    def renamed(key: str, value: str, write: Callable[[str], str] = str) -> str:
+        path = json.loads(value) if value.startswith('"') else value
+        return write(rename(path)) if NAMES_A_FILE.fullmatch(key) and rename(path) != path else value
+
+    def flag(text: str) -> str:
+        name, _, value = text.partition("=")
+        if name == "--set":
+            key, _, value = value.partition("=")
+            return f"--set={key}={renamed(key, value)}"
+        return f"--trace={rename(value)}" if name == "--trace" else text
+
+    copy = Call(*map(flag, call.flags))
+    copy.varied = {
+        key: [renamed(key, it, _values.item) for it in items] for key, items in call.varied.items()
+    }
+    copy.guests = call.guests
+    return copy
+
+
+def _pack(call: Call) -> dict[str, bytes]:
+    """The files of a sweep, and the sweep itself as it reads among them."""
+    contents: dict[str, bytes] = {}
+    if call.paths:
+        bundle = Call("bundle")
+        bundle.paths, bundle.scenarios = call.paths, call.scenarios
+        bundle.options(out=bundle.scratch).execute()
+        contents = {path.name: path.read_bytes() for path in bundle.scratch.iterdir()}
+
+    @functools.cache
+    def packed(path: str) -> str:
+        if not os.path.isfile(path):
+            return path
+        name = f"file-{len(contents)}{re.sub(r'[^A-Za-z0-9.]', '', ''.join(Path(path).suffixes))}"
+        contents[name] = Path(path).read_bytes()
         return name
 
-    portable = dataclasses.replace(
-        sweep,
-        scenario=sweep.scenario and "scenario.toml",
-        vary={key: [packed(key, value) for value in values] for key, values in sweep.vary.items()},
-        settings={key: packed(key, value) for key, value in sweep.settings.items()},
-    )
-    return portable, contents, originals
+    contents[CALL] = cloudpickle.dumps((_with_files(call, packed), call.varied))
+    return contents
 
 
-def _work(number: int, runs: int, files: str, sweep: Sweep) -> str:
+def _work(number: int, runs: int, files: str) -> str:
+    """Does one run, and returns its line of the journal."""
     folder = Path(get_worker().local_directory, files)
-    with tempfile.TemporaryDirectory() as out:
-        arguments = ["sweep", f"--shard={number}/{runs}", f"--out={out}", *sweep.arguments(folder)]
-        done = execute(arguments, folder, {"RAYON_NUM_THREADS": "1"})
-        entry = "".join(path.read_text(encoding="utf-8") for path in Path(out, "runs").glob("*.jsonl"))
-    if not entry.endswith("\n"):
-        raise RackwiseError(
-            f"run {number} ended with status {done.returncode} on {get_worker().address}: {done.stderr.strip()}"
+    packed, varied = pickle.loads((folder / CALL).read_bytes())
+    call = _with_files(packed, lambda name: str(folder / name) if (folder / name).is_file() else name)
+    call.paths, call.threads = [str(path) for path in folder.glob("scenario.toml")], 1
+    with _TURN if call.guests else contextlib.nullcontext(), tempfile.TemporaryDirectory() as out:
+        call.options(shard=f"{number}/{runs}", out=out).execute()
+        entry = json.loads(
+            "".join(path.read_text(encoding="utf-8") for path in Path(out, "runs").glob("*.jsonl"))
         )
-    return entry
+    for key, items in varied.items():
+        originals = dict(zip(call.varied[key], items, strict=True))
+        entry["settings"][key] = originals.get(entry["settings"][key], entry["settings"][key])
+    return json.dumps(entry)
 
 
-def distribute(client: Client, sweep: Sweep, pickled_in: Path, out: Path, retry: bool) -> None:
-    flags = ["--dry-run", f"--out={out}", *(["--retry"] if retry else [])]
-    progress = call("sweep", [*flags, *sweep.arguments(pickled_in)], quiet=True)
-    portable, contents, originals = _pack(sweep, pickled_in)
+def distribute(client: Client, call: Call, out: Path, retry: bool) -> None:
+    progress = call.copy().options(dry_run=True, out=out, retry=retry).answer(quiet=True)
+    contents = _pack(call)
     name = f"rackwise-{uuid.uuid4().hex}"
     tasks = (
-        client.submit(_work, number, progress["runs"], name, portable, pure=False, retries=1)
+        client.submit(_work, number, progress["runs"], name, pure=False, retries=1)
         for number in progress["missing"]
     )
     (out / "runs").mkdir(parents=True, exist_ok=True)
@@ -99,11 +129,7 @@ def distribute(client: Client, sweep: Sweep, pickled_in: Path, out: Path, retry:
                 if fault := future.exception():
                     faults.append(fault)
                 else:
-                    entry = json.loads(future.result())
-                    entry["settings"] = {
-                        key: originals.get(value, value) for key, value in entry["settings"].items()
-                    }
-                    print(json.dumps(entry), file=journal, flush=True)
+                    print(future.result(), file=journal, flush=True)
                 pending.remove(future)
                 for task in itertools.islice(tasks, 1):
                     pending.add(task)

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from . import _flags
-from ._command import call
-from ._flags import File
+from ._call import Call
+from ._values import File
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,21 +37,12 @@ def forecast(
     """
     import pandas as pd
 
-    options = {
-        "user": user,
-        "manifest": manifest,
-        "trace": trace,
-        "timezone": timezone,
-        "taken": taken,
-        "horizon": horizon,
-        "runs": runs,
-        "seed": seed,
-        **{key.replace("_", "-"): value for key, value in (new_job or {}).items()},
-    }
-    flags = [f"--{flag}={_flags.text(value)}" for flag, value in options.items() if value is not None]
-    flags += [f"--job={job}" for job in ([jobs] if isinstance(jobs, str) else jobs)]
+    call = Call("forecast").options(
+        job=[jobs] if isinstance(jobs, str) else list(jobs), user=user, manifest=manifest
+    )
+    call.options(timezone=timezone, taken=taken, horizon=horizon, runs=runs).job(new_job or {})
     paths = [snapshot] if isinstance(snapshot, str | os.PathLike) else snapshot
-    result = call("forecast", [*flags, *_flags.files(*paths)])
+    result = call.about(*paths, trace=trace, seed=seed).answer()
     frame = pd.DataFrame(result["jobs"], columns=COLUMNS).astype({"gpus": float, "started": float})
     # The offsets of one zone may differ within a forecast.
     has_zone = result["taken"] is not None and pd.Timestamp(result["taken"]).tzinfo is not None

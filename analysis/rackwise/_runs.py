@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import json
-import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _flags
-from ._command import RackwiseError, call
-from ._flags import Choice, File
+from ._errors import RackwiseError
+from ._values import File
+from .warnings import _raise_all
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ TEXTS = [
 ]
 
 
-def read_table(path: Path, texts: Collection[str] = TEXTS) -> pd.DataFrame:
+def read_table(path: Path | io.BytesIO, texts: Collection[str] = TEXTS) -> pd.DataFrame:
     """Reads a CSV file of results. An id such as 007 or NA stays what it is, and loses only the apostrophe that guards it in a spreadsheet."""
     import pandas as pd
 
@@ -66,13 +66,32 @@ class Run:
             )
         return cls(summary=summary, **{name: read_table(Path(folder, f"{name}.csv")) for name in TABLES})
 
+    @classmethod
+    def _of(cls, summary: str, tables: list[tuple[str, bytes]]) -> Run:
+        """Makes a run of what the simulator returns, and raises its warnings."""
+        run = cls(
+            summary=json.loads(summary), **{name: read_table(io.BytesIO(text)) for name, text in tables}
+        )
+        _raise_all(run.summary)
+        return run
+
+    @property
+    def completion_cdf(self) -> pd.Series[float]:
+        """The share of jobs that finished within each job completion time. Like the summary, it leaves out the warm-up."""
+        times = self._measured_jobs()["completion"]
+        return (times.value_counts().sort_index().cumsum() / len(times)).rename("share")
+
+    def _measured_jobs(self) -> pd.DataFrame:
+        return self.jobs.sort_values("submit").tail(self.summary["jobs"]["submitted"])
+
     @property
     def metrics(self) -> pd.Series[float]:
         """The summary's numbers by their dotted paths, such as "wait.p95"."""
         import pandas as pd
 
         # With no finished job these are 0, which would pass for excellent.
-        void = ["format", "seed", *([] if self.summary["jobs"]["finished"] else ["completion", "slowdown"])]
+        of_finished = ["completion", "slowdown", "finish_time_fairness"]
+        void = ["format", "seed", *([] if self.summary["jobs"]["finished"] else of_finished)]
         figures = {key: value for key, value in self.summary.items() if key not in void}
         numbers = pd.json_normalize(figures).select_dtypes("number")
         # With no request these are 0, which would pass for a disaster.
@@ -86,33 +105,3 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run of {len(self.jobs):,} jobs: goodput {self.summary['goodput']:.1%}, mean wait {self.summary['wait']['mean']:,.0f} s>"
-
-
-def run(
-    scenario: File | None = None,
-    *,
-    policy: Choice | None = None,
-    set: Mapping[str, Any] | None = None,
-    seed: int | None = None,
-    trace: File | None = None,
-    programs: Mapping[str, str] | None = None,
-    out: File | None = None,
-) -> Run:
-    """Simulates a scenario file, or else the built-in one.
-
-    `set` overrides dotted keys, `programs` are commands by the name of their policy, and `out` keeps the files.
-    """
-    with tempfile.TemporaryDirectory() as scratch:
-        policies, folder = _flags.Policies(Path(scratch)), Path(out or scratch)
-        chosen = [] if policy is None else [f"--policy={policies.name(policy)}"]
-        call(
-            "run",
-            [
-                f"--out={folder}",
-                *chosen,
-                *policies.flags(),
-                *_flags.overrides(set, seed, trace, programs),
-                *_flags.files(scenario),
-            ],
-        )
-        return Run.read(folder)

@@ -1,7 +1,7 @@
 """The usual figures. Each draws on the axes that it is given, or else on new ones, and returns them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from ._runs import Run
 
-__all__ = ["differences", "ledger", "sweep", "timeline", "waits"]
+__all__ = ["completion", "differences", "ledger", "sweep", "timeline", "waits"]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"]
@@ -25,7 +25,7 @@ GROUPS = {
 }
 VERDICTS = {"better": "#009E73", "worse": "#D55E00"}
 UNITS = {
-    r"end|(measured|wait|queue_time|completion)\..*|.*\.throttled|failover\.at": "seconds",
+    r"end|makespan|(measured|wait|queue_time|completion)\..*|.*\.throttled|failover\.at": "seconds",
     r"work|(gpu_hours|of_productive)\..*": "GPU-hours",
     r".*peak_power": "watts",
     r".*peak_temperature": "°C",
@@ -71,7 +71,7 @@ def ledger(run: Run, ax: Axes | None = None) -> Axes:
 def waits(run: Run, ax: Axes | None = None) -> Axes:
     """The share of jobs that had started after each wait, by size. Like the summary, it leaves out the warm-up."""
     ax = _axes(ax)
-    jobs = run.jobs.sort_values("submit").tail(run.summary["jobs"]["submitted"]).dropna(subset="wait")
+    jobs = run._measured_jobs().dropna(subset="wait")
     # Powers of four keep the lines few.
     sizes = 4 ** np.ceil(np.log2(jobs["gpus"].clip(lower=1)) / 2)
     for index, (size, own) in enumerate(jobs.groupby(sizes)):
@@ -98,6 +98,25 @@ def timeline(run: Run, ax: Axes | None = None) -> Axes:
         times, levels, labels=groups, colors=[GROUPS[group] for group in groups], step="post", linewidth=0
     )
     ax.set(xlabel=f"time ({unit})", ylabel="GPUs", xlim=(0, times[-1]))
+    _legend(ax)
+    return ax
+
+
+def completion(runs: Run | Sequence[Run] | Mapping[str, Run | Sequence[Run]], ax: Axes | None = None) -> Axes:
+    """The CDF of job completion time, for each name. Several runs give their mean, in a band from the least to the most."""
+    ax = _axes(ax)
+    for index, (name, given) in enumerate(
+        runs.items() if isinstance(runs, Mapping) else [("all jobs", runs)]
+    ):
+        cdfs = [run.completion_cdf for run in ([given] if isinstance(given, Run) else given)]
+        shares = pd.concat(cdfs, axis=1).sort_index().ffill().fillna(0)
+        colour = COLOURS[index % len(COLOURS)]
+        ax.step(shares.index, shares.mean(axis=1), where="post", color=colour, label=_literal(name))
+        ax.fill_between(
+            shares.index, shares.min(axis=1), shares.max(axis=1), step="post", color=colour, alpha=0.2, lw=0
+        )
+    ax.set(xscale="log", xlabel="job completion time (seconds)", ylabel="share of jobs", ylim=(0, 1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax)
     return ax
 

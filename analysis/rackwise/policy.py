@@ -1,18 +1,22 @@
-"""The base class of placement policies."""
+"""The base class of placement policies, and what they share with schedulers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ._session import Session, serve
 from .cluster import Domain, Fill, Job, Node, Room
+
+if TYPE_CHECKING:
+    from ._guests import Guest
 
 Placement: TypeAlias = Fill | Mapping[Node, int] | None
 """A filled room; or the GPUs to take on each node; or None, to decline for now."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True)
 class Offer:
     """A job that fits, and each room that holds it, in the scenario's order. There is at least one."""
 
@@ -31,20 +35,13 @@ class Event:
     nodes: Mapping[Node, int]
 
 
-class Policy:
-    """Override `place`, and if you like `rank`, `observe`, `start` and `end`.
-
-    Each run has a process of its own, with a fresh copy of the policy. What it prints goes to standard error.
-    """
+class OwnPolicy:
+    """A `Policy` or a `Scheduler`. Each run has a deep copy of it."""
 
     name: str = ""
     """The policy's name in results. The default is the name of its class."""
-    treats_equals_alike: bool = False
-    """Whether the answer for one job may stand for all that ask for the same, which is faster on a long queue."""
-    reranks: bool = False
-    """Whether `rank` is asked about every waiting job before each pass, and not only once as it joins the queue."""
 
-    # These are set before `start`. What they show as free is up to date in `place` and in `rank`.
+    # These are set before `start`. What they show as free is up to date whenever the policy is asked to decide.
     nodes: list[Node]
     domains: list[Domain]
     seed: int
@@ -52,6 +49,25 @@ class Policy:
 
     def start(self) -> None:
         """Is called once, before any other method. Draw any randomness from `self.seed`, so that runs repeat."""
+
+    def end(self) -> None:
+        """Is called once the run is over."""
+
+    def serve(self) -> None:
+        """Answers rackwise on standard input and output. Call it last in a script for `--exec` or `--exec-scheduler`."""
+        serve(self._session(None))
+
+    def _session(self, guest: Guest | None) -> Session:
+        raise NotImplementedError
+
+
+class Policy(OwnPolicy):
+    """Chooses jobs' nodes. Override `place`, and if you like `rank`, `observe`, `start` and `end`."""
+
+    treats_equals_alike: bool = False
+    """Whether the answer for one job may stand for all that ask for the same, which is faster on a long queue."""
+    reranks: bool = False
+    """Whether `rank` is asked about every waiting job before each pass, and not only once as it joins the queue."""
 
     def place(self, offer: Offer) -> Placement:
         """Chooses a job's nodes: by default, the tightest nodes of the tightest room.
@@ -73,11 +89,7 @@ class Policy:
     def observe(self, event: Event) -> None:
         """Hears what has happened to a job, before the next call of `place` or `rank`."""
 
-    def end(self) -> None:
-        """Is called once the run is over, in the policy's own process."""
+    def _session(self, guest: Guest | None) -> Session:
+        from ._policy_session import PolicySession
 
-    def serve(self) -> None:
-        """Answers rackwise on standard input and output. Call it last in a script for `--exec`."""
-        from ._session import serve
-
-        serve(self)
+        return PolicySession(self, guest)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -30,6 +31,8 @@ struct Details {
     excerpt: Option<Excerpt>,
     /// The end of what an outside program wrote to its standard error.
     output: String,
+    /// The exception that a policy in Python raised.
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The line of a file that an error quotes.
@@ -117,6 +120,12 @@ impl Error {
         self
     }
 
+    #[cfg(feature = "python")]
+    pub(crate) fn caused_by(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
+    }
+
     /// Says which of several runs the error belongs to.
     pub(crate) fn during(mut self, run: &str) -> Self {
         self.0.message += &format!(" (in {run})");
@@ -126,7 +135,7 @@ impl Error {
     /// The error on one line, for reports. A place in a scenario file or a flag is left out, so that the text does not
     /// depend on where the scenario lies.
     pub(crate) fn one_line(&self) -> String {
-        let Details { message, help, key, origin, excerpt, output } = &*self.0;
+        let Details { message, help, key, origin, excerpt, output, .. } = &*self.0;
         let origin = match origin {
             Some(origin) if excerpt.is_none() && !origin.starts_with("--") => origin.as_str(),
             _ => "",
@@ -168,7 +177,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { message, help, key, origin, excerpt, output } = &*self.0;
+        let Details { message, help, key, origin, excerpt, output, .. } = &*self.0;
         if !key.is_empty() {
             write!(f, "{}: ", printable(&key.join(".")))?;
         }
@@ -198,7 +207,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
 
 #[cfg(test)]
 mod tests {

@@ -46,3 +46,32 @@ impl GpuName {
         self.part == gpu_model.part && (self.gigabytes.is_none() || self.gigabytes == gpu_model.gigabytes)
     }
 }
+
+/// Values that a user has given for GPU models, under any spelling of their names.
+#[derive(Clone, Debug)]
+pub(crate) struct ByGpuModel<T>(Vec<(String, Option<GpuName>, T)>);
+
+impl<T> ByGpuModel<T> {
+    /// The names, as the user wrote them.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|(name, ..)| name)
+    }
+
+    /// The value for a GPU model, given as its name and that name parsed. An entry with the same spelling wins over one
+    /// that only covers the GPU model, and among those an entry that states the memory wins.
+    pub fn get(&self, gpu_model: &str, identity: Option<&GpuName>) -> Option<&T> {
+        let spelled = self.0.iter().rfind(|(name, ..)| name.eq_ignore_ascii_case(gpu_model));
+        spelled.map(|(.., value)| value).or_else(|| {
+            let names = self.0.iter().filter_map(|(_, name, value)| Some((name.as_ref()?, value)));
+            let covering = names.filter(|(name, _)| identity.is_some_and(|identity| name.covers(identity)));
+            covering.max_by_key(|(name, _)| name.gigabytes).map(|(_, value)| value)
+        })
+    }
+}
+
+impl<T> FromIterator<(String, T)> for ByGpuModel<T> {
+    fn from_iter<I: IntoIterator<Item = (String, T)>>(entries: I) -> Self {
+        let parsed = entries.into_iter().map(|(name, value)| (name.clone(), GpuName::parse(&name), value));
+        Self(parsed.collect())
+    }
+}

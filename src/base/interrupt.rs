@@ -1,8 +1,33 @@
-//! Cleans up when rackwise is interrupted: ends the policies' processes, and deletes files that are half written.
+//! Interrupts. The program cleans up after one: it ends the policies' processes, and deletes files that are half written.
+//! Inside Python, an interrupt ends only the work of one call.
 
+use std::cell::OnceCell;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::error::{Error, Result};
+
+thread_local! {
+    /// Becomes true when the work of this thread is no longer wanted.
+    static IS_CALLED_OFF: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+}
+
+/// Fails if the work of this thread has been called off.
+#[inline]
+pub(crate) fn check() -> Result<()> {
+    let is_called_off =
+        IS_CALLED_OFF.with(|flag| flag.get().is_some_and(|flag| flag.load(Ordering::Relaxed)));
+    if is_called_off { Err(Error::new("the work was interrupted")) } else { Ok(()) }
+}
+
+/// Lets a flag call off all work of this thread, and leaves the process's signals to the program that rackwise runs in.
+#[cfg(feature = "python")]
+pub(crate) fn obey(flag: Arc<AtomicBool>) {
+    cleanup().is_armed = true;
+    IS_CALLED_OFF.with(|own| drop(own.set(flag)));
+}
 
 /// What an interrupt would otherwise leave behind.
 pub(crate) struct Cleanup {
@@ -11,7 +36,7 @@ pub(crate) struct Cleanup {
     pub process_groups: Vec<rustix::process::Pid>,
     /// Output files that are still being written.
     pub drafts: Vec<PathBuf>,
-    /// Whether the signal handler is installed.
+    /// Whether the signal handler is installed, or is not wanted.
     is_armed: bool,
 }
 

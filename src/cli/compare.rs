@@ -16,7 +16,7 @@ pub(super) struct Arguments {
     /// TOML files. Default: eight NVL72 racks, or a cluster sized to suit --trace
     #[arg(value_name = "SCENARIO", value_hint = clap::ValueHint::FilePath)]
     scenarios: Vec<PathBuf>,
-    /// `[policies]` tables or placement policies, as in pack,spread. Each is set against the first
+    /// `[policies]` tables, placement policies or research schedulers, as in pack,srtf. Each is set against the first
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     policy: Vec<String>,
     /// Run each on so many seeds, counting up from the first scenario's

@@ -30,7 +30,11 @@ pub(super) fn print_error(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 
+/// Python raises the warnings of a result itself.
 pub(super) fn warn(warnings: &[impl std::borrow::Borrow<str>]) {
+    if super::Host::current().is_some() {
+        return;
+    }
     warnings.iter().for_each(|warning| print_error(format_args!("warning: {}", printable(warning.borrow()))));
 }
 

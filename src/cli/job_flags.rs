@@ -53,11 +53,10 @@ impl<K: KeyChoice> JobFlags<K> {
 
 /// The keys about a job's course in time make no sense before it is submitted.
 fn keys<K: KeyChoice>() -> impl Iterator<Item = JobKey> {
-    use JobKey::{Duration, GrowAfter, GrowBy, Submit};
-    JobKey::ALL
-        .iter()
-        .copied()
-        .filter(|&key| !matches!(key, Submit | Duration | GrowAfter | GrowBy) && K::has(key))
+    use JobKey::{Duration, GrowAfter, GrowBy, MaxGpus, MinGpus, Submit};
+    JobKey::ALL.iter().copied().filter(|&key| {
+        !matches!(key, Submit | Duration | GrowAfter | GrowBy | MinGpus | MaxGpus) && K::has(key)
+    })
 }
 
 impl<K: KeyChoice> clap::Args for KeyFlags<K> {

@@ -10,6 +10,7 @@ mod console;
 mod explain;
 mod failover;
 mod forecast;
+mod host;
 mod import;
 mod init;
 mod inputs;
@@ -25,9 +26,14 @@ mod sweep;
 mod trace;
 mod validate;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{CommandFactory, Parser, Subcommand};
+pub(crate) use host::Host;
+#[cfg(feature = "python")]
+pub(crate) use source::ScenarioSource;
 
 use crate::base::error::Result;
 use crate::{report, scenario};
@@ -36,6 +42,9 @@ use crate::{report, scenario};
 const BAD_INPUT: u8 = 2;
 /// The exit status when a check fails, or when no value of a plan meets the checks.
 const CHECKS_FAILED: u8 = 1;
+
+/// The arguments of this process, without the name of the program.
+static COMMAND_LINE: OnceLock<Vec<OsString>> = OnceLock::new();
 
 /// The result of a command that ran to its end.
 struct Answer {
@@ -86,7 +95,7 @@ enum Command {
     /// Show what a trace holds, or convert it
     #[command(subcommand)]
     Trace(trace::Command),
-    /// Copy a scenario, with all that it extends and reads, into one folder
+    /// Copy an experiment into one folder: its scenario, files, flags, seeds and policies
     Bundle(bundle::Arguments),
     /// Check a scenario and its trace without running it
     Validate(validate::Arguments),
@@ -98,7 +107,7 @@ enum Command {
         #[arg(long, hide = true)]
         json: bool,
     },
-    /// List the placement policies
+    /// List the placement policies and the research schedulers
     Policies(policies::Arguments),
     /// Print a script that completes commands and flags in a shell
     Completions {
@@ -109,13 +118,42 @@ enum Command {
 
 /// Runs the `rackwise` program on this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
-    let outcome = execute(Arguments::parse().command).and_then(|answer| {
+    main_with(std::env::args_os().skip(1).collect()).into()
+}
+
+/// Like `main`, for the command of the Python package, whose process has Python's own arguments first.
+pub(crate) fn main_with(arguments: Vec<OsString>) -> u8 {
+    let words = std::iter::once("rackwise".into()).chain(COMMAND_LINE.get_or_init(|| arguments).clone());
+    let outcome = execute(Arguments::parse_from(words).command).and_then(|answer| {
         console::print(&answer.output)?;
-        Ok(if answer.passed { ExitCode::SUCCESS } else { ExitCode::from(CHECKS_FAILED) })
+        Ok(if answer.passed { 0 } else { CHECKS_FAILED })
     });
     outcome.unwrap_or_else(|error| {
         console::print_error(format_args!("error: {error}"));
-        ExitCode::from(BAD_INPUT)
+        BAD_INPUT
+    })
+}
+
+/// The arguments of the command that this thread works for.
+fn command_line() -> Vec<String> {
+    let own = COMMAND_LINE.get().into_iter().flatten().map(|word| word.to_string_lossy().into_owned());
+    Host::current().map_or_else(|| own.collect(), |host| host.arguments.clone())
+}
+
+/// Runs the command of a call from Python, and returns its output.
+#[cfg(feature = "python")]
+pub(crate) fn execute_hosted() -> Result<String> {
+    Ok(execute(parse_hosted::<Arguments>(Arguments::command())?.command)?.output)
+}
+
+/// Reads the arguments of a call from Python.
+#[cfg(feature = "python")]
+fn parse_hosted<T: clap::FromArgMatches>(command: clap::Command) -> Result<T> {
+    let matches = command.no_binary_name(true).try_get_matches_from(command_line());
+    matches.and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        crate::Error::new(Vec::from_iter(cause.split_whitespace()).join(" "))
     })
 }
 

@@ -82,9 +82,9 @@ pub(super) fn show(folder: &Path, is_wanted: bool) {
     }
 }
 
-/// Describes how a report was made: this process's command line, and the scenarios with their names.
+/// Describes how a report was made: the command line, and the scenarios with their names.
 pub(super) fn origin(scenarios: Vec<(String, Scenario)>) -> Origin {
-    let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut words = super::command_line().into_iter();
     let mut arguments = Vec::new();
     while let Some(word) = words.next() {
         let flag = word.split('=').next().unwrap_or_default();

@@ -7,11 +7,8 @@ use super::inputs::Target;
 use super::output::{self, Output};
 use super::source::ScenarioSource;
 use crate::base::error::Result;
-use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::{grouped, printable};
-use crate::measure::MOST_LISTED;
+use crate::base::wording::printable;
 use crate::report::{self, OutputKind, page, perfetto};
-use crate::study::Recording;
 
 #[derive(clap::Args)]
 #[command(mut_arg("out", |out| out.help("Write report.html, summary.json and five CSV files to this folder")))]
@@ -47,8 +44,7 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
         let origin = source.origin(&simulation.setup.scenario);
         let mut footer = match &folder {
             Some(folder) if output.out.is_some() => {
-                let truncations = truncation_warnings(&recording);
-                recording.summary.warnings.extend(truncations);
+                report::warn_of_truncation(&mut recording);
                 folder.write(&recording, &origin)?;
                 let folder = printable(&folder.path.display().to_string());
                 format!("\nWrote report.html, summary.json and five CSV files to {folder}.\n")
@@ -73,15 +69,4 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
     } else {
         report::run::text(&summary, &simulation.setup) + &footer
     })
-}
-
-/// Warns of each kind of episode that is too frequent for `episodes.csv` to list in full.
-fn truncation_warnings(recording: &Recording) -> Vec<Warning> {
-    let warnings = recording.log.episodes.cut_short.iter().map(|state| {
-        let (most, state) = (grouped(MOST_LISTED as u64), state.name());
-        WarningCode::IncompleteOutput.with(format!(
-            "episodes.csv has only the first {most} {state} episodes; the summary counts them all"
-        ))
-    });
-    warnings.collect()
 }

@@ -3,24 +3,24 @@
 use std::path::{Path, PathBuf};
 
 use super::inputs::Inputs;
-use super::{console, output};
+use super::{Host, console, output};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::quoted;
 use crate::import::Site;
 use crate::placement::Program;
 use crate::report::page::Origin;
-use crate::scenario::{Scenario, split_assignment};
+use crate::scenario::{Role, Scenario, split_assignment};
 use crate::study::BatchRunner;
 use crate::study::Simulation;
 use crate::workload::trace::Trace;
 
 #[derive(clap::Args)]
-pub(super) struct ScenarioSource {
+pub(crate) struct ScenarioSource {
     /// A TOML file. Default: eight NVL72 racks, or a cluster sized to suit --trace
     #[arg(value_hint = clap::ValueHint::FilePath)]
     pub scenario: Option<PathBuf>,
-    /// Use a `[policies]` table of the scenario, or a placement policy; `rackwise policies` lists those
+    /// Use a `[policies]` table of the scenario, a placement policy or a research scheduler; `rackwise policies` lists those
     #[arg(long, value_name = "NAME", overrides_with = "policy")]
     pub policy: Option<String>,
     #[command(flatten)]
@@ -30,33 +30,42 @@ pub(super) struct ScenarioSource {
     pub json: bool,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Overrides {
     /// Override a key, as in scheduler.backfill=none. May repeat
     #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
     /// Override the seed
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
     /// Read jobs from this file, such as CSV, SWF or the output of sacct, in place of the scenario's trace
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     trace: Option<String>,
     /// Make a program the placement policy NAME, as in 'mine=python3 mine.py'. May repeat
     #[arg(long, value_name = "NAME=COMMAND")]
     exec: Vec<String>,
+    /// Make a program the scheduler NAME, which starts, suspends, moves and resizes jobs. May repeat
+    #[arg(long, value_name = "NAME=COMMAND")]
+    exec_scheduler: Vec<String>,
     /// How long such a program may take over one answer
     #[arg(long, value_name = "TIME", default_value = "60s")]
-    exec_timeout: String,
+    pub exec_timeout: String,
 }
 
 impl ScenarioSource {
+    /// Reads the arguments of a call from Python.
+    #[cfg(feature = "python")]
+    pub fn hosted() -> Result<Self> {
+        super::parse_hosted(<Self as clap::Args>::augment_args(clap::Command::new("rackwise")))
+    }
+
     pub fn scenario(&self) -> Result<Scenario> {
         self.overrides.scenario(self.scenario.as_deref(), self.policy.as_deref())
     }
 
-    /// Loads another scenario with the same `--trace`, and no other override.
+    /// Loads another scenario with the same `--trace` and programs, and no other override.
     pub fn other_scenario(&self, path: &Path) -> Result<Scenario> {
-        Overrides { trace: self.overrides.trace.clone(), ..Overrides::default() }.scenario(Some(path), None)
+        Overrides { set: Vec::new(), seed: None, ..self.overrides.clone() }.scenario(Some(path), None)
     }
 
     /// Applies `--set`, `--seed` and `--policy` to the scenario of a site.
@@ -84,7 +93,7 @@ impl ScenarioSource {
     pub fn simulation(&self) -> Result<Simulation> {
         let programs = self.overrides.programs()?;
         let simulation = Simulation::build(&self.scenario()?, &Trace::read, &programs)?;
-        let unused = programs.iter().filter(|program| program.name != simulation.setup.placement);
+        let unused = programs.iter().filter(|program| !simulation.uses(program));
         let warnings = unused.map(Program::unused_warning).collect();
         Ok(simulation.with_warnings(warnings))
     }
@@ -94,12 +103,12 @@ impl ScenarioSource {
     }
 
     /// Lists the files that the command reads, so that it does not overwrite them.
-    pub fn inputs(&self, scenario: &Scenario) -> Inputs {
+    pub(super) fn inputs(&self, scenario: &Scenario) -> Inputs {
         self.overrides.inputs([scenario])
     }
 
     /// Lists the inputs that the command line names, which are known even if the scenario cannot be read.
-    pub fn named_inputs(&self) -> Inputs {
+    pub(super) fn named_inputs(&self) -> Inputs {
         let Inputs(mut files) = self.overrides.inputs([]);
         files.extend(self.scenario.clone());
         Inputs(files)
@@ -118,7 +127,7 @@ impl Overrides {
                 return Err(Error::new(format!("{} is a trace, not a scenario", path.display()))
                     .help("put --trace in front of it"));
             }
-            (Some(path), _) => Scenario::load(path)?,
+            (Some(path), _) => load(path)?,
             (None, Some(_)) => Scenario::sized_to_trace(),
             (None, None) => Scenario::built_in(),
         };
@@ -130,7 +139,8 @@ impl Overrides {
     }
 
     fn overridden(&self, scenario: Scenario, policy: Option<&str>) -> Result<Scenario> {
-        let mut scenario = apply_assignments(scenario, &self.set)?;
+        let own = self.programs()?.into_iter().map(|program| (program.name, program.role));
+        let mut scenario = apply_assignments(scenario, &self.set)?.with_own_policies(own);
         if let Some(seed) = self.seed {
             scenario = scenario.seeded(seed);
         }
@@ -148,21 +158,35 @@ impl Overrides {
         Inputs(files)
     }
 
-    fn programs(&self) -> Result<Vec<Program>> {
+    /// The user's own placement policies and schedulers.
+    pub fn programs(&self) -> Result<Vec<Program>> {
         let timeout = self.exec_timeout.parse::<Time>().map_err(|error| error.under(&["exec-timeout"]))?;
-        let mut programs = Vec::<Program>::new();
-        for text in &self.exec {
-            let program = Program::parse(text, timeout.into())?;
-            if programs.iter().any(|other| other.name == program.name) {
-                return Err(Error::new(format!("two programs are called {}", quoted(&program.name))));
+        let host = Host::current();
+        let mut programs = Vec::from_iter(host.iter().flat_map(|host| host.guests.clone()));
+        for (texts, role) in [(&self.exec, Role::Placement), (&self.exec_scheduler, Role::Scheduler)] {
+            for text in texts {
+                let mut program = Program::parse(text, role, timeout.into())?;
+                if programs.iter().any(|other| other.name == program.name) {
+                    return Err(Error::new(format!("two programs are called {}", quoted(&program.name))));
+                }
+                program.environment.extend(host.iter().flat_map(|host| host.environment.clone()));
+                programs.push(program);
             }
-            programs.push(program);
         }
         Ok(programs)
     }
 
     pub fn batch(&self) -> Result<BatchRunner> {
         Ok(BatchRunner::new(self.programs()?, console::progress_bar("runs")))
+    }
+}
+
+/// Reads a scenario's file, unless Python has given its text under that name.
+fn load(path: &Path) -> Result<Scenario> {
+    let host = Host::current();
+    match host.iter().flat_map(|host| &host.scenarios).find(|(name, _)| name == path) {
+        Some((_, text)) => Scenario::from_named_toml(&path.to_string_lossy(), text),
+        None => Scenario::load(path),
     }
 }
 

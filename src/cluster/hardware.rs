@@ -25,6 +25,11 @@ impl<'a> Hardware<'a> {
         self.0.topology.group(node)
     }
 
+    /// The names of the GPU models that nodes have.
+    pub fn models(self) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
+        self.0.nodes.gpu_models.iter().map(|model| model.name.as_str())
+    }
+
     /// The name of a node's GPU model, if it has one.
     pub fn model(self, node: NodeId) -> Option<&'a str> {
         self.0.nodes.groups[self.group(node)].gpu_model.map(|index| &*self.0.nodes.gpu_models[index].name)

@@ -32,7 +32,7 @@ mod targets;
 mod tiers;
 mod topology;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use allocation::{Allocation, Slice};
 pub(crate) use budget::{Budget, Gate};
@@ -75,6 +75,8 @@ use crate::scenario::{CostTable, Document, NODE_NAME, Request, SchedulerKind};
 
 /// The hardware that a scenario declares, with its names resolved.
 pub(crate) struct Cluster {
+    /// Indexed as `Nodes::gpu_models`. Few runs ask for it.
+    nodes_by_model: OnceLock<Vec<NodeSet>>,
     pub nodes: Nodes,
     pub topology: Arc<Topology>,
     /// The network levels from the lowest up, and then the other tables of domains.
@@ -153,7 +155,8 @@ impl Cluster {
             profiles: Profiles::new(&document.profiles)?,
             speeds: Speeds::new(document),
             tariff: document.cost.clone(),
-            lets_jobs_mix_gpu_models: document.scheduler.kind.unwrap_or_default() != SchedulerKind::Builtin,
+            nodes_by_model: OnceLock::new(),
+            lets_jobs_mix_gpu_models: document.scheduler.kind.unwrap_or_default().is_real(),
             binds_pods_singly: document.scheduler.kind == Some(SchedulerKind::Kubernetes),
             flavors: Flavors::default(),
             levels: NamedLevels::new(levels, crossing, &nodes),
@@ -257,7 +260,7 @@ impl Cluster {
             else {
                 continue;
             };
-            let ModelSpeed { factor, basis } = speeds[model];
+            let ModelSpeed { factor, basis, .. } = speeds[model];
             let factor = if basis == SpeedBasis::Given { factor.max(1.0) } else { factor };
             let count = f64::from(group.gpus) * group.nodes.len() as f64;
             (slowest, gpus, sum) = (slowest.min(factor), gpus + count, sum + count * factor);
@@ -274,6 +277,37 @@ impl Cluster {
             return models.next();
         }
         models.min_by(|&a, &b| speeds[a].factor.total_cmp(&speeds[b].factor))
+    }
+
+    /// The index in `Nodes::gpu_models` of the model that has this name, or else goes by it.
+    pub fn gpu_model_index(&self, name: &str) -> Option<usize> {
+        let models = &self.nodes.gpu_models;
+        let spelled = models.iter().position(|model| model.name == name);
+        spelled.or_else(|| models.iter().position(|model| self.nodes.is_called(model, name)))
+    }
+
+    pub fn nodes_with_model(&self, name: &str) -> Option<&NodeSet> {
+        let by_model = self.nodes_by_model.get_or_init(|| {
+            let mut sets = vec![NodeSet::default(); self.nodes.gpu_models.len()];
+            for node in self.nodes.all() {
+                if let Some(model) = self.nodes.groups[self.topology.group(node)].gpu_model {
+                    sets[model].push(node);
+                }
+            }
+            sets
+        });
+        Some(&by_model[self.gpu_model_index(name)?])
+    }
+
+    /// Whether a placement has no more nodes than its GPUs need.
+    pub fn is_consolidated(&self, placement: &Placement) -> bool {
+        let sizes = placement.nodes().map(|(node, _)| self.topology.gpus(node));
+        let (nodes, largest) = sizes.fold((0, 1), |(nodes, largest), gpus| (nodes + 1, gpus.max(largest)));
+        nodes <= placement.gpus().div_ceil(largest)
+    }
+
+    pub fn site_of(&self, placement: &Placement) -> u32 {
+        placement.nodes().next().map_or(0, |(node, _)| self.site(node))
     }
 
     pub fn site(&self, node: NodeId) -> u32 {

@@ -73,6 +73,13 @@ impl Placement {
         self.parts.iter().flat_map(|part| part.nodes().map(|node| (node, part.gpus)))
     }
 
+    /// The GPUs on all nodes together.
+    pub(crate) fn gpus(&self) -> u32 {
+        self.parts
+            .iter()
+            .fold(0, |sum, part| sum.saturating_add(part.gpus.saturating_mul(part.mask.count_ones())))
+    }
+
     /// Whether the placement uses any of these nodes.
     pub(crate) fn meets(&self, nodes: &NodeSet) -> bool {
         self.parts.iter().any(|part| part.mask & nodes.word(part.word as usize) != 0)

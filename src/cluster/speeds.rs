@@ -1,13 +1,14 @@
-//! How fast a job works on each GPU model, as a multiple of the speed at which its duration was measured.
+//! How fast a job works on each GPU model and number of GPUs, as a multiple of the speed at which its duration was measured.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::catalogue::GpuModel;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::wording::quoted;
 use crate::profile::Profile;
-use crate::scenario::{Document, GpuTable, Request, WorkKind};
+use crate::scenario::{Curves, Document, GpuTable, Request, Scaling, WorkKind};
 
 /// What is needed to compare GPU models, including those that no node has.
 pub(crate) struct Speeds {
@@ -17,15 +18,26 @@ pub(crate) struct Speeds {
 }
 
 /// The speed of some jobs on one GPU model.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct ModelSpeed {
+    /// The speed with the GPUs that the jobs ask for, on as few nodes as hold them.
     pub factor: f64,
     pub basis: SpeedBasis,
+    pub curves: Curves,
+}
+
+impl ModelSpeed {
+    /// The speed with `gpus` GPUs, of jobs that ask for `own`.
+    pub fn with_gpus(&self, gpus: f64, own: f64, is_consolidated: bool) -> f64 {
+        let Curves { consolidated, unconsolidated } = &self.curves;
+        let curve = unconsolidated.as_ref().filter(|_| !is_consolidated).unwrap_or(consolidated);
+        self.factor * (curve.throughput(gpus) / consolidated.throughput(own))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum SpeedBasis {
-    /// The duration was measured on this model, or the profile gives the speed.
+    /// The duration was measured on this model, or the profile or `workload.speeds` gives the speed.
     Given,
     /// The models' relative speeds at this kind of work.
     Catalogue(WorkKind),
@@ -61,22 +73,45 @@ impl Speeds {
         let measured: Vec<_> =
             names.map(|name| GpuModel::named(name.trim(), &self.tables)).collect::<Result<_>>()?;
         let work = profile.work.or(request.work).unwrap_or_default();
-        let own_speed = |model: &GpuModel| profile.speed_on(&model.name, model.identity.as_ref());
+        let own_speed = |model: &GpuModel| profile.speeds.get(&model.name, model.identity.as_ref()).copied();
         let known = Vec::from_iter(measured.iter().filter_map(|model| model.speeds[work as usize]));
         // A profile that gives those models another speed than 1 counts from some model that it does not name.
         let has_own_scale = measured.iter().filter_map(own_speed).any(|speed| speed != 1.0);
+        let curves_on =
+            |model: &GpuModel| request.throughputs.as_ref()?.curves.get(&model.name, model.identity.as_ref());
+        let gpus = request.gpus().number().max(1.0);
+        let throughput = |curves: &Curves| curves.consolidated.throughput(gpus);
+        let reference =
+            measured.iter().filter_map(curves_on).max_by(|a, b| throughput(a).total_cmp(&throughput(b)));
+        if request.throughputs.is_some() && reference.is_none() {
+            return Err(Error::new(format!(
+                "these jobs have no throughput on {}, on which their durations hold",
+                quoted(self.measured_on(request))
+            ))
+            .help("set measured_on to a GPU model that they were measured on"));
+        }
+        let usual_curves = reference.cloned().unwrap_or_else(|| Curves {
+            consolidated: profile.scaling.clone().unwrap_or(Scaling::LINEAR),
+            unconsolidated: None,
+        });
         let speed_on = |model: &GpuModel| {
-            let given = |factor| ModelSpeed { factor, basis: SpeedBasis::Given };
             let is_measured = measured.iter().any(|it| it.name.eq_ignore_ascii_case(&model.name));
-            match (own_speed(model), model.speeds[work as usize], known.iter().copied().reduce(f64::max)) {
-                (Some(factor), ..) => given(factor),
-                _ if is_measured || has_own_scale => given(1.0),
-                (_, Some(speed), _) if known.contains(&speed) => given(1.0),
-                (_, Some(speed), Some(fastest)) => {
-                    ModelSpeed { factor: speed / fastest, basis: SpeedBasis::Catalogue(work) }
-                }
-                _ => ModelSpeed { factor: 1.0, basis: SpeedBasis::Unknown },
+            if let Some((curves, reference)) = curves_on(model).zip(reference)
+                && let Some(factor) = is_measured
+                    .then_some(1.0)
+                    .or_else(|| curves.consolidated.ratio_to(&reference.consolidated, gpus))
+            {
+                return ModelSpeed { factor, basis: SpeedBasis::Given, curves: curves.clone() };
             }
+            let fastest = known.iter().copied().reduce(f64::max);
+            let (factor, basis) = match (own_speed(model), model.speeds[work as usize], fastest) {
+                (Some(factor), ..) => (factor, SpeedBasis::Given),
+                _ if is_measured || has_own_scale => (1.0, SpeedBasis::Given),
+                (_, Some(speed), _) if known.contains(&speed) => (1.0, SpeedBasis::Given),
+                (_, Some(speed), Some(fastest)) => (speed / fastest, SpeedBasis::Catalogue(work)),
+                _ => (1.0, SpeedBasis::Unknown),
+            };
+            ModelSpeed { factor, basis, curves: usual_curves.clone() }
         };
         Ok(models.iter().map(speed_on).collect())
     }

@@ -83,6 +83,11 @@ pub(super) fn in_growth(request: &Request) -> Option<Error> {
             "grow_by means nothing without grow_after",
             "add it, as in grow_after = \"2h\"",
         ),
+        (_, Some(_)) if request.elastic_sizes().is_some() => contradiction(
+            "grow_by",
+            "the scheduler chooses the size of a job with min_gpus or max_gpus",
+            "remove either those or grow_by",
+        ),
         (_, Some(_)) if request.gpus() < Gpus::ONE || request.mig.is_some() => {
             contradiction("grow_by", "only a job of whole GPUs can grow", "give it 1 GPU or more")
         }

@@ -177,6 +177,11 @@ impl Need {
         is_inside && !is_split
     }
 
+    /// The need without its CPUs and memory, if it has any.
+    pub(crate) fn of_gpus_alone(&self) -> Option<Self> {
+        (self.host != Host::default()).then(|| Self { shape: self.shape.clone(), host: Host::default() })
+    }
+
     /// The need with all its tasks on one node, if it prefers that.
     pub(crate) fn on_one_node(&self) -> Option<Self> {
         self.shape.on_one_node.clone().map(|shape| Self { shape, host: self.host })

@@ -88,7 +88,7 @@ pub(crate) struct Needs {
     /// Indexed by request. `None` for a request that amendments have left without a job.
     outcomes: Vec<Option<Outcome>>,
     fallbacks: FxHashMap<RequestId, FallbackNeeds>,
-    /// The request behind each need of a job that can grow or replace nodes.
+    /// The request behind each need of a job that can change its size or replace nodes.
     resizable_requests: FxHashMap<NeedId, Request>,
     /// The needs of resize requests, whose ids follow those of `needs`.
     resize_needs: Arc<ResizeNeeds>,
@@ -198,7 +198,7 @@ impl Needs {
         }
 
         let profiles = &compiler.cluster.profiles;
-        let can_resize = request.grow_by.is_some()
+        let can_resize = request.has_other_sizes()
             || (compiler.cluster.binds_pods_singly
                 && relaxed.as_ref().unwrap_or(&strict).need.can_be_half_started())
             || profiles[profiles.named(request.profile.as_deref())?].waits_for_spares;
@@ -315,9 +315,10 @@ impl Needs {
         steps.collect()
     }
 
-    /// The need of a whole job once it has grown.
-    pub fn grown(&self, cluster: &Cluster, need: NeedId) -> NeedId {
-        NeedId::new(self.needs.len() + self.resize_needs.grown(cluster, &self.resizable_requests[&need]))
+    /// The need of a whole job with another number of GPUs.
+    pub fn resized(&self, cluster: &Cluster, need: NeedId, gpus: u32) -> NeedId {
+        let index = self.resize_needs.resized(cluster, &self.resizable_requests[&need], gpus);
+        NeedId::new(self.needs.len() + index)
     }
 
     /// Whether the need is that of a resize request, and so was made during the run.

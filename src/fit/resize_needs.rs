@@ -78,10 +78,9 @@ impl ResizeNeeds {
         (needs, Self { earlier_shapes: self.earlier_shapes + cache.shapes.len(), ..Self::default() })
     }
 
-    /// The index in `needs` of the whole job at the size that it has grown to.
-    pub fn grown(&self, cluster: &Cluster, request: &Request) -> usize {
-        let whole = request.resized(request.gpus().floor() + request.grow_by.unwrap_or(0));
-        let alternatives = vec![Alternative { request: whole, bounds: Bounds::default() }];
+    /// The index in `needs` of the whole job with another number of GPUs.
+    pub fn resized(&self, cluster: &Cluster, request: &Request, gpus: u32) -> usize {
+        let alternatives = vec![Alternative { request: request.resized(gpus), bounds: Bounds::default() }];
         self.intern(cluster, ShapeKey { alternatives, own_exclusive_nodes: None })
     }
 

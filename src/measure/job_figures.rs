@@ -5,13 +5,11 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::job_times::LEAST_DURATION;
 use super::{Breakdown, Figures, JobCounts, JobTimes, Status, Wait, size_class};
 use crate::base::units::Time;
 use crate::scenario::RecordedState;
 use crate::workload::{Job, TenantId, Workload};
-
-/// A job counts as at least this long in its slowdown, so that the shortest jobs do not swamp the mean.
-const LEAST_DURATION: Time = Time::from_millis(10_000);
 
 /// The fields of `Summary` that describe jobs.
 pub(super) struct JobFigures {
@@ -21,6 +19,8 @@ pub(super) struct JobFigures {
     pub queue_time: Breakdown,
     pub completion: Breakdown,
     pub slowdown: Figures,
+    pub finish_time_fairness: Figures,
+    pub makespan: Option<f64>,
 }
 
 impl JobFigures {
@@ -48,15 +48,23 @@ impl JobFigures {
             .clone()
             .filter_map(|(id, job)| Some((job, job_times.wait(id, job)? + job_times.stranded(id))));
         let queue_times = jobs.clone().filter_map(|(id, job)| Some((job, job_times.queue_time(id, job)?)));
+        let fairness = jobs.clone().filter_map(|(id, job)| job_times.finish_time_fairness(id, job));
+        let first_submit = jobs.clone().next().map(|(_, job)| job.submit);
+        let last_end =
+            jobs.clone().filter_map(|(id, _)| job_times.start(id).map(|_| job_times.departure(id))).max();
+        let is_all_done = counts.unfinished + counts.never_started == 0;
+        let makespan =
+            first_submit.zip(last_end).filter(|_| is_all_done).map(|(first, last)| (last - first).seconds());
         let completions = jobs.filter_map(|(id, job)| Some((job, job_times.finish(id)? - job.submit)));
         let slowdowns = completions.clone().map(|(job, completion)| {
             (completion.millis() as f64 / job.duration.max(LEAST_DURATION).millis() as f64).max(1.0)
         });
-        let ((wait, queue_time), (completion, slowdown)) = rayon::join(
+        let ((wait, queue_time, finish_time_fairness), (completion, slowdown)) = rayon::join(
             || {
                 (
                     breakdown(workload, waits),
                     job_times.has_evictions().then(|| breakdown(workload, queue_times.clone())),
+                    Figures::from_values(fairness.collect(), 1.0),
                 )
             },
             || (breakdown(workload, completions), Figures::from_values(slowdowns.collect(), 1.0)),
@@ -76,7 +84,7 @@ impl JobFigures {
             by_tenant: wait.by_tenant,
             by_size: wait.by_size,
         };
-        Self { counts, evictions, wait, queue_time, completion, slowdown }
+        Self { counts, evictions, wait, queue_time, completion, slowdown, finish_time_fairness, makespan }
     }
 }
 

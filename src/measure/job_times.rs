@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::contention::Contention;
 use crate::base::units::Time;
 use crate::model::Model;
 use crate::sim::HoldPurpose;
 use crate::sim::{Observer, SimEvent, Stop, Withdrawal};
 use crate::workload::{Job, JobId};
+
+/// A job counts as at least this long in its slowdown and its fairness, so that the shortest jobs do not swamp the mean.
+pub(super) const LEAST_DURATION: Time = Time::from_millis(10_000);
 
 /// What had become of a job when the run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,12 +84,15 @@ impl Timer {
 pub(crate) struct JobTimes {
     /// Indexed by job.
     lifetimes: Vec<Lifetime>,
+    contention: Contention,
     /// How often each job started again, after an eviction or a move.
     restarts: FxHashMap<JobId, u32>,
     requeues: FxHashMap<JobId, Requeues>,
     /// The jobs that ended at their time limit, with work left.
     pub killed: FxHashSet<JobId>,
     cancelled: FxHashSet<JobId>,
+    /// When a scheduler last suspended each job, unless that has been counted as an eviction.
+    suspensions: FxHashMap<JobId, Time>,
     /// When each job that was held on arrival became eligible, or `Time::NEVER`.
     eligible: FxHashMap<JobId, Time>,
     /// The times at which nodes are retired, if the wait of a job that loses them is to count as its `wait`.
@@ -97,14 +104,16 @@ pub(crate) struct JobTimes {
 }
 
 impl JobTimes {
-    pub(super) fn new(jobs: usize, retirements: Vec<Time>) -> Self {
-        let lifetimes = vec![Lifetime { start: Time::NEVER, end: Time::NEVER }; jobs];
+    pub(super) fn new(model: &Model, retirements: Vec<Time>) -> Self {
+        let lifetimes = vec![Lifetime { start: Time::NEVER, end: Time::NEVER }; model.workload.jobs.len()];
         Self {
             lifetimes,
+            contention: Contention::new(model),
             restarts: FxHashMap::default(),
             requeues: FxHashMap::default(),
             killed: FxHashSet::default(),
             cancelled: FxHashSet::default(),
+            suspensions: FxHashMap::default(),
             eligible: FxHashMap::default(),
             retirements,
             strandings: FxHashMap::default(),
@@ -114,6 +123,7 @@ impl JobTimes {
 
     /// To be called when the workload has gained a job, which has yet to arrive.
     pub(super) fn add_job(&mut self) {
+        self.contention.add_job();
         self.lifetimes.push(Lifetime { start: Time::NEVER, end: Time::NEVER });
     }
 
@@ -166,6 +176,14 @@ impl JobTimes {
         Some(self.wait(id, job)? + self.requeues(id).queued.total(self.end))
     }
 
+    /// A finished job's finish-time fairness: its time from being eligible to its end, over the time that it would have
+    /// taken on an equal share of the GPUs that it had to itself. A job that was killed has none.
+    pub fn finish_time_fairness(&self, id: JobId, job: &Job) -> Option<f64> {
+        let life = self.finish(id).filter(|_| !self.killed.contains(&id))? - self.eligible(id, job)?;
+        let alone = self.contention.time_alone(id);
+        Some(life.max(LEAST_DURATION).millis() as f64 / alone.max(LEAST_DURATION.millis() as f64))
+    }
+
     pub(super) fn stranded(&self, job: JobId) -> Time {
         let times = if self.strandings.is_empty() { None } else { self.strandings.get(&job) };
         times
@@ -203,6 +221,7 @@ impl JobTimes {
 impl Observer for JobTimes {
     #[inline(always)]
     fn on_event(&mut self, model: &Model, now: Time, event: &SimEvent<'_>) {
+        self.contention.on_event(model, now, event);
         match *event {
             SimEvent::Ineligible { job } => _ = self.eligible.insert(job, Time::NEVER),
             SimEvent::Queued { job, .. } if !self.eligible.is_empty() => {
@@ -223,14 +242,20 @@ impl Observer for JobTimes {
                     self.cancelled.insert(job);
                 }
             }
+            SimEvent::Suspending { job, .. } => _ = self.suspensions.insert(job, now),
             // A start that is undone within its own instant does not count.
             SimEvent::Stopped { running, stop: Stop::Evicted, .. } if running.start == now => {
+                // A job that has just been moved or resized did run up to now.
+                if self.suspensions.remove(&running.job) == Some(now) {
+                    self.requeues.entry(running.job).or_default().evictions += 1;
+                }
                 match self.restarts.get_mut(&running.job) {
                     Some(restarts @ 1..) => *restarts -= 1,
                     _ => self.lifetimes[running.job.index()].start = Time::NEVER,
                 }
             }
             SimEvent::Stopped { running, stop: Stop::Evicted, .. } => {
+                self.suspensions.remove(&running.job);
                 self.requeues.entry(running.job).or_default().evictions += 1
             }
             SimEvent::Stopped { stop: Stop::Moved, .. } => {}
@@ -247,6 +272,11 @@ impl Observer for JobTimes {
             }
             SimEvent::Stopped { running, stop, .. } => {
                 self.lifetimes[running.job.index()].end = now;
+                if stop == Stop::Finished
+                    && let Some(eligible) = self.eligible(running.job, model.workload.job(running.job))
+                {
+                    self.contention.note_finish(model, running.job, now.saturating_sub(eligible));
+                }
                 if stop == Stop::Killed {
                     self.killed.insert(running.job);
                 }

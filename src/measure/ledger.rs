@@ -3,6 +3,8 @@
 //! GPU time is summed in integers, as `Gpus::parts` times milliseconds, so the entries add up exactly. Work counts as
 //! productive only once it is saved by a checkpoint or the job ends well.
 
+use std::collections::BTreeMap;
+
 use super::idleness::Idleness;
 use super::time_losses::{Losses, TimeLosses};
 use super::unsaved::{ActiveTime, Unsaved, Waste};
@@ -16,6 +18,7 @@ use crate::model::Model;
 use crate::physics::SlowdownCause;
 use crate::scenario::RecordedState;
 use crate::sim::{HoldPurpose, SimEvent, Stop};
+use crate::workload::JobId;
 
 /// GPUs, or GPU time, by what the GPUs are used for.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +49,8 @@ pub(super) struct Ledger {
     has_idle_allocations: bool,
     /// Indexed by running job.
     pub unsaved: Vec<Option<Unsaved>>,
+    /// What each job did between its last checkpoint and its last suspension. It shares the fate of the job.
+    suspended: BTreeMap<JobId, ActiveTime>,
     /// GPU time lost to slowdowns and pauses, in the order of `Losses::measured`.
     losses: [u128; SlowdownCause::ALL.len() + 2],
     /// GPU time that the applications themselves used poorly.
@@ -76,6 +81,7 @@ impl Ledger {
             totals: Amounts::default(),
             has_idle_allocations: false,
             unsaved: Vec::new(),
+            suspended: BTreeMap::new(),
             losses: Default::default(),
             application: 0,
             wasted: Default::default(),
@@ -145,14 +151,37 @@ impl Ledger {
         now: Time,
         waste: Option<Waste>,
     ) -> Option<Progress> {
-        let ActiveTime { measured, progress, .. } = self.account_losses(unsaved, losses, now);
+        let active = self.account_losses(unsaved, losses, now);
+        self.book(model, unsaved.job, active, unsaved.is_steady, waste)
+    }
+
+    /// Accounts for what a job did before its suspensions, as `close` does for the time since.
+    #[inline]
+    fn close_suspended(&mut self, model: &Model, job: JobId, waste: Option<Waste>) {
+        if let Some(progress) =
+            self.suspended.remove(&job).and_then(|active| self.book(model, job, active, false, waste))
+        {
+            self.work.keep(job, progress);
+        }
+    }
+
+    #[inline]
+    fn book(
+        &mut self,
+        model: &Model,
+        id: JobId,
+        active: ActiveTime,
+        is_steady: bool,
+        waste: Option<Waste>,
+    ) -> Option<Progress> {
+        let ActiveTime { measured, progress, .. } = active;
         if let Some(waste) = waste {
             self.wasted[waste as usize] += measured;
             return None;
         }
-        let job = model.workload.job(unsaved.job);
+        let job = model.workload.job(id);
         let mut productive = measured;
-        if !unsaved.is_steady {
+        if !is_steady {
             let unused = 1.0 - model.cluster.profiles[model.profile(job)].efficiency;
             productive -= ((measured as f64 * unused) as u128).min(measured);
             self.application += measured - productive;
@@ -193,18 +222,23 @@ impl Ledger {
                 if let Some(progress) = self.close(model, &unsaved, &losses, now, None) {
                     self.work.keep(unsaved.job, progress);
                 }
-                self.unsaved[id.index()] = Some(Unsaved {
-                    saved_at: now,
-                    since: now,
-                    losses_before: losses,
-                    carried: ActiveTime::default(),
-                    ..unsaved
-                });
+                self.close_suspended(model, unsaved.job, None);
+                self.unsaved[id.index()] = Some(unsaved.renewed(losses, now));
+            }
+            SimEvent::Suspending { id, job } => {
+                let Some(unsaved) = self.unsaved[id.index()] else { return };
+                let losses = time_losses.losses(id.index(), now);
+                let active = self.account_losses(&unsaved, &losses, now);
+                *self.suspended.entry(job).or_default() += active;
+                self.unsaved[id.index()] = Some(unsaved.renewed(losses, now));
             }
             SimEvent::Stopped { id, running, stop } => {
                 self.allocate(&running.allocation, false);
                 let Some(unsaved) = self.unsaved[id.index()].take() else { return };
                 let waste = Waste::at_stop(model, running.job, stop);
+                if stop < Stop::Evicted {
+                    self.close_suspended(model, running.job, waste);
+                }
                 match self.close(model, &unsaved, &time_losses.losses(id.index(), now), now, waste) {
                     Some(progress) if stop == Stop::Finished => {
                         self.work.complete(model, running.job, progress)
@@ -255,6 +289,9 @@ impl Ledger {
             if let Some(progress) = self.close(model, &unsaved, &time_losses.losses(id, end), end, waste) {
                 self.work.keep(unsaved.job, progress);
             }
+        }
+        while let Some(&job) = self.suspended.keys().next() {
+            self.close_suspended(model, job, Waste::at_end(model, job));
         }
         LedgerTotals {
             gpu_hours: self.gpu_hours(model, end),

@@ -52,7 +52,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
     use Sense::*;
     use Unit::*;
     &[
-        ("", "end", Seconds, Lower),
+        ("", "end makespan", Seconds, Lower),
         ("measured.", "start end", Seconds, Neither),
         ("", "work", Plain, Higher),
         ("", "evictions", Plain, Lower),
@@ -73,6 +73,7 @@ const FAMILIES: &[(&str, &str, Unit, Sense)] = {
         ("completion.by_tenant.*.", STATISTICS, Seconds, Lower),
         ("completion.by_size.*.", STATISTICS, Seconds, Lower),
         ("slowdown.", STATISTICS, Plain, Lower),
+        ("finish_time_fairness.", STATISTICS, Plain, Lower),
         ("", "uptime utilization goodput", Share, Higher),
         ("gpu_hours.", "installed application", Plain, Neither),
         ("gpu_hours.", "productive", Plain, Higher),
@@ -230,6 +231,7 @@ pub(super) fn is_of_each_period(path: &str) -> bool {
         "domains" => matches!(last, "energy_kwh" | "throttled"),
         "failover" => last == "worst",
         "jobs" | "evictions" | "queue_time" | "completion" | "slowdown" | "work" | "gpu_hours" => true,
+        "finish_time_fairness" => true,
         "uptime" | "utilization" | "goodput" | "energy_kwh" | "peak_power" | "cost" => true,
         _ => false,
     }
@@ -237,7 +239,7 @@ pub(super) fn is_of_each_period(path: &str) -> bool {
 
 /// Whether a metric describes only the jobs that finished.
 pub(crate) fn is_of_finished_jobs(path: &str) -> bool {
-    path.starts_with("completion.") || path.starts_with("slowdown.")
+    ["completion.", "slowdown.", "finish_time_fairness."].iter().any(|family| path.starts_with(family))
 }
 
 impl Summary {

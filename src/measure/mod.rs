@@ -3,6 +3,7 @@
 //! `Measures` owns all the observers, and passes each event to them in a fixed order.
 
 mod checks;
+mod contention;
 mod contract_figures;
 mod contracts;
 mod cost;
@@ -204,7 +205,7 @@ impl Measures {
             until: scope.until,
             window: scope.window,
             detail,
-            job_times: JobTimes::new(jobs, scope.retirements.clone()),
+            job_times: JobTimes::new(model, scope.retirements.clone()),
             waits: (detail != Detail::None).then(|| Waits::new(jobs)),
             time_losses: TimeLosses::new(scope.window),
             ledger: Ledger::new(model, scope.window),
@@ -303,6 +304,8 @@ impl Measures {
             completion: of_jobs.completion.all,
             completion_breakdown: of_jobs.completion,
             slowdown: of_jobs.slowdown,
+            finish_time_fairness: of_jobs.finish_time_fairness,
+            makespan: of_jobs.makespan,
             measured: window.into(),
             work,
             of_productive,

@@ -187,7 +187,7 @@ pub(crate) fn demand_by_period(workload: &Workload, length: Time, window: Window
 }
 
 fn job_metrics(
-    JobFigures { counts, evictions, wait, queue_time, completion, slowdown }: JobFigures,
+    JobFigures { counts, evictions, wait, queue_time, completion, slowdown, finish_time_fairness, .. }: JobFigures,
 ) -> Metrics {
     let mut metrics = numbers_in(&json!({
         "jobs": counts,
@@ -196,6 +196,7 @@ fn job_metrics(
         "queue_time": queue_time,
         "completion": completion,
         "slowdown": slowdown,
+        "finish_time_fairness": finish_time_fairness,
     }));
     metrics.insert("jobs.cancelled".to_owned(), counts.cancelled as f64);
     metrics.retain(|path, _| counts.finished > 0 || !is_of_finished_jobs(path));

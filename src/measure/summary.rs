@@ -55,6 +55,12 @@ pub struct Summary {
     pub completion_breakdown: Breakdown,
     /// Completion over the greater of the job's duration and 10 s, and at least 1.
     pub slowdown: Figures,
+    /// Each finished job's completion time, over that on an equal share of the cluster that it had to itself. Above 1, the
+    /// job lost by sharing.
+    pub finish_time_fairness: Figures,
+    /// The time from the first submit to the last end. `None` unless every job that was not rejected has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub makespan: Option<f64>,
     /// The time that the figures from here to `shapes` cover, as do the energy and the cost.
     pub measured: Measured,
     /// The GPU-hours of the jobs' own durations that were done and kept, whatever the speed.

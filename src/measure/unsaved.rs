@@ -38,6 +38,16 @@ pub(super) struct ActiveTime {
     pub progress: Progress,
 }
 
+impl std::ops::AddAssign for ActiveTime {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self {
+            measured: self.measured + other.measured,
+            all: self.all + other.all,
+            progress: self.progress + other.progress,
+        };
+    }
+}
+
 impl Unsaved {
     #[inline]
     pub fn new(model: &Model, running: &RunningJob, is_steady: bool) -> Self {
@@ -45,12 +55,17 @@ impl Unsaved {
             job: running.job,
             gpus: running.allocation.charge,
             is_steady,
-            rate: if is_steady { 1.0 } else { work::rate(model, running) },
+            rate: work::rate(model, running),
             saved_at: running.start,
             since: running.start,
             losses_before: Losses::default(),
             carried: ActiveTime::default(),
         }
+    }
+
+    /// Begins again with nothing. `losses` are the job's losses since it started.
+    pub fn renewed(self, losses: Losses, now: Time) -> Self {
+        Self { saved_at: now, since: now, losses_before: losses, carried: ActiveTime::default(), ..self }
     }
 
     /// The milliseconds from `since` to `now` in which the job was neither slowed nor paused. `losses` are the job's

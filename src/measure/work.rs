@@ -27,8 +27,7 @@ impl Add for Progress {
 /// How many milliseconds of its duration a job does per millisecond while it is neither slowed nor paused.
 #[inline]
 pub(super) fn rate(model: &Model, running: &RunningJob) -> f64 {
-    let speed = model.normal_speed(model.workload.job(running.job), &running.allocation.placement).factor;
-    speed * model.growth_of(running.job, &running.allocation)
+    model.normal_speed(model.workload.job(running.job), &running.allocation.placement).factor
 }
 
 /// Sums the work that jobs have kept.

@@ -4,24 +4,26 @@
 
 mod admission_gates;
 mod initial_allocations;
+mod research_options;
 mod scheduler_config;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use initial_allocations::InitialAllocations;
+pub(crate) use research_options::ResearchOptions;
 pub(crate) use scheduler_config::SchedulerConfig;
 
 use crate::base::error::{Error, Result};
-use crate::base::units::Time;
+use crate::base::units::{Gpus, Time};
 use crate::base::wording::quoted;
 use crate::cluster::{Allocation, Cluster, ModelSpeed, Occupancy, Placement};
-use crate::fit::{Compiler, Need, Needs};
+use crate::fit::{Compiler, Need, NeedId, Needs};
 use crate::physics::NormalSpeed;
 use crate::placement::Policy;
 use crate::profile::ProfileId;
 use crate::rules::{Place, Rules};
-use crate::scenario::{JobKeys, Order, Request, SchedulerKind};
+use crate::scenario::{JobKeys, Order, Request};
 use crate::workload::{Job, JobId, RequestId, TenantId, Workload};
 
 /// What a study is going to add to a scenario, which the model has to be ready for.
@@ -41,6 +43,8 @@ struct Behaviour {
     dataset_stores: Vec<usize>,
     /// Indexed by GPU model.
     speeds: Vec<ModelSpeed>,
+    /// Whether the jobs' speed depends on more than the GPU model: on their size, or on how they lie on nodes.
+    scales: bool,
 }
 
 /// All that stays the same while a run is played.
@@ -75,7 +79,10 @@ impl Behaviour {
         let stores =
             request.dataset.as_deref().map(|dataset| cluster.fabric.stores_holding(dataset)).transpose()?;
         let profile = cluster.profiles.named(request.profile.as_deref())?;
-        Ok(Self { profile, dataset_stores: stores.unwrap_or_default(), speeds: cluster.speeds_of(request)? })
+        let scales =
+            request.has_other_sizes() || (request.throughputs.is_some() && request.gpus().floor() > 1);
+        let speeds = cluster.speeds_of(request)?;
+        Ok(Self { profile, dataset_stores: stores.unwrap_or_default(), speeds, scales })
     }
 }
 
@@ -148,6 +155,10 @@ impl Model {
             keys.request = kubernetes.kueue.submitted(&keys.request, &keys.terms, tenant, &self.cluster)?;
         }
         keys.request.fallback = self.rules.contracts.fallback_for(tenant, &keys.request);
+        if let Some(table) = self.workload.speed_table.as_ref().filter(|_| keys.request.gpus() > Gpus::ZERO) {
+            keys.request.throughputs =
+                table.find(keys.request.profile.as_deref(), std::iter::empty()).cloned();
+        }
         let known = self.workload.requests.find(&keys.request).filter(|&id| self.needs.is_compiled(id));
         let request = match known {
             Some(request) => request,
@@ -199,6 +210,8 @@ impl Model {
     pub fn kill_time(&self, job: &Job, limit_is_up: Time) -> Time {
         match &self.rules.slurm {
             _ if !self.config.kills => Time::NEVER,
+            // The duration that stands in for a limit would leave no time for a pause, or for a smaller size.
+            None if self.config.kind.is_research() && !job.has_stated_limit() => Time::NEVER,
             None => limit_is_up,
             // Neither the job nor its partition has a limit.
             Some(_) if !job.has_stated_limit() => Time::NEVER,
@@ -210,10 +223,8 @@ impl Model {
 
     /// The tenant as which a job counts for reservations. Under Slurm, a job may use the one that it names.
     pub fn reservation_holder(&self, job: &Job) -> TenantId {
-        let named = match self.config.kind {
-            SchedulerKind::Builtin => None,
-            _ => self.workload.terms(job).reservation.as_deref(),
-        };
+        let named =
+            if self.config.kind.is_real() { self.workload.terms(job).reservation.as_deref() } else { None };
         named.and_then(|name| self.workload.reservation_tenant(name)).unwrap_or(job.tenant)
     }
 
@@ -226,22 +237,78 @@ impl Model {
         &self.behaviour(job).dataset_stores
     }
 
-    /// How fast a job works on these nodes, if nothing slows it.
+    /// How fast a job works on these nodes' GPU model, at its own size.
     #[inline]
-    pub fn normal_speed(&self, job: &Job, placement: &Placement) -> NormalSpeed {
-        let speeds = &self.behaviour(job).speeds;
+    pub fn model_speed(&self, job: &Job, placement: &Placement) -> NormalSpeed {
+        let speeds = self.speeds(job);
         let gpu_model = self.cluster.slowest_gpu_model(placement, speeds);
         NormalSpeed { gpu_model, factor: gpu_model.map_or(1.0, |index| speeds[index].factor) }
+    }
+
+    /// How fast a job works with this placement, if nothing slows it.
+    #[inline]
+    pub fn normal_speed(&self, job: &Job, placement: &Placement) -> NormalSpeed {
+        match self.model_speed(job, placement) {
+            NormalSpeed { gpu_model: Some(index), .. } if self.behaviour(job).scales => {
+                let (request, gpus) = (self.workload.base_request(job), placement.gpus());
+                // A job that asks for its number of nodes was measured on that many.
+                let is_consolidated = request.nodes.is_some() || self.cluster.is_consolidated(placement);
+                let factor =
+                    self.speeds(job)[index].with_gpus(gpus.into(), request.gpus().number(), is_consolidated);
+                NormalSpeed { gpu_model: Some(index), factor }
+            }
+            speed => speed,
+        }
+    }
+
+    /// How fast a job works at its own size, on the fastest GPU model of the nodes that match it.
+    #[inline]
+    pub fn best_speed(&self, job: &Job) -> f64 {
+        if self.speeds(job).iter().all(|speed| speed.factor == 1.0) {
+            return 1.0;
+        }
+        let (models, need) = (&self.cluster.nodes.gpu_models, &self.needs[self.needs.on_arrival(job)]);
+        let matches =
+            |name| self.cluster.nodes_with_model(name).is_some_and(|it| it.meets(need.matching_nodes()));
+        let usable = models
+            .iter()
+            .zip(self.speeds(job))
+            .filter(|(model, _)| need.gpus() > 0.0 && (models.len() == 1 || matches(&model.name)));
+        usable.map(|(_, speed)| speed.factor).reduce(f64::max).unwrap_or(1.0)
+    }
+
+    /// The job's speeds, indexed by GPU model.
+    #[inline]
+    pub fn speeds(&self, job: &Job) -> &[ModelSpeed] {
+        &self.behaviour(job).speeds
     }
 
     fn behaviour(&self, job: &Job) -> &Behaviour {
         &self.behaviours[self.workload.requests.base_request_index(job.request)]
     }
 
-    /// A job's size with this allocation, as a multiple of its first size. The result is 1 for a job that cannot grow.
-    pub fn growth_of(&self, job: JobId, allocation: &Allocation) -> f64 {
+    /// The GPUs of a placement, if the job has several sizes and this is not the one that it asks for.
+    #[inline]
+    pub fn other_size(&self, job: JobId, placement: &Placement) -> Option<u32> {
         let request = self.workload.base_request(self.workload.job(job));
-        if request.grow_by.is_some() { allocation.charge.number() / request.gpus().number() } else { 1.0 }
+        request.has_other_sizes().then(|| placement.gpus()).filter(|&gpus| gpus != request.gpus().floor())
+    }
+
+    /// What a whole job needs with so many GPUs, given its need at its own size. The error says why it may not have them.
+    pub fn need_at_size(&self, job: JobId, own: NeedId, gpus: Option<u32>) -> Result<NeedId, &'static str> {
+        let request = self.workload.base_request(self.workload.job(job));
+        let first = request.gpus().floor();
+        let Some(gpus) = gpus.filter(|&gpus| gpus != first) else { return Ok(own) };
+        match (request.elastic_sizes(), request.grow_by) {
+            (Some(sizes), _) if !sizes.contains(&gpus) => {
+                Err("that size is outside its min_gpus and max_gpus")
+            }
+            (None, Some(more)) if gpus != first + more => {
+                Err("it has only its first size and its grown size")
+            }
+            (None, None) => Err("it has no min_gpus, max_gpus or grow_by, so it has only one size"),
+            _ => Ok(self.needs.resized(&self.cluster, own, gpus)),
+        }
     }
 
     /// The key of the contract's fallback, `gpu` or `within`, without which a job could not have this allocation.

@@ -1,5 +1,6 @@
 //! The settings of `[scheduler]`, with their defaults.
 
+use super::ResearchOptions;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Time;
@@ -41,6 +42,7 @@ pub(crate) struct SchedulerConfig {
     pub moves_throttled: bool,
     /// Whether running jobs are moved to make room for a waiting one.
     pub defragments: bool,
+    pub research: ResearchOptions,
 }
 
 /// The weight of each factor in the order `multifactor`, and the settings that shape the factors.
@@ -73,6 +75,8 @@ impl SchedulerConfig {
             cooling: table.cooling.unwrap_or_default(),
             moves_throttled: table.relocate.contains(&Relocation::Throttled),
             defragments: table.relocate.contains(&Relocation::Defragment),
+            research: ResearchOptions::new(kind, &table.options)
+                .map_err(|error| error.under(&["options"]))?,
         };
         if config.depth == 0 {
             return Err(Error::new("this must be at least 1").under(&["depth"]));
@@ -82,6 +86,8 @@ impl SchedulerConfig {
         }
         if kind == SchedulerKind::Builtin {
             return Ok(config);
+        } else if kind.is_research() {
+            return Ok(config.without_builtin_settings());
         }
         let builtin_keys = [
             ("order", table.order.is_some()),

@@ -53,7 +53,7 @@ pub(super) struct SpeedKey {
     pub load: u64,
     /// The factor by which time-slicing lengthens the job's work.
     pub slicing: u64,
-    /// The factor by which its GPU model, and any growing, speed the job up.
+    /// The factor by which its GPU model and its size speed the job up.
     pub normal_speed: u64,
     /// The cap on the traffic among all the job's nodes.
     pub network: Option<BandwidthCap>,

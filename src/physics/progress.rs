@@ -32,8 +32,6 @@ pub(crate) struct JobStart<'a> {
     pub is_time_sliced: bool,
     /// Whether the job's size may change while it runs.
     pub can_resize: bool,
-    /// The job's size, as a multiple of its first size.
-    pub growth: f64,
     /// The work after which the job asks to grow.
     pub grows_at: Time,
 }
@@ -105,7 +103,6 @@ impl Physics {
             can_resize,
             // These matter only with a profile, or for a job that can be resized.
             dataset_stores: _,
-            growth: _,
             grows_at: _,
             duration: _,
             allocation: _,
@@ -137,7 +134,6 @@ impl Physics {
             allocation,
             speed,
             dataset_stores,
-            growth,
             grows_at,
             ..
         } = start;
@@ -157,7 +153,7 @@ impl Physics {
             dataset_stores: dataset_stores.into(),
             is_dirty: false,
         });
-        self.set_allocation(id, allocation, speed, growth);
+        self.set_allocation(id, allocation, speed);
         match restart {
             Time::ZERO => self.resume_work(id),
             _ => self.begin_pause(id, Pause::Restart, restart.millis() as f64),
@@ -165,15 +161,15 @@ impl Physics {
     }
 
     /// Gives a job a larger or a smaller allocation. The job keeps its progress.
-    pub fn resize(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed, growth: f64) {
+    pub fn resize(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed) {
         self.add_draw(id, -1);
         self.bottlenecks.remove(id, Resource::Power);
-        self.set_allocation(id, allocation, speed, growth);
+        self.set_allocation(id, allocation, speed);
         self.update_traffic(id);
     }
 
     /// Records a job's allocation, and puts its draw on the supplies of its nodes.
-    fn set_allocation(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed, growth: f64) {
+    fn set_allocation(&mut self, id: usize, allocation: &Allocation, speed: NormalSpeed) {
         let (plant, placement) = (&self.cluster.plant, &allocation.placement);
         let mut cells = SmallVec::new();
         for &part in placement.parts.iter().filter(|part| part.gpus > 0) {
@@ -196,7 +192,7 @@ impl Physics {
             || matches!(profile.checkpoint, Some(Checkpointing { cost: CheckpointCost::Size(_), .. }));
         progress.cells = cells;
         progress.speed_key.gpu_model = speed.gpu_model.map(|index| index as u32);
-        progress.speed_key.normal_speed = (speed.factor * growth).to_bits();
+        progress.speed_key.normal_speed = speed.factor.to_bits();
         progress.placement = (uses_network || uses_stores).then(|| Box::new(placement.clone()));
         self.add_draw(id, 1);
     }
@@ -252,6 +248,16 @@ impl Physics {
         let progress = self.progress(id);
         (progress.duration - progress.milestone).millis() as f64
             + if progress.pause.is_some() { 0.0 } else { self.left_to_milestone(id, now) }
+    }
+
+    /// The work that a job has done, in milliseconds at full speed, unless it is steady.
+    pub fn work_done(&self, id: usize, now: Time) -> Option<f64> {
+        self.tracked(id).map(|progress| progress.duration.millis() as f64 - self.work_left(id, now))
+    }
+
+    /// The milliseconds until a job's restart is over.
+    pub fn restart_left(&self, id: usize, now: Time) -> f64 {
+        if self.is_restarting(id) { self.left_to_milestone(id, now) } else { 0.0 }
     }
 
     /// When a job will end if its pace holds, and each checkpoint has the stores to itself.

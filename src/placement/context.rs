@@ -56,8 +56,10 @@ impl<'a> PolicyContext<'a> {
         let outcome =
             factory(&context).and_then(|policy| match options.is_empty() || context.has_read_options.get() {
                 true => Ok(BuiltPolicy { policy, uses_seed: context.has_read_seed.get() }),
-                false => Err(Error::new("this placement policy has no options")
-                    .help(format!("remove {}", listed(options.keys())))),
+                false => Err(Error::new("this placement policy has no options").help(format!(
+                    "remove {}; the options of research schedulers are preemption_cost, round and threshold",
+                    listed(options.keys())
+                ))),
             });
         outcome.map_err(|error| {
             error.under(&["scheduler", if options.is_empty() { "placement" } else { "options" }])

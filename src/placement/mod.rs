@@ -15,7 +15,7 @@ mod kueue;
 mod node_resources;
 mod offer;
 mod pack;
-mod program;
+pub(crate) mod program;
 mod random;
 mod registry;
 mod slurm_block;
@@ -35,7 +35,7 @@ pub use free::FreeResources;
 pub(crate) use kube::nodes_to_score;
 pub use offer::{Headroom, Offer};
 pub(crate) use program::Program;
-pub(crate) use registry::{BUILT_IN, DEFAULT, KUBERNETES_DEFAULT, SLURM_DEFAULT, built_in};
+pub(crate) use registry::{BUILT_IN, BUILT_IN_OPTIONS, DEFAULT, KUBERNETES_DEFAULT, SLURM_DEFAULT, built_in};
 pub(crate) use slurm_flat::ConsecutiveNodes;
 
 use crate::base::error::Error;

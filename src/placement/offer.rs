@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Policy;
+use super::{FreeResources, Policy};
 use crate::base::units::Time;
 use crate::cluster::{Allocation, Cluster, DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 use crate::fit::{Fit, Need, Pick, Room, Stages};
@@ -157,6 +157,11 @@ impl<'a> Offer<'a> {
     /// Whether a placement would be a valid answer to this offer.
     pub fn accepts(&self, placement: &Placement) -> bool {
         self.fit.check(placement.clone(), 0).is_ok()
+    }
+
+    /// All that is free.
+    pub(crate) fn free(&self) -> FreeResources<'a> {
+        FreeResources { cluster: self.cluster, occupancy: self.fit.occupancy }
     }
 
     /// A node's wholly free GPUs.

@@ -19,6 +19,7 @@ use super::spread::Spread;
 use super::{Factory, Policy, PolicyContext};
 use crate::base::error::{Error, Result};
 use crate::base::wording::{quoted, suggestion};
+use crate::scenario::SchedulerKind;
 
 /// A policy that comes with rackwise.
 pub(crate) struct BuiltIn {
@@ -33,6 +34,10 @@ pub(crate) const SLURM_DEFAULT: &str = "slurm-flat";
 
 /// The default under the scheduler `kubernetes`.
 pub(crate) const KUBERNETES_DEFAULT: &str = "kubernetes";
+
+/// The keys of `options` that any built-in policy reads.
+pub(crate) const BUILT_IN_OPTIONS: [&str; 8] =
+    ["lln", "partitions", "block_sizes", "cpus", "memory", "gpus", "percentage", "coverage"];
 
 pub(crate) const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
@@ -118,9 +123,15 @@ pub(crate) fn built_in(name: &str, tables: &[String]) -> Result<Factory> {
     match BUILT_IN.iter().find(|policy| policy.name == name) {
         Some(policy) => Ok(Arc::new(policy.build)),
         None => {
+            let schedulers = SchedulerKind::RESEARCH.map(|(_, name, _)| name);
+            if schedulers.contains(&name) {
+                return Err(Error::new(format!("{} is a scheduler, and no placement policy", quoted(name)))
+                    .help("choose it with --policy, or with kind under [scheduler]"));
+            }
             let known: Vec<_> = BUILT_IN
                 .iter()
                 .map(|policy| policy.name)
+                .chain(schedulers)
                 .chain(tables.iter().map(String::as_str).filter(|table| *table != name))
                 .collect();
             let error = Error::new(format!("no placement policy is called {}", quoted(name)));

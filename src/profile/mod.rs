@@ -10,13 +10,13 @@ use serde::Deserialize;
 use toml::Table;
 
 use crate::base::error::{Error, Result};
-use crate::base::gpu_name::GpuName;
+use crate::base::gpu_name::ByGpuModel;
 use crate::base::index::index_type;
 use crate::base::units::{Rate, Time};
 use crate::base::wording::{quoted, suggestion};
 use crate::scenario::{
-    CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Sensitivity, Share, WorkKind, explain,
-    merge_tables,
+    CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Scaling, Sensitivity, Share, WorkKind,
+    explain, merge_tables,
 };
 
 const BUILT_IN: &str = include_str!("built_in.toml");
@@ -76,7 +76,9 @@ pub(crate) struct Profile {
     pub sensitivity: Sensitivity,
     pub work: Option<WorkKind>,
     /// The speed on each GPU model that the table names.
-    pub speeds: Vec<Speed>,
+    pub speeds: ByGpuModel<f64>,
+    /// How speed follows the number of GPUs. Without a curve it is in proportion.
+    pub scaling: Option<Scaling>,
     /// The traffic among all nodes of a job, which follows `pattern`.
     pub network: Traffic,
     pub pattern: Pattern,
@@ -164,12 +166,9 @@ impl Profile {
             speeds: table
                 .speed
                 .iter()
-                .map(|(gpu_model, &Factor(factor))| Speed {
-                    gpu_model: gpu_model.clone(),
-                    parsed_name: GpuName::parse(gpu_model),
-                    factor,
-                })
+                .map(|(gpu_model, &Factor(factor))| (gpu_model.clone(), factor))
                 .collect(),
+            scaling: table.scaling.clone(),
             network: read_traffic("network", table.network.as_ref().map(|it| (it.share, it.rate)))?,
             pattern: table.network.as_ref().and_then(|it| it.pattern).unwrap_or_default(),
             group: read_traffic("group", table.group.as_ref().map(|it| (it.share, it.rate)))?,
@@ -218,18 +217,6 @@ impl Profile {
     /// Whether `speed`, a share of a job's normal speed, is under the threshold for being degraded.
     pub fn is_slow(&self, speed: f64) -> bool {
         speed < self.slow_below - 1e-9
-    }
-
-    /// The profile's own speed on a GPU model, given as its name and that name parsed. An entry with the same spelling wins
-    /// over one that only covers the GPU model, and among those an entry that states the memory wins.
-    pub fn speed_on(&self, gpu_model: &str, identity: Option<&GpuName>) -> Option<f64> {
-        let spelled = self.speeds.iter().rfind(|speed| speed.gpu_model.eq_ignore_ascii_case(gpu_model));
-        let covering = || {
-            let names = self.speeds.iter().filter_map(|speed| Some((speed, speed.parsed_name.as_ref()?)));
-            let covering = names.filter(|(_, name)| identity.is_some_and(|identity| name.covers(identity)));
-            covering.max_by_key(|(_, name)| name.gigabytes).map(|(speed, _)| speed)
-        };
-        spelled.or_else(covering).map(|speed| speed.factor)
     }
 
     /// Returns the load of a job that has done `work`, and the total work at which that phase ends.
@@ -295,13 +282,4 @@ fn read_checkpoint(table: &CheckpointTable) -> Result<Checkpointing> {
         _ => Err(Error::new("a checkpoint has either takes or size")
             .help("write it as in { every = \"1h\", takes = \"2m\" }")),
     }
-}
-
-/// How many times as fast a profile works on one GPU model.
-#[derive(Clone)]
-pub(crate) struct Speed {
-    /// The name of the GPU model, as the user wrote it.
-    pub gpu_model: String,
-    parsed_name: Option<GpuName>,
-    factor: f64,
 }

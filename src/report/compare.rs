@@ -65,7 +65,17 @@ pub(super) fn metric_paths<'a>(variants: &'a [Variant], chosen: &'a [String]) ->
         sizes.clear();
     }
     let sizes = sizes.into_iter().map(|(_, path)| path);
-    headlines(has_evictions).map(|path| -> &str { path }).chain(notable).chain(sizes).collect()
+    let of_research =
+        ["completion.p95", "makespan", "finish_time_fairness.max"].into_iter().filter(|&path| {
+            variants.iter().any(|it| it.has_research_scheduler)
+                && variants.iter().all(|it| it.metrics.contains_key(path))
+        });
+    headlines(has_evictions)
+        .chain(of_research)
+        .map(|path| -> &str { path })
+        .chain(notable)
+        .chain(sizes)
+        .collect()
 }
 
 fn mean(variant: &Variant, path: &str) -> String {

@@ -35,6 +35,9 @@ pub(crate) mod trace;
 
 pub(crate) use files::{OutputFolder, OutputKind, discard, write_new, write_over};
 use serde::Serialize;
+#[cfg(feature = "python")]
+pub(crate) use tables::in_memory as tables_in_memory;
+pub(crate) use tables::warn_of_truncation;
 
 /// Formats a result as `--json` prints it: indented, with a final newline.
 pub(crate) fn json(value: &impl Serialize) -> String {

@@ -25,6 +25,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         super::periods::lines(summary, setup),
         waits(summary, setup),
         [waits_by_size(summary), waits_by_tenant(summary)].concat(),
+        completion(summary, setup),
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         fragmentation(summary, setup),
         recurring_episodes(summary),
@@ -240,6 +241,24 @@ fn waits_by_tenant(summary: &Summary) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Gives the figures by which the literature judges a research scheduler.
+fn completion(summary: &Summary, setup: &Setup) -> Vec<String> {
+    if !setup.config.kind.is_research() || summary.jobs.finished == 0 {
+        return Vec::new();
+    }
+    let (times, fairness) = (summary.completion, summary.finish_time_fairness);
+    let [mean, median, p95, p99] = [times.mean, times.p50, times.p95, times.p99].map(duration);
+    let makespan = summary.makespan.map(|makespan| format!("Makespan: {}.", duration(makespan)));
+    let lines = [
+        format!("Job completion time: mean {mean}, median {median}, p95 {p95}, p99 {p99}."),
+        format!(
+            "Finish-time fairness: mean {:.2}, worst {:.2}. Above 1, a job lost by sharing.",
+            fairness.mean, fairness.max
+        ),
+    ];
+    lines.into_iter().chain(makespan).collect()
 }
 
 /// Gives the fragmentation for each request shape.

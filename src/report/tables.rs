@@ -4,9 +4,33 @@ use std::io::{self, Write};
 
 use super::csv_writer::CsvWriter;
 use crate::base::units::Time;
+use crate::base::warning::WarningCode;
+use crate::base::wording::grouped;
 use crate::fit::Reason;
-use crate::measure::{Cause, Gauge, Readings, Series, SupplyTotals, ratio};
+use crate::measure::{Cause, Gauge, MOST_LISTED, Readings, Series, SupplyTotals, ratio};
 use crate::study::Recording;
+
+/// Warns of each kind of episode that is too frequent for `episodes.csv` to list in full.
+pub(crate) fn warn_of_truncation(Recording { log, summary, .. }: &mut Recording) {
+    summary.warnings.extend(log.episodes.cut_short.iter().map(|state| {
+        let (most, state) = (grouped(MOST_LISTED as u64), state.name());
+        WarningCode::IncompleteOutput.with(format!(
+            "episodes.csv has only the first {most} {state} episodes; the summary counts them all"
+        ))
+    }));
+}
+
+/// The text of each CSV file, with the file's stem.
+#[cfg(feature = "python")]
+pub(crate) fn in_memory(recording: &Recording) -> Vec<(&'static str, Vec<u8>)> {
+    let writers = [jobs, episodes, placements, timeline, notices];
+    let texts = writers.map(|write| {
+        let mut text = Vec::new();
+        write(recording, &mut text).expect("a vector takes all that is written");
+        text
+    });
+    ["jobs", "episodes", "placements", "timeline", "notices"].into_iter().zip(texts).collect()
+}
 
 /// Writes a row for each job, in input order.
 pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()> {
@@ -19,6 +43,9 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
             "queue_time",
             "evictions",
             "state",
+            "duration",
+            "completion",
+            "finish_time_fairness",
         ]),
     )?;
     for job in recording.jobs() {
@@ -40,6 +67,9 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
         writer.seconds(job.time_in_queue());
         writer.whole(job.evictions());
         writer.text(job.state().unwrap_or(""));
+        writer.seconds(Some(times.duration));
+        writer.seconds(times.end.map(|end| end - times.submit));
+        writer.number(job.finish_time_fairness(), 6);
         writer.end_row()?;
     }
     writer.finish()

@@ -71,6 +71,8 @@ job_keys! {
     Exclusive "exclusive" "A level, or \"node\": it shares no domain of it with another job",
     GrowAfter "grow_after" "After this much work, it asks for grow_by more GPUs",
     GrowBy "grow_by" "How many more GPUs it then asks for",
+    MinGpus "min_gpus" "It is elastic: a scheduler may run it on as few GPUs as this",
+    MaxGpus "max_gpus" "It is elastic: a scheduler may run it on as many GPUs as this",
     User "user" "Who submitted it; its tenant is then Slurm's account",
     Qos "qos" "Its quality of service under Slurm",
     Nice "nice" "Taken off its priority under Slurm",
@@ -126,6 +128,8 @@ impl JobKey {
                 | Priority
                 | GrowAfter
                 | GrowBy
+                | MinGpus
+                | MaxGpus
                 | RunningOn
                 | RecordedWait
                 | State
@@ -314,6 +318,8 @@ impl JobKeys {
             JobKey::RelaxAfter => request.relax_after = Some(text.parse()?),
             JobKey::GrowAfter => request.grow_after = Some(text.parse()?),
             JobKey::GrowBy => request.grow_by = Some(parse_positive_count(text)?),
+            JobKey::MinGpus => request.min_gpus = Some(parse_positive_count(text)?),
+            JobKey::MaxGpus => request.max_gpus = Some(parse_positive_count(text)?),
             JobKey::Exclusive => request.exclusive = Some(text.into()),
             JobKey::Nodes => request.nodes = Some(parse_positive_count(text)?),
             JobKey::Cpus => request.cpus = Some(text.parse()?),
@@ -380,6 +386,8 @@ fn add_keys(schema: &mut Schema, wanted: fn(JobKey) -> bool) {
             | JobKey::Segment
             | JobKey::Priority
             | JobKey::GrowBy
+            | JobKey::MinGpus
+            | JobKey::MaxGpus
             | JobKey::Nice
             | JobKey::PodPriority
             | JobKey::FixedPriority

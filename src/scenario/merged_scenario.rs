@@ -21,10 +21,13 @@ pub(crate) struct KeyDifference {
     pub after: Option<Value>,
 }
 
-/// The values of a scenario that name other files: traces of jobs, of faults and of demand.
+/// The values of a scenario that name other files: traces of jobs, of faults and of demand, and the table of speeds.
 pub(super) fn paths(table: &mut Table) -> impl Iterator<Item = &mut String> {
     let values = table.iter_mut().flat_map(|(name, table)| match (name.as_str(), table) {
-        ("workload", table) => vec![table.get_mut("trace")],
+        ("workload", Value::Table(table)) => {
+            let files = table.iter_mut().filter(|(key, _)| ["trace", "speeds"].contains(&key.as_str()));
+            files.map(|(_, value)| Some(value)).collect()
+        }
         ("failures", Value::Table(tables)) => {
             tables.iter_mut().map(|(_, table)| table.get_mut("trace")).collect()
         }
@@ -47,9 +50,9 @@ impl MergedScenario {
         paths(&mut self.0)
     }
 
-    /// The name of the placement policy, if the scenario gives one.
-    pub fn placement(&self) -> Option<&str> {
-        self.0.get("scheduler")?.get("placement")?.as_str()
+    /// The `placement` or the `kind` of `[scheduler]`, if the scenario gives it.
+    pub fn scheduler_key(&self, key: &str) -> Option<&str> {
+        self.0.get("scheduler")?.get(key)?.as_str()
     }
 
     pub fn to_toml(&self) -> String {

@@ -15,6 +15,7 @@ mod orders;
 mod profiles;
 mod recorded_state;
 mod request;
+mod scaling;
 mod scheduling;
 mod selector;
 mod service_levels;
@@ -43,6 +44,7 @@ pub(crate) use orders::*;
 pub(crate) use profiles::*;
 pub(crate) use recorded_state::RecordedState;
 pub(crate) use request::{Fallback, Request};
+pub(crate) use scaling::{Curves, Scaling, Throughputs};
 pub(crate) use scheduling::*;
 pub(crate) use selector::{NODE_NAME, Preference, Selector, preferences};
 pub(crate) use service_levels::*;
@@ -78,11 +80,20 @@ pub struct Scenario {
     sized_to_trace: bool,
     /// In a study, the hardware that its first variant takes durations to be measured on.
     first_variant: Option<Arc<MeasuredOn>>,
+    /// The names of the user's own placement policies and schedulers.
+    own_policies: Arc<[(String, Role)]>,
+}
+
+/// What a policy of the user's own decides.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Placement,
+    Scheduler,
 }
 
 impl Scenario {
     fn from_layers(layers: Vec<Layer>) -> Self {
-        Self { layers, sized_to_trace: false, first_variant: None }
+        Self { layers, sized_to_trace: false, first_variant: None, own_policies: Arc::default() }
     }
 
     /// Reads a file, and those that it `extends`.
@@ -123,7 +134,7 @@ impl Scenario {
         Ok(self)
     }
 
-    /// Chooses a `[policies]` table, or else a placement policy, as `--policy` does.
+    /// Chooses a `[policies]` table, or else a research scheduler or a placement policy, as `--policy` does.
     ///
     /// A table's keys win over those of `[scheduler]` in the files, and lose to overrides. A later choice
     /// replaces an earlier one.
@@ -132,7 +143,13 @@ impl Scenario {
         self.layers.retain(|layer| !layer.is_policy());
         let merged = merge::merged(&self.layers);
         let Some(table) = merged.get("policies").and_then(|policies| policies.get(name)) else {
-            return self.set_text("--policy", &["scheduler", "placement"], name);
+            let is_research = || SchedulerKind::RESEARCH.iter().any(|&(_, known, _)| known == name);
+            let is_scheduler = self.role_of(name).map_or_else(is_research, |role| role == Role::Scheduler);
+            return self.set_text(
+                "--policy",
+                &["scheduler", if is_scheduler { "kind" } else { "placement" }],
+                name,
+            );
         };
         let after_files = self.layers.partition_point(|layer| layer.key.is_empty());
         if table.is_table() {
@@ -142,6 +159,15 @@ impl Scenario {
             );
         }
         self
+    }
+
+    /// Makes the names of the user's own policies known, so that `policy` can choose them.
+    pub(crate) fn with_own_policies(self, policies: impl IntoIterator<Item = (String, Role)>) -> Self {
+        Self { own_policies: policies.into_iter().collect(), ..self }
+    }
+
+    fn role_of(&self, name: &str) -> Option<Role> {
+        self.own_policies.iter().find(|(own, _)| own == name).map(|&(_, role)| role)
     }
 
     /// Overrides one key with text that is never read as TOML, on behalf of a flag.
@@ -201,6 +227,7 @@ impl Scenario {
         Self {
             layers: vec![Layer::from_table("scenario", merged.0)],
             first_variant: self.first_variant.clone(),
+            own_policies: self.own_policies.clone(),
             ..*self
         }
     }
@@ -218,7 +245,7 @@ impl Scenario {
 
     /// Whether `--policy` chose a placement policy, as opposed to a `[policies]` table.
     pub(crate) fn has_placement_flag(&self) -> bool {
-        self.layers.iter().any(|layer| layer.is_policy() && layer.key.len() > 1)
+        self.layers.iter().any(|layer| layer.is_policy() && layer.key == ["scheduler", "placement"])
     }
 
     pub(crate) fn is_sized_to_trace(&self) -> bool {
@@ -242,16 +269,30 @@ impl Scenario {
     pub(crate) fn document(&self) -> Result<Document> {
         let mut merged = merge::merged(&self.layers);
         let start_date = moments::resolve_dates(&mut merged).map_err(|error| self.locate(error))?;
+        let own_scheduler = self.take_own_scheduler(&mut merged);
         let mut document: Document = serde_path_to_error::deserialize(merged)
             .map_err(|error| self.locate(unknown::explain(&error)))?;
         document.start_date = start_date;
-        document.measured_on = document.measured_on.take().or_else(|| self.first_variant.as_deref().cloned());
+        document.scheduler.kind =
+            document.scheduler.kind.or(own_scheduler.as_ref().map(|_| SchedulerKind::Own));
+        document.own_scheduler = own_scheduler;
+        let needs_columns = !self.own_policies.is_empty() || document.workload.speeds.is_some();
+        document.workload.keep_columns.get_or_insert(needs_columns);
+        let of_first = self.first_variant.as_deref().filter(|first| first.default.is_some());
+        document.measured_on = document.measured_on.take().or_else(|| of_first.cloned());
         let ordered = orders::ordered_nodes(&document.offers, &document.orders, &document.nodes);
         document.nodes.extend(ordered.map_err(|error| self.locate(error))?);
         document.workload.is_of_kubernetes = document.scheduler.kind == Some(SchedulerKind::Kubernetes)
             || document.kueue.is_some()
             || document.kube_scheduler.is_some();
         Ok(document)
+    }
+
+    /// Removes `scheduler.kind` and returns it, if it names one of the user's own schedulers.
+    fn take_own_scheduler(&self, merged: &mut toml::Table) -> Option<String> {
+        let scheduler = merged.get_mut("scheduler")?.as_table_mut()?;
+        let name = scheduler.get("kind")?.as_str()?.to_owned();
+        (self.role_of(&name)? == Role::Scheduler).then(|| scheduler.remove("kind")).map(|_| name)
     }
 
     /// Points an error that names a key at the place where that key was written.

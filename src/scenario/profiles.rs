@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::scaling::Scaling;
 use super::values::{Count, Factor, Sensitivity, Share};
 use crate::base::units::{Bytes, Rate, Time};
 
@@ -22,6 +23,8 @@ pub(crate) struct ProfileTable {
     /// The job's speed on each GPU model; default: by the catalogue.
     #[serde(default)]
     pub speed: IndexMap<String, Factor>,
+    /// How speed follows the number of GPUs: an exponent (default 1), or throughputs as in { 1 = 1, 8 = 6.5 }.
+    pub scaling: Option<Scaling>,
     /// Traffic among all the job's nodes.
     pub network: Option<NetworkTraffic>,
     /// Traffic inside groups of the job's nodes, as from tensor or expert parallelism.

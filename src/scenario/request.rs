@@ -1,8 +1,10 @@
 //! What a job asks of the cluster, with its names still as text.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::profiles::WorkKind;
+use super::scaling::Throughputs;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::{Bytes, Cpus, Gpus, Time, parse_whole};
@@ -11,7 +13,7 @@ use crate::base::wording::quoted;
 /// Declares `Request` from a list of fields, so that `with` cannot miss one.
 macro_rules! request {
     ($($field:ident: $kind:ty,)*) => {
-        /// The job keys that say what a job needs. Each field but `work` and `fallback` is the `JobKey` of that name, and is
+        /// The job keys that say what a job needs. Each field but `work`, `throughputs` and `fallback` is the `JobKey` of that name, and is
         /// `None` if the key was not given.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub(crate) struct Request {
@@ -56,6 +58,9 @@ request! {
     running_on: Arc<str>,
     grow_after: Time,
     grow_by: u32,
+    min_gpus: u32,
+    max_gpus: u32,
+    throughputs: Arc<Throughputs>,
     fallback: Arc<Fallback>,
 }
 
@@ -91,7 +96,7 @@ impl Request {
         self.part(gpus, gpus.div_ceil(gpus_per_node.max(1)))
     }
 
-    /// This request at another size, with CPUs and memory in proportion and with no growth. `nodes` is set only if this
+    /// This request at another size, with CPUs and memory in proportion and with no other size. `nodes` is set only if this
     /// request has that key.
     pub fn part(&self, gpus: u32, nodes: u32) -> Self {
         let (part, whole) = match self.gpus().ceil() {
@@ -106,6 +111,8 @@ impl Request {
             memory: self.memory.map(|memory| Bytes(scaled(memory.0))),
             grow_after: None,
             grow_by: None,
+            min_gpus: None,
+            max_gpus: None,
             ..self.clone()
         }
     }
@@ -116,6 +123,18 @@ impl Request {
             Some(slices) => Gpus::ratio(slices, 7),
             None => self.gpus.unwrap_or(Gpus::ONE),
         }
+    }
+
+    /// The numbers of GPUs that a scheduler may give an elastic job. They always include its own.
+    pub fn elastic_sizes(&self) -> Option<RangeInclusive<u32>> {
+        let own = self.min_gpus.or(self.max_gpus).map(|_| self.gpus().floor()).filter(|&own| own > 0)?;
+        Some(self.min_gpus.unwrap_or(own).min(own)..=self.max_gpus.unwrap_or(own).max(own))
+    }
+
+    /// Whether the job may ever have another number of GPUs than `gpus`.
+    #[inline]
+    pub fn has_other_sizes(&self) -> bool {
+        self.grow_by.is_some() || self.elastic_sizes().is_some()
     }
 
     /// The request without what keeps a new pod off a node, and does not evict one that is there.

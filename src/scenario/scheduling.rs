@@ -16,7 +16,7 @@ pub(crate) struct SchedulerTable {
     /// The policy that chooses nodes; default "pack", or the scheduler's own under Slurm and Kubernetes. `rackwise policies` lists them.
     #[schemars(extend("examples" = ["pack", "first-fit", "best-fit", "spread", "random", "slurm-flat", "slurm-tree", "slurm-block", "kubernetes", "kueue", "kube-least", "kube-most", "fgd", "keep-shapes", "coolest"]))]
     pub placement: Option<Text>,
-    /// The placement policy's own settings.
+    /// The settings of the placement policy, and of a research scheduler.
     #[serde(default)]
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub options: toml::Table,
@@ -62,6 +62,52 @@ pub(crate) enum SchedulerKind {
     Kubernetes,
     /// Each job starts when and where it really did.
     Recorded,
+    /// Shortest remaining time first, with preemption.
+    Srtf,
+    /// Tiresias: least attained service, in two queues.
+    Tiresias,
+    /// Gavel's max-min fairness across GPU models.
+    Gavel,
+    /// Themis's finish-time fairness.
+    Themis,
+    /// Optimus, which sizes elastic jobs.
+    Optimus,
+    /// A scheduler that the command line or Python brings. No file can name one by itself.
+    #[serde(skip)]
+    Own,
+}
+
+impl SchedulerKind {
+    /// The schedulers from the literature, which `--policy` chooses too. Each has its name and its description.
+    pub const RESEARCH: [(Self, &str, &str); 5] = [
+        (Self::Srtf, "srtf", "Shortest remaining time first, with preemption; knows true durations"),
+        (
+            Self::Tiresias,
+            "tiresias",
+            "Jobs that have had little GPU time go first, and suspend those that have had much",
+        ),
+        (Self::Gavel, "gavel", "Max-min fairness of throughput, across GPU models, in rounds"),
+        (
+            Self::Themis,
+            "themis",
+            "Makes the worst finish-time fairness as good as it can be, in rounds; knows true durations",
+        ),
+        (
+            Self::Optimus,
+            "optimus",
+            "Gives each GPU to the elastic job that gains most from it; knows true durations",
+        ),
+    ];
+
+    /// Whether this stands for the scheduler of a real cluster.
+    pub fn is_real(self) -> bool {
+        matches!(self, Self::Slurm | Self::Kubernetes | Self::Recorded)
+    }
+
+    /// Whether this is a scheduler from the literature, or the user's own.
+    pub fn is_research(self) -> bool {
+        !self.is_real() && self != Self::Builtin
+    }
 }
 
 /// A reason to move running jobs.

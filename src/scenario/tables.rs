@@ -103,6 +103,9 @@ pub(crate) struct Document {
     /// How jobs are ordered, backfilled and placed.
     #[serde(default)]
     pub scheduler: SchedulerTable,
+    /// The name of the scheduler, if its kind is `Own`.
+    #[serde(skip)]
+    pub own_scheduler: Option<String>,
     /// The settings of the scheduler "slurm".
     pub slurm: Option<SlurmTable>,
     /// Kueue's queues and settings, for the scheduler "kubernetes".
@@ -198,6 +201,10 @@ pub(crate) struct WorkloadTable {
     pub timezone: Option<Text>,
     /// How many of Slurm's shards make one GPU; default: shards count as no GPU.
     pub shards: Option<Count>,
+    /// Whether schedulers and policies see a CSV trace's other columns; default: only for your own, and for speeds.
+    pub keep_columns: Option<bool>,
+    /// A CSV file of measured throughputs, by kind of job, number of GPUs and GPU model.
+    pub speeds: Option<PathBuf>,
     /// Divides every submit time, so 2 brings the jobs twice as fast.
     pub load: Option<Factor>,
     /// Makes every time limit this many times the job's duration.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use toml::{Table, Value};
 
+use super::scaling::Scaling;
 use super::unknown::unknown;
 use crate::base::error::{Error, Result};
 use crate::base::units::{Bytes, Cpus, Frequency, Gpus, Power, Rate, Time, parse_number, parse_whole};
@@ -248,6 +249,23 @@ fn read_celsius(value: &Value) -> Result<Celsius> {
     })
 }
 
+fn read_scaling(value: &Value) -> Result<Scaling> {
+    let Value::Table(written) = value else {
+        return number_where(value, |exponent| exponent <= 2.0, "from 0 to 2").map(Scaling::Exponent);
+    };
+    let point = |(gpus, throughput): (&String, &Value)| {
+        let gpus = number_where(&gpus.as_str().into(), |gpus| gpus >= 1.0, "1 GPU or more")?;
+        Ok((gpus, number_where(throughput, |it| (1e-12..=1e12).contains(&it), "from 1e-12 to 1e12")?))
+    };
+    let mut points: Vec<_> = written.iter().map(point).collect::<Result<_>>()?;
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if points.is_empty() || points.array_windows().any(|[a, b]| a.0 == b.0) {
+        return Err(Error::new("each number of GPUs must come once, and there must be one")
+            .help("write GPUs = throughput, as in { 1 = 1, 8 = 6.5 }"));
+    }
+    Ok(Scaling::Points(points.into()))
+}
+
 fn read_sensitivity(value: &Value) -> Result<Sensitivity> {
     let Value::Array(written) = value else {
         return parse_number(&scalar(value)?).map(Sensitivity::Exponent);
@@ -374,6 +392,7 @@ value_type! {
     Power, parsed, { "type": "string", "examples": ["700W"] };
     Rate, parsed, { "type": "string", "examples": ["400Gb/s", "50GB/s"] };
     Celsius, read_celsius, { "type": ["number", "string"] };
+    Scaling, read_scaling, { "type": ["number", "object"], "additionalProperties": { "type": "number" } };
     Sensitivity, read_sensitivity, { "type": ["number", "array"], "items": { "type": "array", "items": { "type": "number" } } };
     Frequency, parsed, { "type": "string", "examples": ["12/h"] };
     Count, |value| parse_whole(&scalar(value)?).map(Count), { "type": "integer", "minimum": 0 };

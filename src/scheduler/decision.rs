@@ -28,6 +28,23 @@ pub enum Decision {
     },
     /// Evicts a running job. It falls back to its last checkpoint, and joins the queue again.
     Preempt(JobId),
+    /// Stops a running job, which keeps all its work and joins the queue again. That counts as an eviction.
+    Suspend {
+        /// The job.
+        job: JobId,
+        /// The pause with which its next start begins, beside its profile's `restart`. The ledger books it as
+        /// `overhead.restart`.
+        cost: Duration,
+    },
+    /// Gives a running job other GPUs at once, at any of its sizes. It keeps all its work, and does not queue.
+    Reallocate {
+        /// The job.
+        job: JobId,
+        /// All that the job is to have: GPUs that are free, or its own.
+        to: Placement,
+        /// The pause with which it goes on there, as for [`Suspend`](Self::Suspend).
+        cost: Duration,
+    },
     /// Moves a running job whose profile has checkpoints. The new GPUs are held while it saves, and it then restarts
     /// on them.
     Move {
@@ -52,6 +69,15 @@ pub enum Decision {
     /// Ends the cycle, and asks for another at this time since the run began, which must be later than now. It replaces
     /// any time that was asked for before.
     DoneUntil(Duration),
+}
+
+/// The number and the model of the GPUs that a job is to have, for [`Cycle::propose_with`](crate::Cycle::propose_with).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allotment<'a> {
+    /// One of the job's [sizes](crate::JobView::sizes). Default: what a running job has, or what a waiting one asks for.
+    pub gpus: Option<u32>,
+    /// Default: any GPU model that the job accepts.
+    pub model: Option<&'a str>,
 }
 
 /// A place for one job, which was valid when [`Cycle::propose`](crate::Cycle::propose) or

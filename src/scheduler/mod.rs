@@ -1,13 +1,19 @@
 //! The `Scheduler` trait, what a scheduler sees and decides, and the schedulers that come with rackwise.
 
+#[cfg(feature = "python")]
+mod agent;
+mod arrival_queue;
 mod builtin;
 mod cycle;
 mod decision;
 mod event;
 mod fair_tree;
+mod first_that_fits;
 mod fit_cache;
 mod kubernetes;
+mod program;
 mod recorded;
+mod research;
 mod slurm;
 mod tally;
 mod usage_history;
@@ -18,12 +24,18 @@ mod wait_reasons;
 use std::any::Any;
 use std::sync::Arc;
 
+#[cfg(feature = "python")]
+pub(crate) use agent::Agent;
 pub(crate) use builtin::Builtin;
 pub use cycle::Cycle;
-pub(crate) use cycle::{check_placement, check_quota};
-pub use decision::{Assignment, Decision};
+pub(crate) use cycle::{check_placement, check_quota, invalid_decision};
+pub use decision::{Allotment, Assignment, Decision};
 pub use event::SchedulerEvent;
+pub(crate) use first_that_fits::FirstThatFits;
 pub(crate) use kubernetes::{Allowance, Kubernetes, OtherFlavors, Preview, Restarts};
+#[cfg(feature = "python")]
+pub(crate) use program::Mirror;
+pub(crate) use program::ProgramScheduler;
 pub(crate) use slurm::{REQUEUE_DELAY, initial_priorities};
 pub use view::{ClusterView, JobAllocation, JobView};
 pub use wait_reasons::WaitReasons;
@@ -42,10 +54,12 @@ pub(crate) fn of_scenario(model: &Model) -> Box<dyn Scheduler> {
     if let Some(config) = &model.rules.kubernetes {
         return Box::new(Kubernetes::new(model, config.clone()));
     }
-    match &model.rules.slurm {
-        Some(config) => Box::new(slurm::Slurm::new(model, config.clone())),
-        None if model.config.kind == SchedulerKind::Recorded => Box::new(recorded::Recorded::new(model)),
-        None => Box::new(Builtin::new(model)),
+    match (&model.rules.slurm, model.config.kind) {
+        (Some(config), _) => Box::new(slurm::Slurm::new(model, config.clone())),
+        (None, SchedulerKind::Recorded) => Box::new(recorded::Recorded::new(model)),
+        (None, kind) => {
+            research::of_kind(kind, model.config.research).unwrap_or_else(|| Box::new(Builtin::new(model)))
+        }
     }
 }
 
@@ -54,11 +68,11 @@ pub(crate) fn as_kubernetes(scheduler: &dyn Scheduler) -> Option<&Kubernetes> {
     (scheduler as &dyn Any).downcast_ref()
 }
 
-/// Decides which jobs start, and which are preempted, moved, resized or rejected.
+/// Decides which jobs start, and which are suspended, preempted, moved, resized or rejected.
 ///
 /// A scheduler changes nothing itself. It returns decisions one at a time, and the simulator checks each and carries it
-/// out. A decision that is not valid ends the run with an error. It sees neither a job's true run time nor the jobs
-/// still to come.
+/// out. A decision that is not valid ends the run with an error. It never sees the jobs still to come, and sees true
+/// durations only if it [is an oracle](Self::is_oracle).
 ///
 /// Give one to [`Simulation::with_scheduler`](crate::Simulation::with_scheduler). `examples/shortest_first.rs` is a
 /// whole scheduler, with preemption:
@@ -86,6 +100,21 @@ pub trait Scheduler: Any + Send + Sync {
         for job in cluster.waiting() {
             reasons.set(job.id(), cluster.refusal(job.id()).unwrap_or(Reason::Queue));
         }
+    }
+
+    /// Whether the scheduler may know [true durations](Cycle::duration). The summary lists that among its assumptions.
+    fn is_oracle(&self) -> bool {
+        false
+    }
+
+    /// Hears that its last decision was not valid, and returns the error with which the run ends.
+    fn on_refusal(&mut self, error: Error) -> Error {
+        error
+    }
+
+    /// Called last in a run that is played to its end. An error fails the run.
+    fn finish(&mut self, _cluster: ClusterView<'_>) -> Result<(), Error> {
+        Ok(())
     }
 
     /// Says why the figures of this run may mislead. The warnings go into the summary.

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::fit_cache::FitCache;
+use super::arrival_queue::ArrivalQueue;
 use super::tally::Tally;
-use super::wait_groups::{WaitGroups, Waiter};
 use super::{Assignment, ClusterView, Cycle, Decision, Scheduler, SchedulerEvent, WaitReasons};
 use crate::base::error::Result;
 use crate::base::units::Time;
@@ -16,7 +15,6 @@ use crate::cluster::{NodeId, NodeSet};
 use crate::fit::Stages;
 use crate::model::Model;
 use crate::scenario::{limit_named, recorded_runs};
-use crate::state::QueueSlot;
 use crate::workload::JobId;
 
 /// Records are rounded to seconds, so two jobs may seem to overlap. A job waits this long for its own nodes before it
@@ -37,20 +35,15 @@ struct Run {
 pub(crate) struct Recorded {
     /// The runs that each job which waits or runs has yet to begin, the next one last.
     runs: FxHashMap<JobId, Vec<Run>>,
-    /// The waiting jobs, by when they are to start, and by arrival.
+    /// The waiting jobs, by when they are to start.
     starts: BTreeSet<(Time, JobId)>,
-    waiting: BTreeSet<(JobId, QueueSlot)>,
+    waiting: ArrivalQueue,
     /// The running jobs that are to be requeued, and when.
     evictions: BTreeSet<(Time, JobId)>,
     /// The last job that this cycle has tried.
     last_tried: Option<(Time, JobId)>,
     /// The last start that is on record. Jobs without a record wait until then.
     end_of_records: Time,
-    groups: WaitGroups,
-    fits: FitCache,
-    /// The jobs that have joined the queue, or changed, since reasons were last given.
-    changed: Vec<JobId>,
-    next_boundary: Time,
     late: Tally,
     moved: Tally,
     cut_short: Tally,
@@ -110,23 +103,17 @@ impl Recorded {
             })
         });
         self.starts.insert((runs.last().map_or(Time::ZERO, |run| run.start), id));
-        self.waiting.extend(state.waiting.slot(id).map(|slot| (id, slot)));
         self.evictions.retain(|&(_, other)| other != id);
-        self.changed.push(id);
     }
 
-    fn dequeue(&mut self, cluster: ClusterView<'_>, job: JobId) {
+    fn forget_start(&mut self, job: JobId) {
         self.starts.remove(&(self.next_start(job), job));
-        if let Some(slot) = cluster.state.waiting.slot(job) {
-            self.waiting.remove(&(job, slot));
-            self.groups.leave(slot);
-        }
     }
 
     /// A place on the job's recorded nodes, or else on any once it has waited long enough for those.
     fn place(&mut self, cycle: &mut Cycle<'_>, job: JobId) -> Result<Option<Assignment>> {
         let need = cycle.state.need_of(job, cycle.now);
-        if !self.fits.has_room(&cycle.state, need) {
+        if !self.waiting.fits.has_room(&cycle.state, need) {
             return Ok(None);
         }
         let Some(Run { start, nodes: Some(nodes), .. }) = self.runs[&job].last() else {
@@ -156,7 +143,8 @@ impl Recorded {
     }
 
     fn start(&mut self, cycle: &Cycle<'_>, job: JobId) {
-        self.dequeue(cycle.cluster(), job);
+        self.forget_start(job);
+        self.waiting.remove(job, cycle.cluster());
         let Some(run) = self.runs.get_mut(&job).and_then(Vec::pop) else { return };
         let record = cycle.model.workload.job(job);
         if cycle.now > run.start + PATIENCE
@@ -207,34 +195,20 @@ impl Scheduler for Recorded {
     }
 
     fn on_event(&mut self, event: SchedulerEvent<'_>, cluster: ClusterView<'_>) {
+        self.waiting.on_event(event, cluster);
         match event {
-            SchedulerEvent::TimePassed { relaxed } => self.changed.extend(relaxed),
             SchedulerEvent::Queued(job) => self.queue(cluster, job),
-            SchedulerEvent::Withdrawn(job) => self.dequeue(cluster, job),
-            SchedulerEvent::RequestChanged(job) => self.changed.push(job),
-            SchedulerEvent::ClusterChanged { .. } => self.next_boundary = Time::ZERO,
+            SchedulerEvent::Withdrawn(job) => self.forget_start(job),
             _ => {}
         }
     }
 
     /// A job that Slurm's `Reason` puts down to a limit waits for that limit throughout.
     fn explain_waits(&mut self, reasons: &mut WaitReasons<'_>) {
-        let cluster @ ClusterView { state, now } = reasons.cluster;
-        if self.next_boundary <= now {
-            self.next_boundary = state.reservations.next_boundary(now).unwrap_or(Time::NEVER);
-            self.groups.forget_restrictions();
-        }
-        for id in self.changed.drain(..) {
-            let (Some(slot), job) = (state.waiting.slot(id), state.model.workload.job(id)) else { continue };
-            let limit = state.model.workload.terms(job).recorded_reason.as_deref().and_then(limit_named);
-            self.groups.enter(
-                slot,
-                Waiter { job: id, need: state.need_of(id, now), limit, condition: 0 },
-                cluster,
-                reasons.table,
-            );
-        }
-        self.groups.explain(self.waiting.iter().copied(), &(), &mut self.fits, cluster, reasons.table);
+        let workload = &reasons.cluster.state.model.workload;
+        self.waiting.explain(reasons, |job| {
+            workload.terms(workload.job(job)).recorded_reason.as_deref().and_then(limit_named)
+        });
     }
 
     fn warnings(&self) -> Vec<Warning> {

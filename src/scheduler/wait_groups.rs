@@ -140,14 +140,16 @@ impl WaitGroups {
         if !std::mem::replace(&mut self.has_heads, true) {
             self.find_heads(queue);
         }
-        let reason_of = |slot: QueueSlot| {
-            self.group_of[slot.index()].map_or(Reason::Queue, |group| self.groups[group].reason)
-        };
-        table.declined.extend(self.declined.iter().filter(|&&slot| reason_of(slot) == Reason::Queue));
+        table.declined.extend(self.declined.iter().filter(|&&slot| self.reason(slot) == Reason::Queue));
         for &(job, slot, partition) in &self.heads {
-            let reason = if table.declined.contains(&slot) { Reason::Policy } else { reason_of(slot) };
+            let reason = if table.declined.contains(&slot) { Reason::Policy } else { self.reason(slot) };
             table.heads.push(QueueHead { job, partition, reason });
         }
+    }
+
+    /// Why a job waits, as of the last `explain`.
+    pub fn reason(&self, slot: QueueSlot) -> Reason {
+        self.group_of[slot.index()].map_or(Reason::Queue, |group| self.groups[group].reason)
     }
 
     /// Puts a job in its group: when it has joined the queue, and whenever it has changed.

@@ -9,11 +9,11 @@ use super::jobs::Jobs;
 use super::listeners::Listeners;
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
-use crate::base::wording::{grouped, quoted};
+use crate::base::wording::grouped;
 use crate::cluster::{Allocation, Placement};
 use crate::fit::Fit;
 use crate::scheduler::{
-    Assignment, ClusterView, Cycle, Decision, SchedulerEvent, check_placement, check_quota,
+    Assignment, ClusterView, Cycle, Decision, SchedulerEvent, check_placement, check_quota, invalid_decision,
 };
 use crate::state::{ClusterState, RunningId, Transaction};
 use crate::workload::JobId;
@@ -27,7 +27,7 @@ type Fault = &'static str;
 /// Plays one scheduling cycle.
 #[inline]
 pub(super) fn run_cycle(jobs: &mut Jobs, listeners: &mut Listeners<'_, impl Observer>) -> Result<()> {
-    let (model, now) = (listeners.model, listeners.now);
+    let (model, now, is_oracle) = (listeners.model, listeners.now, listeners.scheduler.is_oracle());
     let most = MOST_DECISIONS + 10 * (jobs.arrived - jobs.done);
     for count in 0..most {
         let (state, policy) = (Transaction::new(&mut jobs.state), &mut *listeners.policy);
@@ -38,6 +38,8 @@ pub(super) fn run_cycle(jobs: &mut Jobs, listeners: &mut Listeners<'_, impl Obse
             policy,
             now,
             is_first_decision: count == 0,
+            is_oracle,
+            tentative_starts: 0,
         });
         // A decision is large, and `?` would copy it.
         let (verb, job, outcome) = match decision {
@@ -49,17 +51,18 @@ pub(super) fn run_cycle(jobs: &mut Jobs, listeners: &mut Listeners<'_, impl Obse
             }
             Ok(Decision::Hold { job, on }) => ("hold nodes for", job, hold(job, on, jobs, listeners)),
             Ok(Decision::Preempt(job)) => ("preempt", job, preempt(job, jobs, listeners)),
+            Ok(Decision::Suspend { job, cost }) => ("suspend", job, suspend(job, cost, jobs, listeners)),
             Ok(Decision::Move { job, to }) => ("move", job, begin_move(job, to, jobs, listeners)),
+            Ok(Decision::Reallocate { job, to, cost }) => {
+                ("reallocate", job, reallocate(job, to, cost, jobs, listeners))
+            }
             Ok(Decision::Resize { job, to }) => ("resize", job, resize(job, to, jobs, listeners)),
             Ok(Decision::Cancel(job)) => ("cancel", job, cancel(job, jobs, listeners)),
             Ok(Decision::Reject(job)) => ("reject", job, reject(job, jobs, listeners)),
         };
         if let Err(fault) = outcome {
-            let name = quoted(model.workload.id(model.workload.job(job)));
-            let now = now.seconds();
-            return Err(Error::new(format!(
-                "at {now} s, the scheduler's decision to {verb} job {name} is not valid: {fault}"
-            )));
+            let cluster = ClusterView { state: &jobs.state, now };
+            return Err(listeners.scheduler.on_refusal(invalid_decision(cluster, verb, job, fault)));
         }
     }
     Err(Error::new(format!(
@@ -132,7 +135,8 @@ fn check_again(
     }
     // What a job asks for changes when it loses the nodes that it held.
     let needs = &state.model.needs;
-    if need != state.need_of(job, now) && !state.preferred_needs(job, now).contains(&need) {
+    let size = state.model.other_size(job, &allocation.placement);
+    if need != state.need_to_start(job, size, now)? && !state.preferred_needs(job, now).contains(&need) {
         return Err("it no longer asks for what the assignment was made for");
     }
     let checked =
@@ -186,6 +190,44 @@ fn preempt(job: JobId, jobs: &mut Jobs, listeners: &mut Listeners<'_, impl Obser
     Ok(())
 }
 
+fn checked_cost(cost: Duration) -> Result<Time, Fault> {
+    Time::from_duration(cost).map_err(|_| "its cost is beyond the limit on time")
+}
+
+/// A job that only holds nodes, while it waits for spares, has no work to keep.
+fn suspend(
+    job: JobId,
+    cost: Duration,
+    jobs: &mut Jobs,
+    listeners: &mut Listeners<'_, impl Observer>,
+) -> Result<(), Fault> {
+    let Some(id) = jobs.working_id(job) else { return preempt(job, jobs, listeners) };
+    jobs.suspend(id, checked_cost(cost)?, listeners);
+    jobs.requeue(job, Eviction::Preemption, None, listeners);
+    Ok(())
+}
+
+fn reallocate(
+    job: JobId,
+    to: Placement,
+    cost: Duration,
+    jobs: &mut Jobs,
+    listeners: &mut Listeners<'_, impl Observer>,
+) -> Result<(), Fault> {
+    let (id, now) = (jobs.working_id(job).ok_or("it does not run")?, listeners.now);
+    let mut state = Transaction::new(&mut jobs.state);
+    let first_size = state.first_size_need(state.running_job(id), now);
+    let need = listeners.model.need_at_size(job, first_size, listeners.model.other_size(job, &to))?;
+    let shared_gpu_id = state.next_shared_gpu_id();
+    state.lift(id);
+    let allocation = check_placement(&state, now, job, &listeners.model.needs[need], to, shared_gpu_id)?;
+    check_quota(&state, job, allocation.charge)?;
+    drop(state);
+    jobs.reallocate(id, allocation, checked_cost(cost)?, listeners);
+    listeners.notify_scheduler(&jobs.state, SchedulerEvent::ForecastChanged);
+    Ok(())
+}
+
 fn begin_move(
     job: JobId,
     to: Placement,
@@ -216,12 +258,12 @@ fn resize(
     listeners: &mut Listeners<'_, impl Observer>,
 ) -> Result<(), Fault> {
     let (model, id) = (listeners.model, jobs.working_id(job).ok_or("it does not run")?);
-    if model.workload.base_request(model.workload.job(job)).grow_by.is_none() {
-        return Err("it has no grow_by, so it has only one size");
-    } else if jobs.is_moving(id) {
+    let request = model.workload.base_request(model.workload.job(job));
+    let more = request.grow_by.ok_or("it has no grow_by, so it has only one size")?;
+    if jobs.is_moving(id) {
         return Err("it is moving");
     }
-    let allocation = check_resize(id, to, &mut jobs.state, listeners.now)?;
+    let allocation = check_resize(id, to, request.gpus().floor() + more, &mut jobs.state, listeners.now)?;
     jobs.withdraw_growth_request(job, listeners);
     jobs.resize(id, allocation, listeners);
     listeners.notify_scheduler(&jobs.state, SchedulerEvent::ForecastChanged);
@@ -232,12 +274,13 @@ fn resize(
 fn check_resize(
     id: RunningId,
     mut to: Placement,
+    grown_size: u32,
     state: &mut ClusterState,
     now: Time,
 ) -> Result<Allocation, Fault> {
     let (model, running) = (state.model.clone(), state.running_job(id).clone());
     let first_size = state.first_size_need(&running, now);
-    let grows = model.growth_of(running.job, &running.allocation) == 1.0;
+    let grows = model.other_size(running.job, &running.allocation.placement).is_none();
     if !to.normalise() {
         return Err("it names a node twice");
     }
@@ -247,7 +290,7 @@ fn check_resize(
     if !smaller.nodes().all(|(node, gpus)| larger.get(&node).is_some_and(|&more| more >= gpus)) {
         return Err("a job grows from the GPUs that it has, and shrinks to a part of them");
     }
-    let need = &model.needs[if grows { model.needs.grown(&model.cluster, first_size) } else { first_size }];
+    let need = &model.needs[model.need_at_size(running.job, first_size, grows.then_some(grown_size))?];
     let mut state = Transaction::new(state);
     state.lift(id);
     let allocation = check_placement(&state, now, running.job, need, to, 0)?;

@@ -6,11 +6,11 @@ use super::engine::{Engine, Loss};
 use super::events::Observer;
 use super::listeners::{Listeners, bring_policy_up_to_date, bring_scheduler_up_to_date};
 use crate::base::error::Result;
-use crate::base::limits;
 use crate::base::units::Time;
+use crate::base::{interrupt, limits};
 use crate::placement::Policy;
-use crate::scenario::JobKeys;
-use crate::scheduler::{self, Scheduler};
+use crate::scenario::{JobKeys, SchedulerKind};
+use crate::scheduler::{self, FirstThatFits, Scheduler};
 use crate::workload::JobId;
 
 /// How many instants pass between two reports of progress.
@@ -42,11 +42,39 @@ pub(crate) struct Driver<O> {
 #[derive(Clone, Copy, PartialEq)]
 enum Stall {
     None,
-    /// A job will start or leave, of so many that are left.
+    /// A job will start or leave, of so many that are left. The user's own scheduler is not copied to find that out, so
+    /// with it that is only a hope, which lasts as long as the patience.
     WillResume {
         jobs_left: usize,
+        patience: Patience,
     },
     Final,
+}
+
+/// How long a stalled run is played on.
+#[derive(Clone, Copy, PartialEq)]
+struct Patience {
+    /// Nothing on the agenda after this can make a difference that was not made before.
+    horizon: Time,
+    idle_wake_ups: u32,
+}
+
+impl Patience {
+    fn new(engine: &Engine) -> Self {
+        Self { horizon: engine.stall_horizon(), idle_wake_ups: 0 }
+    }
+
+    /// Whether the next instant is not worth playing. To be asked once before each.
+    fn runs_out(&mut self, engine: &mut Engine) -> bool {
+        // A cycle that has been put off is played even beyond the horizon. It may yet start nothing.
+        let last = if engine.is_stalled() { self.horizon } else { Time::NEVER };
+        let next = engine.next_time_without_wake_up();
+        if next != Time::NEVER && next <= last {
+            return false;
+        }
+        self.idle_wake_ups += 1;
+        engine.wake_up_time() > Time::LIMIT || self.idle_wake_ups > MOST_IDLE_WAKE_UPS
+    }
 }
 
 /// A run at one moment, without its placement policy, so that other threads can fork it.
@@ -67,7 +95,16 @@ pub(crate) struct Forked<O> {
 impl Snapshot<'_> {
     /// Copies the run. If `policy` is `None`, the copy gets a new placement policy.
     pub fn fork<O>(self, policy: Option<Box<dyn Policy>>, observer: O) -> Result<Forked<O>> {
-        let (state, now, scheduler) = (self.engine.state(), self.engine.now(), self.scheduler.fork());
+        self.fork_with(self.scheduler.fork(), policy, observer)
+    }
+
+    fn fork_with<O>(
+        self,
+        scheduler: Option<Box<dyn Scheduler>>,
+        policy: Option<Box<dyn Policy>>,
+        observer: O,
+    ) -> Result<Forked<O>> {
+        let (state, now) = (self.engine.state(), self.engine.now());
         let (has_new_scheduler, has_new_policy) = (scheduler.is_none(), policy.is_none());
         let scheduler = scheduler.unwrap_or_else(|| {
             let mut scheduler = (self.deciders.scheduler)(&state.model);
@@ -140,30 +177,36 @@ impl<O: Observer> Driver<O> {
         if next == Time::NEVER {
             return Ok(None);
         }
-        if !self.engine.is_stalled() {
-            self.stall = Stall::None;
-        } else {
-            let hope = Stall::WillResume { jobs_left: self.engine.jobs_left() };
-            if self.stall != hope && self.stall != Stall::Final {
-                self.stall = if self.would_resume()? { hope } else { Stall::Final };
-            }
-        }
+        self.stall = if self.engine.is_stalled() { self.judge_stall()? } else { Stall::None };
         Ok((self.stall != Stall::Final).then_some(next))
     }
 
     #[cold]
-    fn would_resume(&self) -> Result<bool> {
-        let (mut fork, horizon) = (self.fork(())?.driver, self.engine.stall_horizon());
-        let mut idle_wake_ups = 0;
+    fn judge_stall(&mut self) -> Result<Stall> {
+        let (is_own, jobs_left) =
+            (self.engine.model().config.kind == SchedulerKind::Own, self.engine.jobs_left());
+        let mut patience = match self.stall {
+            Stall::Final => return Ok(Stall::Final),
+            Stall::WillResume { jobs_left: before, patience } if before == jobs_left => patience,
+            _ if is_own && self.engine.wake_up_time() != Time::NEVER => Patience::new(&self.engine),
+            _ if self.would_resume(is_own)? => Patience::new(&self.engine),
+            _ => return Ok(Stall::Final),
+        };
+        Ok(if is_own && patience.runs_out(&mut self.engine) {
+            Stall::Final
+        } else {
+            Stall::WillResume { jobs_left, patience }
+        })
+    }
+
+    fn would_resume(&self, has_own_scheduler: bool) -> Result<bool> {
+        let scheduler: Option<Box<dyn Scheduler>> =
+            if has_own_scheduler { Some(Box::new(FirstThatFits)) } else { self.scheduler.fork() };
+        let mut fork = self.snapshot().fork_with(scheduler, self.policy.fork(), ())?.driver;
+        let mut patience = Patience::new(&self.engine);
         while fork.engine.is_idle() {
-            // A cycle that has been put off is played even beyond the horizon. It may yet start nothing.
-            let last = if fork.engine.is_stalled() { horizon } else { Time::NEVER };
-            let next = fork.engine.next_time_without_wake_up();
-            if next == Time::NEVER || next > last {
-                idle_wake_ups += 1;
-                if fork.engine.wake_up_time() > Time::LIMIT || idle_wake_ups > MOST_IDLE_WAKE_UPS {
-                    return Ok(false);
-                }
+            if patience.runs_out(&mut fork.engine) {
+                return Ok(false);
             }
             match fork.engine.next_time() {
                 Time::NEVER => return Ok(false),
@@ -183,12 +226,19 @@ impl<O: Observer> Driver<O> {
         }
         self.with_listeners(now, |engine, listeners| engine.advance(listeners))?;
         self.instants += 1;
+        interrupt::check()?;
         if self.instants.is_multiple_of(PROGRESS_STRIDE)
             && let Some(report) = &self.progress
         {
             report(self.engine.done() as u64);
         }
         Ok(())
+    }
+
+    /// Plays one more scheduling cycle in the last instant.
+    #[cfg(feature = "python")]
+    pub fn schedule_again(&mut self) -> Result<()> {
+        self.with_listeners(self.engine.now(), |engine, listeners| engine.schedule_again(listeners))
     }
 
     /// Takes something away from the cluster for good, and lets the scheduler react.

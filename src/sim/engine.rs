@@ -197,6 +197,13 @@ impl Engine {
         run_cycle(&mut self.jobs, listeners)
     }
 
+    #[cfg(feature = "python")]
+    pub(super) fn schedule_again(&mut self, listeners: &mut Listeners<'_, impl Observer>) -> Result<()> {
+        run_cycle(&mut self.jobs, listeners)?;
+        self.settle(listeners);
+        Ok(())
+    }
+
     /// Works out how things stand until the next instant. A move changes that once more.
     #[inline]
     fn settle(&mut self, listeners: &mut Listeners<'_, impl Observer>) {

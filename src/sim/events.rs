@@ -77,6 +77,12 @@ pub(crate) enum SimEvent<'a> {
     Saved {
         id: RunningId,
     },
+    /// A scheduler is about to stop a job, which goes on from here. No eviction loses its work so far, but a failure of the
+    /// job itself does.
+    Suspending {
+        id: RunningId,
+        job: JobId,
+    },
     /// A running job has another size from now on, which `occupancy` shows. It no longer waits to grow.
     Resized {
         id: RunningId,

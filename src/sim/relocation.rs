@@ -122,7 +122,6 @@ fn ends_sooner(
     let allocation = destination.unwrap_or(&running.allocation);
     let (pace, work_left) = (jobs.physics.pace(id.index()), jobs.physics.work_left(id.index(), now));
     let profile = &model.cluster.profiles[model.profile(model.workload.job(running.job))];
-    let growth = model.growth_of(running.job, &running.allocation);
     let has_traffic = profile.network.share + profile.group.share + profile.storage.share > 0.0;
     // The time that a unit of work would take there.
     let step = if destination.is_some() && has_traffic {
@@ -132,12 +131,12 @@ fn ends_sooner(
         physics.stop(id.index(), now);
         physics.start(
             id.index(),
-            JobStart { saved_work: Time::ZERO, restart: Time::ZERO, growth, grows_at: Time::NEVER, ..start },
+            JobStart { saved_work: Time::ZERO, restart: Time::ZERO, grows_at: Time::NEVER, ..start },
         );
         physics.settle(now, |_| {});
         physics.pace(id.index()).time_per_work
     } else {
-        1.0 / growth / model.normal_speed(model.workload.job(running.job), &allocation.placement).factor
+        1.0 / model.normal_speed(model.workload.job(running.job), &allocation.placement).factor
     };
     let pauses = save + jobs.restart_time(running, allocation, now);
     let lost_to_sharing = pace.losses[SlowdownCause::Sharing as usize];

@@ -3,6 +3,7 @@
 //! Only `sim` changes the state for good. A scheduler gets a `Transaction`, whose changes undo themselves.
 
 mod outages;
+mod progress;
 mod requests;
 mod reserved_shapes;
 mod transaction;
@@ -13,6 +14,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(crate) use progress::EarlierRuns;
+pub use progress::Progress;
 pub(crate) use requests::ResizeRequest;
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -58,6 +61,8 @@ struct RunningEntry {
     serial: u32,
     /// Whether a transaction is looking at the cluster without this job.
     is_lifted: bool,
+    /// The GPU-milliseconds to add to those of its present size, since the job has been resized.
+    resize_correction: f64,
 }
 
 /// Jobs are evicted in this order: the lowest priority, then the latest start, then the last in the input.
@@ -86,6 +91,8 @@ pub(crate) struct ClusterState {
     pub resize_requests: BTreeMap<JobId, ResizeRequest>,
     /// The jobs that a contract covers, each with the time at which it last began to wait on its own terms.
     pub covered: FxHashMap<JobId, Time>,
+    /// The jobs that have had to stop, and have not ended.
+    pub earlier_runs: FxHashMap<JobId, EarlierRuns>,
     occupancy: Occupancy,
     /// The cluster with its nodes in their present condition, but with no job on it.
     without_jobs: Arc<Occupancy>,
@@ -118,6 +125,7 @@ impl ClusterState {
             returning_nodes: Vec::new(),
             resize_requests: BTreeMap::new(),
             covered: FxHashMap::default(),
+            earlier_runs: FxHashMap::default(),
             occupancy: Occupancy::clone(&model.empty),
             without_jobs: model.empty.clone(),
             after_maintenance: model.empty.clone(),
@@ -173,7 +181,8 @@ impl ClusterState {
     pub fn start(&mut self, running: RunningJob) -> RunningId {
         let is_held = running.is_held;
         self.last_serial = self.last_serial.wrapping_add(1);
-        let entry = RunningEntry { running, serial: self.last_serial, is_lifted: true };
+        let entry =
+            RunningEntry { running, serial: self.last_serial, is_lifted: true, resize_correction: 0.0 };
         let id = RunningId::new(self.running.insert(entry));
         self.set_present::<true>(id);
         self.version.taken += 1;

@@ -59,10 +59,19 @@ impl ClusterState {
 
     /// What a running job would need elsewhere, at the size that it has now.
     pub fn need_to_move(&self, running: &RunningJob, now: Time) -> NeedId {
-        let model = &*self.model;
-        let need = self.first_size_need(running, now);
-        let has_grown = model.growth_of(running.job, &running.allocation) > 1.0;
-        if has_grown { model.needs.grown(&model.cluster, need) } else { need }
+        let size = self.model.other_size(running.job, &running.allocation.placement);
+        let need = self.model.need_at_size(running.job, self.first_size_need(running, now), size);
+        need.expect("a running job has one of its sizes")
+    }
+
+    /// What a waiting job needs to start with so many GPUs, in place of those that it waits for.
+    pub fn need_to_start(&self, job: JobId, gpus: Option<u32>, now: Time) -> Result<NeedId, &'static str> {
+        let need = self.need_of(job, now);
+        if self.resize_requests.contains_key(&job) {
+            Ok(need)
+        } else {
+            self.model.need_at_size(job, need, gpus)
+        }
     }
 
     /// How long a job that is not moving yet would take to save for a move, or `None` if it cannot move now. A job that

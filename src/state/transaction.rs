@@ -80,10 +80,12 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Puts a lifted job back.
+    /// Puts a job back, if it is lifted.
     pub fn put_back(&mut self, id: RunningId) {
-        self.0.set_present::<true>(id);
-        self.0.undo_log.push(Change::PutBack(id));
+        if self.0.running[id.index()].is_lifted {
+            self.0.set_present::<true>(id);
+            self.0.undo_log.push(Change::PutBack(id));
+        }
     }
 
     /// Takes GPUs in the occupancy alone. `ClusterState::free` and the tenants' usage do not follow.

@@ -67,7 +67,16 @@ pub(super) fn ask_kubernetes(
         state.waiting.add(id);
     }
     let (state, physics, policy) = (Transaction::new(&mut state), run.engine.physics(), &mut *run.policy);
-    let cycle = &mut Cycle { model, state, physics, policy, now: at, is_first_decision: true };
+    let cycle = &mut Cycle {
+        model,
+        state,
+        physics,
+        policy,
+        now: at,
+        is_first_decision: true,
+        is_oracle: false,
+        tentative_starts: 0,
+    };
     let (Preview { queue, obstacle, flavors, borrows, victims, reason, placements }, allowances) =
         kubernetes.preview(&ids, ids[copied], cycle)?;
     let nodes = placements.iter().flat_map(Placement::nodes).map(|(node, _)| (node, 1)).unique();

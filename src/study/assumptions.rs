@@ -11,7 +11,7 @@ use crate::cluster::plant::{DEFAULT_COOLANT_TEMPERATURE, DEFAULT_MAX_TEMPERATURE
 use crate::cluster::{Cluster, GpuModel, SpeedBasis};
 use crate::measure::GpuHours;
 use crate::profile::SENSITIVITY;
-use crate::scenario::{Document, WorkKind};
+use crate::scenario::{Document, SchedulerKind, WorkKind};
 use crate::workload::{Growths, Workload};
 
 /// Descriptions of the defaults that a scenario relies on, grouped by when they matter.
@@ -32,6 +32,12 @@ impl Assumptions {
         let mut assumed = Self::default();
         assumed.of_jobs.extend(Growths::new(document, seed).draws());
         assumed.of_jobs.extend(speeds(cluster, workload));
+        assumed.of_jobs.extend(linear_scaling(cluster, workload));
+        let scheduler = &document.scheduler;
+        let is_baseline = scheduler.kind.is_some_and(|kind| kind.is_research() && kind != SchedulerKind::Own);
+        if is_baseline && !scheduler.options.contains_key("preemption_cost") {
+            assumed.of_jobs.push("scheduler.options.preemption_cost = 0".to_owned());
+        }
         for (profile, _) in used_profiles(cluster, workload) {
             let key = |key: &str, value: f64| match profile.name.as_str() {
                 "" => format!("{key} = {value} for jobs with no profile"),
@@ -105,6 +111,20 @@ impl Assumptions {
         all.extend_from_slice(&self.of_power);
         all
     }
+}
+
+/// Says so if a job that can change its size has no scaling curve.
+fn linear_scaling(cluster: &Cluster, workload: &Workload) -> Option<String> {
+    let has_sizes = workload.requests.base_requests().any(|request| request.has_other_sizes());
+    let is_linear = |job| {
+        let request = workload.base_request(job);
+        let profile = || cluster.profiles.named(request.profile.as_deref());
+        request.has_other_sizes()
+            && request.throughputs.is_none()
+            && profile().is_ok_and(|profile| cluster.profiles[profile].scaling.is_none())
+    };
+    (has_sizes && workload.jobs.iter().any(is_linear))
+        .then(|| "a job whose profile has no scaling speeds up in proportion to its GPUs".to_owned())
 }
 
 /// Describes each speed of jobs on a GPU model that is neither measured nor given by their profile.

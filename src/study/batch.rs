@@ -24,21 +24,21 @@ pub(super) type Hook = Arc<dyn Fn(Simulation) -> Simulation + Send + Sync>;
 
 /// Runs the simulations of one study in parallel, with the traces and file hashes that they share.
 pub(crate) struct BatchRunner {
-    /// The outside programs that scenarios may name as their placement policy.
+    /// The outside programs that scenarios may name as their placement policy or their scheduler.
     pub programs: Vec<Program>,
     traces: LruCache<Result<Trace>>,
     /// The hashes of files' contents, by path.
     hashes: LruCache<String>,
     /// Called after each task, with the number of tasks that are done and the number queued so far.
-    progress: Box<dyn Fn(u64, u64) + Sync>,
+    progress: Box<dyn Fn(u64, u64) + Send + Sync>,
     tasks_done: AtomicUsize,
     tasks_queued: AtomicUsize,
     /// How many tasks a study has said that it will have in all, for the progress bar.
     tasks_expected: AtomicUsize,
     /// Applied to every simulation of the batch.
     hook: Option<Hook>,
-    /// The placement policies that the batch's scenarios have named.
-    placements: Mutex<BTreeSet<String>>,
+    /// The names of the programs that the batch's simulations have used, once there has been one.
+    used_programs: Mutex<Option<BTreeSet<String>>>,
 }
 
 /// A cache of the most recently used values. One thread computes a missing value, while the others wait for it.
@@ -73,7 +73,7 @@ pub(super) fn seeds(scenario: &Scenario, count: u64) -> Result<Vec<u64>> {
 }
 
 impl BatchRunner {
-    pub fn new(programs: Vec<Program>, progress: impl Fn(u64, u64) + Sync + 'static) -> Self {
+    pub fn new(programs: Vec<Program>, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         Self {
             programs,
             traces: LruCache::new(8),
@@ -83,7 +83,7 @@ impl BatchRunner {
             tasks_queued: AtomicUsize::new(0),
             tasks_expected: AtomicUsize::new(0),
             hook: None,
-            placements: Mutex::default(),
+            used_programs: Mutex::default(),
         }
     }
 
@@ -104,16 +104,19 @@ impl BatchRunner {
                     &table.units,
                     &table.timezone,
                     table.shards,
+                    table.keep_columns,
                     table.is_of_kubernetes
                 )
             );
             self.traces.get(key, || Trace::read(path, table))
         };
         let simulation = Simulation::build(scenario, &read, &self.programs)?;
-        self.placements
+        let names = self.programs.iter().filter(|program| simulation.uses(program)).map(|it| it.name.clone());
+        self.used_programs
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(simulation.setup.placement.clone());
+            .get_or_insert_default()
+            .extend(names);
         Ok(match &self.hook {
             Some(hook) => hook(simulation),
             None => simulation,
@@ -122,10 +125,10 @@ impl BatchRunner {
 
     /// Ends the progress bar, and returns a warning for each program that no scenario used.
     pub fn close(self) -> Vec<Warning> {
-        let used = self.placements.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let used = self.used_programs.into_inner().unwrap_or_else(PoisonError::into_inner);
         self.programs
             .iter()
-            .filter(|program| !used.is_empty() && !used.contains(&program.name))
+            .filter(|program| used.as_ref().is_some_and(|used| !used.contains(&program.name)))
             .map(Program::unused_warning)
             .collect()
     }

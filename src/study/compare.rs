@@ -42,6 +42,8 @@ pub struct Variant {
     pub deals: Vec<Deal>,
     /// The digest of each run, in the order of the seeds. Equal digests mean that every job was treated alike.
     pub digests: Vec<String>,
+    #[serde(skip)]
+    pub(crate) has_research_scheduler: bool,
 }
 
 /// How far one metric of a variant lies from that of the first variant.
@@ -82,10 +84,11 @@ pub(super) fn compare_with(
     let scenarios = Vec::from_iter(scenarios.iter().map(|scenario| scenario.measured_like(&scenarios[0])));
     let seeds = batch::seeds(&scenarios[0], seeds)?;
     // A mistake in the last variant should not wait for the runs of all the others.
-    let mut setups = Vec::new();
+    let (mut setups, mut kinds) = (Vec::new(), Vec::new());
     for (index, scenario) in scenarios.iter().enumerate() {
         let simulation = customize(index, batch.simulation(scenario)?);
         simulation.check_policy()?;
+        kinds.push(simulation.setup.config.kind);
         // Only a deal needs its setup, and the first variant's.
         let has_contracts = !simulation.setup.rules.contracts.all.is_empty();
         setups.push((index == 0 || has_contracts).then_some(simulation.setup));
@@ -114,6 +117,7 @@ pub(super) fn compare_with(
             name: names[index].clone(),
             metrics: paths().filter_map(|path| Some((path.to_owned(), sample.interval(path)?))).collect(),
             differences: (index > 0).then(|| paths().filter_map(difference).collect()),
+            has_research_scheduler: kinds[index].is_research(),
             digests: sample.outcomes.iter().map(|outcome| outcome.digest.clone()).collect(),
         }
     });

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::history;
 use super::unlike_nodes::give_whole_nodes;
+use super::{history, measured_speeds};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Time;
@@ -105,6 +105,10 @@ pub(super) fn gather(
         && compiler.cluster.nodes.groups.len() > 1
     {
         warnings.extend(give_whole_nodes(&mut workload, traced, compiler)?);
+    }
+    if let Some(path) = &document.workload.speeds {
+        measured_speeds::apply(path, &mut workload, compiler.cluster, warnings)
+            .map_err(|error| error.under(&["workload", "speeds"]))?;
     }
     warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();

@@ -59,7 +59,7 @@ pub(super) fn check(
                 || document.gpus.keys().any(|known| known.eq_ignore_ascii_case(model))
                 || cluster.nodes.gpu_models.iter().any(|own| cluster.nodes.is_called(own, model))
         };
-        let unknown = profile.speeds.iter().map(|speed| &speed.gpu_model).filter(|model| !is_known(model));
+        let unknown = profile.speeds.names().filter(|model| !is_known(model));
         warnings.extend(unknown.map(|model| {
             WarningCode::SuspiciousInput
                 .with(format!("the profile {name} has a speed for {}, which is no known GPU", quoted(model)))

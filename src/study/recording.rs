@@ -37,6 +37,7 @@ pub struct JobRecord<'a> {
 /// The times of a `JobRecord` in whole milliseconds, where its public methods give seconds.
 pub(crate) struct ExactTimes {
     pub submit: Time,
+    pub duration: Time,
     pub start: Option<Time>,
     pub end: Option<Time>,
     pub wait: Option<Time>,
@@ -185,6 +186,11 @@ impl<'a> JobRecord<'a> {
         self.time_in_queue().map(Time::seconds)
     }
 
+    /// The job's completion time, over that on an equal share of the cluster that it had to itself, if it finished.
+    pub fn finish_time_fairness(&self) -> Option<f64> {
+        self.recording.log.job_times.finish_time_fairness(self.id, self.job)
+    }
+
     /// How often the job was evicted.
     pub fn evictions(&self) -> u32 {
         self.recording.log.job_times.evictions(self.id)
@@ -236,6 +242,7 @@ impl<'a> JobRecord<'a> {
         let job_times = &self.recording.log.job_times;
         ExactTimes {
             submit: self.job.submit,
+            duration: self.job.duration,
             start: job_times.start(self.id),
             end: job_times.finish(self.id),
             wait: job_times.wait(self.id, self.job),

@@ -1,20 +1,20 @@
 //! A run that its caller owns, and can step, change and fork.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use super::measurements::{Measurements, Notes};
 use super::recording::Recording;
-use super::setup::Setup;
 use super::simulation::{Prepared, Simulation};
-use super::{failover, warnings};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
-use crate::base::warning::{Warning, WarningCode};
+use crate::base::warning::Warning;
 use crate::base::wording::quoted;
-use crate::measure::{Detail, Log, Measures, Summary};
+use crate::measure::{Detail, Measures, Summary};
 use crate::scenario::{JobKey, JobKeys};
 use crate::scheduler::ClusterView;
-use crate::sim::{Driver, Engine};
+use crate::sim::Driver;
+use crate::state::Progress;
+use crate::workload::JobId;
 
 /// One run of a [`Simulation`], at some moment.
 ///
@@ -70,7 +70,7 @@ pub struct Fork {
 impl Simulation {
     /// Runs the simulation to its end.
     pub fn run(&self) -> Result<Summary> {
-        Ok(self.begin(Detail::None)?.finish_measuring()?.0)
+        Ok(self.begin(Detail::None)?.close()?.summarise()?.0)
     }
 
     /// Runs the simulation to its end, and also keeps what happened to each job.
@@ -84,7 +84,7 @@ impl Simulation {
     }
 
     /// Starts a run that keeps records of the jobs that `detail` names.
-    pub(super) fn begin(&self, detail: Detail) -> Result<Run> {
+    pub(crate) fn begin(&self, detail: Detail) -> Result<Run> {
         let Prepared { policy, model, warnings } = self.prepare(Default::default())?;
         let measures = Measures::new(&model, &self.setup.scope, detail);
         let driver = self.driver(policy, model, self.setup.until, measures);
@@ -132,15 +132,13 @@ impl Run {
 
     /// Plays the run to its end.
     pub fn finish(self) -> Result<Recording> {
-        let mut setup = self.simulation.setup.clone();
-        if self.is_changed {
-            setup = Arc::new(Setup {
-                workload: self.driver.engine.model().workload.clone(),
-                ..Setup::clone(&setup)
-            });
-        }
-        let (summary, log) = self.finish_measuring()?;
-        Ok(Recording::new(setup, summary, log))
+        self.close()?.record()
+    }
+
+    /// How far a job has come, and how much service it has had.
+    pub fn progress(&self, job: JobId) -> Progress {
+        let engine = &self.driver.engine;
+        engine.state().progress(engine.physics(), job, self.now)
     }
 
     /// Adds a job, which arrives when the run is next played: now, or at its `submit` if it has one.
@@ -204,35 +202,54 @@ impl Run {
     ///
     /// For a run that is over, this is the final summary.
     pub fn summary(&mut self) -> Result<Summary> {
+        Ok(self.so_far()?.summarise()?.0)
+    }
+
+    /// The measurements up to now.
+    pub(crate) fn so_far(&mut self) -> Result<Measurements> {
         let mut measures = self.driver.observer.clone();
         let until = self.simulation.setup.until;
         let is_over = self.play(Driver::next_time)?.is_none() && until.is_none_or(|until| until == self.now);
         if !is_over {
             measures.end_early(self.now);
         }
-        let end = if is_over { until } else { Some(self.now) };
-        Ok(summarise(&self.simulation, &self.driver.engine, measures, self.notes(), end)?.0)
+        let (end, engine) = (if is_over { until } else { Some(self.now) }, self.driver.engine.clone());
+        Ok(Measurements { notes: self.notes(), simulation: self.simulation.clone(), engine, measures, end })
     }
 
-    fn finish_measuring(mut self) -> Result<(Summary, Log)> {
+    /// Plays the run to its end, and returns its measurements.
+    pub(crate) fn close(mut self) -> Result<Measurements> {
         self.play(|driver| driver.run_until(Time::NEVER))?;
         self.driver.policy.finish()?;
-        let (notes, Driver { engine, observer: measures, .. }) = (self.notes(), self.driver);
-        summarise(&self.simulation, &engine, measures, notes, self.simulation.setup.until)
+        self.driver.scheduler.finish(ClusterView { state: self.driver.engine.state(), now: self.now })?;
+        let (notes, end) = (self.notes(), self.simulation.setup.until);
+        let Driver { engine, observer: measures, .. } = self.driver;
+        Ok(Measurements { notes, simulation: self.simulation, engine, measures, end })
     }
 
-    fn notes(&self) -> SummaryContext {
+    fn notes(&self) -> Notes {
         let warnings = self.warnings.iter().cloned().chain(self.driver.scheduler.warnings()).collect();
-        SummaryContext {
+        Notes {
             warnings,
             is_changed: self.is_changed,
+            has_oracle: self.driver.scheduler.is_oracle(),
             wants_failover: !matches!(self.detail, Detail::Job(_)),
         }
     }
 
+    #[cfg(feature = "python")]
+    pub(crate) fn is_at_until(&self) -> bool {
+        self.simulation.setup.until == Some(self.now)
+    }
+
+    #[cfg(feature = "python")]
+    pub(crate) fn engine(&self) -> &crate::sim::Engine {
+        &self.driver.engine
+    }
+
     /// Advances the driver. An error leaves the run in the middle of an instant, so every later call returns the
     /// same error.
-    fn play<T>(&mut self, play: impl FnOnce(&mut Driver<Measures>) -> Result<T>) -> Result<T> {
+    pub(crate) fn play<T>(&mut self, play: impl FnOnce(&mut Driver<Measures>) -> Result<T>) -> Result<T> {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
@@ -252,52 +269,6 @@ impl Run {
             _ => Ok(()),
         }
     }
-}
-
-/// What a summary needs to know of a run, beside its measures.
-struct SummaryContext {
-    warnings: Vec<Warning>,
-    is_changed: bool,
-    wants_failover: bool,
-}
-
-/// Turns a run's measurements into its summary and its log. `end` is `None` for a run that has ended with its last
-/// job.
-fn summarise(
-    simulation: &Simulation,
-    engine: &Engine,
-    measures: Measures,
-    SummaryContext { warnings, is_changed, wants_failover }: SummaryContext,
-    end: Option<Time>,
-) -> Result<(Summary, Log)> {
-    let (setup, mut model) = (&simulation.setup, engine.model().clone());
-    if engine.arrived() < model.workload.jobs.len() {
-        model = Arc::new(model.with_first_jobs(engine.arrived()));
-    }
-    let (mut summary, mut log) =
-        measures.finish(&model, end.unwrap_or(engine.now()), engine.physics(), setup.seed, warnings);
-    if end.is_none() {
-        summary.warnings.extend(warnings::about_early_end(engine));
-    }
-    match setup.failover.as_deref() {
-        Some(_) if is_changed => {
-            let message = "[failover] is left out, as it samples the scenario's own jobs, and some were submitted or cancelled";
-            summary.warnings.push(WarningCode::Approximate.with(message))
-        }
-        Some((_, sampling)) if wants_failover => {
-            summary.failover = Some(failover::sample(simulation, sampling, log.job_times.end)?)
-        }
-        _ => {}
-    }
-    for promise in setup.promises.iter().filter(|_| wants_failover && !is_changed) {
-        let keeping = promise.watch(simulation, log.job_times.end)?;
-        summary.contracts[promise.contract].resilience = Some(keeping.share);
-        log.notices.extend(keeping.notices);
-        log.notices.sort_by_key(|notice| notice.time);
-    }
-    summary.judge_periods(&setup.requirements, &setup.start_date);
-    summary.assumptions = setup.assumptions.all(&summary.gpu_hours);
-    Ok((summary, log))
 }
 
 impl std::fmt::Debug for Run {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::assumptions::Assumptions;
 use super::failover::{Promise, Sampling};
-use super::{arrivals, jobs, plausibility, sizing, warnings};
+use super::{arrivals, jobs, plausibility, research_warnings, sizing, warnings};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::{Gpus, StartDate, Time};
@@ -53,7 +53,9 @@ pub(crate) struct Setup {
     pub until: Option<Time>,
     /// The name of the placement policy. The name is looked up later, since a caller may bring a policy of its own.
     pub placement: String,
-    /// The options for the placement policy.
+    /// The name of the scheduler, if it is the user's own.
+    pub own_scheduler: Option<String>,
+    /// The options for the placement policy and the scheduler.
     pub options: toml::Table,
     /// The names of the `[policies]` tables.
     pub policies: Vec<String>,
@@ -128,6 +130,7 @@ impl Setup {
         let kubernetes = KubernetesConfig::apply(&document, &cluster, &mut workload)?;
         warnings.extend(jobs::loosen_running(&mut workload, &mut compiler)?);
         warnings.extend(warnings::about_scheduler_settings(&document, &workload));
+        warnings.extend(research_warnings::about_settings(scenario, &document, &workload));
         warnings.extend(warnings::about_prices(&document, &cluster));
         warnings.extend(warnings::about_speeds(scenario, &document, &cluster, &workload));
         let growths = Growths::new(&document, seed);
@@ -157,9 +160,9 @@ impl Setup {
             .take()
             .map(|table| Sampling::new(&table, &cluster).map(|sampling| Arc::new((table, sampling))));
         let default_placement = match config.kind {
-            SchedulerKind::Builtin => placement::DEFAULT,
             SchedulerKind::Kubernetes => placement::KUBERNETES_DEFAULT,
             SchedulerKind::Slurm | SchedulerKind::Recorded => placement::SLURM_DEFAULT,
+            _ => placement::DEFAULT,
         };
         Ok(Self {
             failover: failover.transpose().map_err(|error| error.under(&["failover"]))?,
@@ -168,7 +171,10 @@ impl Setup {
             is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
                 || workload.resampled_blocks.is_some()
                 || has_growth_range
-                || matches!(config.kind, SchedulerKind::Slurm | SchedulerKind::Kubernetes),
+                || matches!(
+                    config.kind,
+                    SchedulerKind::Slurm | SchedulerKind::Kubernetes | SchedulerKind::Own
+                ),
             grows,
             has_growth_range,
             start_date: document.start_date,
@@ -192,6 +198,7 @@ impl Setup {
                 .scheduler
                 .placement
                 .map_or_else(|| default_placement.to_owned(), |name| name.0),
+            own_scheduler: document.own_scheduler,
             options: document.scheduler.options,
             policies: document.policies.into_keys().collect(),
             warnings,

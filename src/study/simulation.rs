@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::setup::{Setup, TraceReader};
-use super::warnings;
+use super::{research_warnings, warnings};
 use crate::base::error::Result;
+use crate::base::interrupt;
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
-use crate::model::{Model, StudyAdditions};
+use crate::base::wording::listed;
+use crate::model::{Model, ResearchOptions, StudyAdditions};
 use crate::placement::{self, BuiltPolicy, Factory, Policy, PolicyContext, Program};
-use crate::scenario::Scenario;
-use crate::scheduler::{self, Scheduler};
+use crate::scenario::{Role, Scenario, SchedulerKind};
+use crate::scheduler::{self, ProgramScheduler, Scheduler};
 use crate::sim::{Deciders, Driver, Engine, Observer};
 use crate::workload::Workload;
 use crate::workload::trace::Trace;
@@ -24,6 +26,7 @@ pub struct Simulation {
     /// Builds the placement policy. An unknown name is an error only once a run needs the policy, since
     /// `with_placement` may still replace it.
     placement: Result<Factory>,
+    is_placement_built_in: bool,
     scheduler: scheduler::Factory,
     progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
 }
@@ -84,23 +87,40 @@ impl Simulation {
         if self.setup.grows { self.with_periods(Time::MONTH) } else { self }
     }
 
-    /// Like `new`, but reads the trace with `read`, and offers the outside `programs` as further placement
-    /// policies.
+    /// Like `new`, but reads the trace with `read`, and offers the user's own `programs` as further placement
+    /// policies and schedulers.
     pub(crate) fn build(scenario: &Scenario, read: &TraceReader<'_>, programs: &[Program]) -> Result<Self> {
+        interrupt::check()?;
         let mut setup = Setup::new(scenario, read)?;
-        let placement = match programs.iter().find(|program| program.name == setup.placement) {
-            Some(program) => {
-                setup.warnings.extend(program.shadowing_warning());
-                Ok(program.factory())
-            }
-            None => {
+        let own_placement = programs.iter().find(|program| program.is(&setup.placement, Role::Placement));
+        let own_scheduler =
+            programs.iter().find(|program| setup.own_scheduler.as_ref() == Some(&program.name));
+        setup
+            .warnings
+            .extend(own_placement.into_iter().chain(own_scheduler).filter_map(Program::shadowing_warning));
+        let placement = own_placement.map(Program::factory).map_or_else(
+            || {
                 let others = setup.policies.iter().chain(programs.iter().map(|program| &program.name));
                 placement::built_in(&setup.placement, &others.cloned().collect::<Vec<_>>())
                     .map_err(|error| scenario.locate(error.under(&["scheduler", "placement"])))
+            },
+            Ok,
+        );
+        let scheduler: scheduler::Factory = match own_scheduler.cloned() {
+            Some(program) => {
+                let (seed, options) = (setup.seed, setup.options.clone());
+                Arc::new(move |model| Box::new(ProgramScheduler::start(&program, model, seed, &options)))
             }
+            None => Arc::new(scheduler::of_scenario),
         };
-        let scheduler: scheduler::Factory = Arc::new(scheduler::of_scenario);
-        Ok(Self { setup: Arc::new(setup), placement, scheduler, progress: None })
+        let is_placement_built_in = own_placement.is_none();
+        Ok(Self { setup: Arc::new(setup), placement, is_placement_built_in, scheduler, progress: None })
+    }
+
+    /// Whether the simulation has this program as its placement policy or its scheduler.
+    pub(crate) fn uses(&self, program: &Program) -> bool {
+        program.is(&self.setup.placement, Role::Placement)
+            || self.setup.own_scheduler.as_ref() == Some(&program.name)
     }
 
     /// Places jobs with a policy of your own, in place of the scenario's. Each run builds a new one, and
@@ -110,7 +130,11 @@ impl Simulation {
         self,
         build: impl Fn(&PolicyContext<'_>) -> Result<P> + Send + Sync + 'static,
     ) -> Self {
-        Self { placement: Ok(Arc::new(move |context| Ok(Box::new(build(context)?)))), ..self }
+        Self {
+            placement: Ok(Arc::new(move |context| Ok(Box::new(build(context)?)))),
+            is_placement_built_in: false,
+            ..self
+        }
     }
 
     /// Schedules jobs with a scheduler of your own, in place of the built-in one. Each run builds a new one.
@@ -148,9 +172,33 @@ impl Simulation {
     }
 
     fn build_policy(&self) -> Result<BuiltPolicy> {
-        let Setup { cluster, workload, seed, options, scenario, .. } = &*self.setup;
-        PolicyContext::build(&self.placement.clone()?, *seed, cluster, workload, options)
+        let Setup { cluster, workload, seed, scenario, .. } = &*self.setup;
+        let mut options = self.setup.options.clone();
+        options.retain(|key, _| self.is_option_of_placement(key));
+        PolicyContext::build(&self.placement.clone()?, *seed, cluster, workload, &options)
             .map_err(|error| scenario.locate(error))
+    }
+
+    /// Whether the placement policy is given a key of `options`, which it shares with the scheduler.
+    fn is_option_of_placement(&self, key: &str) -> bool {
+        match self.setup.config.kind {
+            kind if !self.is_placement_built_in => !ResearchOptions::keys_of(kind).contains(&key),
+            SchedulerKind::Own => placement::BUILT_IN_OPTIONS.contains(&key),
+            _ => !ResearchOptions::KEYS.contains(&key),
+        }
+    }
+
+    /// Warns of the options of research schedulers that this run's scheduler does not read.
+    fn unread_options(&self) -> Option<Warning> {
+        let kind = self.setup.config.kind;
+        let is_read = |key: &str| {
+            self.is_option_of_placement(key)
+                || kind == SchedulerKind::Own
+                || ResearchOptions::keys_of(kind).contains(&key)
+        };
+        let unread = Vec::from_iter(self.setup.options.keys().filter(|key| !is_read(key)));
+        let message = || format!("this scheduler does not heed scheduler.options.{}", listed(&unread));
+        (!unread.is_empty()).then(|| WarningCode::NoEffect.with(message()))
     }
 
     /// Builds a placement policy and the model for one run.
@@ -169,6 +217,7 @@ impl Simulation {
                 WarningCode::NoEffect.with("the policy ranks the queue, so scheduler.order has no effect"),
             );
         }
+        warnings.extend(research_warnings::about_ranks(&model).into_iter().chain(self.unread_options()));
         warnings.extend(self.setup.warnings.iter().cloned());
         Ok(Prepared { policy, model: Arc::new(model), warnings })
     }

@@ -16,9 +16,10 @@ use super::journal::{self, Journal, Journals, Position};
 use super::sample::Sample;
 use super::vary::{self, Vary};
 use crate::base::error::{Error, Result};
+use crate::base::interrupt;
 use crate::base::wording::{listed, quoted};
 use crate::placement::{self, Program};
-use crate::scenario::Scenario;
+use crate::scenario::{Role, Scenario};
 
 /// A grid of runs, with the folder that records them.
 pub(crate) struct Sweep<'a> {
@@ -139,37 +140,39 @@ impl<'a> Sweep<'a> {
         scenarios.flat_map(|scenario| scenario.files()).collect()
     }
 
-    /// The program that places the run's jobs, if one does.
-    fn program(&self, run: usize) -> Option<&Program> {
+    /// The programs that place and schedule the run's jobs.
+    fn programs(&self, run: usize) -> Vec<&Program> {
         if self.batch.programs.is_empty() {
-            return None;
+            return Vec::new();
         }
-        let merged = self.grid.scenario(run).map(|scenario| scenario.merged());
-        let placement =
-            merged.as_ref().ok().and_then(|merged| merged.placement()).unwrap_or(placement::DEFAULT);
-        self.batch.programs.iter().find(|program| program.name == placement)
+        let merged = self.grid.scenario(run).map(|scenario| scenario.merged()).unwrap_or_default();
+        let placement = merged.scheduler_key("placement").unwrap_or(placement::DEFAULT);
+        let scheduler = merged.scheduler_key("kind").unwrap_or_default();
+        let is_used = |it: &&Program| it.is(placement, Role::Placement) || it.is(scheduler, Role::Scheduler);
+        self.batch.programs.iter().filter(is_used).collect()
     }
 
-    /// A hash of all that a run's result depends on, apart from the seed. Only the run's own program counts, and
-    /// its arguments that name files count by their contents.
+    /// A hash of all that a run's result depends on, apart from the seed. Only the run's own programs count, and
+    /// their arguments that name files count by their contents.
     fn inputs(&self, run: usize) -> String {
         let mut tables =
             self.grid.scenario(run).map(|scenario| self.batch.fingerprints(&scenario)).unwrap_or_default();
         tables.retain(|name, _| !["format", "seed", "checks"].contains(&name.as_str()));
-        let program = self
-            .program(run)
+        let programs = self
+            .programs(run)
+            .into_iter()
             .map(|it| (&it.name, Vec::from_iter(it.words.iter().map(|word| self.batch.content_hash(word)))));
         format!(
             "{:032x}",
-            xxh3_128(serde_json::json!([tables, BTreeMap::from_iter(program)]).to_string().as_bytes())
+            xxh3_128(serde_json::json!([tables, BTreeMap::from_iter(programs)]).to_string().as_bytes())
         )
     }
 
-    /// The hash of each module that the run's program imports, by its path from the program's folder.
+    /// The hash of each module that the run's programs import, by its path from the first program's folder.
     fn modules(&self, run: usize) -> BTreeMap<String, String> {
-        let Some(program) = self.program(run) else { return BTreeMap::new() };
-        let home = program.home();
-        let hashed = program.modules().into_iter().map(|path| {
+        let programs = self.programs(run);
+        let home = programs.first().map(|program| program.home()).unwrap_or_default();
+        let hashed = programs.into_iter().flat_map(Program::modules).map(|path| {
             let name = path.strip_prefix(&home).unwrap_or(&path).to_string_lossy().into_owned();
             (name, self.batch.content_hash(&path.to_string_lossy()))
         });
@@ -182,7 +185,7 @@ impl<'a> Sweep<'a> {
         if entry.modules.is_empty() {
             return None;
         }
-        let home = self.program(run)?.home();
+        let home = self.programs(run).first()?.home();
         let mut modules = entry.modules.iter().map(|(name, hash)| (home.join(name), hash));
         let changed = modules.find(|(path, hash)| {
             path.is_file() && self.batch.content_hash(&path.to_string_lossy()) != **hash
@@ -254,8 +257,10 @@ impl<'a> Sweep<'a> {
         let missing = self.missing(&self.results()?, shard, retries);
         let write_error = OnceLock::new();
         self.batch.run_tasks(missing.len(), |task| {
+            // A run that was interrupted has not failed, and is left for the next attempt.
+            let record = |entry| interrupt::check().and_then(|()| journal.append(&entry));
             if write_error.get().is_none()
-                && let Err(error) = journal.append(&self.run(missing[task]))
+                && let Err(error) = record(self.run(missing[task]))
             {
                 write_error.get_or_init(|| error);
             }

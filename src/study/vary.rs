@@ -9,13 +9,13 @@ use crate::base::wording::quoted;
 use crate::scenario::{Scenario, split_assignment};
 
 /// A scenario key, with the values that a study gives it in turn.
-pub(super) struct Vary {
+pub(crate) struct Vary {
     pub key: String,
     pub values: IndexSet<String>,
 }
 
 /// Splits `KEY=VALUES` into the key and the unparsed values.
-pub(super) fn split(text: &str) -> Result<(&str, &str)> {
+pub(crate) fn split(text: &str) -> Result<(&str, &str)> {
     match split_assignment(text).map(|(key, values)| (key.trim(), values.trim())) {
         Some(("seed", _)) => Err(Error::new("the seed is not varied in this way").help("use --seeds N")),
         Some(parts) => Ok(parts),
@@ -25,7 +25,7 @@ pub(super) fn split(text: &str) -> Result<(&str, &str)> {
 }
 
 /// Sets one key of a scenario. The key `policy` stands for `--policy`.
-pub(super) fn apply(scenario: Scenario, key: &str, value: &str) -> Result<Scenario> {
+pub(crate) fn apply(scenario: Scenario, key: &str, value: &str) -> Result<Scenario> {
     match key {
         "policy" => Ok(scenario.policy(value.trim_matches('"'))),
         _ => scenario.assign("--vary", key, value),

@@ -297,11 +297,12 @@ pub(super) fn about_changes(model: &Model) -> Vec<Warning> {
     let jobs = arrivals.into_iter().flatten().filter(|(_, job)| model.rejection(job).is_none());
     let mut causes = IndexMap::<_, JobTally<'_>, FxBuildHasher>::default();
     for (_, job) in jobs {
-        let Some(after) = workload.base_request(job).grow_after else { continue };
+        let request = workload.base_request(job);
+        let Some((after, more)) = request.grow_after.zip(request.grow_by) else { continue };
         let loosest = needs
             .relaxations(job, Some(job.submit))
             .last()
-            .map(|relaxation| needs.grown(cluster, relaxation.1));
+            .map(|relaxation| needs.resized(cluster, relaxation.1, request.gpus().floor() + more));
         let Some(grown) = loosest else { continue };
         let cause = match *verdicts
             .entry(grown)
@@ -350,6 +351,9 @@ pub(super) fn about_early_end(engine: &Engine) -> Option<Warning> {
         ),
         Some(Reason::Maintenance) => format!(
             "no more progress could be made: the time limit of {id} fits no gap in the maintenance of its nodes"
+        ),
+        Some(Reason::Policy) => format!(
+            "no more progress could be made: the policy declined {id}, and nothing is to come at which it is asked again; only a scheduler can ask to be woken"
         ),
         Some(reason) => format!(
             "no more progress could be made: {id} waits for the reason {}, and nothing is to come that lets it start",

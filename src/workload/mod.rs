@@ -11,6 +11,7 @@ mod ids;
 mod jitter;
 pub(crate) mod latency;
 pub(crate) mod log;
+mod own_columns;
 mod requests;
 mod resample;
 mod service;
@@ -28,12 +29,14 @@ pub(crate) use generate::{Generator, draw};
 pub(crate) use growth::{Growth, Growths};
 use ids::Ids;
 use indexmap::IndexSet;
+use own_columns::OwnColumns;
 pub(crate) use requests::RequestId;
 use requests::Requests;
 pub(crate) use resample::Resampling;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 pub(crate) use service::{Service, ServiceContext, Step};
 use trace::Date;
+use trace::speeds::SpeedTable;
 pub(crate) use value::Value;
 
 use crate::base::error::{Error, Result};
@@ -108,6 +111,9 @@ pub(crate) struct Workload {
     terms: Vec<u32>,
     /// Indexed by position, up to the last job that has the key.
     recorded_runs: Vec<Option<Arc<str>>>,
+    pub own_columns: OwnColumns,
+    /// The table of `workload.speeds`, for jobs that are submitted later.
+    pub speed_table: Option<Arc<SpeedTable>>,
     /// The date of time 0, where a trace gives dates.
     pub origin: Option<Date>,
     /// How many whole blocks of the trace the jobs were drawn from, if the trace was resampled.
@@ -130,6 +136,8 @@ impl Workload {
             distinct_terms: IndexSet::from_iter([Terms::default()]),
             terms: Vec::new(),
             recorded_runs: Vec::new(),
+            own_columns: OwnColumns::default(),
+            speed_table: None,
             origin: None,
             resampled_blocks: None,
             refusals: FxHashMap::default(),
@@ -314,6 +322,8 @@ impl Workload {
         Self {
             requests: self.requests.clone(),
             tenants: self.tenants.clone(),
+            own_columns: OwnColumns::new(self.own_columns.names.clone()),
+            speed_table: self.speed_table.clone(),
             origin: self.origin,
             ..Self::new()
         }
@@ -324,6 +334,7 @@ impl Workload {
     fn push_copy(&mut self, id: &str, job: Job, from: &Self, is_of_future: bool) {
         let position = self.jobs.len();
         self.record_state(position, from.state(&job));
+        self.own_columns.copy(position, &from.own_columns, job.position);
         if is_of_future && from.terms_index(&job) != 0 {
             let terms = Terms { reservation: None, recorded_reason: None, ..from.terms(&job).clone() };
             self.record_terms(position, &terms);

@@ -56,6 +56,8 @@ impl Workload {
             JobKey::RelaxAfter => Time(request.relax_after?),
             JobKey::GrowAfter => Time(request.grow_after?),
             JobKey::GrowBy => Whole(request.grow_by?.into()),
+            JobKey::MinGpus => Whole(request.min_gpus?.into()),
+            JobKey::MaxGpus => Whole(request.max_gpus?.into()),
             JobKey::Priority => Whole(job.priority.into()),
             JobKey::Nodes => Whole(request.nodes?.into()),
             JobKey::GpusPerTask => Whole(request.gpus_per_task?.into()),

@@ -29,13 +29,14 @@ fn jobs_csv_has_a_row_for_each_job_in_input_order() {
     let folder = Folder::new().with("s.toml", TWO_JOBS);
     let printed = folder.output("run s.toml --out out --json");
     assert_eq!(printed, folder.read("out/summary.json"));
+    // The late job needs all GPUs, and there are 5,399.5 / 3,599.75 jobs by the mean of its life.
     let expected = "\
         id,tenant,gpus,submit,start,end,wait,status,hosts,restarts,killed,wait_quota,wait_down,wait_maintenance,wait_busy,\
         wait_config,wait_topology,wait_reserved,wait_power,wait_cooling,wait_policy,wait_queue,\
-        queue_time,evictions,state\n\
-        late,lab,24,0.25,1800,3600,1799.75,finished,n[1-3],0,0,0,0,0,1799.75,0,0,0,0,0,0,0,1799.75,0,\n\
-        early,,12,0,0,1800,0,finished,n[1-2],0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,\n\
-        huge,,25,0,,,,rejected,,0,0,0,0,0,0,0,0,0,0,0,0,0,,0,\n";
+        queue_time,evictions,state,duration,completion,finish_time_fairness\n\
+        late,lab,24,0.25,1800,3600,1799.75,finished,n[1-3],0,0,0,0,0,1799.75,0,0,0,0,0,0,0,1799.75,0,,1800,3599.75,1.333272\n\
+        early,,12,0,0,1800,0,finished,n[1-2],0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,,1800,1800,1\n\
+        huge,,25,0,,,,rejected,,0,0,0,0,0,0,0,0,0,0,0,0,0,,0,,1,,\n";
     assert_eq!(folder.read("out/jobs.csv"), expected);
 }
 

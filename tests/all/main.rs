@@ -27,6 +27,7 @@ mod questions;
 mod relocation;
 mod replay;
 mod reports;
+mod research;
 mod reservations;
 mod rules;
 mod runs;

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -11,7 +12,6 @@ import pytest
 from distributed import Client, LocalCluster
 
 import rackwise
-from rackwise._command import call
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,10 @@ def test_one_thread_all_threads_shards_and_dask_give_the_same_rows(hall, client,
             '--vary=workload.trace=base/jobs.csv,"other, too.csv"',
             "--vary=policy=random,nonesuch,pack",
         ]
-        call("sweep", [hall, *varied, "--seeds=2", "--out=shards", f"--shard={shard}/3"])
+        subprocess.run(
+            ["rackwise", "sweep", hall, *varied, "--seeds=2", "--out=shards", f"--shard={shard}/3"],
+            check=True,
+        )
     monkeypatch.setenv("RAYON_NUM_THREADS", "1")
     rackwise.sweep(hall, vary=vary, seeds=2, out="one")
     assert len({Path(folder, "results.csv").read_bytes() for folder in ["all", "dask", "shards", "one"]}) == 1
@@ -81,3 +84,15 @@ def test_a_sweep_outlives_a_worker_and_resumes(hall, client):
         == entries()
         == 18
     )
+
+
+def test_a_dict_a_frame_and_a_scheduler_reach_the_workers(client):
+    class LastFirst(rackwise.Scheduler):
+        def schedule(self, cluster):
+            for job in reversed(cluster.waiting):
+                yield rackwise.Start(job)
+
+    scenario = {"nodes": {"n": {"count": 1, "gpu": "H100", "gpus": 1}}}
+    jobs = pd.DataFrame({"submit": 0, "gpus": 1, "duration": [300, 100]})
+    rows = rackwise.sweep(scenario, trace=jobs, vary={"policy": ["pack", LastFirst]}, client=client)
+    assert list(rows["wait.mean"]) == [150, 50]

@@ -2,10 +2,12 @@
 
 import json
 import os
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 import pytest
@@ -111,7 +113,7 @@ def test_a_policy_hears_all_that_happens_and_may_name_its_nodes(hall, capsys):
             dict(zip(jobs["id"], jobs[column], strict=True))
         )
     assert next(nodes for kind, *_, nodes in heard if kind == "started") in (["n24"], ["n1", "n2"])
-    assert capsys.readouterr().err.count("asked about") >= len(jobs)
+    assert capsys.readouterr().out.count("asked about") >= len(jobs)
 
 
 def test_an_exception_comes_back_with_its_traceback(hall):
@@ -119,8 +121,13 @@ def test_an_exception_comes_back_with_its_traceback(hall):
         def place(self, offer):
             return 1 / 0
 
-    with pytest.raises(rackwise.RackwiseError, match='(?s)"Broken" ended.*in place.*ZeroDivisionError'):
+    with pytest.raises(
+        rackwise.RackwiseError, match='(?s)"Broken" raised ZeroDivisionError.*test_policies.py'
+    ) as raised:
         rackwise.run(hall, policy=Broken)
+    assert traceback.extract_tb(raised.value.__cause__.__traceback__)[-1].line == "return 1 / 0"
+    rows = rackwise.sweep(hall, vary={"policy": [Broken, "pack"]})
+    assert list(rows["error"].str.contains("ZeroDivisionError", na=False)) == [True, False]
 
 
 def test_the_example_runs_as_a_script(hall, scenarios):
@@ -218,3 +225,28 @@ def test_the_fastest_room_can_be_taken_for_a_job_of_one_node():
         """
     )
     assert list(rackwise.run("s.toml", policy=Fastest).jobs["hosts"]) == ["new1"]
+
+
+def test_a_policy_sees_profiles_and_the_traces_own_columns_in_process_and_as_a_program():
+    Path("mine.py").write_text(
+        """
+import rackwise
+class Mine(rackwise.Policy):
+    def place(self, offer):
+        job = offer.job
+        assert (job.profile, job.user, job.columns["code"]) == ("p", "ann", "007"), job
+        return {self.nodes[job.columns["seat"]]: 1}
+if __name__ == "__main__":
+    Mine().serve()
+"""
+    )
+    Path("t.csv").write_text("submit,gpus,duration,profile,user,seat,code\n0,1,9,p,ann,2,007\n")
+    keys = {"trace": "t.csv", "set": {"nodes.n.count": 3, "profiles.p.load": 1}}
+    in_process = rackwise.run(policy=runpy.run_path("mine.py")["Mine"], **keys)
+    as_program = rackwise.run(policy="mine", programs={"mine": "python3 mine.py"}, **keys)
+    assert [*in_process.jobs["hosts"], *as_program.jobs["hosts"]] == ["n3", "n3"]
+
+
+def test_ranks_are_said_to_preempt_nothing(hall):
+    with pytest.warns(rackwise.warnings.NoEffectWarning, match="never for a better rank"):
+        rackwise.run(hall, policy=ShortFirst, set={"scheduler.preemption": True})

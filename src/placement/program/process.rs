@@ -25,6 +25,8 @@ const HELD_BYTES: usize = 4096;
 /// A running program and its pipes.
 pub(super) struct Process {
     name: String,
+    /// The flag that gave the program, with its name.
+    origin: String,
     timeout: Duration,
     /// `None` once the program's input has been closed.
     stdin: Option<ChildStdin>,
@@ -89,11 +91,12 @@ fn forward_stderr(mut stderr: ChildStderr) -> Vec<u8> {
 }
 
 impl Process {
-    pub fn start(Program { name, words, timeout, .. }: &Program) -> Result<Self> {
-        let mut command = Command::new(&words[0]);
+    pub fn start(program @ Program { name, words, timeout, .. }: &Program) -> Result<Self> {
+        let (mut command, origin) = (Command::new(&words[0]), format!("{} {name}", program.flag()));
+        command.envs(program.environment.iter().cloned());
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = process_group::start(&mut command).map_err(|cause| {
-            Error::new(format!("cannot start {}: {cause}", quoted(&words[0]))).at(format!("--exec {name}"))
+            Error::new(format!("cannot start {}: {cause}", quoted(&words[0]))).at(&origin)
         })?;
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         let stdin = child.stdin.take();
@@ -108,6 +111,7 @@ impl Process {
         });
         Ok(Self {
             name: name.clone(),
+            origin,
             timeout: *timeout,
             stdin,
             stdout: BufReader::new(stdout),
@@ -159,11 +163,14 @@ impl Process {
 
     /// Kills the program, and returns an error that says `what` it did, with the end of its standard error.
     pub fn fail(&mut self, what: &str) -> Error {
+        self.end_with(Error::new(format!("the policy {} {what}", quoted(&self.name))))
+    }
+
+    /// Kills the program, and adds the end of its standard error to an error.
+    pub fn end_with(&mut self, error: Error) -> Error {
         self.await_end(Duration::ZERO);
         let output = self.stderr_tail.recv_timeout(GRACE).unwrap_or_default();
-        Error::new(format!("the policy {} {what}", quoted(&self.name)))
-            .at(format!("--exec {}", self.name))
-            .with_output(String::from_utf8_lossy(&output).into_owned())
+        error.at(&self.origin).with_output(String::from_utf8_lossy(&output).into_owned())
     }
 
     /// Sends the last message and waits for the program to exit. The program may take its time, to write files of its

@@ -28,6 +28,7 @@ impl Program {
     pub fn modules(&self) -> BTreeSet<PathBuf> {
         let mut modules = self.imported.get_or_init(|| imported_by(self.named_files())).clone();
         modules.extend(self.reported.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned());
+        modules.extend(self.guest.iter().flat_map(|guest| guest.files()));
         modules
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::units::Gpus;
@@ -21,27 +22,44 @@ struct ShownRoom {
     nodes: Vec<NodeId>,
 }
 
-/// The state that a program has been told of. `None` marks what has not been sent yet.
-pub(super) struct View {
+/// What a policy has been told is free. `None` marks what has not been sent yet.
+#[derive(Clone)]
+pub(crate) struct ShownFree {
     /// Each node's free GPUs, CPUs and memory.
     nodes: Vec<Option<(Gpus, Host)>>,
     /// Each domain's free GPUs.
     domains: Vec<Option<Gpus>>,
     /// The headroom of each power or cooling domain, in microwatts.
     supplies: Vec<Option<i64>>,
+}
+
+/// The entries of what is free that have changed, each with its index.
+#[derive(Serialize)]
+pub(crate) struct FreeChanges {
+    /// GPUs, CPUs and bytes of memory.
+    pub nodes: Vec<(usize, f64, f64, f64)>,
+    /// GPUs.
+    pub domains: Vec<(usize, f64)>,
+    /// Watts.
+    pub supplies: Vec<(usize, f64)>,
+}
+
+/// The state that a program has been told of.
+pub(super) struct View {
+    pub free: ShownFree,
     /// The lists of rooms, each keyed by the rooms' ids.
     lists: Vec<BTreeMap<usize, ShownRoom>>,
 }
 
 /// A room, and the id by which a program chooses it.
 #[derive(Clone, Copy)]
-pub(super) struct OfferedRoom<'a> {
+pub(crate) struct OfferedRoom<'a> {
     pub id: usize,
     pub room: Room<'a>,
 }
 
 /// The rooms of an offer. A room's id stays the same as long as its domain has as many rooms.
-pub(super) fn rooms<'a>(offer: &Offer<'a>) -> Vec<OfferedRoom<'a>> {
+pub(crate) fn rooms<'a>(offer: &Offer<'a>) -> Vec<OfferedRoom<'a>> {
     let domains = offer.hardware().all_domains().len();
     let mut rooms: Vec<OfferedRoom<'a>> = Vec::new();
     for room in offer.rooms(offer.level()) {
@@ -54,18 +72,18 @@ pub(super) fn rooms<'a>(offer: &Offer<'a>) -> Vec<OfferedRoom<'a>> {
     rooms
 }
 
-/// Brings `shown` up to date, and returns an array with `to_json` of each entry that has changed.
-fn changes<T: Copy + PartialEq>(
+/// Brings `shown` up to date, and returns `describe` of each entry that has changed.
+fn changes<T: Copy + PartialEq, D>(
     shown: &mut [Option<T>],
     now: impl Iterator<Item = T>,
-    to_json: impl Fn(usize, T) -> Value,
-) -> Value {
+    describe: impl Fn(usize, T) -> D,
+) -> Vec<D> {
     let changed = shown
         .iter_mut()
         .zip(now)
         .enumerate()
         .filter_map(|(index, (shown, now))| (shown.replace(now) != Some(now)).then_some((index, now)));
-    changed.map(|(index, now)| to_json(index, now)).collect()
+    changed.map(|(index, now)| describe(index, now)).collect()
 }
 
 /// The indices of the nodes that are in `these` and not in `those`. Both lists must be sorted.
@@ -78,18 +96,17 @@ fn difference(these: &[NodeId], those: &[NodeId]) -> Value {
     these.iter().filter(is_new).map(|node| node.index()).collect()
 }
 
-impl View {
+impl ShownFree {
     pub fn new(cluster: &Cluster) -> Self {
         Self {
             nodes: vec![None; cluster.nodes.len()],
             domains: vec![None; cluster.topology.domains().len()],
             supplies: vec![None; cluster.plant.supplies.len()],
-            lists: std::iter::repeat_with(BTreeMap::new).take(LISTS).collect(),
         }
     }
 
     /// The changes in what is free since the last call.
-    pub fn free(&mut self, free: FreeResources<'_>) -> Value {
+    pub fn changes(&mut self, free: FreeResources<'_>) -> FreeChanges {
         let (occupancy, hardware) = (free.occupancy, free.hardware());
         let nodes = hardware.nodes().map(|node| (occupancy.free_gpus_on(node), occupancy.host(node)));
         let domains = hardware.all_domains().map(|domain| occupancy.amount(domain));
@@ -98,11 +115,24 @@ impl View {
             .iter()
             .flat_map(|budget| &budget.accounts)
             .map(|account| account.headroom().peak);
-        json!({
-            "nodes": changes(&mut self.nodes, nodes, |index, (gpus, host)| json!([index, gpus.number(), host.cpu_count(), host.bytes()])),
-            "domains": changes(&mut self.domains, domains, |index, gpus| json!([index, gpus.number()])),
-            "supplies": changes(&mut self.supplies, supplies, |index, microwatts| json!([index, microwatts as f64 / 1e6])),
-        })
+        FreeChanges {
+            nodes: changes(&mut self.nodes, nodes, |index, (gpus, host)| {
+                (index, gpus.number(), host.cpu_count(), host.bytes())
+            }),
+            domains: changes(&mut self.domains, domains, |index, gpus| (index, gpus.number())),
+            supplies: changes(&mut self.supplies, supplies, |index, microwatts| {
+                (index, microwatts as f64 / 1e6)
+            }),
+        }
+    }
+}
+
+impl View {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self {
+            free: ShownFree::new(cluster),
+            lists: std::iter::repeat_with(BTreeMap::new).take(LISTS).collect(),
+        }
     }
 
     /// The changes in the list of rooms for the offer's shape since that list was last sent.

@@ -2,29 +2,17 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::Jobs;
 use super::transfers::{Transfer, Transfers};
 use crate::base::units::Time;
-use crate::cluster::{Allocation, Cluster, NodeSet};
+use crate::cluster::{Allocation, NodeSet};
 use crate::model::Model;
 use crate::sim::agenda::{Step, Task};
-use crate::state::{RunningId, RunningJob};
+use crate::state::{ClusterState, EarlierRuns, RunningId, RunningJob};
 use crate::workload::JobId;
-
-#[derive(Clone, Copy)]
-struct Checkpoint {
-    /// How much of the job's duration it holds.
-    work: Time,
-    /// The site that the job last ran in.
-    site: u32,
-}
 
 #[derive(Clone, Default)]
 pub(super) struct Checkpoints {
-    /// The last checkpoint of each job that has had to stop.
-    saved: FxHashMap<JobId, Checkpoint>,
     /// The stores whose maintenance has been announced, each with its window.
     store_windows: Vec<(usize, Range<Time>)>,
     transfers: Transfers,
@@ -33,10 +21,17 @@ pub(super) struct Checkpoints {
 impl Checkpoints {
     /// The work that a job goes on from with this allocation, and its pause before it does.
     #[inline]
-    pub fn resumption(&self, model: &Model, job: JobId, allocation: &Allocation, now: Time) -> (Time, Time) {
-        match self.saved.get(&job) {
-            Some(saved) => {
-                (saved.work, self.restart_time(model, saved.transfer(model, job, allocation), now))
+    pub fn resumption(
+        &self,
+        state: &ClusterState,
+        job: JobId,
+        allocation: &Allocation,
+        now: Time,
+    ) -> (Time, Time) {
+        match state.earlier_runs.get(&job) {
+            Some(&EarlierRuns { work, site, cost, .. }) => {
+                let transfer = transfer(&state.model, job, (work, site), allocation);
+                (work, cost + self.restart_time(&state.model, transfer, now))
             }
             None => (Time::ZERO, Time::ZERO),
         }
@@ -53,68 +48,65 @@ impl Checkpoints {
 
     /// Sends the checkpoint of a job that has just started after it.
     #[inline]
-    pub fn note_start(&mut self, model: &Model, job: JobId, allocation: &Allocation, now: Time) {
-        if let Some(saved) = self.saved.get(&job) {
-            self.transfers.begin(&model.cluster, saved.transfer(model, job, allocation), now);
+    pub fn note_start(&mut self, state: &ClusterState, job: JobId, allocation: &Allocation, now: Time) {
+        if let Some(&EarlierRuns { work, site, .. }) = state.earlier_runs.get(&job) {
+            self.transfers.begin(
+                &state.model.cluster,
+                transfer(&state.model, job, (work, site), allocation),
+                now,
+            );
         }
     }
 
     /// Leaves a checkpoint where it was, if its job stops before it has arrived.
     #[inline]
-    pub fn note_stop(&mut self, job: JobId, now: Time) {
+    pub fn note_stop(&mut self, state: &mut ClusterState, job: JobId, now: Time) {
         if let Some(site) = self.transfers.call_off(job, now) {
-            self.saved.entry(job).and_modify(|saved| saved.site = site);
-        }
-    }
-
-    #[inline]
-    pub fn forget(&mut self, job: JobId) {
-        if !self.saved.is_empty() {
-            self.saved.remove(&job);
+            state.earlier_runs.entry(job).and_modify(|earlier| earlier.site = site);
         }
     }
 }
 
-fn site_of(cluster: &Cluster, allocation: &Allocation) -> u32 {
-    allocation.placement.nodes().next().map_or(0, |(node, _)| cluster.site(node))
-}
-
-impl Checkpoint {
-    /// What has to cross between sites, for the job to go on with this allocation.
-    fn transfer(self, model: &Model, job: JobId, allocation: &Allocation) -> Transfer {
-        let size = model.cluster.profiles[model.profile(model.workload.job(job))].checkpoint_size();
-        let bytes = size.filter(|_| self.work > Time::ZERO).unwrap_or(0.0);
-        Transfer { job, from: self.site, to: site_of(&model.cluster, allocation), bytes }
-    }
+/// What has to cross between sites, for a job that has saved so much work in a site to go on with this allocation.
+fn transfer(model: &Model, job: JobId, (work, site): (Time, u32), allocation: &Allocation) -> Transfer {
+    let size = model.cluster.profiles[model.profile(model.workload.job(job))].checkpoint_size();
+    let bytes = size.filter(|_| work > Time::ZERO).unwrap_or(0.0);
+    Transfer { job, from: site, to: model.cluster.site_of(&allocation.placement), bytes }
 }
 
 impl Jobs {
-    /// Notes what a job that is about to stop has saved.
-    pub(super) fn keep_saved_work(&mut self, id: RunningId) {
-        let running = self.state.running_job(id);
-        let site = site_of(&self.state.model.cluster, &running.allocation);
-        self.checkpoints.saved.insert(running.job, Checkpoint { work: self.physics.saved(id.index()), site });
+    /// Notes that a job which is about to stop has only the work of its last checkpoint.
+    pub(super) fn keep_saved_work(&mut self, id: RunningId, now: Time) {
+        self.state.note_stop(id, self.physics.saved(id.index()), None, now);
+    }
+
+    /// Notes that a job which is about to stop keeps all its work, and is to pause for `cost` as it starts again. Returns
+    /// whether that is more than it had saved.
+    pub(super) fn keep_all_work(&mut self, id: RunningId, cost: Time, now: Time) -> bool {
+        let saved = self.physics.saved(id.index());
+        let done = Time::from_millis((self.state.work_done(&self.physics, id, now) + 1e-6) as u64);
+        self.state.note_stop(id, done.max(saved), Some(cost), now);
+        done > saved
     }
 
     /// Makes the starts of the present instant count, so that a job which is then evicted in it has to restart.
     pub fn confirm_starts(&mut self, now: Time) {
         let started = self.state.running_jobs().filter(|(_, running)| running.start == now);
         for id in Vec::from_iter(started.map(|(id, _)| id)) {
-            self.keep_saved_work(id);
+            self.keep_saved_work(id, now);
         }
     }
 
     /// Whether a job that has not ended runs, or has run before.
     pub fn has_started(&self, job: JobId) -> bool {
-        self.state.running_id(job).is_some() || self.checkpoints.saved.contains_key(&job)
+        self.state.running_id(job).is_some() || self.state.earlier_runs.contains_key(&job)
     }
 
     /// How long a running job would take to start again with this allocation, once it has saved some work.
     pub fn restart_time(&self, running: &RunningJob, allocation: &Allocation, now: Time) -> Time {
         let model = &self.state.model;
-        let saved =
-            Checkpoint { work: Time::MILLISECOND, site: site_of(&model.cluster, &running.allocation) };
-        self.checkpoints.restart_time(model, saved.transfer(model, running.job, allocation), now)
+        let saved = (Time::MILLISECOND, model.cluster.site_of(&running.allocation.placement));
+        self.checkpoints.restart_time(model, transfer(model, running.job, saved, allocation), now)
     }
 
     /// Has the jobs on some nodes save before their maintenance begins.

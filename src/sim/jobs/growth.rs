@@ -13,7 +13,7 @@ impl Jobs {
     /// Queues a running job for its `grow_by` more GPUs, unless the scheduler has resized it already.
     pub(super) fn request_growth(&mut self, id: RunningId, listeners: &mut Listeners<'_, impl Observer>) {
         let (model, running) = (listeners.model, self.state.running_job(id));
-        if model.growth_of(running.job, &running.allocation) > 1.0 {
+        if model.other_size(running.job, &running.allocation.placement).is_some() {
             return;
         }
         self.state.restart_fallback_timer(id, listeners.now);
@@ -58,6 +58,7 @@ impl Jobs {
         self.contract_usage.note_allocation::<false>(&self.state, running);
         listeners.notify_released(&self.state, id, running);
 
+        self.state.note_resize(id, allocation.charge, listeners.now);
         let before = &self.state.resize(id, allocation);
         let (running, occupancy, physics) =
             (self.state.running_job(id), self.state.occupancy(), &self.physics);
@@ -71,7 +72,6 @@ impl Jobs {
             listeners
                 .model
                 .normal_speed(listeners.model.workload.job(running.job), &running.allocation.placement),
-            listeners.model.growth_of(running.job, &running.allocation),
         );
         self.plan_saves(id, listeners.now);
     }

@@ -278,7 +278,10 @@ impl Jobs {
         listeners: &mut Listeners<'_, impl Observer>,
     ) {
         let (model, now, record) = (listeners.model, listeners.now, listeners.model.workload.job(job));
-        let expected_end = now + record.time_limit();
+        let earlier =
+            if self.state.earlier_runs.is_empty() { None } else { self.state.earlier_runs.get(&job) };
+        let expected_end =
+            now + record.time_limit().saturating_sub(earlier.map_or(Time::ZERO, |it| it.used_of_limit));
         let id = self.state.start(RunningJob {
             job,
             tenant: record.tenant,
@@ -289,7 +292,7 @@ impl Jobs {
         });
         let running = self.state.running_job(id);
         let start = self.describe_start(model, job, &running.allocation, now);
-        self.checkpoints.note_start(model, job, &running.allocation, now);
+        self.checkpoints.note_start(&self.state, job, &running.allocation, now);
         let (is_steady, occupancy, physics) =
             (self.physics.is_steady(&start), self.state.occupancy(), &self.physics);
         listeners.notify_observer(SimEvent::Started { id, running, origin, is_steady, occupancy, physics });
@@ -334,9 +337,10 @@ impl Jobs {
         now: Time,
     ) -> JobStart<'a> {
         let record = model.workload.job(job);
-        let (saved_work, restart) = self.checkpoints.resumption(model, job, allocation, now);
-        let (request, growth) = (model.workload.base_request(record), model.growth_of(job, allocation));
-        let grows_at = request.grow_after.filter(|&after| after < record.duration && growth == 1.0);
+        let (saved_work, restart) = self.checkpoints.resumption(&self.state, job, allocation, now);
+        let request = model.workload.base_request(record);
+        let has_first_size = || model.other_size(job, &allocation.placement).is_none();
+        let grows_at = request.grow_after.filter(|&after| after < record.duration && has_first_size());
         JobStart {
             profile: model.profile(record),
             duration: record.duration,
@@ -347,7 +351,6 @@ impl Jobs {
             dataset_stores: model.dataset_stores(record),
             is_time_sliced: time_sliced_gpu(&model.cluster, allocation).is_some(),
             can_resize: request.grow_by.is_some(),
-            growth,
             grows_at: grows_at.unwrap_or(Time::NEVER),
         }
     }
@@ -367,14 +370,35 @@ impl Jobs {
     pub fn evict(&mut self, id: RunningId, listeners: &mut Listeners<'_, impl Observer>) -> RunningJob {
         // A start that is taken back within its own instant was none.
         if self.state.running_job(id).start < listeners.now {
-            self.keep_saved_work(id);
+            self.keep_saved_work(id, listeners.now);
             self.state.restart_fallback_timer(id, listeners.now);
         }
         let evicted = self.stop(id, Stop::Evicted, listeners);
-        if self.until == Time::NEVER && self.have_all_arrived() {
-            self.livelock.note_eviction(&self.state, self.arrived - self.done, listeners.now);
-        }
+        self.note_interruption(false, listeners.now);
         evicted
+    }
+
+    /// Stops a job, which keeps all its work and pauses for `cost` at its next start. The caller has to requeue it.
+    pub fn suspend(&mut self, id: RunningId, cost: Time, listeners: &mut Listeners<'_, impl Observer>) {
+        if self.state.running_job(id).start == listeners.now {
+            let job = self.evict(id, listeners).job;
+            self.state.earlier_runs.entry(job).and_modify(|earlier| earlier.cost = earlier.cost.max(cost));
+            return;
+        }
+        let has_advanced = self.keep_all_work(id, cost, listeners.now);
+        self.state.restart_fallback_timer(id, listeners.now);
+        listeners.notify_observer(SimEvent::Suspending { id, job: self.state.running_job(id).job });
+        self.stop(id, Stop::Evicted, listeners);
+        self.note_interruption(has_advanced, listeners.now);
+    }
+
+    /// Watches for a run that would never end. `has_advanced` says whether the job that was stopped has gained work.
+    fn note_interruption(&mut self, has_advanced: bool, now: Time) {
+        if has_advanced {
+            self.livelock.note_progress(now);
+        } else if self.until == Time::NEVER && self.have_all_arrived() {
+            self.livelock.note_eviction(&self.state, self.arrived - self.done, now);
+        }
     }
 
     /// Stops a job for good.
@@ -412,7 +436,7 @@ impl Jobs {
         listeners.notify_observer(SimEvent::Stopped { id, running: &running, stop });
         listeners.notify_policy(EventKind::Stopped, running.job, Some(&running));
         self.physics.stop(id.index(), listeners.now);
-        self.checkpoints.note_stop(running.job, listeners.now);
+        self.checkpoints.note_stop(&mut self.state, running.job, listeners.now);
         if let Some(throttled) = &mut self.throttled {
             throttled.stop(id.index(), listeners.now);
         }
@@ -428,7 +452,9 @@ impl Jobs {
         if let Some(eligibility) = &mut self.eligibility {
             eligibility.follow(listeners.model, job, outcome, &mut self.agenda, listeners.now);
         }
-        self.checkpoints.forget(job);
+        if !self.state.earlier_runs.is_empty() {
+            self.state.earlier_runs.remove(&job);
+        }
         self.contract_usage.release(&mut self.state, job);
         self.done += 1;
     }

@@ -1,4 +1,5 @@
-//! Planned moves: a job saves a checkpoint while its destination is held, and then starts again there.
+//! Moves. In a *planned* one, a job saves a checkpoint while its destination is held, and then starts again there. A
+//! scheduler may also move a job at once, at a cost that it states.
 
 use super::Jobs;
 use crate::base::units::Time;
@@ -70,9 +71,24 @@ impl Jobs {
             return;
         };
         let allocation = self.state.running_job(destination).allocation.clone();
-        self.keep_saved_work(source);
+        self.keep_saved_work(source, listeners.now);
         let job = self.stop(source, Stop::Moved, listeners).job;
         self.start(job, allocation, Origin::Move(cause), listeners);
+    }
+
+    /// Stops a job with all its work, and starts it again with this allocation after a pause of `cost`.
+    pub fn reallocate(
+        &mut self,
+        id: RunningId,
+        allocation: Allocation,
+        cost: Time,
+        listeners: &mut Listeners<'_, impl Observer>,
+    ) {
+        let has_advanced = self.keep_all_work(id, cost, listeners.now);
+        listeners.notify_observer(SimEvent::Suspending { id, job: self.state.running_job(id).job });
+        let job = self.stop(id, Stop::Moved, listeners).job;
+        self.note_interruption(has_advanced, listeners.now);
+        self.start(job, allocation, Origin::Move(MoveCause::Scheduler), listeners);
     }
 
     /// Calls off every move whose destination has one of these nodes.

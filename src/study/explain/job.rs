@@ -54,7 +54,7 @@ pub(super) fn explain(simulation: &Simulation, id: &str) -> Result<JobExplanatio
     let evictions = Vec::from_iter(&recording.log.starts.evictions);
     let mut explanation = JobExplanation::new(&recording, job, (&starts, &evictions), recording.episodes());
     let own = model.workload.job(job);
-    let speed = model.normal_speed(own, &recording.job(job).placement());
+    let speed = model.model_speed(own, &recording.job(job).placement());
     explanation.obstacle =
         model.rejection(own).map(String::from).or_else(|| warnings::never_admitted(&model, own));
     explanation.speed =

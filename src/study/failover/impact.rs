@@ -20,7 +20,7 @@ pub(super) fn speed(engine: &Engine, id: RunningId) -> f64 {
     let (model, running) = (engine.model(), engine.state().running_job(id));
     match engine.physics().is_tracked(id.index()) {
         true => 1.0 / engine.physics().pace(id.index()).time_per_work,
-        false => model.normal_speed(model.workload.job(running.job), &running.allocation.placement).factor,
+        false => model.model_speed(model.workload.job(running.job), &running.allocation.placement).factor,
     }
 }
 

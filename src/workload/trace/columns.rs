@@ -31,8 +31,6 @@ pub(super) struct Columns {
     pub end: Option<usize>,
     /// Each job key that the trace gives, with its column.
     pub keys: Vec<(JobKey, usize)>,
-    /// Columns of a native trace that are not job keys.
-    pub ignored: Vec<String>,
 }
 
 /// Returns the names that a native trace's columns can have.
@@ -88,18 +86,22 @@ impl Columns {
         }
         // Many unrelated columns have names like these, so a near miss is no sign of a typo.
         absent.retain(|name| {
-            !["state", "start", "end"].contains(name)
+            !["state", "start", "end", "min_gpus", "max_gpus"].contains(name)
                 && !is_for_kubernetes(name)
                 && !JobKey::named(name).is_some_and(JobKey::is_term)
         });
-        let is_read = |column| {
-            [columns.id, columns.machine_size, columns.start, columns.end].contains(&Some(column))
-                || columns.keys.iter().any(|&(_, used)| used == column)
-        };
-        let others = header.iter().enumerate().filter(|&(column, name)| !is_read(column) && !name.is_empty());
-        let others: Vec<String> = others.map(|(_, name)| name.clone()).collect();
+        let others = Vec::from_iter(columns.others(header).map(|column| header[column].clone()));
         check_absent_keys(header, &absent, &others)?;
-        Ok(Self { ignored: others, ..columns })
+        Ok(columns)
+    }
+
+    /// The trace's own columns, which give no job key.
+    pub fn others(&self, header: &[String]) -> impl Iterator<Item = usize> {
+        let is_read = |column| {
+            [self.id, self.machine_size, self.start, self.end].contains(&Some(column))
+                || self.keys.iter().any(|&(_, used)| used == column)
+        };
+        (0..header.len()).filter(move |&column| !is_read(column) && !header[column].is_empty())
     }
 
     fn assign(&mut self, key: &str, column: usize) {

@@ -84,7 +84,7 @@ pub(super) fn listed_names(names: &[String]) -> String {
 }
 
 /// Drops case, spaces, `-` and `_`, so that `Time Limit`, `time-limit` and `TimeLimit` all name the same column.
-fn normalised(name: &str) -> String {
+pub(super) fn normalised(name: &str) -> String {
     name.chars()
         .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
         .flat_map(char::to_lowercase)

@@ -17,6 +17,7 @@ mod openb;
 mod philly;
 pub(crate) mod rows;
 mod sacct;
+pub(crate) mod speeds;
 mod swf;
 mod table;
 mod tally;

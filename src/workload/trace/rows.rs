@@ -136,6 +136,11 @@ impl Row<'_> {
         })
     }
 
+    /// Returns a cell that is only passed on, so that bytes which are not UTF-8 are no reason to refuse the file.
+    pub fn any_text(&self, column: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.record[column].trim_ascii())
+    }
+
     /// Returns the text of a cell that may hold a number, with a decimal point in place of a decimal comma.
     pub fn number(&self, column: usize) -> Result<Cow<'_, str>> {
         let text = self.text(column)?;

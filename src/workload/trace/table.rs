@@ -17,6 +17,7 @@ use crate::base::units::{Time, parse_whole};
 use crate::base::warning::WarningCode;
 use crate::base::wording::{counted, listed, quoted};
 use crate::scenario::{JobKey, JobKeys, WorkloadTable};
+use crate::workload::own_columns::OwnColumns;
 
 pub(super) fn read(
     input: Input,
@@ -37,6 +38,10 @@ struct JobReader<'a> {
     timestamps: &'a mut TimestampParser,
     /// How many rows of a native trace left `gpus` to its default.
     defaulted: u64,
+    /// The trace's own columns, if they are kept.
+    kept: Vec<usize>,
+    /// The names of the columns of a native trace that are neither job keys nor kept.
+    ignored: Vec<String>,
     /// The unit of bare numbers, indexed by column.
     units: Vec<Option<String>>,
 }
@@ -47,7 +52,7 @@ impl<'a> JobReader<'a> {
         input: &Input,
         settings: &WorkloadTable,
         timestamps: &'a mut TimestampParser,
-        trace: &Trace,
+        trace: &mut Trace,
     ) -> Result<(Header, Self)> {
         let file = trace.path.display().to_string();
         let wanted = match &settings.columns {
@@ -75,7 +80,13 @@ impl<'a> JobReader<'a> {
             _ => error.at(file),
         })?;
         let units = columns.units(&settings.units.clone().unwrap_or_default())?;
-        Ok((header, Self { columns, is_native: settings.columns.is_none(), timestamps, defaulted: 0, units }))
+        let (is_native, keeps) = (settings.columns.is_none(), settings.keep_columns == Some(true));
+        let (kept, ignored): (Vec<_>, Vec<_>) = columns.others(&header.names).partition(|_| keeps);
+        let names =
+            |columns: &[usize]| Vec::from_iter(columns.iter().map(|&column| header.names[column].clone()));
+        trace.workload.own_columns = OwnColumns::new(names(&kept));
+        let ignored = if is_native { names(&ignored) } else { Vec::new() };
+        Ok((header, Self { columns, is_native, timestamps, defaulted: 0, kept, ignored, units }))
     }
 
     /// Adds the row's job, or returns why it has none.
@@ -122,6 +133,10 @@ impl<'a> JobReader<'a> {
         }
         trace.processors = trace.processors.or(row.parse(self.columns.machine_size, parse_whole)?);
         self.defaulted += u64::from(is_defaulted && keys.request.mig.is_none());
+        if !self.kept.is_empty() {
+            let cells = self.kept.iter().map(|&column| row.any_text(column));
+            trace.workload.own_columns.set(trace.workload.jobs.len(), cells);
+        }
         trace.add(row.name(self.columns.id)?.map(without_apostrophe), keys)
     }
 
@@ -183,8 +198,8 @@ impl<'a> JobReader<'a> {
         if !self.is_native || self.timestamps.date_of(first).is_some() {
             trace.shift_to_zero(self.timestamps);
         }
-        if !self.columns.ignored.is_empty() {
-            let names = listed(self.columns.ignored.iter().map(|name| quoted(name)));
+        if !self.ignored.is_empty() {
+            let names = listed(self.ignored.iter().map(|name| quoted(name)));
             trace
                 .warnings
                 .push(WarningCode::SkippedInput.with(format!(
