@@ -339,9 +339,12 @@ impl PendingJobs {
         job: JobId,
         handle: QueueHandle,
     ) {
-        if state.growth_deadline(job).is_none()
-            && let Some(due) = state.reservations.next_reach(now, state.model.workload.job(job).time_limit())
-        {
+        // A job that waits to grow has a fixed end, so it meets no further reservation until it overruns its limit.
+        let (start, limit) = match state.growth_deadline(job) {
+            Some(end) => (end.saturating_sub(Time::MILLISECOND).max(now), Time::ZERO),
+            None => (now, state.model.workload.job(job).time_limit()),
+        };
+        if let Some(due) = state.reservations.next_reach(start, limit) {
             self.reach_changes.push(Reverse((due, job, handle)));
         }
     }

@@ -156,6 +156,15 @@ fn a_replacement_does_not_restart_on_a_node_that_is_reserved_within_its_limit() 
 }
 
 #[test]
+fn a_job_past_its_time_limit_does_not_grow_into_a_reservation() {
+    let rest = "jobs.other = { gpus = 8, duration = 400, time_limit = 200 }
+        tenants.b = {}
+        reservations.r = { tenant = 'b', nodes = 'n2', at = 300, for = 500 }";
+    let run = record(&racks(1, 2, &(grower("gpus = 8, grow_by = 8, time_limit = 150") + rest)));
+    assert_eq!(job(&run, "g").end(), Some(800.0 + 200.0 / 2.0));
+}
+
+#[test]
 fn growth_needs_its_gpus_only_for_the_rest_of_the_time_limit() {
     let window = "events.m = { kind = \"maintenance\", target = \"n2\", at = 1000, for = 100 }\n";
     let head = "jobs.head = { gpus = 16, duration = 10, submit = 50, priority = 1 }\n";
