@@ -68,6 +68,11 @@ def check_books(found: dict[str, str]) -> None:
     for row in csv.DictReader(found["jobs.csv"].splitlines()):
         reasons = sum(float(value or 0) for column, value in row.items() if column.startswith("wait_"))
         assert_near(f"the wait of {row['id']}", reasons, float(row["wait"] or 0))
+    for name, service in summary.get("services", {}).items():
+        answered = 1 - service["unanswered"] / max(service["requests"], 1)
+        assert -1e-6 <= service["attainment"] <= answered + 1e-6, (
+            f"{name} attains more than it answers: {service}"
+        )
     stages = list(capacity["funnel"].values())
     assert stages == sorted(stages, reverse=True), f"the funnel widens: {stages}"
     for case in failover["cases"]:

@@ -16,6 +16,9 @@ scheduler.interval = 70
 SERVICE = """throughput = "10/s", latency = { quantile = 0.9, below = 1 }, \
 demand = [{ for = 900, rate = "4/s" }, { for = 700, rate = "22/s" }, { for = 300, rate = "0/s" }]"""
 
+MODEL_SERVICE = """model = "llama-3.1-8b", input_tokens = { exponential = 900 }, output_tokens = 40, max_batch = 8, \
+demand = [{ for = 900, rate = "0.5/s" }, { for = 100, rate = "30/s" }, { for = 300, rate = "0/s" }]"""
+
 # Each line is left out, or else gives one of its choices, which `|` parts.
 RULES = """
 scheduler.backfill = "none" | scheduler.backfill = "conservative" | scheduler.backfill = "greedy"
@@ -49,6 +52,10 @@ failover = { each = ["rack", "pdu"], samples = 2, min_priority = 1, preempt = tr
 contracts.a = { tenant = "a", window = 200, up_to = 32, period = 4000, price = 2 } \
 | contracts.a = { tenant = "a", window = 200, resilience = { each = ["rack"], places = 2 } }
 services.s = { gpus = 4, tenant = "a", SERVICE } | services.s = { gpus = 8, priority = 1, profile = "p", SERVICE }
+services.m = { gpus = 2, ttft = { quantile = 0.9, below = 1 }, MODEL } | services.m = { prefill.gpus = 2, timeout = 60, MODEL } \
+| services.m = { replicas = { min = 0, max = 3 }, timeout = 200, method = "curves", priority = 1, MODEL }
+failures.slow = { each = "gpu", mtbf = 1e5, repair = 900, to = 0.5 } | events.slow = { kind = "slow", target = "rack1", at = 900, for = 2000, to = 0.3 }
+jobs.train = { gpus = 16, profile = "t", steps = 3000, submit = 200 } | jobs.train = { gpus = 8, profile = "t", tokens = "50M" }
 """
 
 # The other schedulers refuse these settings of the built-in one.
@@ -127,6 +134,7 @@ p = { scaling = 0.8, on_failure = "replace", restart = 30, checkpoint = { every 
 q = { speed.A100 = 0.5, network = { share = 0.2, rate = "10GB/s" }, group = { nodes = 2, share = 0.1, rate = "90GB/s" } }
 r = { checkpoint = { every = 100, takes = 0 }, phases = [{ for = 100, load = 0.5 }, { for = 150, load = 1 }] }
 s = { load = 0.6, storage = { share = 0.2, rate = "1GB/s" }, checkpoint = { every = 400, size = "20GB" } }
+t = { training = { model = "llama-3.1-8b", global_batch = 8, tp = 4, pp = 2 }, checkpoint = { every = 200, async = true } }
 """
 
 SHAPES = [
@@ -289,7 +297,9 @@ def scenario(seed: int) -> str:
     placements += ["kubernetes"] * (80 if kind == "kubernetes" else 0)
     lines += [f"seed = {seed}", f'scheduler.placement = "{rng.choice(placements)}"']
     lines.append(f"tenants = {{ a = {{ quota = {gpus // 3}, borrow = {gpus // 4} }}, b.weight = 2 }}")
-    lines += [line.replace("SERVICE", SERVICE) for line in some_of(rng, RULES)]
+    lines += [
+        line.replace("SERVICE", SERVICE).replace("MODEL", MODEL_SERVICE) for line in some_of(rng, RULES)
+    ]
     if kind != "builtin":
         lines = [line for line in lines if not line.startswith(BUILT_IN_ONLY)]
     if kind == "kubernetes":

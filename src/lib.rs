@@ -32,6 +32,7 @@ mod fit;
 #[doc(hidden)]
 pub mod fuzz;
 mod import;
+mod llm;
 mod measure;
 mod model;
 mod physics;
@@ -43,6 +44,7 @@ mod report;
 mod rules;
 mod scenario;
 mod scheduler;
+mod serving;
 mod sim;
 mod snapshot;
 mod state;
@@ -57,9 +59,9 @@ pub use cluster::{DomainId, Hardware, Level, NodeId, Placement, SharedGpu};
 pub use fit::{Need, Peers, Pick, Reason, Room, Tightening};
 pub use measure::{
     Breakdown, ContractFigures, Cost, DomainFigures, Down, FailoverFigures, FailoverSample, Figures,
-    GpuHours, Idle, JobCounts, Keeping, Measured, OfProductive, Overhead, Period, PeriodFigures, Recurrence,
-    Replay, ReplayFigures, ServiceFigures, ShapeFigures, Slowed, State, States, Status, Summary, Tier, Tiers,
-    Wait,
+    GpuHours, Idle, JobCounts, JobTraining, Keeping, Measured, OfProductive, Overhead, Period, PeriodFigures,
+    Recurrence, Replay, ReplayFigures, ServiceFigures, ShapeFigures, Slowed, State, States, Status, Summary,
+    Tier, Tiers, TokenFigures, TrainingFigures, Wait,
 };
 pub use placement::{Event, EventKind, FreeResources, Headroom, Offer, Policy, PolicyContext};
 pub use scenario::Scenario;
@@ -67,6 +69,7 @@ pub use scheduler::{
     Allotment, Assignment, ClusterView, Cycle, Decision, JobAllocation, JobView, Scheduler, SchedulerEvent,
     WaitReasons,
 };
+pub use serving::CalibrationError;
 pub use state::Progress;
 pub use study::{Admission, Capacity, EpisodeRecord, Fork, Funnel, JobRecord, Recording, Run, Simulation};
 pub use workload::JobId;

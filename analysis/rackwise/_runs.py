@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 TABLES = ["jobs", "episodes", "placements", "timeline", "notices"]
+SERVED = b"service,time,input_tokens,output_tokens,ttft,tpot,latency"
 TEXTS = [
     "id",
     "job",
@@ -31,6 +32,7 @@ TEXTS = [
     "move",
     "contract",
     "kind",
+    "service",
 ]
 
 
@@ -54,6 +56,7 @@ class Run:
     placements: pd.DataFrame
     timeline: pd.DataFrame
     notices: pd.DataFrame
+    served: pd.DataFrame
 
     @classmethod
     def read(cls, folder: File) -> Run:
@@ -64,7 +67,12 @@ class Run:
                 f"{folder}: this version of rackwise reads results of format {FORMAT}, not {summary['format']}; "
                 "a newer format needs a newer rackwise"
             )
-        return cls(summary=summary, **{name: read_table(Path(folder, f"{name}.csv")) for name in TABLES})
+        tables = {name: read_table(Path(folder, f"{name}.csv")) for name in TABLES}
+        # A folder of format 1 may have been written without this file.
+        served = Path(folder, "served.csv")
+        return cls(
+            summary=summary, served=read_table(served if served.exists() else io.BytesIO(SERVED)), **tables
+        )
 
     @classmethod
     def _of(cls, summary: str, tables: list[tuple[str, bytes]]) -> Run:

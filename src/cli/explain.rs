@@ -32,11 +32,7 @@ pub(super) fn execute(Arguments { source, job, service }: &Arguments) -> Result<
             Ok(if source.json {
                 report::json(&explanation)
             } else {
-                report::explanation::service_text(
-                    &explanation,
-                    &workload.services[index],
-                    &simulation.setup.start_date,
-                )
+                report::explanation::service_text(&explanation, &workload.services[index], &simulation.setup)
             })
         }
         None if service.is_some() => {

@@ -11,7 +11,7 @@ use crate::base::wording::printable;
 use crate::report::{self, OutputKind, page, perfetto};
 
 #[derive(clap::Args)]
-#[command(mut_arg("out", |out| out.help("Write report.html, summary.json and five CSV files to this folder")))]
+#[command(mut_arg("out", |out| out.help("Write report.html, summary.json and six CSV files to this folder")))]
 pub(super) struct Arguments {
     #[command(flatten)]
     source: ScenarioSource,
@@ -47,7 +47,7 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
                 report::warn_of_truncation(&mut recording);
                 folder.write(&recording, &origin)?;
                 let folder = printable(&folder.path.display().to_string());
-                format!("\nWrote report.html, summary.json and five CSV files to {folder}.\n")
+                format!("\nWrote report.html, summary.json and six CSV files to {folder}.\n")
             }
             Some(folder) => output::save(folder, &origin, page::run::build(&recording))?,
             None => String::new(),

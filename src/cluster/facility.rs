@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cluster, DomainId, Level};
+use super::{Cluster, DomainId, Level, NodeId};
 use crate::base::error::{Error, Result};
 use crate::base::hostlist;
 use crate::base::wording::{listed, quoted, suggestion};
@@ -17,6 +17,8 @@ pub(crate) enum Facility {
     Level(Level),
     /// An index into `Fabric::stores`.
     Store(u32),
+    /// A node that has a slow GPU.
+    Node(NodeId),
 }
 
 /// What one name stands for in one kind of table.
@@ -31,6 +33,7 @@ impl Cluster {
             Facility::Supply(supply) => &self.plant.supplies[supply as usize].name,
             Facility::Network(domain) => self.topology.domain(domain).name.as_deref().unwrap_or(""),
             Facility::Level(level) => self.level_names().nth(level.index()).unwrap_or(""),
+            Facility::Node(node) => self.nodes.name(node),
             Facility::Store(store) => &self.fabric.stores[store as usize].name,
         }
     }

@@ -70,6 +70,7 @@ pub(crate) use topology::{Extent, Topology, add_up_by_domain};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::{quoted, suggestion};
+use crate::llm::Architectures;
 use crate::profile::Profiles;
 use crate::scenario::{CostTable, Document, NODE_NAME, Request, SchedulerKind};
 
@@ -88,6 +89,7 @@ pub(crate) struct Cluster {
     pub fabric: Fabric,
     /// How each kind of job behaves on this hardware.
     pub profiles: Profiles,
+    pub language_models: Architectures,
     pub speeds: Speeds,
     /// The currency, and what energy costs.
     pub tariff: CostTable,
@@ -129,6 +131,7 @@ impl Cluster {
             }
         }
         let levels = levels::lowest_first(levels, &nodes)?;
+        let language_models = Architectures::new(&document.models)?;
         let mut cluster = Self {
             topology: Arc::new(Topology::new(&nodes, &levels)),
             tables: [
@@ -152,7 +155,8 @@ impl Cluster {
             site_access: SiteAccess::of_each(document, &sites)?,
             plant: Plant::new(document, &power, &cooling, &nodes)?,
             fabric: Fabric::new(document, &levels, &storage)?,
-            profiles: Profiles::new(&document.profiles)?,
+            profiles: Profiles::new(&document.profiles, &language_models)?,
+            language_models,
             speeds: Speeds::new(document),
             tariff: document.cost.clone(),
             nodes_by_model: OnceLock::new(),

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::catalogue::GpuModel;
 use crate::base::error::{Error, Result};
 use crate::base::wording::quoted;
+use crate::llm::Training;
 use crate::profile::Profile;
 use crate::scenario::{Curves, Document, GpuTable, Request, Scaling, WorkKind};
 
@@ -37,12 +38,16 @@ impl ModelSpeed {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum SpeedBasis {
-    /// The duration was measured on this model, or the profile or `workload.speeds` gives the speed.
+    /// The duration was measured on this model, or the profile, its `training` or `workload.speeds` gives the speed.
     Given,
     /// The models' relative speeds at this kind of work.
     Catalogue(WorkKind),
     /// One of the two models has no known speed, so they are taken to be equal.
     Unknown,
+}
+
+fn step_on(model: &GpuModel, request: &Request, training: &Training) -> Option<f64> {
+    Some(training.on(&model.sheet, request.gpus().number())?.seconds_per_step())
 }
 
 impl Speeds {
@@ -61,6 +66,18 @@ impl Speeds {
         model.and_then(|model| model.speeds[WorkKind::Training as usize]).unwrap_or(1.0)
     }
 
+    /// The models on which the durations of a request's jobs hold.
+    pub fn measured_models(&self, request: &Request) -> Result<Vec<GpuModel>> {
+        self.measured_on(request).split('|').map(|name| GpuModel::named(name.trim(), &self.tables)).collect()
+    }
+
+    /// The seconds of its duration that one step of a training job stands for: its step time on the fastest model that
+    /// the duration holds on.
+    pub fn measured_step(&self, request: &Request, training: &Training) -> Option<f64> {
+        let measured = self.measured_models(request).ok()?;
+        measured.iter().filter_map(|model| step_on(model, request, training)).reduce(f64::min)
+    }
+
     /// The speed of a request's jobs on each of `models`. A model that is not among those that they were measured on is
     /// set against the fastest of these.
     pub fn on_each(
@@ -69,9 +86,11 @@ impl Speeds {
         request: &Request,
         profile: &Profile,
     ) -> Result<Vec<ModelSpeed>> {
-        let names = self.measured_on(request).split('|');
-        let measured: Vec<_> =
-            names.map(|name| GpuModel::named(name.trim(), &self.tables)).collect::<Result<_>>()?;
+        let measured = self.measured_models(request)?;
+        let by_step_time = |model: &GpuModel| {
+            let training = profile.training.as_ref()?;
+            Some(self.measured_step(request, training)? / step_on(model, request, training)?)
+        };
         let work = profile.work.or(request.work).unwrap_or_default();
         let own_speed = |model: &GpuModel| profile.speeds.get(&model.name, model.identity.as_ref()).copied();
         let known = Vec::from_iter(measured.iter().filter_map(|model| model.speeds[work as usize]));
@@ -107,6 +126,7 @@ impl Speeds {
             let (factor, basis) = match (own_speed(model), model.speeds[work as usize], fastest) {
                 (Some(factor), ..) => (factor, SpeedBasis::Given),
                 _ if is_measured || has_own_scale => (1.0, SpeedBasis::Given),
+                _ if let Some(factor) = by_step_time(model) => (factor, SpeedBasis::Given),
                 (_, Some(speed), _) if known.contains(&speed) => (1.0, SpeedBasis::Given),
                 (_, Some(speed), Some(fastest)) => (speed / fastest, SpeedBasis::Catalogue(work)),
                 _ => (1.0, SpeedBasis::Unknown),

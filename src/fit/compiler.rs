@@ -86,6 +86,7 @@ impl<'a> Compiler<'a> {
                 memory: None,
                 relax_after: None,
                 profile: None,
+                length: None,
                 throughputs: None,
                 running_on: None,
                 fallback: None,

@@ -31,6 +31,7 @@ mod room;
 mod search;
 mod segments;
 mod span;
+pub(crate) mod training;
 
 pub(crate) use admission::Stages;
 pub(crate) use compiler::Compiler;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{ContractFigures, Window};
 use crate::base::units::Time;
 use crate::cluster::{Cluster, Group};
-use crate::scenario::OfferTable;
+use crate::scenario::{CostTable, OfferTable};
 
 /// What the cluster cost over the measured time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -82,6 +82,14 @@ impl NodeCosts {
         }
     }
 
+    /// What one GPU of a group costs for an hour, without energy, in a run that goes on until `end`.
+    pub(super) fn of_gpu_hour(group: &Group, end: Time) -> f64 {
+        let window = Window { start: group.installed, end: group.retired.min(group.installed + Time::HOUR) };
+        let gpu_hours =
+            f64::from(group.gpus) * group.nodes.len() as f64 * (window.end - window.start).seconds() / 3600.0;
+        super::ratio(Self::of_group(group).within(window, end).iter().sum(), gpu_hours)
+    }
+
     /// The depreciation, the running cost and the rent in a window. Capex with no `life` is written off by the run's `end`.
     pub fn within(&self, window: Window, end: Time) -> [f64; 3] {
         let time = window.overlap(self.installed.start, self.installed.end);
@@ -111,9 +119,7 @@ impl Cost {
             let own = NodeCosts::of_group(group).within(usage.window, usage.end);
             [depreciation, running, rent] = [depreciation + own[0], running + own[1], rent + own[2]];
         }
-        let energy = usage.energy_kwh.unwrap_or(0.0)
-            * tariff.pue.map_or(1.0, |pue| pue.0)
-            * tariff.energy_price.map_or(0.0, |price| price.0);
+        let energy = energy_cost(tariff, usage.energy_kwh.unwrap_or(0.0));
         let (total, credits) = (depreciation + running + energy + rent, credits(usage));
         let per = |hours: f64| (hours > 0.0).then(|| total / hours);
         Some(Self {
@@ -130,6 +136,11 @@ impl Cost {
             has_unpriced_nodes: Self::leaves_out_nodes(cluster),
         })
     }
+}
+
+/// What the facility pays for some energy that its nodes use.
+pub(super) fn energy_cost(tariff: &CostTable, kwh: f64) -> f64 {
+    kwh * tariff.pue.map_or(1.0, |pue| pue.0) * tariff.energy_price.map_or(0.0, |price| price.0)
 }
 
 /// The credits that fall in the window, where each is spread evenly over its billing period.

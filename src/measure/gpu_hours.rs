@@ -52,6 +52,7 @@ entries! {
         network: "Waiting for the network.",
         storage: "Waiting for storage.",
         sharing: "Waiting for a turn on a time-sliced GPU.",
+        slow_gpu: "Waiting for a faulty GPU that is slow.",
     }
     /// GPU-hours spent on interruptions, and on work that was not kept.
     Overhead {

@@ -51,6 +51,9 @@ pub(super) struct Ledger {
     pub unsaved: Vec<Option<Unsaved>>,
     /// What each job did between its last checkpoint and its last suspension. It shares the fate of the job.
     suspended: BTreeMap<JobId, ActiveTime>,
+    /// What running jobs had done by the asynchronous checkpoint that is being written, and when that was copied. It is a
+    /// part of their unsaved time.
+    copied: BTreeMap<usize, (ActiveTime, Time)>,
     /// GPU time lost to slowdowns and pauses, in the order of `Losses::measured`.
     losses: [u128; SlowdownCause::ALL.len() + 2],
     /// GPU time that the applications themselves used poorly.
@@ -82,6 +85,7 @@ impl Ledger {
             has_idle_allocations: false,
             unsaved: Vec::new(),
             suspended: BTreeMap::new(),
+            copied: BTreeMap::new(),
             losses: Default::default(),
             application: 0,
             wasted: Default::default(),
@@ -131,12 +135,10 @@ impl Ledger {
         }
         let all = unsaved.active_millis(losses, now);
         let measured = if inside == now - unsaved.since { all } else { left as f64 / parts.max(1) as f64 };
-        ActiveTime {
-            measured: unsaved.carried.measured + left,
-            all: unsaved.carried.all + all * unsaved.gpus.number(),
-            progress: unsaved.carried.progress
-                + Progress { all: all * unsaved.rate, measured: measured * unsaved.rate },
-        }
+        let progress = Progress { all: all * unsaved.rate, measured: measured * unsaved.rate };
+        let mut active = unsaved.carried;
+        active += ActiveTime { measured: left, all: all * unsaved.gpus.number(), progress };
+        active
     }
 
     /// Accounts for a job's unsaved time, whose work is kept unless `waste` is given. Only time that was neither
@@ -225,6 +227,27 @@ impl Ledger {
                 self.close_suspended(model, unsaved.job, None);
                 self.unsaved[id.index()] = Some(unsaved.renewed(losses, now));
             }
+            SimEvent::Copied { id } => {
+                let Some(unsaved) = self.unsaved[id.index()] else { return };
+                let losses = time_losses.losses(id.index(), now);
+                let carried = self.account_losses(&unsaved, &losses, now);
+                self.copied.insert(id.index(), (carried, now));
+                self.unsaved[id.index()] =
+                    Some(Unsaved { since: now, losses_before: losses, carried, ..unsaved });
+            }
+            SimEvent::Uploaded { id } => {
+                let Some((unsaved, (copied, saved_at))) =
+                    self.unsaved[id.index()].zip(self.copied.remove(&id.index()))
+                else {
+                    return;
+                };
+                if let Some(progress) = self.book(model, unsaved.job, copied, false, None) {
+                    self.work.keep(unsaved.job, progress);
+                }
+                self.close_suspended(model, unsaved.job, None);
+                self.unsaved[id.index()] =
+                    Some(Unsaved { saved_at, carried: unsaved.carried - copied, ..unsaved });
+            }
             SimEvent::Suspending { id, job } => {
                 let Some(unsaved) = self.unsaved[id.index()] else { return };
                 let losses = time_losses.losses(id.index(), now);
@@ -236,7 +259,7 @@ impl Ledger {
                 self.allocate(&running.allocation, false);
                 let Some(unsaved) = self.unsaved[id.index()].take() else { return };
                 let waste = Waste::at_stop(model, running.job, stop);
-                if stop < Stop::Evicted {
+                if stop.is_final() {
                     self.close_suspended(model, running.job, waste);
                 }
                 match self.close(model, &unsaved, &time_losses.losses(id.index(), now), now, waste) {
@@ -312,15 +335,15 @@ impl Ledger {
             .into_iter()
             .chain(self.losses)
             .chain(self.wasted);
-        let [power, cooling, network, storage, sharing, checkpoint, restart] = self.losses;
-        let [power, cooling, network, storage, sharing] =
-            [power, cooling, network, storage, sharing].map(hours);
+        let [power, cooling, network, storage, sharing, slow_gpu, checkpoint, restart] = self.losses;
+        let [power, cooling, network, storage, sharing, slow_gpu] =
+            [power, cooling, network, storage, sharing, slow_gpu].map(hours);
         let all = u128::from(model.empty.total_free_gpus().parts()) * Stopwatch::new(self.window).lap(end);
         GpuHours {
             installed: hours(all - absent),
             productive: hours(allocated - unproductive.sum::<u128>()),
             application: hours(self.application),
-            slowed: Slowed { power, cooling, network, storage, sharing },
+            slowed: Slowed { power, cooling, network, storage, sharing, slow_gpu },
             overhead: Overhead {
                 checkpoint: hours(checkpoint),
                 restart: hours(restart + held_for_move),

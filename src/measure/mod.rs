@@ -41,12 +41,16 @@ mod states;
 mod summary;
 mod time_losses;
 mod timeline;
+mod token_figures;
+mod training;
 mod unsaved;
 mod wait_episodes;
 mod waits;
 mod warnings;
 mod window;
 mod work;
+
+use std::collections::BTreeMap;
 
 pub(crate) use checks::{Checks, Requirement, Tolerance};
 pub use contract_figures::{ContractFigures, Keeping, Period, Tier, Tiers};
@@ -88,6 +92,9 @@ pub use states::{State, States};
 pub use summary::{Breakdown, FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
 use time_losses::TimeLosses;
 pub(crate) use timeline::{Gauge, Row, Series, SupplyTotals, Timeline};
+pub use token_figures::TokenFigures;
+use training::TrainingJobs;
+pub use training::{JobTraining, TrainingFigures};
 use waits::Waits;
 pub(crate) use waits::{ByReason, ReasonLog};
 pub use window::Measured;
@@ -100,6 +107,7 @@ use crate::cluster::Facility;
 use crate::fit::{Need, Reason};
 use crate::model::Model;
 use crate::physics::{Bottleneck, Physics};
+use crate::serving::Answer;
 use crate::sim::{Observer, SimEvent};
 use crate::workload::JobId;
 
@@ -147,6 +155,7 @@ pub(crate) struct Measures {
     period: Option<Time>,
     states: StateTracker,
     service_levels: Option<Box<ServiceLevels>>,
+    training: Option<Box<TrainingJobs>>,
     digest: Digest,
     starts: Starts,
     slowdowns: Option<Slowdowns>,
@@ -172,6 +181,10 @@ pub(crate) struct Log {
     pub notices: Vec<Notice>,
     /// Whether a contract covers each job, up to the last job that is covered.
     pub covered: Vec<bool>,
+    /// Indexed by service: an answer for each request that was played.
+    pub answers: Vec<Vec<Answer>>,
+    /// The figures of each job that has a `training` table, and has started.
+    pub training: BTreeMap<JobId, JobTraining>,
 }
 
 /// Why a job waits, and where the cause lies.
@@ -216,6 +229,7 @@ impl Measures {
             period: scope.period,
             states: StateTracker::new(warmup, detail),
             service_levels: ServiceLevels::new(model, warmup, scope.period, detail),
+            training: TrainingJobs::new(model),
             digest: Digest::default(),
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
@@ -279,6 +293,8 @@ impl Measures {
             || JobFigures::new(&model.workload, &job_times, warmup..Time::NEVER),
             || (self.states.finish(model, &job_times), warnings::about_run(model, &job_times, warmup)),
         );
+        let (training, training_by_job) =
+            self.training.map(|it| it.finish(model, &job_times, warmup, &time_losses)).unwrap_or_default();
         let replay = Replay::new(&model.workload, &job_times, warmup, self.until);
         warnings.extend(run_warnings.into_iter().chain(replay.iter().filter_map(Replay::warning)));
         warnings.extend(warnings::about_service_levels(&service_levels));
@@ -322,6 +338,7 @@ impl Measures {
             domains,
             failover: None,
             replay,
+            training,
             services: service_levels.services,
             contracts: service_levels.contracts,
             tiers: service_levels.tiers,
@@ -343,6 +360,8 @@ impl Measures {
                 incidents: self.incidents,
                 notices: service_levels.notices,
                 covered: service_levels.covered,
+                answers: service_levels.answers,
+                training: training_by_job,
             },
         )
     }
@@ -366,6 +385,9 @@ impl Observer for Measures {
         self.states.on_event(model, now, event, &self.job_times, &self.time_losses);
         if let Some(service_levels) = &mut self.service_levels {
             service_levels.on_event(model, now, event, &self.time_losses, &mut self.states.episodes);
+        }
+        if let Some(training) = &mut self.training {
+            training.on_event(model, now, event, &self.time_losses);
         }
         self.digest.on_event(model, now, event);
     }

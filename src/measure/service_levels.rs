@@ -1,5 +1,7 @@
 //! Groups the observers of services, contracts and growing jobs, so that a run with none of these skips them all.
 
+use rayon::prelude::*;
+
 use super::contracts::{Bills, Evidence};
 use super::current_reasons::CurrentReasons;
 use super::episodes::Episodes;
@@ -13,14 +15,18 @@ use super::time_losses::TimeLosses;
 use super::{ContractFigures, Detail, JobTimes, Tiers};
 use crate::base::units::Time;
 use crate::model::Model;
+use crate::serving::Answer;
 use crate::sim::SimEvent;
-use crate::workload::JobId;
+use crate::workload::{JobId, PoolId};
 
 /// The observers of services, contracts and growing jobs.
 #[derive(Clone)]
 pub(super) struct ServiceLevels {
     /// The latest instant.
     now: Time,
+    warmup: Time,
+    /// The length of the periods of the checks.
+    period: Option<Time>,
     reasons: CurrentReasons,
     growth_episodes: GrowthEpisodes,
     replicas: Replicas,
@@ -35,6 +41,8 @@ pub(super) struct ServiceLevels {
 #[derive(Default)]
 pub(super) struct Outcome {
     pub services: Vec<ServiceFigures>,
+    /// Indexed by service: an answer for each request that was played.
+    pub answers: Vec<Vec<Answer>>,
     pub contracts: Vec<ContractFigures>,
     pub tiers: Option<Tiers>,
     /// The path of each service and contract, as in `services.chat`, with its requests in each period of the checks.
@@ -57,9 +65,11 @@ impl ServiceLevels {
             .services
             .iter()
             .enumerate()
-            .map(|(index, _)| ServiceTracker::new(index, workload.first_replica(index), warmup, period));
+            .map(|(index, _)| ServiceTracker::new(index, workload.first_replica(index)));
         Some(Box::new(Self {
             now: Time::ZERO,
+            warmup,
+            period,
             reasons: CurrentReasons::default(),
             growth_episodes: GrowthEpisodes::default(),
             replicas: Replicas::new(model),
@@ -114,11 +124,13 @@ impl ServiceLevels {
     fn advance_to(&mut self, model: &Model, now: Time, time_losses: &TimeLosses, episodes: &mut Episodes) {
         if now > self.now {
             self.growth_episodes.settle(self.now, &self.reasons, model, episodes);
-            for (index, tracker) in self.trackers.iter_mut().enumerate() {
-                if let Some(status) =
-                    self.replicas.status_if_changed(model, index, time_losses, &self.reasons)
-                {
-                    tracker.set_status(&model.workload.services[index], status, self.now, episodes);
+            for ((index, tracker), service) in (0..).zip(&mut self.trackers).zip(&model.workload.services) {
+                for pool in (0..service.pools.len() as u8).map(|pool| PoolId { service: index, pool }) {
+                    if let Some(status) =
+                        self.replicas.status_if_changed(model, pool, time_losses, &self.reasons)
+                    {
+                        tracker.set_status(pool.pool.into(), status, self.now);
+                    }
                 }
             }
             self.now = now;
@@ -136,16 +148,23 @@ impl ServiceLevels {
     ) -> Outcome {
         self.advance_to(model, job_times.end, time_losses, episodes);
         self.growth_episodes.finish(job_times.end, model, episodes);
-        let (services, by_period): (Vec<_>, Vec<_>) = self
-            .trackers
+        let tracked = Vec::from_iter(self.trackers.iter().zip(&model.workload.services));
+        let outcomes: Vec<_> = tracked
+            .par_iter()
+            .map(|(tracker, service)| tracker.judge(service, self.warmup, job_times.end))
+            .collect();
+        let (services, by_period, answers): (Vec<_>, Vec<_>, Vec<_>) = tracked
             .into_iter()
-            .zip(&model.workload.services)
-            .map(|(tracker, service)| tracker.finish(service, job_times.end, episodes))
-            .unzip();
+            .zip(outcomes)
+            .map(|((tracker, service), outcome)| {
+                tracker.finish(service, outcome, (self.warmup, self.period), &model.cluster, episodes)
+            })
+            .map(|result| (result.figures, result.by_period, result.answers))
+            .collect();
         let paths = services.iter().map(|service| format!("services.{}", service.name));
         let mut attained = Vec::from_iter(paths.zip(by_period));
         let Some((bills, mut notices)) = self.contracts else {
-            return Outcome { services, attained, ..Outcome::default() };
+            return Outcome { services, answers, attained, ..Outcome::default() };
         };
         notices.settle();
         if is_final {
@@ -163,6 +182,7 @@ impl ServiceLevels {
         notices.all.sort_by_key(|notice| notice.time);
         Outcome {
             services,
+            answers,
             contracts,
             tiers: Some(tiers),
             attained,

@@ -1,6 +1,6 @@
-//! Works out each inference service's latency, SLO attainment and episodes, by comparing its replicas with its
-//! demand.
+//! Notes how each inference service's replicas change, and at the end works out its SLO attainment and its episodes.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::episodes::Episodes;
@@ -9,9 +9,11 @@ use super::ratio;
 use super::replicas::ReplicaStatus;
 use super::states::{Kind, State, States};
 use super::timeline::{Column, Series};
+use super::token_figures::{Consumption, TokenFigures};
 use crate::base::growing::grown;
 use crate::base::units::Time;
-use crate::workload::latency::Queue;
+use crate::cluster::Cluster;
+use crate::serving::{Answer, Latencies, Outcome, POOLS, Verdict};
 use crate::workload::{JobId, Service, Step};
 
 /// How one service fared after the warm-up.
@@ -21,82 +23,77 @@ pub struct ServiceFigures {
     /// The service's name in the scenario.
     #[serde(skip)]
     pub name: String,
-    /// The share of the service's requests that arrived while its latency target was met.
+    /// With a `model`, the share of the requests that were answered within every limit of the SLO. Otherwise the share
+    /// that arrived while the SLO was met.
     pub attainment: f64,
     /// The most replicas that held GPUs at once.
     pub peak_replicas: u32,
+    /// The most GPUs that they held at once.
+    pub peak_gpus: f64,
     /// How many requests arrived.
     pub requests: f64,
-    /// The highest latency at the target's quantile, in seconds. `None` if requests ever arrived faster than they
-    /// could be served.
+    /// How many of those timed out, or had no replica left to answer them.
+    pub unanswered: f64,
+    /// Without a `model`, the highest latency at the SLO's quantile, in seconds. `None` if some requests were never
+    /// answered, or if it was overloaded when the run ended.
     pub peak_latency: Option<f64>,
     /// The share of the time that the service spent in each state.
     pub states: States,
+    /// The figures of a service with a `model`. In JSON they stand beside the others.
+    #[serde(flatten)]
+    pub tokens: Option<TokenFigures>,
 }
 
-/// Accumulates the figures of one service.
+/// The history of one service's replicas.
 #[derive(Clone)]
 pub(super) struct ServiceTracker {
     /// The index of the service in the workload.
     index: usize,
     /// The job under which the service's episodes are listed.
     first_replica: Option<JobId>,
-    warmup: Time,
-    /// The length of the periods of `by_period`, if they are wanted.
-    period: Option<Time>,
+    /// Indexed by pool: each status, with the time from which it held.
+    statuses: [Vec<(Time, ReplicaStatus)>; POOLS],
+}
+
+/// All that is found of one service.
+pub(super) struct ServiceResult {
+    pub figures: ServiceFigures,
+    /// The requests of each period of the checks.
+    pub by_period: Vec<Attained>,
+    /// An answer for each request, if they were played.
+    pub answers: Vec<Answer>,
+}
+
+/// The sums over a service's verdicts after the warm-up.
+#[derive(Default)]
+struct Totals {
+    requests: Attained,
     by_period: Vec<Attained>,
-    status: ReplicaStatus,
-    /// The time up to which the totals are complete.
-    since: Time,
-    /// The step of the service's demand that `since` lies in.
-    step_index: usize,
-    episode: Option<OpenEpisode>,
-    /// The requests that arrived after the warm-up.
-    requests: f64,
-    /// The requests that arrived while the latency target was met.
-    requests_on_target: f64,
     /// Indexed by `State`.
     state_millis: [f64; 4],
     peak_replicas: u32,
-    /// In milliseconds, and infinite once the service has been overloaded.
-    peak_latency: f64,
+    peak_gpus: f64,
+    used: Consumption,
+}
+
+/// Why a service is not usable, and the GPUs' worth of capacity that it lacks.
+#[derive(Clone, Copy)]
+struct Shortfall {
+    kind: Kind,
+    gpus: f64,
 }
 
 /// An episode that has begun and not yet ended.
-#[derive(Clone, Copy)]
 struct OpenEpisode {
     kind: Kind,
-    start: Time,
+    times: [Time; 2],
     /// The cost so far, in GPU-milliseconds.
     lost: f64,
 }
 
-/// Why a service is not usable, and by how much.
-#[derive(Clone, Copy)]
-struct Shortfall {
-    kind: Kind,
-    /// How many replicas' worth of capacity the service lacks.
-    replicas: f64,
-}
-
 impl ServiceTracker {
-    pub fn new(index: usize, first_replica: Option<JobId>, warmup: Time, period: Option<Time>) -> Self {
-        Self {
-            index,
-            first_replica,
-            warmup,
-            period,
-            by_period: Vec::new(),
-            status: ReplicaStatus::default(),
-            since: Time::ZERO,
-            step_index: 0,
-            episode: None,
-            requests: 0.0,
-            requests_on_target: 0.0,
-            state_millis: [0.0; 4],
-            peak_replicas: 0,
-            peak_latency: 0.0,
-        }
+    pub fn new(index: usize, first_replica: Option<JobId>) -> Self {
+        Self { index, first_replica, statuses: Default::default() }
     }
 
     /// Follows the insertion of a job into the workload, which moves the ids of later jobs up by one.
@@ -106,129 +103,176 @@ impl ServiceTracker {
         });
     }
 
-    /// Notes the status that the replicas have from `now` on.
-    pub fn set_status(
-        &mut self,
-        service: &Service,
-        status: ReplicaStatus,
-        now: Time,
-        episodes: &mut Episodes,
-    ) {
-        if status != self.status {
-            self.account_to(service, now, episodes);
-            self.status = status;
+    /// Notes the status that a pool's replicas have from `now` on.
+    pub fn set_status(&mut self, pool: usize, status: ReplicaStatus, now: Time) {
+        if self.statuses[pool].last().is_none_or(|&(_, before)| before != status) {
+            self.statuses[pool].push((now, status));
         }
     }
 
-    /// Brings the totals up to `now`, one step of demand at a time.
-    fn account_to(&mut self, service: &Service, now: Time, episodes: &mut Episodes) {
-        while self.since < now {
-            let step = service.steps[self.step_index];
-            let end = step.end.min(now);
-            self.account(service, step, [self.since, end], episodes);
-            self.since = end;
-            self.step_index += usize::from(end == step.end);
-        }
+    fn status_at(&self, time: Time) -> [ReplicaStatus; POOLS] {
+        self.statuses.each_ref().map(|all| {
+            all[..all.partition_point(|&(from, _)| from <= time)].last().map(|it| it.1).unwrap_or_default()
+        })
     }
 
-    /// Adds an interval in which neither the demand nor the replicas changed.
-    fn account(
-        &mut self,
-        service: &Service,
-        step: Step,
-        times @ [start, end]: [Time; 2],
-        episodes: &mut Episodes,
-    ) {
-        let Service { target, throughput, gpus, .. } = service;
-        let ReplicaStatus { serving, speed, placed, .. } = self.status;
-        let queue = Queue::new(serving, throughput * speed, step.rate);
-        let is_met = queue.is_some_and(|queue| queue.meets(*target));
-        let shortfall = self.shortfall(step, is_met);
-        let state_and_cause = |kind: Kind| (kind.state, kind.cause);
-        if self.episode.map(|it| state_and_cause(it.kind)) != shortfall.map(|it| state_and_cause(it.kind)) {
-            self.close(episodes);
-        }
-        if let Some(Shortfall { kind, replicas }) = shortfall {
-            let episode = self.episode.get_or_insert(OpenEpisode { kind, start, lost: 0.0 });
-            episode.lost += replicas * gpus.number() * (end - start).millis() as f64;
-        }
-        let state = shortfall.map_or(State::Usable, |shortfall| shortfall.kind.state);
-        episodes.add_demand(state, f64::from(step.wanted) * gpus.number(), times);
-        let late = if is_met { 0.0 } else { step.rate };
-        // The values are in the order of `Series`. A step's rate is per millisecond.
-        let series = [1000.0 * step.rate, 1000.0 * late, step.wanted.into(), serving.into()];
-        for (index, value) in (Series::NAMES.len() * self.index..).zip(series) {
-            episodes.plot(Column::OfService(index), value, times);
-        }
-
-        let millis = end.saturating_sub(start.max(self.warmup)).millis() as f64;
-        self.state_millis[state as usize] += millis;
-        self.requests += step.rate * millis;
-        self.requests_on_target += (step.rate - late) * millis;
-        for (index, millis) in
-            self.period.into_iter().flat_map(|length| split([start.max(self.warmup), end], length))
-        {
-            let period = grown(&mut self.by_period, index);
-            period.requests += step.rate * millis;
-            period.kept += (step.rate - late) * millis;
-        }
-        if millis > 0.0 {
-            self.peak_replicas = self.peak_replicas.max(placed);
-        }
-        if millis * step.rate > 0.0 && self.peak_latency.is_finite() {
-            self.peak_latency =
-                queue.map_or(f64::INFINITY, |queue| self.peak_latency.max(queue.quantile(target.quantile)));
-        }
+    /// Works out how the requests fared up to `end`. That changes nothing, so services can be judged side by side.
+    pub fn judge(&self, service: &Service, warmup: Time, end: Time) -> Outcome {
+        let changes =
+            self.statuses.iter().map(|all| all.iter().map(|&(time, _)| time)).kmerge().merge([warmup]);
+        let stretches =
+            service.stretches(Time::ZERO..end, changes, |time| self.status_at(time).map(|it| it.serving));
+        service.server.serve(&stretches, service.timeout, warmup)
     }
 
-    /// Returns `None` if the service is usable. `is_met` says whether the latency target is met.
-    fn shortfall(&self, Step { wanted, needed, rate, .. }: Step, is_met: bool) -> Option<Shortfall> {
-        let ReplicaStatus { placed, serving, lost, slowdown, wait, eviction, .. } = self.status;
-        let kind_of = |state, cause| Kind { state, cause, place: None };
-        // A replica that neither runs nor waits could never fit.
-        let wait = wait.or((placed < wanted).then(|| kind_of(State::Constrained, "rejected")));
-        match wait {
-            _ if wanted == 0 && rate == 0.0 => None,
-            _ if serving == 0 => {
-                let cause = eviction.or(wait).or(slowdown).unwrap_or(kind_of(State::Unavailable, "demand"));
-                Some(Shortfall { kind: Kind { state: State::Unavailable, ..cause }, replicas: wanted.into() })
-            }
-            Some(kind) => Some(Shortfall { kind, replicas: f64::from(wanted - placed) + lost }),
-            None if is_met => None,
-            None => Some(Shortfall {
-                kind: slowdown.unwrap_or(kind_of(State::Degraded, "demand")),
-                replicas: f64::from(needed.saturating_sub(wanted)) + lost,
-            }),
-        }
-    }
-
-    fn close(&mut self, episodes: &mut Episodes) {
-        if let Some(OpenEpisode { kind, start, lost }) = self.episode.take()
-            && let Some(job) = self.first_replica
-        {
-            episodes.record(job, kind, [start, self.since], lost);
-        }
-    }
-
-    /// Returns the figures of the whole run, and the requests of each period.
+    /// Records the service's episodes and series, and sums up. `period` is the length of the periods of the checks.
     pub fn finish(
-        mut self,
+        &self,
         service: &Service,
-        end: Time,
+        outcome: Outcome,
+        (warmup, period): (Time, Option<Time>),
+        cluster: &Cluster,
         episodes: &mut Episodes,
-    ) -> (ServiceFigures, Vec<Attained>) {
-        self.account_to(service, end, episodes);
-        self.close(episodes);
+    ) -> ServiceResult {
+        let (mut totals, mut open) = (Totals::default(), None::<OpenEpisode>);
+        for verdict in &outcome.verdicts {
+            let (step, statuses) = (service.step_at(verdict.start), self.status_at(verdict.start));
+            let (times, shortfall) =
+                ([verdict.start, verdict.end], shortfall(service, &step, &statuses, verdict));
+            let state_and_cause = |kind: Kind| (kind.state, kind.cause);
+            let has_changed = |open: &mut OpenEpisode| {
+                Some(state_and_cause(open.kind)) != shortfall.map(|it| state_and_cause(it.kind))
+            };
+            self.record(open.take_if(has_changed), episodes);
+            if let Some(Shortfall { kind, gpus }) = shortfall {
+                let episode = open.get_or_insert(OpenEpisode { kind, times, lost: 0.0 });
+                episode.times[1] = verdict.end;
+                episode.lost += gpus * (verdict.end - verdict.start).millis() as f64;
+            }
+            let state = shortfall.map_or(State::Usable, |shortfall| shortfall.kind.state);
+            episodes.add_demand(state, service.gpus_of(step.wanted), times);
+            let [wanted, serving]: [u32; 2] =
+                [step.wanted, statuses.map(|it| it.serving.replicas)].map(|pools| pools.iter().sum());
+            // The values are in the order of `Series`. A rate is per millisecond.
+            let series = [1000.0 * verdict.rate, 1000.0 * verdict.late, wanted.into(), serving.into()];
+            for (index, value) in (Series::NAMES.len() * self.index..).zip(series) {
+                episodes.plot(Column::OfService(index), value, times);
+            }
+            if verdict.start >= warmup {
+                totals.add(service, verdict, state, &statuses, period);
+            }
+        }
+        self.record(open, episodes);
+
         let [usable, degraded, constrained, unavailable] =
-            self.state_millis.map(|time| ratio(time, self.state_millis.iter().sum()));
+            totals.state_millis.map(|time| ratio(time, totals.state_millis.iter().sum()));
+        let tokens = service
+            .server
+            .model()
+            .map(|server| TokenFigures::new(server, &outcome, totals.used, cluster, warmup));
+        let (peak_latency, answers) = match outcome.latencies {
+            Latencies::Peak(millis) => (Some(millis / 1000.0).filter(|latency| latency.is_finite()), None),
+            Latencies::Played(answers) => (None, Some(answers)),
+            Latencies::Curves(_) => (None, None),
+        };
+        let Attained { requests, kept } = totals.requests;
         let figures = ServiceFigures {
             name: service.name.clone(),
-            attainment: ratio(self.requests_on_target, self.requests),
-            peak_replicas: self.peak_replicas,
-            requests: self.requests,
-            peak_latency: Some(self.peak_latency / 1000.0).filter(|latency| latency.is_finite()),
+            attainment: ratio(kept, requests),
+            peak_replicas: totals.peak_replicas,
+            peak_gpus: totals.peak_gpus,
+            requests: if answers.is_some() { requests.round() } else { requests },
+            unanswered: outcome.unanswered,
+            peak_latency,
             states: States { usable, degraded, constrained, unavailable },
+            tokens,
         };
-        (figures, self.by_period)
+        ServiceResult { figures, by_period: totals.by_period, answers: answers.unwrap_or_default() }
+    }
+
+    fn record(&self, episode: Option<OpenEpisode>, episodes: &mut Episodes) {
+        if let Some((OpenEpisode { kind, times, lost }, job)) = episode.zip(self.first_replica) {
+            episodes.record(job, kind, times, lost);
+        }
+    }
+}
+
+impl Totals {
+    fn add(
+        &mut self,
+        service: &Service,
+        verdict: &Verdict,
+        state: State,
+        statuses: &[ReplicaStatus; POOLS],
+        period: Option<Time>,
+    ) {
+        let count = |attained: &mut Attained, millis: f64| {
+            attained.requests += verdict.rate * millis;
+            attained.kept += (verdict.rate - verdict.late) * millis;
+        };
+        let millis = (verdict.end - verdict.start).millis() as f64;
+        count(&mut self.requests, millis);
+        for (index, millis) in
+            period.into_iter().flat_map(|length| split([verdict.start, verdict.end], length))
+        {
+            count(grown(&mut self.by_period, index), millis);
+        }
+        self.state_millis[state as usize] += millis;
+        let placed = statuses.map(|status| status.placed);
+        self.peak_replicas = self.peak_replicas.max(placed.iter().sum());
+        self.peak_gpus = self.peak_gpus.max(service.gpus_of(placed));
+        let hours = millis / Time::HOUR.millis() as f64;
+        self.used.seconds += millis / 1000.0;
+        for status in statuses.iter().filter(|status| status.placed > 0) {
+            self.used.kwh += status.watts / 1000.0 * hours;
+            self.used.cost += status.hourly_cost * hours;
+        }
+    }
+}
+
+/// Returns `None` if the service is usable. Otherwise the pool in the worst state names the cause.
+fn shortfall(
+    service: &Service,
+    step: &Step,
+    statuses: &[ReplicaStatus; POOLS],
+    verdict: &Verdict,
+) -> Option<Shortfall> {
+    let has_slowdown = statuses.iter().any(|status| status.slowdown.is_some());
+    let of_pools = service.pools.iter().zip(statuses).enumerate().filter_map(|(index, (pool, status))| {
+        let (kind, replicas) = shortfall_of_pool([step.wanted[index], step.needed[index]], status, verdict)?;
+        // A pool that nothing slows is not to blame where the other one is slowed.
+        let is_blameless = kind.state == State::Degraded && has_slowdown && status.slowdown.is_none();
+        (!is_blameless).then(|| Shortfall { kind, gpus: replicas * pool.gpus.number() })
+    });
+    of_pools.reduce(|a, b| Shortfall {
+        gpus: a.gpus + b.gpus,
+        ..if b.kind.state as u8 > a.kind.state as u8 { b } else { a }
+    })
+}
+
+/// The cause of a pool's state unless that is usable, with the replicas' worth of capacity that the pool lacks.
+fn shortfall_of_pool(
+    [wanted, needed]: [u32; 2],
+    status: &ReplicaStatus,
+    verdict: &Verdict,
+) -> Option<(Kind, f64)> {
+    let ReplicaStatus { placed, serving, lost, slowdown, wait, eviction, .. } = *status;
+    let kind_of = |state, cause| Kind { state, cause, place: None };
+    // A replica that neither runs nor waits could never fit.
+    let wait = wait.or((placed < wanted).then(|| kind_of(State::Constrained, "rejected")));
+    match wait {
+        _ if wanted == 0 && verdict.rate == 0.0 => None,
+        _ if serving.replicas == 0 => {
+            let cause = eviction.or(wait).or(slowdown).unwrap_or(kind_of(State::Unavailable, "demand"));
+            Some((Kind { state: State::Unavailable, ..cause }, wanted.into()))
+        }
+        Some(kind) => Some((kind, f64::from(wanted - placed) + lost)),
+        None if verdict.is_met => None,
+        None => {
+            let is_backlog = verdict.is_catching_up && needed <= wanted;
+            let kind =
+                slowdown.unwrap_or(kind_of(State::Degraded, if is_backlog { "backlog" } else { "demand" }));
+            Some((kind, f64::from(needed.saturating_sub(wanted)) + lost))
+        }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     ContractFigures, Cost, DomainFigures, Figures, GpuHours, Measured, OfProductive, PeriodFigures,
-    Recurrence, Replay, ServiceFigures, ShapeFigures, States, Tiers,
+    Recurrence, Replay, ServiceFigures, ShapeFigures, States, Tiers, TrainingFigures,
 };
 use crate::base::warning::{self, Warning};
 use crate::fit::Reason;
@@ -95,6 +95,9 @@ pub struct Summary {
     /// The simulated waits beside the recorded waits, if any job has a `recorded_wait`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<Replay>,
+    /// The MFU and the ETTR, if any job with a `training` table started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub training: Option<TrainingFigures>,
     /// The figures of each service.
     #[serde(serialize_with = "by_name", skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<ServiceFigures>,

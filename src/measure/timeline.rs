@@ -47,7 +47,7 @@ pub(super) enum Column {
 pub(crate) enum Series {
     /// Requests per second.
     Demand,
-    /// Requests per second that arrived while the latency target was missed.
+    /// Requests per second that do not count as attained.
     Late,
     /// The replicas that the service wanted.
     Wanted,

@@ -20,11 +20,11 @@ pub(super) struct Unsaved {
     pub rate: f64,
     /// When the job started or last saved a checkpoint.
     pub saved_at: Time,
-    /// When the job was last resized, or `saved_at` if that is later.
+    /// When the job was last resized or copied a checkpoint, or `saved_at` if that is later.
     pub since: Time,
     /// The job's losses up to `since`.
     pub losses_before: Losses,
-    /// What the job did from `saved_at` to `since`, at its earlier sizes.
+    /// What the job did from `saved_at` to `since`.
     pub carried: ActiveTime,
 }
 
@@ -45,6 +45,18 @@ impl std::ops::AddAssign for ActiveTime {
             all: self.all + other.all,
             progress: self.progress + other.progress,
         };
+    }
+}
+
+impl std::ops::Sub for ActiveTime {
+    type Output = Self;
+
+    fn sub(self, part: Self) -> Self {
+        let progress = Progress {
+            all: self.progress.all - part.progress.all,
+            measured: self.progress.measured - part.progress.measured,
+        };
+        Self { measured: self.measured - part.measured, all: self.all - part.all, progress }
     }
 }
 

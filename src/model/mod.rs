@@ -18,7 +18,7 @@ use crate::base::error::{Error, Result};
 use crate::base::units::{Gpus, Time};
 use crate::base::wording::quoted;
 use crate::cluster::{Allocation, Cluster, ModelSpeed, Occupancy, Placement};
-use crate::fit::{Compiler, Need, NeedId, Needs};
+use crate::fit::{Compiler, Need, NeedId, Needs, training};
 use crate::physics::NormalSpeed;
 use crate::placement::Policy;
 use crate::profile::ProfileId;
@@ -134,6 +134,10 @@ impl Model {
                 .under(&["tenant"])
         })?;
         self.workload.check_addition(&keys)?;
+        if keys.request.profile.is_some() || keys.request.length.is_some() {
+            let completed = training::complete(&mut Compiler::new(&self.cluster), &keys.request)?;
+            (keys.request, keys.duration) = (completed.request, completed.duration.or(keys.duration));
+        }
         if let Some(key) = [
             ("depends_on", keys.terms.depends_on.is_some()),
             ("array_limit", keys.terms.array_limit.is_some()),

@@ -48,6 +48,12 @@ impl LimitMap {
         }
         let rates =
             cluster.profiles.all().iter().map(|profile| profile.network.rate.max(profile.storage.rate));
+        let has_training = cluster.profiles.all().iter().any(|profile| profile.training.is_some());
+        let of_training = cluster.nodes.groups.iter().filter(|_| has_training).filter_map(|group| {
+            let sheet = &cluster.nodes.gpu_models[group.gpu_model?].sheet;
+            Some(f64::from(group.gpus) * sheet.link.max(sheet.network))
+        });
+        let rates = rates.chain(of_training);
         Self {
             entries: entries.collect(),
             nestings,

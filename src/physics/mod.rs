@@ -19,6 +19,7 @@ mod speed_groups;
 mod steady;
 mod supplies;
 mod temperatures;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ use bottlenecks::Bottlenecks;
 pub(crate) use draws::Draw;
 use limit_map::{LimitMap, microwatts_of_use, use_of_microwatts};
 use pace::SpeedKey;
-pub(crate) use pace::{Bottleneck, NormalSpeed, Pace, Pause, SlowdownCause};
+pub(crate) use pace::{Bottleneck, NormalSpeed, Pace, Pause, SlowGpu, SlowdownCause};
 use progress::JobProgress;
 pub(crate) use progress::{JobStart, Milestone};
 pub(crate) use route::{Route, readers};
@@ -36,6 +37,7 @@ use solver::{Solver, TouchedLimit};
 use speed_groups::SpeedGroups;
 use steady::SteadyJobs;
 use supplies::{Changes, Supplies};
+use uploads::Uploads;
 
 use crate::base::units::Time;
 use crate::cluster::{Cluster, DomainId, Facility, Placement};
@@ -68,6 +70,9 @@ pub(crate) struct Physics {
     /// Indexed by running job. A steady job has `None`.
     jobs: Vec<Option<JobProgress>>,
     steady: SteadyJobs,
+    /// Whether a GPU may turn slow at some time, so that no job is steady.
+    pub may_have_slow_gpus: bool,
+    uploads: Uploads,
     /// The microwatts that the solver last found all nodes to draw, without the steady jobs.
     solved_draw: i64,
     /// The milestones that running jobs have reached, which the simulation has yet to act on.
@@ -105,6 +110,8 @@ impl Physics {
             speed_groups: SpeedGroups::default(),
             jobs: Vec::new(),
             steady: SteadyJobs::default(),
+            may_have_slow_gpus: false,
+            uploads: Uploads::default(),
             solved_draw: 0,
             dirty: Vec::new(),
             reached: Vec::new(),
@@ -123,18 +130,22 @@ impl Physics {
     /// When a job next ends or changes phase, or a temperature has to be looked at.
     #[inline]
     pub fn next_time(&self) -> Time {
-        self.speed_groups.next_time().min(self.supplies.temperatures.next_time()).min(self.warmup)
+        let next_milestone = self.speed_groups.next_time().min(self.uploads.next_time());
+        next_milestone.min(self.supplies.temperatures.next_time()).min(self.warmup)
     }
 
     /// Whether any job is getting on with its work.
     #[inline]
     pub fn is_working(&self) -> bool {
-        self.speed_groups.next_time() != Time::NEVER
+        self.speed_groups.next_time().min(self.uploads.next_time()) != Time::NEVER
     }
 
     /// Passes the milestones and the thermal timers that are due. Call this first at each instant.
     #[inline(always)]
     pub fn advance(&mut self, now: Time) {
+        while let Some(id) = self.uploads.due(now) {
+            self.complete_upload(id, now);
+        }
         while let Some(id) = self.speed_groups.due(now) {
             self.pass_milestone(id, now);
         }
@@ -181,7 +192,7 @@ impl Physics {
                     }
                 }
             }
-            Facility::Level(_) => unreachable!("only domains are derated"),
+            Facility::Level(_) | Facility::Node(_) => unreachable!("only domains are derated"),
         }
     }
 
@@ -244,6 +255,7 @@ impl Physics {
     #[inline(never)]
     fn solve(&mut self, now: Time, mut notify: impl FnMut(PhysicsEvent<'_>)) {
         self.supplies.settle(now, &self.limit_map, &mut self.solver, &mut self.changes, &mut notify);
+        self.uploads.update_speeds(&self.solver, now);
         let Self {
             cluster,
             limit_map,

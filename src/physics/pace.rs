@@ -3,9 +3,9 @@
 use super::bottlenecks::JobBottlenecks;
 use super::curve::{FillLevel, TOP};
 use super::limit_map::{LimitMap, level_of_share, share_of_level};
-use super::route::BandwidthCap;
+use super::route::{BandwidthCap, TrainingLayout};
 use super::solver::Solver;
-use crate::cluster::{Cluster, Facility, GpuModel};
+use crate::cluster::{Cluster, Facility, GpuModel, NodeId};
 use crate::profile::{Profile, ProfileId, Traffic};
 
 /// What can slow a job.
@@ -16,6 +16,7 @@ pub(crate) enum SlowdownCause {
     Network,
     Storage,
     Sharing,
+    SlowGpu,
 }
 
 /// A slowdown cause, and where it lies.
@@ -41,6 +42,14 @@ pub(crate) struct NormalSpeed {
     pub factor: f64,
 }
 
+/// The slowest faulty GPU of a job.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SlowGpu {
+    /// The share of its speed that the GPU has left, as the bits of a float.
+    pub speed: u64,
+    pub node: NodeId,
+}
+
 /// All that a job's pace depends on, except the fill levels of its bottlenecks. Jobs with equal keys always have the
 /// same pace. Floats are kept as their bits, so that the key can be hashed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,6 +68,8 @@ pub(super) struct SpeedKey {
     pub network: Option<BandwidthCap>,
     /// The cap on the traffic within each of the profile's groups of nodes.
     pub group: Option<BandwidthCap>,
+    pub training: Option<TrainingLayout>,
+    pub slow_gpu: Option<SlowGpu>,
     pub bottlenecks: JobBottlenecks,
 }
 
@@ -73,13 +84,16 @@ pub(crate) struct Pace {
     pub losses: [f64; SlowdownCause::ALL.len()],
     /// Indexed by slowdown cause: the facility that is most to blame.
     pub places: [Option<Facility>; SlowdownCause::ALL.len()],
+    /// The share of its draw above idle that a power or cooling limit takes from the job's slowest GPU.
+    pub power_cut: f64,
 }
 
 impl SlowdownCause {
-    pub const ALL: [Self; 5] = [Self::Power, Self::Cooling, Self::Network, Self::Storage, Self::Sharing];
+    pub const ALL: [Self; 6] =
+        [Self::Power, Self::Cooling, Self::Network, Self::Storage, Self::Sharing, Self::SlowGpu];
 
     pub fn name(self) -> &'static str {
-        ["power", "cooling", "network", "storage", "sharing"][self as usize]
+        ["power", "cooling", "network", "storage", "sharing", "slow_gpu"][self as usize]
     }
 }
 
@@ -111,6 +125,8 @@ impl SpeedKey {
             normal_speed: 1_f64.to_bits(),
             network: None,
             group: None,
+            training: None,
+            slow_gpu: None,
             bottlenecks: JobBottlenecks::default(),
         }
     }
@@ -132,9 +148,25 @@ impl SpeedKey {
         }
         let profile = &cluster.profiles[self.profile];
         let gpu_model = self.gpu_model.map(|index| &cluster.nodes.gpu_models[index as usize]);
+        let training = self
+            .training
+            .zip(gpu_model)
+            .and_then(|(layout, model)| Some((layout, layout.run(profile, model)?)));
+        let best_step = training.map(|(_, run)| run.best_step());
+        // Reading the dataset takes its share of a training step too.
+        let computing = profile.computing() * best_step.map_or(1.0, |step| step.computing / step.total);
         let mut delays = Delays::default();
         if let (Some(supply), Some(gpu_model)) = (full_limit(self.bottlenecks.power), gpu_model) {
-            delays.add_throttling(cluster, profile, gpu_model, f64::from_bits(self.load), supply);
+            delays.add_throttling(
+                cluster,
+                (profile, computing),
+                gpu_model,
+                f64::from_bits(self.load),
+                supply,
+            );
+        }
+        if let Some(slow_gpu) = self.slow_gpu {
+            delays.add_slow_gpu(computing, slow_gpu);
         }
 
         let capped = |cap: BandwidthCap| GrantedRate { rate: cap.rate(), place: cap.place };
@@ -143,10 +175,20 @@ impl SpeedKey {
                 .filter(|limit| limit.level < limit_map.level_of_rate(wanted))
                 .map(|limit| GrantedRate { rate: limit_map.rate_of_level(limit.level), place: limit.place })
         };
-        let wanted = self.network.map_or(profile.network.rate, BandwidthCap::rate);
+        let full_rate = training.map_or(profile.network.rate, |(layout, run)| layout.network_rate(&run));
+        let wanted = self.network.map_or(full_rate, BandwidthCap::rate);
         let network = fair_share(full_limit(self.bottlenecks.network), wanted).or(self.network.map(capped));
-        delays.add_traffic(SlowdownCause::Network, profile.network, network);
-        delays.add_traffic(SlowdownCause::Network, profile.group, self.group.map(capped));
+        let group = self.group.map(capped);
+        if let Some(((layout, run), best_step)) = training.zip(best_step) {
+            let links = layout.links(&run, network.map(|it| it.rate), group.map(|it| it.rate));
+            let is_cut_off = links.inside.min(links.between) == 0.0;
+            let step = if is_cut_off { f64::INFINITY } else { run.step(&links).total };
+            let place = network.or(group).map(|it| it.place);
+            delays.add(SlowdownCause::Network, (step / best_step.total - 1.0).max(0.0), place);
+        } else {
+            delays.add_traffic(SlowdownCause::Network, profile.network, network);
+            delays.add_traffic(SlowdownCause::Network, profile.group, group);
+        }
         delays.add_traffic(SlowdownCause::Storage, profile.storage, fair_share(store, profile.storage.rate));
 
         delays.into_pace(f64::from_bits(self.slicing), f64::from_bits(self.normal_speed))
@@ -161,6 +203,7 @@ struct FullLimit {
 }
 
 /// The bytes a second that each node of a job gets, and the facility that allows no more.
+#[derive(Clone, Copy)]
 struct GrantedRate {
     rate: f64,
     place: Facility,
@@ -171,39 +214,47 @@ struct GrantedRate {
 struct Delays {
     added: [f64; SlowdownCause::ALL.len()],
     places: [Option<Facility>; SlowdownCause::ALL.len()],
+    power_cut: f64,
 }
 
 impl Delays {
-    fn add(&mut self, cause: SlowdownCause, added: f64, place: Facility) {
+    fn add(&mut self, cause: SlowdownCause, added: f64, place: impl Into<Option<Facility>>) {
         if added > self.added[cause as usize] {
-            self.places[cause as usize] = Some(place);
+            self.places[cause as usize] = place.into();
         }
         self.added[cause as usize] += added;
     }
 
-    /// Adds the time lost to a lower clock, if a supply caps the job's GPUs below their load.
+    /// Adds the time lost to a lower clock, if a supply caps the job's GPUs below their load. `computing` is
+    /// the share of a step that depends on the clock.
     fn add_throttling(
         &mut self,
         cluster: &Cluster,
-        profile: &Profile,
+        (profile, computing): (&Profile, f64),
         gpu_model: &GpuModel,
         load: f64,
         limit: FullLimit,
     ) {
         if let Facility::Supply(supply) = limit.place
             && limit.level < level_of_share(load)
-            && profile.computing() > 0.0
+            && computing > 0.0
         {
-            let clock = profile
-                .sensitivity
-                .clock((share_of_level(limit.level).max(gpu_model.lowest_cap()) / load).min(1.0));
+            let power = (share_of_level(limit.level).max(gpu_model.lowest_cap()) / load).min(1.0);
+            let clock = profile.sensitivity.clock(power);
+            self.power_cut = 1.0 - power;
             let cause = if cluster.plant.supplies[supply as usize].cooling.is_some() {
                 SlowdownCause::Cooling
             } else {
                 SlowdownCause::Power
             };
-            self.add(cause, profile.computing() * (1.0 / clock - 1.0), limit.place);
+            self.add(cause, computing * (1.0 / clock - 1.0), limit.place);
         }
+    }
+
+    /// Adds what a faulty GPU costs beyond throttling, which must have been added. The slower of the two sets the pace.
+    fn add_slow_gpu(&mut self, computing: f64, SlowGpu { speed, node }: SlowGpu) {
+        let beyond = computing * (1.0 / f64::from_bits(speed) - 1.0) - self.added.iter().sum::<f64>();
+        self.add(SlowdownCause::SlowGpu, beyond.max(0.0), Facility::Node(node));
     }
 
     /// Adds the time lost to traffic that gets less than the rate that it wants.
@@ -227,6 +278,12 @@ impl Delays {
             let halts = self.added.iter().filter(|added| added.is_infinite()).count().max(1) as f64;
             self.added.map(|added| if added.is_infinite() { 1.0 / halts } else { 0.0 })
         };
-        Pace { time_per_work: time_per_work / normal_speed, pause: None, losses, places: self.places }
+        Pace {
+            time_per_work: time_per_work / normal_speed,
+            pause: None,
+            losses,
+            places: self.places,
+            power_cut: self.power_cut,
+        }
     }
 }

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::bottlenecks::{JobBottlenecks, Resource};
 use super::limit_map::weight_of_nodes;
-use super::pace::{NormalSpeed, Pace, Pause, SpeedKey};
-use super::route::{Route, StoreNodes, readers};
+use super::pace::{NormalSpeed, Pace, Pause, SlowGpu, SpeedKey};
+use super::route::{Route, StoreNodes, TrainingLayout, readers};
 use super::solver::ConsumerId;
 use super::{Physics, mark_dirty};
 use crate::base::growing::grown;
@@ -43,9 +43,21 @@ pub(crate) enum Milestone {
     Resumed,
     /// A checkpoint is complete.
     Saved,
+    /// An asynchronous checkpoint has been copied off the GPUs, and is now being written.
+    Copied,
+    /// That checkpoint has been written.
+    Uploaded,
     /// The job should now ask to grow.
     GrowthDue,
     Finished,
+}
+
+/// Why a job with asynchronous checkpoints is paused for one. In neither case does the pause use a store.
+#[derive(Clone, Copy, PartialEq)]
+enum Stall {
+    /// The checkpoint before is still being written.
+    AwaitingUpload,
+    Copying,
 }
 
 /// The state of a running job that is not steady.
@@ -55,8 +67,11 @@ pub(super) struct JobProgress {
     pub speed_key: SpeedKey,
     pub pause: Option<Pause>,
     duration: Time,
-    /// The work as of the last checkpoint.
+    /// The work as of the last checkpoint that is complete.
     saved: Time,
+    /// The work as of the last checkpoint, which may still be being written.
+    copied: Time,
+    stall: Option<Stall>,
     grows_at: Time,
     /// The work at which the job next changes phase, saves, asks to grow or ends. In a pause, the work done so far.
     milestone: Time,
@@ -108,7 +123,7 @@ impl Physics {
             allocation: _,
             speed: _,
         } = *start;
-        let has_limits = !self.cluster.plant.supplies.is_empty();
+        let has_limits = !self.cluster.plant.supplies.is_empty() || self.may_have_slow_gpus;
         profile == ProfileId::NONE
             && saved_work + restart == Time::ZERO
             && !(is_time_sliced || can_resize || has_limits)
@@ -143,6 +158,8 @@ impl Physics {
             pause: None,
             duration,
             saved: saved_work,
+            copied: saved_work,
+            stall: None,
             grows_at,
             milestone: saved_work,
             left: 0.0,
@@ -186,12 +203,12 @@ impl Physics {
 
         let progress = self.jobs[id].as_mut().expect("the job has started");
         let profile = &self.cluster.profiles[progress.speed_key.profile];
-        let uses_network =
-            profile.network.share + profile.group.share > 0.0 && placement.nodes().nth(1).is_some();
+        let uses_network = profile.uses_network() && placement.nodes().nth(1).is_some();
         let uses_stores = (profile.storage.share > 0.0 && !progress.dataset_stores.is_empty())
             || matches!(profile.checkpoint, Some(Checkpointing { cost: CheckpointCost::Size(_), .. }));
         progress.cells = cells;
         progress.speed_key.gpu_model = speed.gpu_model.map(|index| index as u32);
+        progress.speed_key.training = TrainingLayout::new(&self.cluster, profile, speed.gpu_model, placement);
         progress.speed_key.normal_speed = speed.factor.to_bits();
         progress.placement = (uses_network || uses_stores).then(|| Box::new(placement.clone()));
         self.add_draw(id, 1);
@@ -207,6 +224,7 @@ impl Physics {
         self.add_draw(id, -1);
         self.bottlenecks.remove(id, Resource::Power);
         self.remove_traffic(id);
+        self.uploads.end(id, &mut self.solver);
         self.jobs[id] = None;
         self.reached.retain(|&(other, _)| other != id);
     }
@@ -214,6 +232,12 @@ impl Physics {
     /// Sets the factor by which time-slicing lengthens a job's work from now on.
     pub fn set_time_slicing(&mut self, id: usize, times: f64) {
         self.progress_mut(id).speed_key.slicing = times.to_bits();
+        self.invalidate(id);
+    }
+
+    /// Sets the faulty GPU that holds a job up from now on, if it has one.
+    pub fn set_slow_gpu(&mut self, id: usize, slow_gpu: Option<SlowGpu>) {
+        self.progress_mut(id).speed_key.slow_gpu = slow_gpu;
         self.invalidate(id);
     }
 
@@ -264,17 +288,18 @@ impl Physics {
     pub fn expected_end(&self, id: usize, now: Time) -> Time {
         let progress = self.progress(id);
         let last =
-            if progress.pause == Some(Pause::Checkpoint) { progress.milestone } else { progress.saved };
+            if progress.pause == Some(Pause::Checkpoint) { progress.milestone } else { progress.copied };
         let saves = self.profile(id).checkpoint.map_or(0, |checkpoint| {
             (progress.duration - last).millis().saturating_sub(1) / checkpoint.interval.millis()
         });
+        let each = self.stall(id).or_else(|| self.checkpoint_duration(id)).unwrap_or_default();
         let paused = progress.pause.map_or(0.0, |_| self.left_to_milestone(id, now))
-            + saves as f64 * self.checkpoint_duration(id).map_or(0.0, |takes| takes.millis() as f64);
+            + saves as f64 * each.millis() as f64;
         Time::rounded_up((paused + self.work_left(id, now) * self.pace(id).time_per_work - 1e-6).max(0.0))
             .map_or(Time::NEVER, |left| now + left)
     }
 
-    /// How long a checkpoint would take with the stores to itself, if the job makes any.
+    /// How long it would take to write a checkpoint with the stores to itself, if the job makes any.
     pub fn checkpoint_duration(&self, id: usize) -> Option<Time> {
         self.tracked(id)?;
         Some(match self.profile(id).checkpoint?.cost {
@@ -290,7 +315,8 @@ impl Physics {
         })
     }
 
-    /// Begins a checkpoint now. A checkpoint that is under way begins again, if its length is fixed.
+    /// Begins a checkpoint now, for all of which the job pauses. A checkpoint that is under way begins again, if its length
+    /// is fixed or it is asynchronous.
     pub fn checkpoint_now(&mut self, id: usize, now: Time) {
         let is_timed = matches!(
             self.profile(id).checkpoint,
@@ -302,46 +328,96 @@ impl Physics {
                 progress.milestone = progress
                     .milestone
                     .saturating_sub(Time::from_millis((left - 1e-6).ceil() as u64))
-                    .max(progress.saved)
+                    .max(progress.copied)
             }
-            JobProgress { pause: Some(Pause::Checkpoint), .. } if is_timed => {}
+            JobProgress { pause: Some(Pause::Checkpoint), stall, .. } if is_timed || stall.is_some() => {
+                *stall = None
+            }
             _ => return,
         }
         self.speed_groups.leave(id, now);
+        self.uploads.end(id, &mut self.solver);
         self.begin_checkpoint(id);
     }
 
     /// Moves a job that is due on to whatever follows its milestone.
     pub(super) fn pass_milestone(&mut self, id: usize, now: Time) {
         let beyond = self.speed_groups.leave(id, now).unwrap_or(0.0).min(0.0);
-        let JobProgress { pause, milestone, duration, saved, .. } = *self.progress(id);
-        match pause {
-            Some(pause) => self.end_pause(id, pause),
-            None if milestone == duration => self.reached.push((id, Milestone::Finished)),
-            None if self
-                .profile(id)
-                .checkpoint
-                .is_some_and(|checkpoint| milestone == saved + checkpoint.interval) =>
-            {
-                self.begin_checkpoint(id)
-            }
-            None => self.begin_phase(id, beyond),
+        let JobProgress { pause, milestone, duration, copied, stall, .. } = *self.progress(id);
+        let checkpoint =
+            self.profile(id).checkpoint.filter(|checkpoint| milestone == copied + checkpoint.interval);
+        match (pause, checkpoint) {
+            _ if stall.is_some() => self.begin_upload(id, now),
+            (Some(pause), _) => self.end_pause(id, pause),
+            _ if milestone == duration => self.reached.push((id, Milestone::Finished)),
+            (_, Some(Checkpointing { stall: Some(_), .. })) => self.begin_stall(id, now),
+            (_, Some(_)) => self.begin_checkpoint(id),
+            _ => self.begin_phase(id, beyond),
         }
     }
 
-    fn begin_checkpoint(&mut self, id: usize) {
-        let left = match self.profile(id).checkpoint {
+    /// The milliseconds that it takes to write a checkpoint at full speed, which for one with a size is the highest rate.
+    fn writing_time(&self, id: usize) -> f64 {
+        match self.profile(id).checkpoint {
             Some(Checkpointing { cost: CheckpointCost::Size(bytes), .. })
                 if self.checkpoint_duration(id) > Some(Time::ZERO) =>
             {
                 bytes / self.node_count(id) / self.limit_map.top_rate * 1000.0
             }
             _ => self.checkpoint_duration(id).unwrap_or_default().millis() as f64,
+        }
+    }
+
+    fn begin_checkpoint(&mut self, id: usize) {
+        match self.writing_time(id) {
+            0.0 => self.end_pause(id, Pause::Checkpoint),
+            left => self.begin_pause(id, Pause::Checkpoint, left),
+        }
+    }
+
+    fn stall(&self, id: usize) -> Option<Time> {
+        self.profile(id).checkpoint?.stall
+    }
+
+    /// Pauses a job for an asynchronous checkpoint, which first has to wait for the one before.
+    fn begin_stall(&mut self, id: usize, now: Time) {
+        let (stall, left) = match self.stall(id).unwrap_or_default() {
+            _ if self.uploads.has(id) => (Stall::AwaitingUpload, f64::INFINITY),
+            Time::ZERO => return self.begin_upload(id, now),
+            length => (Stall::Copying, length.millis() as f64),
         };
-        if left > 0.0 {
-            self.begin_pause(id, Pause::Checkpoint, left)
+        self.progress_mut(id).stall = Some(stall);
+        self.begin_pause(id, Pause::Checkpoint, left);
+    }
+
+    /// Lets a job work again, while the checkpoint that it has copied is written.
+    fn begin_upload(&mut self, id: usize, now: Time) {
+        let stores = if self.profile(id).checkpoint_size().is_some() {
+            self.stores_to_write(id)
         } else {
-            self.end_pause(id, Pause::Checkpoint)
+            SmallVec::new()
+        };
+        let entries = self.store_entries(stores);
+        let flow = (!entries.is_empty()).then(|| {
+            let user =
+                self.solver.add_user(0, self.limit_map.level_of_rate(self.limit_map.top_rate), &entries);
+            (user, entries.iter().map(|&(limit, _)| limit).collect())
+        });
+        self.uploads.begin(id, self.writing_time(id), flow, now);
+        let progress = self.progress_mut(id);
+        (progress.copied, progress.stall) = (progress.milestone, None);
+        self.reached.push((id, Milestone::Copied));
+        self.resume_work(id);
+    }
+
+    pub(super) fn complete_upload(&mut self, id: usize, now: Time) {
+        self.uploads.end(id, &mut self.solver);
+        let progress = self.progress_mut(id);
+        progress.saved = progress.copied;
+        self.reached.push((id, Milestone::Uploaded));
+        if self.progress(id).stall == Some(Stall::AwaitingUpload) {
+            self.speed_groups.leave(id, now);
+            self.begin_stall(id, now);
         }
     }
 
@@ -356,7 +432,7 @@ impl Physics {
 
     fn end_pause(&mut self, id: usize, pause: Pause) {
         let progress = self.progress_mut(id);
-        progress.saved = progress.milestone;
+        (progress.saved, progress.copied) = (progress.milestone, progress.milestone);
         self.reached.push((id, if pause == Pause::Restart { Milestone::Resumed } else { Milestone::Saved }));
         self.resume_work(id);
     }
@@ -387,7 +463,7 @@ impl Physics {
         progress.milestone = end
             .min(progress.grows_at)
             .min(progress.duration)
-            .min(interval.map_or(Time::NEVER, |every| progress.saved + every));
+            .min(interval.map_or(Time::NEVER, |every| progress.copied + every));
         progress.left = (progress.milestone - work).millis() as f64 + beyond;
         self.invalidate(id);
     }
@@ -416,22 +492,22 @@ impl Physics {
         let (profile, progress) = (self.profile(id), self.progress(id));
         let (rate, stores) = match (progress.pause, profile.checkpoint) {
             (None, _) if profile.storage.share > 0.0 => (profile.storage.rate, self.stores_to_read(id)),
-            (Some(Pause::Checkpoint), Some(Checkpointing { cost: CheckpointCost::Size(_), .. })) => {
+            (Some(Pause::Checkpoint), Some(Checkpointing { cost: CheckpointCost::Size(_), .. }))
+                if progress.stall.is_none() =>
+            {
                 (self.limit_map.top_rate, self.stores_to_write(id))
             }
             _ => Default::default(),
         };
         let route = match (&progress.placement, progress.pause) {
             (Some(placement), None) => {
-                Some(Route::new(&self.cluster, profile, placement, &self.bandwidth_derates))
+                let gpu_model = progress.speed_key.gpu_model.map(|index| index as usize);
+                Some(Route::new(&self.cluster, profile, gpu_model, placement, &self.bandwidth_derates))
             }
             _ => None,
         };
-        let full_rate = profile.network.rate;
-        let stores = stores
-            .into_iter()
-            .map(|(store, nodes)| (self.limit_map.store(store), weight_of_nodes(nodes.into())));
-        self.progress_mut(id).storage_flow = self.add_user(id, Resource::Storage, rate, stores.collect());
+        self.progress_mut(id).storage_flow =
+            self.add_user(id, Resource::Storage, rate, self.store_entries(stores));
         let Some(route) = route else { return };
         let speed_key = &mut self.progress_mut(id).speed_key;
         (speed_key.network, speed_key.group) = (route.network, route.group);
@@ -439,8 +515,16 @@ impl Physics {
             .uplinks
             .iter()
             .map(|&(domain, load)| (self.limit_map.uplink(domain), weight_of_nodes(load)));
-        let rate = route.network.map_or(full_rate, |cap| cap.rate());
+        let rate = route.network.map_or(route.rate, |cap| cap.rate());
         self.progress_mut(id).network_flow = self.add_user(id, Resource::Network, rate, uplinks.collect());
+    }
+
+    /// The solver's limit for each of some stores, with the weight of the nodes that use it.
+    fn store_entries(&self, stores: StoreNodes) -> SmallVec<[(usize, i64); 4]> {
+        stores
+            .into_iter()
+            .map(|(store, nodes)| (self.limit_map.store(store), weight_of_nodes(nodes.into())))
+            .collect()
     }
 
     fn stores_to_read(&self, id: usize) -> StoreNodes {

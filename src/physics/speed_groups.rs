@@ -75,7 +75,7 @@ impl SpeedGroup {
         if goal <= self.work {
             return self.since;
         }
-        if self.time_per_work.is_infinite() {
+        if self.time_per_work.is_infinite() || goal.is_infinite() {
             return Time::NEVER;
         }
         let millis = (goal - self.work - goal * 1e-14) * self.time_per_work - 1e-6;

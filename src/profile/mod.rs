@@ -14,6 +14,7 @@ use crate::base::gpu_name::ByGpuModel;
 use crate::base::index::index_type;
 use crate::base::units::{Rate, Time};
 use crate::base::wording::{quoted, suggestion};
+use crate::llm::{Architectures, Training};
 use crate::scenario::{
     CheckpointTable, Count, Factor, OnFailure, Pattern, ProfileTable, Scaling, Sensitivity, Share, WorkKind,
     explain, merge_tables,
@@ -22,6 +23,9 @@ use crate::scenario::{
 const BUILT_IN: &str = include_str!("built_in.toml");
 /// The default exponent from a GPU's share of power to its speed.
 pub(crate) const SENSITIVITY: f64 = 0.4;
+
+/// The default pause of an asynchronous checkpoint.
+pub(crate) const STALL: Time = Time::from_millis(10_000);
 
 index_type! {
     /// An index into `Profiles`.
@@ -48,14 +52,16 @@ pub(crate) struct Checkpointing {
     /// The work between two checkpoints.
     pub interval: Time,
     pub cost: CheckpointCost,
+    /// If checkpoints are asynchronous, the job pauses only for this long, and `cost` is paid in the background.
+    pub stall: Option<Time>,
 }
 
 /// What a checkpoint costs.
 #[derive(Clone, Copy)]
 pub(crate) enum CheckpointCost {
-    /// The job pauses for a fixed time.
+    /// Writing takes a fixed time.
     Duration(Time),
-    /// The job pauses until it has written this many bytes to its store.
+    /// The job has to write this many bytes to its store.
     Size(f64),
 }
 
@@ -79,6 +85,8 @@ pub(crate) struct Profile {
     pub speeds: ByGpuModel<f64>,
     /// How speed follows the number of GPUs. Without a curve it is in proportion.
     pub scaling: Option<Scaling>,
+    /// With this, a job's traffic follows from its model, and `network` and `group` are empty.
+    pub training: Option<Training>,
     /// The traffic among all nodes of a job, which follows `pattern`.
     pub network: Traffic,
     pub pattern: Pattern,
@@ -102,6 +110,10 @@ pub(crate) struct Profile {
     pub states_load: bool,
     /// Whether the table gives a sensitivity. Reports list the default as an assumption otherwise.
     pub states_sensitivity: bool,
+    /// Whether the table gives a restart. Otherwise a replica with a model takes the time to load that.
+    pub states_restart: bool,
+    /// Whether checkpoints are asynchronous, and have the default stall.
+    pub assumes_stall: bool,
 }
 
 /// Every profile of a scenario: the unnamed one, the built-in ones, and then the user's own.
@@ -109,7 +121,7 @@ pub(crate) struct Profiles(Vec<Profile>);
 
 impl Profiles {
     /// A table that has the name of a built-in profile changes it key by key.
-    pub fn new(written: &IndexMap<String, Table>) -> Result<Self> {
+    pub fn new(written: &IndexMap<String, Table>, models: &Architectures) -> Result<Self> {
         let built_in: Table = BUILT_IN.parse().expect("the built-in profiles are valid TOML");
         let mut all = Table::from_iter([("profiles".to_owned(), built_in.clone().into())]);
         let written = written.iter().map(|(name, table)| (name.clone(), table.clone().into()));
@@ -124,10 +136,10 @@ impl Profiles {
         }
         let All { profiles } = serde_path_to_error::deserialize(all).map_err(|error| explain(&error))?;
         let named = profiles.into_iter().map(|(name, table)| {
-            Profile::new(&name, table, built_in.contains_key(&name))
+            Profile::new(&name, table, built_in.contains_key(&name), models)
                 .map_err(|error| error.under(&["profiles", &name]))
         });
-        let unnamed = Profile::new("", ProfileTable::default(), false);
+        let unnamed = Profile::new("", ProfileTable::default(), false, models);
         std::iter::once(unnamed).chain(named).collect::<Result<_>>().map(Self)
     }
 
@@ -155,7 +167,8 @@ impl std::ops::Index<ProfileId> for Profiles {
 }
 
 impl Profile {
-    fn new(name: &str, table: ProfileTable, is_built_in: bool) -> Result<Self> {
+    fn new(name: &str, table: ProfileTable, is_built_in: bool, models: &Architectures) -> Result<Self> {
+        let training = read_training(&table, models)?;
         let phases = read_phases(&table)?;
         let degraded = table.degraded.unwrap_or_default();
         let profile = Self {
@@ -183,12 +196,15 @@ impl Profile {
             checkpoint: table
                 .checkpoint
                 .as_ref()
-                .map(read_checkpoint)
+                .map(|table| read_checkpoint(table, training.as_ref()))
                 .transpose()
                 .map_err(|error| error.under(&["checkpoint"]))?,
             restart: table.restart.unwrap_or_default(),
             waits_for_spares: table.on_failure == Some(OnFailure::Replace),
+            training,
             is_built_in,
+            states_restart: table.restart.is_some(),
+            assumes_stall: table.checkpoint.is_some_and(|it| it.is_async == Some(true) && it.stall.is_none()),
             states_load: table.load.is_some() || table.phases.is_some(),
             states_sensitivity: table.sensitivity.is_some(),
             sensitivity: table.sensitivity.unwrap_or(Sensitivity::Exponent(SENSITIVITY)),
@@ -209,7 +225,12 @@ impl Profile {
         if let CheckpointCost::Size(bytes) = self.checkpoint?.cost { Some(bytes) } else { None }
     }
 
-    /// The share of a step that goes on computing, and so depends on the GPUs' clock.
+    /// Whether a job on several nodes sends anything among them.
+    pub fn uses_network(&self) -> bool {
+        self.training.is_some() || self.network.share + self.group.share > 0.0
+    }
+
+    /// The share of a step that goes on computing, and so depends on the GPUs' clock. A `training` job has its own.
     pub fn computing(&self) -> f64 {
         (1.0 - self.network.share - self.group.share - self.storage.share).max(0.0)
     }
@@ -230,6 +251,12 @@ impl Profile {
             (load, end)
         });
         ends.find(|&(_, end)| end > work).expect("the cycle reaches past any work within it")
+    }
+
+    /// The load, or its mean over a cycle of phases.
+    pub fn mean_load(&self) -> f64 {
+        self.phases.iter().map(|phase| phase.load * phase.length.seconds()).sum::<f64>()
+            / self.cycle().seconds()
     }
 
     /// The work after which the phases repeat.
@@ -270,16 +297,42 @@ fn read_traffic(key: &str, written: Option<(Share, Rate)>) -> Result<Traffic> {
     }
 }
 
-fn read_checkpoint(table: &CheckpointTable) -> Result<Checkpointing> {
-    match (table.every, table.takes, table.size) {
-        (Time::ZERO, ..) => Err(Error::new("this must be above 0").under(&["every"])),
-        (interval, Some(takes), None) => {
-            Ok(Checkpointing { interval, cost: CheckpointCost::Duration(takes) })
-        }
-        (interval, None, Some(size)) => {
-            Ok(Checkpointing { interval, cost: CheckpointCost::Size(size.0 as f64) })
-        }
-        _ => Err(Error::new("a checkpoint has either takes or size")
-            .help("write it as in { every = \"1h\", takes = \"2m\" }")),
+fn read_training(table: &ProfileTable, models: &Architectures) -> Result<Option<Training>> {
+    let Some(training) = &table.training else { return Ok(None) };
+    let guesses = [
+        ("network", table.network.as_ref().is_some_and(|it| it.share.0 > 0.0)),
+        ("group", table.group.as_ref().is_some_and(|it| it.share.0 > 0.0)),
+        ("scaling", table.scaling.is_some()),
+    ];
+    if !table.speed.is_empty() {
+        return Err(Error::new("the speed on each GPU model follows from the profile's training")
+            .help("remove speed; if you have measured this run, give training.mfu")
+            .under(&["speed"]));
     }
+    if let Some((key, _)) = guesses.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Error::new(format!("the profile has both training and {key}, which follows from it"))
+            .help(format!("remove {key}, or if the profile is built in, use a name of your own"))
+            .under(&["training"]));
+    }
+    Training::new(training, models).map(Some).map_err(|error| error.under(&["training"]))
+}
+
+fn read_checkpoint(table: &CheckpointTable, training: Option<&Training>) -> Result<Checkpointing> {
+    let cost = match (table.takes, table.size, training) {
+        _ if table.every == Time::ZERO => return Err(Error::new("this must be above 0").under(&["every"])),
+        (Some(takes), None, _) => CheckpointCost::Duration(takes),
+        (None, Some(size), _) => CheckpointCost::Size(size.0 as f64),
+        (None, None, Some(training)) => CheckpointCost::Size(training.checkpoint_size()),
+        _ => {
+            return Err(Error::new("a checkpoint has either takes or size")
+                .help("write it as in { every = \"1h\", takes = \"2m\" }"));
+        }
+    };
+    if table.stall.is_some() && table.is_async.is_none() {
+        return Err(Error::new("only an asynchronous checkpoint has a stall")
+            .help("add async = true")
+            .under(&["stall"]));
+    }
+    let stall = (table.is_async == Some(true)).then(|| table.stall.unwrap_or(STALL));
+    Ok(Checkpointing { interval: table.every, cost, stall })
 }

@@ -12,6 +12,7 @@ use crate::base::wording::{counted, listed, printable, quoted};
 use crate::cluster::Facility;
 use crate::fit::Reason;
 use crate::measure::{ByReason, State};
+use crate::study::Setup;
 use crate::study::explain::{
     EpisodeExplanation, EvictionRecord, JobExplanation, LevelSpread, Measured, PlacementRecord,
     ServiceExplanation, Site, SlowdownExplanation, WaitExplanation,
@@ -27,16 +28,18 @@ pub(crate) fn text(job: &JobExplanation) -> String {
         wait_section(job),
         placement_section(job),
         slowdown_section(job),
+        Vec::from_iter(job.training.iter().map(|figures| format!("It {}", super::training::of_job(figures)))),
         contract_section(job),
     ];
     paragraphs(&sections)
 }
 
-pub(crate) fn service_text(explanation: &ServiceExplanation, service: &Service, dates: &StartDate) -> String {
+pub(crate) fn service_text(explanation: &ServiceExplanation, service: &Service, setup: &Setup) -> String {
+    let dates = &setup.start_date;
     let CostliestEpisodes { sentences, omitted: more } = costliest_episodes(&explanation.episodes, dates);
     let more = (more > 0).then(|| format!("It had {}; --json lists them.", counted(more, "cheaper episode")));
     paragraphs(&[
-        vec![service_levels::service(&explanation.figures, service)],
+        vec![service_levels::service(&explanation.figures, service, setup.cluster.currency())],
         sentences.into_iter().map(|sentence| sentence.text).chain(more).collect(),
     ])
 }

@@ -16,8 +16,16 @@ use crate::study::Recording;
 type WriteContents<'a> = &'a (dyn Fn(&mut dyn Write) -> io::Result<()> + Sync);
 
 /// The files of a run, in the order in which `OutputFolder::write` lists their writers.
-const RUN_FILES: [&str; 7] =
-    ["jobs.csv", "episodes.csv", "placements.csv", "timeline.csv", "notices.csv", page::FILE, "summary.json"];
+const RUN_FILES: [&str; 8] = [
+    "jobs.csv",
+    "episodes.csv",
+    "placements.csv",
+    "timeline.csv",
+    "notices.csv",
+    "served.csv",
+    page::FILE,
+    "summary.json",
+];
 
 /// What a command writes to its folder.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +87,7 @@ impl OutputFolder {
             &|file| tables::placements(recording, file),
             &|file| tables::timeline(recording, file),
             &|file| tables::notices(recording, file),
+            &|file| tables::served(recording, file),
             &|file| page::run::build(recording).write(origin, file),
             &|file| file.write_all(json(recording.summary()).as_bytes()),
         ];

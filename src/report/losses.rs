@@ -57,10 +57,10 @@ fn idle_while_jobs_waited(hours: &GpuHours) -> impl Iterator<Item = Loss> {
 }
 
 fn slowdowns(hours: &GpuHours) -> impl Iterator<Item = Loss> {
-    let Slowed { power, cooling, network, storage, sharing } = hours.slowed;
+    let Slowed { power, cooling, network, storage, sharing, slow_gpu } = hours.slowed;
     let causes = SlowdownCause::ALL.map(SlowdownCause::name);
-    causes.into_iter().zip([power, cooling, network, storage, sharing]).map(|(cause, hours)| {
-        let label = format!("Slowed: {cause}");
+    causes.into_iter().zip([power, cooling, network, storage, sharing, slow_gpu]).map(|(cause, hours)| {
+        let label = format!("Slowed: {}", cause.replace("_gpu", " GPU"));
         let text = format!("slowed: {}", slowdown_text(cause));
         Loss { stage: Stage::Allocated, cause, hours, label, text }
     })

@@ -148,7 +148,7 @@ pub(super) fn check_result_text(
         period_label.as_ref().map(|start| format!(" in the period from {start}")).unwrap_or_default();
     match (value, failing_seeds) {
         (None, _) if metric.ends_with(".peak_latency") => {
-            "its queue grew without end, or there is no such service".to_owned()
+            "it dropped requests or ended overloaded, or there is no such service".to_owned()
         }
         (None, _) => "the run has no such figure".to_owned(),
         (&Some(value), &count) if count == 0 || count == seeds => {

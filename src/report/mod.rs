@@ -32,6 +32,7 @@ mod survival;
 pub(crate) mod sweep;
 mod tables;
 pub(crate) mod trace;
+mod training;
 
 pub(crate) use files::{OutputFolder, OutputKind, discard, write_new, write_over};
 use serde::Serialize;

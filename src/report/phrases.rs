@@ -106,6 +106,29 @@ pub(super) fn reason_label(reason: Reason) -> &'static str {
     }
 }
 
+/// Writes a count with three digits and a word for its size, as in `15.6 trillion`.
+pub(super) fn large_count(count: f64) -> String {
+    let sizes = [(1e12, "trillion"), (1e9, "billion"), (1e6, "million")];
+    match sizes.into_iter().find(|&(size, _)| count >= size) {
+        Some((size, word)) => format!("{} {word}", three_digits(count / size)),
+        None => grouped(count.round() as u64),
+    }
+}
+
+/// Writes a time that may be short with three digits, as in `32.5 ms` or `6.21 s`.
+pub(super) fn precise_duration(seconds: f64) -> String {
+    match seconds {
+        ..0.9995 => format!("{} ms", three_digits(1000.0 * seconds)),
+        ..600.0 => format!("{} s", three_digits(seconds)),
+        _ => duration(seconds).to_string(),
+    }
+}
+
+pub(super) fn three_digits(number: f64) -> String {
+    let decimals = [99.95, 9.995, 0.9995].into_iter().take_while(|&least| number < least).count();
+    format!("{number:.decimals$}")
+}
+
 /// Describes what a job or service was doing in the time that it lost to the named slowdown cause.
 pub(super) fn slowdown_text(cause: &str) -> &'static str {
     match cause {
@@ -113,9 +136,11 @@ pub(super) fn slowdown_text(cause: &str) -> &'static str {
         "cooling" => "held at a cooling limit",
         "network" => "waiting for the network",
         "storage" => "waiting for storage",
+        "slow_gpu" => "waiting for a slow GPU",
         "demand" => "asked for more than its replicas can serve",
+        "backlog" => "working off a backlog",
         "checkpoint" => "saving a checkpoint",
-        "restart" => "waiting for replicas to start again",
+        "restart" => "waiting for replicas to start",
         _ => "waiting for a turn on a time-sliced GPU",
     }
 }
@@ -132,6 +157,7 @@ pub(super) fn disruption_text(effect: &Effect) -> String {
         Disruption::Out(_, Condition::Absent) => "not installed".to_owned(),
         Disruption::Out(..) | Disruption::StoreOut(..) => "in maintenance".to_owned(),
         Disruption::Gpus { ref numbers, .. } => format!("short of {}", counted(numbers.len(), "GPU")),
+        Disruption::Slow(fault) => format!("slowed to {}", percent(fault.speed)),
         Disruption::JobFault(_) => "crashed".to_owned(),
         Disruption::Derate(_, to) => format!("derated to {}", percent(to)),
         Disruption::Units(_, lost) => format!("short of {}", counted(lost, "unit")),

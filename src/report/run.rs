@@ -29,6 +29,7 @@ pub(crate) fn text(summary: &Summary, setup: &Setup) -> String {
         summary.replay.as_ref().map(super::replay::lines).unwrap_or_default(),
         fragmentation(summary, setup),
         recurring_episodes(summary),
+        summary.training.iter().map(|figures| wrapped(&super::training::sentence(figures))).collect(),
         super::service_levels::lines(summary, setup),
         summary
             .failover

@@ -1,10 +1,16 @@
 //! Sentences about services and their SLOs, tenants' contracts, and cost.
 
-use super::phrases::{amount, duration, in_place, money_in, percent, reason_text, rounded, wrapped};
+use super::phrases::{
+    amount, duration, in_place, large_count, money_in, percent, precise_duration, reason_text, rounded,
+    three_digits, wrapped,
+};
 use crate::base::units::{StartDate, Time};
 use crate::base::wording::{counted, grouped, listed, printable};
 use crate::fit::Reason;
-use crate::measure::{ContractFigures, Cost, Notice, ServiceFigures, Summary, Tier, Tiers, Topic};
+use crate::measure::{
+    ContractFigures, Cost, Notice, ServiceFigures, Summary, Tier, Tiers, TokenFigures, Topic,
+};
+use crate::serving::{ModelServer, Server, Target};
 use crate::study::Setup;
 use crate::workload::Service;
 
@@ -25,7 +31,11 @@ pub(super) fn lines(summary: &Summary, setup: &Setup) -> Vec<String> {
 
 /// Returns a sentence for each service, in the order of `summary.services`.
 pub(super) fn services(summary: &Summary, setup: &Setup) -> impl Iterator<Item = String> {
-    summary.services.iter().zip(&setup.workload.services).map(|(figures, config)| service(figures, config))
+    summary
+        .services
+        .iter()
+        .zip(&setup.workload.services)
+        .map(|(figures, config)| service(figures, config, setup.cluster.currency()))
 }
 
 /// Returns a sentence for each contract, in the order of `summary.contracts`.
@@ -38,16 +48,21 @@ pub(super) fn contracts(summary: &Summary, setup: &Setup) -> impl Iterator<Item 
 }
 
 /// Says how well a service met its SLO, and how much of the time it was not fully usable.
-pub(super) fn service(figures: &ServiceFigures, Service { target, .. }: &Service) -> String {
-    let ServiceFigures { name, attainment, peak_replicas, requests, states, .. } = figures;
-    let quantile = amount(100.0 * target.quantile);
-    let below = Time::from_millis(target.below as u64).exact();
-    let outcome = match requests {
-        0.0 => "had no requests".to_owned(),
-        _ => format!(
-            "met its target of {quantile}% within {below} for {} of its requests",
-            percent(*attainment)
-        ),
+pub(super) fn service(figures: &ServiceFigures, service: &Service, currency: Option<&str>) -> String {
+    let ServiceFigures { name, attainment, peak_replicas, requests, unanswered, states, .. } = figures;
+    let outcome = match &*service.server {
+        _ if *requests == 0.0 => "had no requests".to_owned(),
+        Server::Queue { target, .. } if *attainment == 1.0 => {
+            format!("met its SLO ({}) throughout", slo_text("", target))
+        }
+        Server::Queue { target, .. } => {
+            format!(
+                "missed its SLO ({}) for {} of its requests",
+                slo_text("", target),
+                percent(1.0 - attainment)
+            )
+        }
+        Server::Model(server) => model_outcome(figures, server),
     };
     let bad_states = [
         (states.degraded, "degraded"),
@@ -61,11 +76,69 @@ pub(super) fn service(figures: &ServiceFigures, Service { target, .. }: &Service
             .map(|(share, state)| format!("{state} for {}", percent(*share))),
     );
     let bad_states = (!bad_states.is_empty()).then(|| format!(" It was {} of the time.", listed(bad_states)));
+    let unanswered = (*unanswered >= 0.5)
+        .then(|| format!(" {} got no answer.", counted(unanswered.round() as u64, "request")));
+    let tokens =
+        figures.tokens.as_ref().filter(|_| *requests > 0.0).map(|tokens| token_sentences(tokens, currency));
+    let rest = [unanswered, bad_states, tokens].map(Option::unwrap_or_default).concat();
+    format!("The service {name} {outcome}, with up to {}.{rest}", counted(*peak_replicas, "replica"))
+}
+
+/// Words one part of an SLO, as in `p99 TTFT under 2s`. `what` ends in a space, unless it is empty.
+fn slo_text(what: &str, target: &Target) -> String {
     format!(
-        "The service {name} {outcome}, with up to {}.{}",
-        counted(*peak_replicas, "replica"),
-        bad_states.unwrap_or_default()
+        "p{} {what}under {}",
+        amount(100.0 * target.quantile),
+        Time::from_millis(target.below as u64).exact()
     )
+}
+
+fn model_outcome(figures: &ServiceFigures, server: &ModelServer) -> String {
+    let requests = large_count(figures.requests);
+    if !server.has_slo() {
+        return format!("had {requests} requests and no SLO");
+    }
+    let targets = server.targets.iter().zip(["TTFT ", "TPOT ", "latency "]);
+    let slo = Vec::from_iter(targets.filter_map(|(target, what)| Some(slo_text(what, target.as_ref()?))))
+        .join(", ");
+    format!(
+        "answered {} of its {requests} requests within the limits of its SLO ({slo})",
+        percent(figures.attainment)
+    )
+}
+
+/// Gives a language model's latencies and tokens, and where its step times come from. Each sentence has a space in front.
+fn token_sentences(tokens: &TokenFigures, currency: Option<&str>) -> String {
+    let latencies =
+        [("time to the first token (TTFT)", tokens.ttft), ("time per output token (TPOT)", tokens.tpot)];
+    let latencies = Vec::from_iter(latencies.into_iter().filter_map(|(name, figures)| {
+        figures
+            .map(|it| format!("{name} was {} (p99 {})", precise_duration(it.mean), precise_duration(it.p99)))
+    }));
+    let latencies =
+        (!latencies.is_empty()).then(|| format!(" Its mean {}.", latencies.join(", and its mean ")));
+    let costs = [
+        tokens.cost_per_million_tokens.map(|cost| money_in(cost, currency)),
+        tokens.kwh_per_million_tokens.map(|kwh| format!("{} kWh", three_digits(kwh))),
+    ];
+    let costs = Vec::from_iter(costs.into_iter().flatten());
+    let costs = (!costs.is_empty()).then(|| format!(", and a million of them took {}", listed(costs)));
+    let made = format!(
+        " It made {} output tokens a second{}.",
+        rounded(tokens.tokens_per_second),
+        costs.unwrap_or_default()
+    );
+    let source = match tokens.calibration {
+        Some(it) => format!(
+            " Its step times are fitted to {}, whose mean TTFT they miss by {:+.1}%, TPOT by {:+.1}% and latency by {:+.1}%.",
+            counted(it.measured, "measured request"),
+            100.0 * it.ttft_error,
+            100.0 * it.tpot_error,
+            100.0 * it.latency_error
+        ),
+        None => " Its step times come from the data sheet, and are not calibrated.".to_owned(),
+    };
+    latencies.unwrap_or_default() + &made + &source
 }
 
 /// Says how many requests a contract kept, against the `target` share, and what the breaches cost.

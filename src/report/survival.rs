@@ -20,7 +20,7 @@ pub(super) fn services(case: &Case) -> impl Iterator<Item = String> {
         };
         let (at_least, still) = if hold.is_restored { ("", "") } else { ("at least ", " It has not recovered when the simulation ends.") };
         format!(
-            "{opening} is without its SLO for {at_least}{}{down}. {} requests miss the SLO, and {} of them are lost.{still}",
+            "{opening} is without its SLO for {at_least}{}{down}. {} requests miss the SLO, and {} of them are more than its replicas can take at the time.{still}",
             duration(hold.without_slo),
             rounded(hold.requests_late),
             rounded(hold.requests_lost)

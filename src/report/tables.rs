@@ -8,6 +8,7 @@ use crate::base::warning::WarningCode;
 use crate::base::wording::grouped;
 use crate::fit::Reason;
 use crate::measure::{Cause, Gauge, MOST_LISTED, Readings, Series, SupplyTotals, ratio};
+use crate::serving::LATENCY_NAMES;
 use crate::study::Recording;
 
 /// Warns of each kind of episode that is too frequent for `episodes.csv` to list in full.
@@ -23,13 +24,13 @@ pub(crate) fn warn_of_truncation(Recording { log, summary, .. }: &mut Recording)
 /// The text of each CSV file, with the file's stem.
 #[cfg(feature = "python")]
 pub(crate) fn in_memory(recording: &Recording) -> Vec<(&'static str, Vec<u8>)> {
-    let writers = [jobs, episodes, placements, timeline, notices];
+    let writers = [jobs, episodes, placements, timeline, notices, served];
     let texts = writers.map(|write| {
         let mut text = Vec::new();
         write(recording, &mut text).expect("a vector takes all that is written");
         text
     });
-    ["jobs", "episodes", "placements", "timeline", "notices"].into_iter().zip(texts).collect()
+    ["jobs", "episodes", "placements", "timeline", "notices", "served"].into_iter().zip(texts).collect()
 }
 
 /// Writes a row for each job, in input order.
@@ -46,6 +47,9 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
             "duration",
             "completion",
             "finish_time_fairness",
+            "mfu",
+            "ettr",
+            "step_time",
         ]),
     )?;
     for job in recording.jobs() {
@@ -70,6 +74,8 @@ pub(super) fn jobs(recording: &Recording, file: &mut dyn Write) -> io::Result<()
         writer.seconds(Some(times.duration));
         writer.seconds(times.end.map(|end| end - times.submit));
         writer.number(job.finish_time_fairness(), 6);
+        let training = job.training().map(|it| [it.mfu, it.ettr, it.step_time]);
+        (0..3).for_each(|column| writer.number(training.map(|figures| figures[column]), 6));
         writer.end_row()?;
     }
     writer.finish()
@@ -150,6 +156,26 @@ pub(super) fn notices(
         writer.seconds(Some(notice.since));
         writer.text(&notice.places.map(|places| places.to_string()).unwrap_or_default());
         writer.end_row()?;
+    }
+    writer.finish()
+}
+
+/// Writes a row for each request to a language model that was played. The file can serve as `requests` or `calibration`.
+pub(super) fn served(Recording { setup, log, .. }: &Recording, file: &mut dyn Write) -> io::Result<()> {
+    let columns = ["service", "time", "input_tokens", "output_tokens"].into_iter().chain(LATENCY_NAMES);
+    let mut writer = CsvWriter::new(file, columns)?;
+    for (service, answers) in setup.workload.services.iter().zip(&log.answers) {
+        let requests = service.server.model().into_iter().flat_map(|server| server.requests.iter().flatten());
+        for (request, answer) in requests.zip(answers) {
+            writer.text(&service.name);
+            writer.number(Some(request.time / 1000.0), 3);
+            writer.whole(request.input);
+            writer.whole(request.output);
+            for millis in answer.latencies(request) {
+                writer.number(millis.map(|millis| millis / 1000.0), 6);
+            }
+            writer.end_row()?;
+        }
     }
     writer.finish()
 }

@@ -75,6 +75,10 @@ impl Calendar {
         self.effects.iter().any(|effect| !matches!(effect.disruption, Disruption::Derate(..)))
     }
 
+    pub fn has_slow_gpus(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect.disruption, Disruption::Slow(_)))
+    }
+
     /// The shares of a domain's rating that its derates may leave.
     pub fn derate_bounds(&self, target: Facility) -> DerateBounds {
         self.derates.get(&target).copied().unwrap_or(DerateBounds::NONE)

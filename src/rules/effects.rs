@@ -6,11 +6,11 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::Time;
 use crate::cluster::{Cluster, Condition, Facility, NodeId, NodeSet, Target};
-use crate::scenario::Length;
+use crate::scenario::{Length, Share};
 
 /// What an effect does to the cluster while it lasts.
 #[derive(Clone)]
@@ -24,9 +24,26 @@ pub(crate) enum Disruption {
     /// The supply (a power or cooling domain) of this index loses this many of its units.
     Units(usize, u32),
     /// The GPUs of these `numbers` have failed on a node, which stays in service. Numbers past its last begin again at 0.
-    Gpus { node: NodeId, numbers: Range<u32>, takes_busy_first: bool },
+    Gpus {
+        node: NodeId,
+        numbers: Range<u32>,
+        takes_busy_first: bool,
+    },
+    Slow(SlowFault),
     /// The job of this id crashes, if it is running.
     JobFault(Arc<str>),
+}
+
+/// A fault that leaves GPUs in service, but slow.
+#[derive(Clone, Copy)]
+pub(crate) struct SlowFault {
+    pub node: NodeId,
+    /// The number of the slow GPU, or `None` if all of the node's are slow.
+    pub gpu: Option<u32>,
+    /// The share of their speed that the GPUs keep.
+    pub speed: f64,
+    /// The time after which the fault is found, and its node is out of service until the effect ends.
+    pub found_after: Option<Time>,
 }
 
 /// When an effect happens.
@@ -65,6 +82,8 @@ pub(crate) struct Hazard {
     /// The mean time for which one target stays up.
     pub mtbf: Time,
     pub repair: Length,
+    /// The time from a fault to the beginning of its repair.
+    pub detection: Time,
 }
 
 /// The shares of a domain's rating that its derates may leave.
@@ -106,13 +125,25 @@ impl Disruption {
     }
 }
 
+impl SlowFault {
+    /// The fault of a whole node, with the keys `to` and `detect` of an event or of `[failures]`.
+    pub fn new(node: NodeId, to: Option<Share>, detect: Option<Time>) -> Result<Self> {
+        match to {
+            Some(Share(speed)) if speed > 0.0 => Ok(Self { node, gpu: None, speed, found_after: detect }),
+            _ => Err(Error::new("a slow GPU keeps some share of its speed, above 0")
+                .help("write it as in to = 0.5")
+                .under(&["to"])),
+        }
+    }
+}
+
 impl Hazard {
     /// About the time from one failure to the next.
     pub(super) fn cycle(&self) -> Time {
         let (Length::Fixed(repair)
         | Length::Exponential { mean: repair }
         | Length::LogNormal { p95: repair, .. }) = self.repair;
-        self.mtbf + repair
+        self.mtbf + self.detection + repair
     }
 }
 

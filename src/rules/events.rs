@@ -1,6 +1,6 @@
 //! Reads an `[events]` table into the calendar.
 
-use super::effects::{CalendarBuilder, Disruption, Timing};
+use super::effects::{CalendarBuilder, Disruption, SlowFault, Timing};
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
 use crate::base::wording::quoted;
@@ -33,7 +33,11 @@ pub(super) fn add(
             (table.kind == EventKind::Maintenance).then(|| table.notice.unwrap_or(DEFAULT_NOTICE) + delay);
         Timing::Fixed {
             at: at + delay,
-            length: if table.kind == EventKind::Fault { Some(Time::MILLISECOND) } else { table.length },
+            length: if table.kind == EventKind::Fault {
+                Some(Time::MILLISECOND)
+            } else {
+                whole_length(table)
+            },
             every: table.every,
             notice,
             cordons: table.cordon == Some(true),
@@ -69,6 +73,15 @@ pub(super) fn add(
     }
     let condition = if table.kind == EventKind::Outage { Condition::Failed } else { Condition::Maintenance };
     let target = cluster.target(place).map_err(|error| error.under(&["target"]))?;
+    if table.kind == EventKind::Slow {
+        if target.nodes.len() == 0 {
+            return invalid("target", "this has no nodes", "to slow a store, derate it");
+        }
+        return target.nodes.iter().try_for_each(|node| {
+            let disruption = Disruption::Slow(SlowFault::new(node, table.to, table.detect)?);
+            calendar.add(cluster, name, cluster.nodes.name(node), disruption, timing(Time::ZERO))
+        });
+    }
     if let Some(Count(gpus)) = table.gpus {
         let most = target.nodes.iter().map(|node| cluster.topology.gpus(node)).min().unwrap_or(0);
         if !(1..=most.into()).contains(&gpus) || !target.stores.is_empty() {
@@ -103,10 +116,16 @@ pub(super) fn add(
     Ok(())
 }
 
+/// How long an event lasts, with the time for which slow GPUs go unnoticed.
+fn whole_length(table: &EventTable) -> Option<Time> {
+    table.length.map(|length| table.detect.unwrap_or_default() + length)
+}
+
 /// Refuses keys that belong to another kind of event, and times that contradict each other.
 fn check(table: &EventTable) -> Result<()> {
     let keys = [
-        ("to", table.to.is_some(), EventKind::Derate, "a derate"),
+        ("to", table.to.is_some() && table.kind != EventKind::Slow, EventKind::Derate, "a derate"),
+        ("detect", table.detect.is_some(), EventKind::Slow, "an event of the kind slow"),
         ("units", table.units.is_some(), EventKind::Derate, "a derate"),
         ("gpus", table.gpus.is_some(), EventKind::Outage, "an outage"),
         ("notice", table.notice.is_some(), EventKind::Maintenance, "maintenance"),
@@ -118,7 +137,7 @@ fn check(table: &EventTable) -> Result<()> {
             return invalid(key, &format!("only {owner} has this key"), "remove it, or change kind");
         }
     }
-    match (table.length, table.every, table.batch) {
+    match (whole_length(table), table.every, table.batch) {
         (Some(_), ..) if table.kind == EventKind::Fault => {
             invalid("for", "a fault has no length", "the job's profile says how long its restart takes")
         }

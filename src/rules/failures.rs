@@ -4,13 +4,13 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::effects::{CalendarBuilder, Disruption, Hazard, Timing};
+use super::effects::{CalendarBuilder, Disruption, Hazard, SlowFault, Timing};
 use crate::base::error::{Error, Result};
 use crate::base::random::Stream;
 use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, grouped};
-use crate::cluster::{Cluster, Condition, Target};
+use crate::cluster::{Cluster, Condition, NodeSet, Target};
 use crate::scenario::{FailureTable, Share};
 use crate::workload::trace::{Period, faults};
 
@@ -34,6 +34,11 @@ pub(super) fn add(
     let never_comes = |node| cluster.nodes.groups[cluster.topology.group(node)].installed >= Time::LIMIT;
     targets.retain(|target| target.nodes.len() == 0 || !target.nodes.iter().all(never_comes));
     let source = FailureSource { name, table, cluster, kind, period };
+    if table.detect.is_some() && !source.slows_gpus() {
+        return Err(Error::new("only slow nodes and GPUs go unnoticed")
+            .help("add their speed, as in to = 0.5, or put the time to notice a failure into the profile's restart")
+            .under(&["detect"]));
+    }
     match (&table.trace, table.mtbf, table.repair) {
         (Some(_), ..) if kind == "gpu" => {
             Err(Error::new("recorded faults are of whole nodes or domains").under(&["each"]))
@@ -46,7 +51,12 @@ pub(super) fn add(
         }
         (None, Some(Time::ZERO), _) => Err(Error::new("this must be above 0").under(&["mtbf"])),
         (None, Some(mtbf), Some(repair)) => {
-            calendar.hazards.push(Hazard { name: name.to_owned(), mtbf, repair });
+            calendar.hazards.push(Hazard {
+                name: name.to_owned(),
+                mtbf,
+                repair,
+                detection: table.detect.unwrap_or_default(),
+            });
             source.add_random(calendar, targets)
         }
         (None, ..) => Err(Error::new("random failures need both mtbf and repair")
@@ -56,7 +66,8 @@ pub(super) fn add(
 
 /// Lets each running job crash on its own.
 fn add_job_faults(calendar: &mut CalendarBuilder, name: &str, table: &FailureTable) -> Result<()> {
-    let has_other_keys = table.repair.is_some() || table.to.is_some() || table.trace.is_some();
+    let has_other_keys =
+        table.repair.is_some() || table.to.is_some() || table.detect.is_some() || table.trace.is_some();
     let mtbf = table.mtbf.filter(|&mtbf| mtbf > Time::ZERO && !has_other_keys).ok_or_else(|| {
         Error::new("faults of jobs have an mtbf above 0, and no other key")
             .help("nothing is repaired; the job's profile says how long its restart takes")
@@ -78,20 +89,39 @@ struct FailureSource<'a> {
 }
 
 impl FailureSource<'_> {
+    fn slows_gpus(&self) -> bool {
+        self.table.to.is_some() && matches!(self.kind, "node" | "gpu")
+    }
+
+    /// Lets each of some nodes turn slow, or each of their GPUs on its own.
+    fn add_slow(&self, calendar: &mut CalendarBuilder, nodes: &NodeSet, timing: Timing) -> Result<()> {
+        let Self { name, table, cluster, kind, .. } = *self;
+        for node in nodes.iter() {
+            let fault = SlowFault::new(node, table.to, table.detect)?;
+            let gpus =
+                if kind == "gpu" { (0..cluster.topology.gpus(node)).map(Some).collect() } else { vec![None] };
+            for gpu in gpus {
+                calendar.add(
+                    cluster,
+                    name,
+                    cluster.nodes.name(node),
+                    Disruption::Slow(SlowFault { gpu, ..fault }),
+                    timing,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     /// Lets each target fail on its own, by the hazard that was added last. In a supply with units, each unit fails.
     fn add_random(&self, calendar: &mut CalendarBuilder, targets: Vec<Target>) -> Result<()> {
         let cluster = self.cluster;
         let timing = Timing::Random(calendar.hazards.len() - 1);
-        if let Some(Share(to)) = self.table.to {
-            let each = self.table.each.as_ref().map(|each| each.0.rsplit(':').next().unwrap_or(&each.0));
-            let table = match each {
-                Some(table) if !matches!(self.kind, "node" | "gpu") => table,
-                _ => {
-                    return Err(Error::new("a node is up or down, and cannot be derated")
-                        .help("set each to a table of power, cooling, network or storage")
-                        .under(&["to"]));
-                }
-            };
+        if self.slows_gpus() {
+            return targets.iter().try_for_each(|target| self.add_slow(calendar, &target.nodes, timing));
+        }
+        if let (Some(Share(to)), Some(each)) = (self.table.to, &self.table.each) {
+            let table = each.0.rsplit(':').next().unwrap_or(&each.0);
             let facilities = cluster
                 .facilities(&format!("{}:{table}", self.kind))
                 .map_err(|error| error.under(&["each"]))?;
@@ -169,7 +199,7 @@ impl FailureSource<'_> {
         Ok(())
     }
 
-    /// Adds one recorded fault: a derate if the table has `to`, and otherwise an outage.
+    /// Adds one recorded fault: a derate or slow nodes if the table has `to`, and otherwise an outage.
     fn add_fault(&self, calendar: &mut CalendarBuilder, target: &Target, timing: Timing) -> Result<()> {
         let Self { name, cluster, .. } = *self;
         let Some(Share(to)) = self.table.to else {
@@ -182,7 +212,13 @@ impl FailureSource<'_> {
                 timing,
             );
         };
-        for facility in cluster.facilities(&target.name)? {
+        let facilities = match cluster.facilities(&target.name) {
+            Err(_) if self.slows_gpus() && target.nodes.len() > 0 => {
+                return self.add_slow(calendar, &target.nodes, timing);
+            }
+            facilities => facilities?,
+        };
+        for facility in facilities {
             calendar.add(cluster, name, &target.name, Disruption::Derate(facility, to), timing)?;
         }
         Ok(())

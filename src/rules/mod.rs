@@ -14,7 +14,7 @@ mod usage;
 
 pub(crate) use calendar::{Calendar, Place};
 pub(crate) use contracts::{Contract, Contracts};
-pub(crate) use effects::{Disruption, Effect, Timing};
+pub(crate) use effects::{Disruption, Effect, SlowFault, Timing};
 use kubernetes::KubernetesConfig;
 pub(crate) use prerequisites::Prerequisites;
 pub(crate) use reservations::{Reservation, Reservations};

@@ -23,8 +23,10 @@ pub(crate) struct EventTable {
     pub length: Option<Time>,
     /// The time from one beginning to the next; default: it happens once.
     pub every: Option<Time>,
-    /// For a derate: the share of the limit, capacity, uplink or bandwidth that is left.
+    /// For a derate: the share of the limit, capacity, uplink or bandwidth that is left. For slow GPUs: of their speed.
     pub to: Option<Share>,
+    /// For slow GPUs: they are found after this time, and their nodes are then down for as long as for says.
+    pub detect: Option<Time>,
     /// For a derate, in place of to: how many of a domain's units are lost.
     pub units: Option<Count>,
     /// For an outage: how many GPUs of each node fail, the busy ones first; default: the whole node.
@@ -47,6 +49,8 @@ pub(crate) enum EventKind {
     Maintenance,
     /// A power, cooling, network or storage domain can do less.
     Derate,
+    /// The GPUs of some nodes stay in service, but are slow.
+    Slow,
     /// A running job crashes, and starts again.
     Fault,
 }
@@ -61,8 +65,10 @@ pub(crate) struct FailureTable {
     pub mtbf: Option<Time>,
     /// How long a repair takes: a time, { exponential = MEAN } or { median = …, p95 = … }.
     pub repair: Option<Length>,
-    /// A failure derates its domain to this share, in place of taking it out.
+    /// A failure derates its domain, or slows its node or GPU, to this share, in place of taking it out.
     pub to: Option<Share>,
+    /// A slow node or GPU is found after this time, and the node is then down for its repair.
+    pub detect: Option<Time>,
     /// A file of recorded faults, in place of mtbf and repair.
     pub trace: Option<PathBuf>,
 }

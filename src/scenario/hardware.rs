@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Count, Factor, Price, Text, Texts};
-use crate::base::units::{Bytes, Cpus, Power, Time};
+use super::values::{Count, Factor, Price, Size, Text, Texts};
+use crate::base::units::{Bytes, Cpus, Power, Rate, Time};
 
 /// A GPU model.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -24,6 +24,30 @@ pub(crate) struct GpuTable {
     /// How many times as fast as an H100 the model is, by kind of work.
     #[serde(default)]
     pub speed: SpeedTable,
+    /// The peak TFLOPS of dense matrix products, by precision.
+    #[serde(default)]
+    pub tflops: FlopsTable,
+    /// The bandwidth of the GPU's memory.
+    pub memory_bandwidth: Option<Rate>,
+    /// The rate of NVLink or PCIe in one direction; default "32GB/s".
+    pub link: Option<Rate>,
+    /// How many GPUs that link can join; default 8. With more, it joins the nodes of a domain of the lowest level.
+    pub link_domain: Option<Size>,
+    /// The rate of the network adapters, for each GPU; default "100Gb/s".
+    pub network: Option<Rate>,
+}
+
+/// The peak TFLOPS of a GPU model, without sparsity.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { bf16 = 989, fp8 = 1979 }")]
+pub(crate) struct FlopsTable {
+    /// With 16 bits.
+    #[serde(alias = "fp16")]
+    pub bf16: Option<Factor>,
+    /// With 8 bits.
+    pub fp8: Option<Factor>,
+    /// With 4 bits.
+    pub fp4: Option<Factor>,
 }
 
 /// How many times as fast as an H100 a GPU model is.

@@ -7,15 +7,15 @@ use serde_json::json;
 use toml::Table;
 
 use super::RecordedState;
-use super::request::{Request, parse_needs, parse_span};
+use super::request::{Request, TrainingLength, parse_needs, parse_span};
 use super::selector::{Selector, preferences};
 use super::taints::Toleration;
 use super::terms::{Terms, recorded_runs};
 use super::unknown::{misplaced, unknown};
-use super::values::{name, scalar};
+use super::values::{name, parse_truth, scalar};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::units::{Time, parse_whole};
+use crate::base::units::{Time, parse_number, parse_whole};
 use crate::base::wording::quoted;
 
 /// Declares `JobKey`. Each entry is a variant, its name as written, and its description for users.
@@ -42,6 +42,8 @@ macro_rules! job_keys {
 job_keys! {
     Submit "submit" "When it arrives; default 0",
     Duration "duration" "Its true run time",
+    Steps "steps" "In place of duration, if its profile has a training table: how many steps it trains for",
+    Tokens "tokens" "In place of steps: how many tokens it trains on, as in \"15T\"",
     MeasuredOn "measured_on" "The GPU model on which its duration was measured",
     TimeLimit "time_limit" "The run time that the scheduler is told",
     Tenant "tenant" "Who it belongs to",
@@ -122,6 +124,8 @@ impl JobKey {
             self,
             Submit
                 | Duration
+                | Steps
+                | Tokens
                 | MeasuredOn
                 | TimeLimit
                 | Tenant
@@ -254,6 +258,12 @@ impl JobKeys {
             };
             read().map_err(|error| error.under(&[written]))?;
         }
+        let mut lengths = ["duration", "steps", "tokens"].into_iter().filter(|&key| table.contains_key(key));
+        if let (Some(first), Some(second)) = (lengths.next(), lengths.next()) {
+            return Err(Error::new(format!("{first} already says how long the job is"))
+                .help("keep one")
+                .under(&[second]));
+        }
         Ok(keys)
     }
 
@@ -267,6 +277,8 @@ impl JobKeys {
         match key {
             JobKey::Submit => self.submit = Some(text.parse()?),
             JobKey::Duration => self.duration = Some(text.parse()?),
+            JobKey::Steps => request.length = Some(TrainingLength::Steps(parse_large_count(text)?)),
+            JobKey::Tokens => request.length = Some(TrainingLength::Tokens(parse_large_count(text)?)),
             JobKey::TimeLimit => self.time_limit = Some(text.parse()?),
             JobKey::Tenant => self.tenant = Some(text.into()),
             JobKey::Priority => self.priority = Some(parse_priority(text)?),
@@ -344,12 +356,14 @@ fn parse_positive_count(text: &str) -> Result<u32> {
     }
 }
 
-/// Reads true or false, in the spellings that spreadsheets and scripts save.
-pub(crate) fn parse_truth(text: &str) -> Result<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "1" => Ok(true),
-        "false" | "no" | "0" => Ok(false),
-        _ => Err(Error::new(format!("{} is neither true nor false", quoted(text)))),
+/// Reads a number of steps or tokens. It may end in K, M, B or T, as in `15T`.
+fn parse_large_count(text: &str) -> Result<u64> {
+    let suffixes = [(['K', 'k'], 1e3), (['M', 'm'], 1e6), (['B', 'b'], 1e9), (['T', 't'], 1e12)];
+    let scaled = suffixes.into_iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
+    let (number, scale) = scaled.unwrap_or((text, 1.0));
+    match (parse_number(number)? * scale).round() {
+        count @ 1.0..=1e18 => Ok(count as u64),
+        _ => Err(Error::new("this must be from 1 to 1e18")),
     }
 }
 

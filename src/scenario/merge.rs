@@ -3,10 +3,14 @@
 use toml::{Table, Value};
 
 use super::layer::Layer;
+use super::services::{pin_calibrated_gpus, pin_calibrated_server};
 
 /// Pairs of keys that exclude each other, with the kind of table that has them. A layer that uses one key drops the
 /// other from the layers before it.
-const ALTERNATIVE_KEYS: [(&str, [&str; 2]); 14] = [
+const ALTERNATIVE_KEYS: [(&str, [&str; 2]); 17] = [
+    ("services", ["model", "throughput"]),
+    ("input_tokens", ["exponential", "median"]),
+    ("output_tokens", ["exponential", "median"]),
     ("offers", ["capex", "price"]),
     ("repair", ["exponential", "median"]),
     ("checkpoint", ["takes", "size"]),
@@ -49,6 +53,11 @@ pub(crate) fn merge_tables(base: &mut Table, over: &Table) {
 /// Merges the table at `path`. `key_length` is the number of names in an override's dotted key, and 0 for a file.
 fn merge<'a>(base: &mut Table, over: &'a Table, path: &mut Vec<&'a str>, key_length: usize) {
     drop_superseded(base, over, path);
+    match path[..] {
+        [] => pin_calibrated_gpus(base, over),
+        ["services", _] => pin_calibrated_server(base, over),
+        _ => {}
+    }
     for (name, value) in over {
         path.push(name);
         // A mix of sizes is one value: merged, it would keep sizes that the new mix leaves out.
@@ -74,7 +83,13 @@ fn drop_superseded(base: &mut Table, over: &Table, path: &[&str]) {
         ["scheduler"] | ["policies", _] if changes("placement") => base.retain(|name, _| name != "options"),
         _ => {}
     }
-    let ([kind, _] | ["generate" | "failures" | "profiles", _, kind]) = *path else { return };
+    if let ["jobs" | "generate" | "amend", _] = path {
+        let lengths = ["duration", "steps", "tokens"];
+        if let Some(kept) = lengths.into_iter().find(|&key| over.contains_key(key)) {
+            base.retain(|name, _| name == kept || !lengths.contains(&name));
+        }
+    }
+    let ([kind, _] | ["generate" | "failures" | "profiles" | "services", _, kind]) = *path else { return };
     for (_, [one, other]) in ALTERNATIVE_KEYS.into_iter().filter(|(table, _)| *table == kind) {
         if over.contains_key(one) {
             base.retain(|name, _| name != other && (other, name) != ("median", "p95"));

@@ -31,9 +31,16 @@ pub(super) fn paths(table: &mut Table) -> impl Iterator<Item = &mut String> {
         ("failures", Value::Table(tables)) => {
             tables.iter_mut().map(|(_, table)| table.get_mut("trace")).collect()
         }
+        ("models", Value::Table(tables)) => {
+            tables.iter_mut().map(|(_, table)| table.get_mut("config")).collect()
+        }
         ("services", Value::Table(tables)) => {
-            let demands = tables.iter_mut().map(|(_, table)| table.get_mut("demand"));
-            demands.map(|demand| demand.filter(|value| value.as_str().is_some_and(is_file))).collect()
+            let keys = tables.iter_mut().filter_map(|(_, table)| table.as_table_mut()).flatten();
+            let files = keys.filter(|(key, value)| match key.as_str() {
+                "demand" => value.as_str().is_some_and(is_file),
+                key => ["requests", "calibration"].contains(&key),
+            });
+            files.map(|(_, value)| Some(value)).collect()
         }
         _ => Vec::new(),
     });

@@ -1,5 +1,6 @@
 //! What the user wrote: files, `extends` and overrides, and the typed tables that they merge into.
 
+mod contracts;
 mod domains;
 mod events;
 mod growth;
@@ -10,6 +11,7 @@ mod kueue;
 mod layer;
 mod merge;
 mod merged_scenario;
+mod models;
 mod moments;
 mod orders;
 mod profiles;
@@ -18,7 +20,7 @@ mod request;
 mod scaling;
 mod scheduling;
 mod selector;
-mod service_levels;
+mod services;
 mod slurm;
 mod slurm_limits;
 mod tables;
@@ -30,24 +32,26 @@ mod values;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use contracts::*;
 pub(crate) use domains::*;
 pub(crate) use events::*;
 pub(crate) use growth::{GrowthRate, GrowthSchedule};
 pub(crate) use hardware::*;
-pub(crate) use job_keys::{JobKey, JobKeys, parse_truth};
+pub(crate) use job_keys::{JobKey, JobKeys};
 pub(crate) use kube_scheduler::*;
 pub(crate) use kueue::*;
 use layer::Layer;
 pub(crate) use merge::merge_tables;
 pub(crate) use merged_scenario::{KeyDifference, MergedScenario};
+pub(crate) use models::*;
 pub(crate) use orders::*;
 pub(crate) use profiles::*;
 pub(crate) use recorded_state::RecordedState;
-pub(crate) use request::{Fallback, Request};
+pub(crate) use request::{Fallback, Request, TrainingLength};
 pub(crate) use scaling::{Curves, Scaling, Throughputs};
 pub(crate) use scheduling::*;
 pub(crate) use selector::{NODE_NAME, Preference, Selector, preferences};
-pub(crate) use service_levels::*;
+pub(crate) use services::*;
 pub(crate) use slurm::*;
 pub(crate) use slurm_limits::*;
 pub(crate) use tables::*;
@@ -56,7 +60,7 @@ pub(crate) use terms::{DependencyKind, Terms, dependencies, recorded_runs};
 pub(crate) use unknown::explain;
 pub(crate) use values::{
     Amount, Celsius, Count, Demand, Factor, Length, MeasuredOn, Number, Replicas, Scalar, Sensitivity,
-    SensitivityPoint, Share, Sizes, SlurmTime, Text, Until,
+    SensitivityPoint, Share, Size, Sizes, SlurmTime, Text, Truth, Until, parse_truth,
 };
 
 use crate::base::error::{Error, Result};

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::models::TrainingTable;
 use super::scaling::Scaling;
 use super::values::{Count, Factor, Sensitivity, Share};
 use crate::base::units::{Bytes, Rate, Time};
@@ -25,6 +26,8 @@ pub(crate) struct ProfileTable {
     pub speed: IndexMap<String, Factor>,
     /// How speed follows the number of GPUs: an exponent (default 1), or throughputs as in { 1 = 1, 8 = 6.5 }.
     pub scaling: Option<Scaling>,
+    /// The language model that the job trains, and how. In place of network, group and scaling.
+    pub training: Option<TrainingTable>,
     /// Traffic among all the job's nodes.
     pub network: Option<NetworkTraffic>,
     /// Traffic inside groups of the job's nodes, as from tensor or expert parallelism.
@@ -137,8 +140,13 @@ pub(crate) struct DegradedTable {
 pub(crate) struct CheckpointTable {
     /// The work between two checkpoints, as time at full speed.
     pub every: Time,
-    /// The pause for one checkpoint.
+    /// How long it takes to write one checkpoint.
     pub takes: Option<Time>,
-    /// In place of takes: what all the job's nodes together write to its store.
+    /// In place of takes: what all the job's nodes together write to its store. Default: that of its model.
     pub size: Option<Bytes>,
+    /// Whether the job goes on working while the checkpoint is written; default false.
+    #[serde(rename = "async")]
+    pub is_async: Option<bool>,
+    /// The pause in which an async checkpoint is copied off the GPUs; default "10s".
+    pub stall: Option<Time>,
 }

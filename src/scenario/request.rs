@@ -13,7 +13,7 @@ use crate::base::wording::quoted;
 /// Declares `Request` from a list of fields, so that `with` cannot miss one.
 macro_rules! request {
     ($($field:ident: $kind:ty,)*) => {
-        /// The job keys that say what a job needs. Each field but `work`, `throughputs` and `fallback` is the `JobKey` of that name, and is
+        /// The job keys that say what a job needs. Each field but `work`, `length`, `throughputs` and `fallback` is the `JobKey` of that name, and is
         /// `None` if the key was not given.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
         pub(crate) struct Request {
@@ -60,8 +60,16 @@ request! {
     grow_by: u32,
     min_gpus: u32,
     max_gpus: u32,
+    length: TrainingLength,
     throughputs: Arc<Throughputs>,
     fallback: Arc<Fallback>,
+}
+
+/// The keys `steps` and `tokens`. A request has one only until the job's duration has been worked out from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TrainingLength {
+    Steps(u64),
+    Tokens(u64),
 }
 
 /// What a contract lets a covered request take, once it has waited.

@@ -54,10 +54,10 @@ pub(crate) struct Curves {
     pub unconsolidated: Option<Scaling>,
 }
 
-/// The rows of `workload.speeds` that describe one kind of job.
+/// The rows of `workload.speeds` that describe one kind of job, or the throughputs of one pool of replicas.
 #[derive(Debug)]
 pub(crate) struct Throughputs {
-    /// The line of the first row, which identifies the kind.
+    /// The line of the first row, which identifies the kind. Pools count down from `u64::MAX`.
     pub line: u64,
     pub curves: ByGpuModel<Curves>,
 }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::contracts::ContractTable;
 use super::domains::{CoolingTable, DomainTable, NetworkTable, PowerTable, SiteTable, StorageTable};
 use super::events::{EventTable, FailoverTable, FailureTable};
 use super::growth::GrowthSchedule;
@@ -13,10 +14,11 @@ use super::hardware::{GpuTable, NodeTable, OfferTable};
 use super::job_keys::{with_job_keys, with_request_keys};
 use super::kube_scheduler::KubeSchedulerTable;
 use super::kueue::KueueTable;
+use super::models::ModelTable;
 use super::orders::{CostTable, OrderTable};
 use super::profiles::ProfileTable;
 use super::scheduling::{ReservationTable, SchedulerTable, TenantTable};
-use super::service_levels::{ContractTable, ServiceTable};
+use super::services::ServiceTable;
 use super::slurm::SlurmTable;
 use super::values::{Count, Factor, Length, MeasuredOn, Share, Sizes, Text, Texts, TimeOfDay, Until};
 use crate::base::units::{Frequency, StartDate, Time};
@@ -81,6 +83,9 @@ pub(crate) struct Document {
     pub failures: IndexMap<String, FailureTable>,
     /// Tests of what would restart, at moments throughout the run.
     pub failover: Option<FailoverTable>,
+    /// Language models, added to the built-in ones or changing them.
+    #[serde(default)]
+    pub models: IndexMap<String, ModelTable>,
     /// What jobs draw, send and read. These add to the built-in profiles, or change them.
     #[serde(default)]
     #[schemars(with = "IndexMap<String, ProfileTable>")]

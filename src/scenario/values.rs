@@ -14,8 +14,16 @@ use crate::base::units::{Bytes, Cpus, Frequency, Gpus, Power, Rate, Time, parse_
 use crate::base::wording::quoted;
 
 /// A whole number that is not negative.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Count(pub u64);
+
+/// A whole number from 1 to a billion.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Size(pub u32);
+
+/// True or false, which may be written as 1 or 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Truth(pub bool);
 
 /// Any amount of GPUs.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +63,7 @@ pub(crate) struct SensitivityPoint {
 }
 
 /// Text, which may be written as a whole number or a boolean.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Text(pub String);
 
 /// A number, or a quantity with its unit, which is read once it is known what it measures.
@@ -154,6 +162,22 @@ fn number_where(value: &Value, holds: impl Fn(f64) -> bool, rule: &str) -> Resul
     match parse_number(&scalar(value)?)? {
         number if holds(number) => Ok(number),
         number => Err(Error::new(format!("this must be {rule}, not {number}"))),
+    }
+}
+
+fn read_size(value: &Value) -> Result<Size> {
+    match parse_whole(&scalar(value)?)? {
+        size @ 1..=1_000_000_000 => Ok(Size(size as u32)),
+        size => Err(Error::new(format!("this must be from 1 to 1,000,000,000, not {size}"))),
+    }
+}
+
+/// Reads true or false, in the spellings that spreadsheets and scripts save.
+pub(crate) fn parse_truth(text: &str) -> Result<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "1" => Ok(true),
+        "false" | "no" | "0" => Ok(false),
+        _ => Err(Error::new(format!("{} is neither true nor false", quoted(text)))),
     }
 }
 
@@ -396,6 +420,8 @@ value_type! {
     Sensitivity, read_sensitivity, { "type": ["number", "array"], "items": { "type": "array", "items": { "type": "number" } } };
     Frequency, parsed, { "type": "string", "examples": ["12/h"] };
     Count, |value| parse_whole(&scalar(value)?).map(Count), { "type": "integer", "minimum": 0 };
+    Size, read_size, { "type": "integer", "minimum": 1 };
+    Truth, |value| parse_truth(&scalar(value)?).map(Truth), { "type": "boolean" };
     Amount, |value| Gpus::parse_amount(&scalar(value)?).map(Amount), { "type": "number", "minimum": 0 };
     Factor, |value| number_where(value, |x| x > 0.0, "above 0").map(Factor), { "type": "number", "exclusiveMinimum": 0 };
     Share, |value| number_where(value, |x| x <= 1.0, "from 0 to 1").map(Share), { "type": "number", "minimum": 0, "maximum": 1 };

@@ -9,7 +9,7 @@ use super::events::Stop;
 use crate::base::event_queue::EventQueue;
 use crate::base::units::Time;
 use crate::state::{ClusterState, RunningId};
-use crate::workload::JobId;
+use crate::workload::{JobId, PoolId};
 
 /// What the calendar does with one of its effects.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,10 @@ pub(super) enum CalendarAction {
     },
     /// `end` is `Time::NEVER` for an effect that lasts.
     Begin {
+        end: Time,
+    },
+    /// A slow GPU is found. `end` is that of its effect.
+    Detect {
         end: Time,
     },
     End,
@@ -49,9 +53,9 @@ pub(super) enum Task {
     Cancel(JobId),
     /// A job that has been held may have become eligible.
     Release(JobId),
-    /// A service comes to want fewer replicas.
+    /// A pool of a service comes to want fewer replicas.
     ScaleDown {
-        service: u32,
+        pool: PoolId,
         wanted: u32,
     },
     /// A running job crashes. `serial` is that of its allocation, and `table` is an index into the calendar's names.

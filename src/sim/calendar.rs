@@ -80,7 +80,7 @@ impl Recurrences {
     ) {
         let (stream, hazard) = (&mut self.streams[hazard], &calendar.hazards[hazard]);
         let up = Time::rounded_up(hazard.mtbf.millis() as f64 * stream.exponential());
-        let repair = draw(hazard.repair, stream);
+        let repair = draw(hazard.repair, stream).map(|repair| hazard.detection + repair);
         let after = |from: Time, length: Result<Time>| {
             length.ok().map(|length| from + length).filter(|&time| time <= Time::LIMIT)
         };

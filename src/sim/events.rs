@@ -77,6 +77,14 @@ pub(crate) enum SimEvent<'a> {
     Saved {
         id: RunningId,
     },
+    /// A job has copied an asynchronous checkpoint off its GPUs, and works again.
+    Copied {
+        id: RunningId,
+    },
+    /// That checkpoint has been written, so the job's work up to the copy is safe.
+    Uploaded {
+        id: RunningId,
+    },
     /// A scheduler is about to stop a job, which goes on from here. No eviction loses its work so far, but a failure of the
     /// job itself does.
     Suspending {
@@ -238,4 +246,11 @@ pub(crate) trait Observer {
 /// For a run that nobody watches.
 impl Observer for () {
     fn on_event(&mut self, _: &Model, _: Time, _: &SimEvent<'_>) {}
+}
+
+impl Stop {
+    /// Whether the job will never run again.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Evicted | Self::Moved)
+    }
 }

@@ -147,11 +147,30 @@ impl Infrastructure {
     ) {
         let until = match action {
             CalendarAction::Announce { start } => return self.announce(effect, start, jobs, listeners.now),
+            CalendarAction::Detect { end } => return self.replace_slow_gpu(id, effect, end, jobs, listeners),
             CalendarAction::Begin { end } => Some(end),
             CalendarAction::End => None,
         };
         listeners.notify_observer(SimEvent::Effect { effect: id, begins: until.is_some() });
         self.apply(id, effect, until, jobs, listeners);
+    }
+
+    /// Takes the node of a slow GPU out of service, until the `end` of the effect.
+    fn replace_slow_gpu(
+        &mut self,
+        id: usize,
+        effect: &Effect,
+        end: Time,
+        jobs: &mut Jobs,
+        listeners: &mut Listeners<'_, impl Observer>,
+    ) {
+        if let Disruption::Slow(fault) = effect.disruption
+            && jobs.slow_gpus.end(id, &mut jobs.physics)
+        {
+            let (nodes, place) =
+                (NodeSet::from_iter([fault.node]), Place::Facility(Facility::Node(fault.node)));
+            self.take_out(&nodes, Condition::Failed, end, place, jobs, listeners);
+        }
     }
 
     /// Gives notice of maintenance that begins at `start`.
@@ -167,6 +186,7 @@ impl Infrastructure {
             Disruption::Derate(..)
             | Disruption::Units(..)
             | Disruption::Gpus { .. }
+            | Disruption::Slow(_)
             | Disruption::JobFault(_) => {}
         }
     }
@@ -207,6 +227,23 @@ impl Infrastructure {
                     }
                 }
             }
+            Disruption::Slow(fault) => match until {
+                Some(end) => {
+                    jobs.slow_gpus.begin(id, fault, &jobs.state, &mut jobs.physics);
+                    if let Some(found) =
+                        fault.found_after.map(|delay| listeners.now + delay).filter(|&found| found < end)
+                    {
+                        let action = CalendarAction::Detect { end };
+                        jobs.agenda.schedule(found, Task::Calendar { effect: id as u32, action });
+                    }
+                }
+                None if jobs.slow_gpus.end(id, &mut jobs.physics) => {}
+                None => self.conditions.change::<false>(
+                    &NodeSet::from_iter([fault.node]),
+                    Condition::Failed,
+                    Time::NEVER,
+                ),
+            },
             Disruption::JobFault(ref name) => {
                 let is_named = |job| model.workload.id(model.workload.job(job)) == &**name;
                 let struck = jobs

@@ -122,7 +122,7 @@ fn ends_sooner(
     let allocation = destination.unwrap_or(&running.allocation);
     let (pace, work_left) = (jobs.physics.pace(id.index()), jobs.physics.work_left(id.index(), now));
     let profile = &model.cluster.profiles[model.profile(model.workload.job(running.job))];
-    let has_traffic = profile.network.share + profile.group.share + profile.storage.share > 0.0;
+    let has_traffic = profile.uses_network() || profile.storage.share > 0.0;
     // The time that a unit of work would take there.
     let step = if destination.is_some() && has_traffic {
         // What the job gets of the links and stores there depends on all who use them.

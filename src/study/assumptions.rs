@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 
 use super::plausibility::used_profiles;
+use super::training_jobs;
 use crate::base::units::{Gpus, Power};
 use crate::base::wording::listed;
 use crate::cluster::plant::{DEFAULT_COOLANT_TEMPERATURE, DEFAULT_MAX_TEMPERATURE, DEFAULT_THERMAL_LAG};
 use crate::cluster::{Cluster, GpuModel, SpeedBasis};
 use crate::measure::GpuHours;
-use crate::profile::SENSITIVITY;
+use crate::profile::{SENSITIVITY, STALL};
 use crate::scenario::{Document, SchedulerKind, WorkKind};
 use crate::workload::{Growths, Workload};
 
@@ -28,10 +29,17 @@ pub(crate) struct Assumptions {
 }
 
 impl Assumptions {
-    pub(super) fn new(document: &Document, cluster: &Cluster, workload: &Workload, seed: u64) -> Self {
-        let mut assumed = Self::default();
+    pub(super) fn new(
+        document: &Document,
+        cluster: &Cluster,
+        workload: &Workload,
+        seed: u64,
+        of_services: Vec<String>,
+    ) -> Self {
+        let mut assumed = Self { of_jobs: of_services, ..Self::default() };
         assumed.of_jobs.extend(Growths::new(document, seed).draws());
         assumed.of_jobs.extend(speeds(cluster, workload));
+        assumed.of_jobs.extend(training_jobs::assumptions(cluster, workload));
         assumed.of_jobs.extend(linear_scaling(cluster, workload));
         let scheduler = &document.scheduler;
         let is_baseline = scheduler.kind.is_some_and(|kind| kind.is_research() && kind != SchedulerKind::Own);
@@ -43,6 +51,9 @@ impl Assumptions {
                 "" => format!("{key} = {value} for jobs with no profile"),
                 name => format!("profiles.{name}.{key} = {value}"),
             };
+            if profile.assumes_stall {
+                assumed.of_jobs.push(format!("profiles.{}.checkpoint.stall = {STALL}", profile.name));
+            }
             if profile.is_built_in {
                 assumed.of_jobs.push(format!("the figures of the built-in profile {}", profile.name));
             }

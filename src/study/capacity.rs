@@ -88,6 +88,8 @@ impl Simulation {
         };
         let mut compiler = Compiler::new(cluster);
         jobs.iter().try_for_each(|keys| compiler.checked_need(&keys.request).map(drop))?;
+        let completed = crate::fit::training::complete(&mut compiler, &keys.request)?;
+        (keys.request, keys.duration) = (completed.request, completed.duration.or(keys.duration));
         let tenant = workload.find_tenant(keys.tenant.as_deref().unwrap_or(""));
         let mut other_rejection = None;
         if let Some(kubernetes) = &rules.kubernetes {

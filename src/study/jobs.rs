@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use super::unlike_nodes::give_whole_nodes;
-use super::{history, measured_speeds};
+use super::{history, measured_speeds, training_jobs};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::units::Time;
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, quoted};
 use crate::fit::Compiler;
 use crate::scenario::{Document, Factor, JobKeys, Request, SchedulerKind, TraceFormat, Until, WorkloadTable};
 use crate::workload::trace::{Date, Trace, drop_unmet};
-use crate::workload::{Amendment, Generator, Growths, Job, Service, ServiceContext, Workload};
+use crate::workload::{Amendment, Generator, Growths, Job, Workload};
 
 /// A scenario's jobs from all sources.
 pub(super) struct GatheredJobs {
@@ -101,6 +100,7 @@ pub(super) fn gather(
             warnings.push(WarningCode::NoEffect.with(format!("the amendment {} {shortfall}", quoted(name))));
         }
     }
+    training_jobs::complete(document, &mut workload, compiler)?;
     if matches!(document.scheduler.kind, Some(SchedulerKind::Slurm | SchedulerKind::Recorded))
         && compiler.cluster.nodes.groups.len() > 1
     {
@@ -113,31 +113,6 @@ pub(super) fn gather(
     warnings.extend(slowed_twice(&workload, if is_log { traced } else { 0 }));
     workload.sort_by_arrival();
     Ok(GatheredJobs { workload, traced })
-}
-
-/// Adds the replicas of `[services]` to the workload, whose jobs stay in order of arrival.
-pub(super) fn add_services(
-    document: &Document,
-    until: Time,
-    seed: u64,
-    workload: &mut Workload,
-    compiler: &mut Compiler<'_>,
-    warnings: &mut Vec<Warning>,
-) -> Result<()> {
-    for (name, table) in &document.services {
-        let added = Service::keys(table).and_then(|keys| {
-            compiler.checked_need(&keys.request)?;
-            let context = ServiceContext {
-                until,
-                growth: Growths::new(document, seed).of(table.growth.as_ref(), keys.tenant.as_deref()),
-                speed: compiler.cluster.planned_replica_speed(&keys.request),
-            };
-            workload.add_service(name, table, context, warnings)
-        });
-        added.map_err(|error| error.under(&["services", name]))?;
-    }
-    workload.sort_by_arrival();
-    Ok(())
 }
 
 /// Checks a trace's requests against the cluster, and returns the trace's jobs.

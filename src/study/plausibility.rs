@@ -99,7 +99,13 @@ fn check_phase_count(profile: &Profile, workload: &Workload) -> Result<()> {
         let own = workload
             .arrivals()
             .map(|(_, job)| (job.request, job.duration.millis()))
-            .chain(workload.services.iter().map(|service| (service.request, service.replica_time() as u64)))
+            .chain(
+                workload
+                    .services
+                    .iter()
+                    .flat_map(|it| it.replica_times())
+                    .map(|(pool, time)| (pool.request, time as u64)),
+            )
             .filter(|&(request, _)| {
                 workload.requests.base_request(request).profile.as_deref() == Some(&profile.name)
             });
@@ -129,7 +135,7 @@ fn check_stores(profile: &Profile, requests: &[&Request], cluster: &Cluster) -> 
     };
     Err(Error::new(message)
         .help("declare a [storage] table with a bandwidth, or give takes in place of size")
-        .under(&["checkpoint", "size"]))
+        .under(if profile.training.is_some() { &["checkpoint"] } else { &["checkpoint", "size"] }))
 }
 
 /// Warns of a power or cooling domain that is over its limit even when no job runs.
@@ -177,8 +183,7 @@ fn overcooled(cluster: &Cluster) -> Option<Warning> {
 /// Warns of bandwidths that can slow no job, and of a network in which a job is never slower for spreading wider.
 fn idle_links(cluster: &Cluster, used: &[(&Profile, Vec<&Request>)]) -> Vec<Warning> {
     let (levels, topology) = (&cluster.fabric.levels, &cluster.topology);
-    let has_network_traffic =
-        used.iter().any(|(profile, _)| profile.network.share + profile.group.share > 0.0);
+    let has_network_traffic = used.iter().any(|(profile, _)| profile.uses_network());
     let mut warnings = Vec::new();
     if !has_network_traffic && levels.iter().any(|links| links.bandwidth.min(links.uplink).is_finite()) {
         warnings.push(WarningCode::NoEffect.with(
@@ -198,10 +203,13 @@ fn idle_links(cluster: &Cluster, used: &[(&Profile, Vec<&Request>)]) -> Vec<Warn
     let counts: Vec<_> = (0..levels.len())
         .map(|level| topology.domains_of(crate::cluster::Level::new(level)).count())
         .collect();
+    // A training job's data sheet limits it wherever the network does not.
+    let has_unlimited_traffic =
+        used.iter().any(|(profile, _)| profile.uses_network() && profile.training.is_none());
     for (level, name) in cluster
         .level_names()
         .enumerate()
-        .filter(|&(level, _)| has_network_traffic && levels[level].bandwidth.is_finite())
+        .filter(|&(level, _)| has_unlimited_traffic && levels[level].bandwidth.is_finite())
     {
         let next = (level + 1..levels.len()).find(|&above| counts[above] < counts[level]);
         if next.is_some_and(|next| {

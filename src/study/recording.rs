@@ -7,7 +7,7 @@ use super::Setup;
 use crate::base::units::Time;
 use crate::cluster::{NodeId, Nodes, Part, Placement};
 use crate::fit::Reason;
-use crate::measure::{ByReason, Episode, Kind, Log, State, Status, Summary};
+use crate::measure::{ByReason, Episode, JobTraining, Kind, Log, State, Status, Summary};
 use crate::workload::{Job, JobId};
 
 /// The summary of a run, and a record of each job.
@@ -189,6 +189,11 @@ impl<'a> JobRecord<'a> {
     /// The job's completion time, over that on an equal share of the cluster that it had to itself, if it finished.
     pub fn finish_time_fairness(&self) -> Option<f64> {
         self.recording.log.job_times.finish_time_fairness(self.id, self.job)
+    }
+
+    /// The job's MFU, ETTR and step time, if its profile has a `training` table and it started.
+    pub fn training(&self) -> Option<JobTraining> {
+        self.recording.log.training.get(&self.id).copied()
     }
 
     /// How often the job was evicted.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::assumptions::Assumptions;
 use super::failover::{Promise, Sampling};
-use super::{arrivals, jobs, plausibility, research_warnings, sizing, warnings};
+use super::{arrivals, jobs, plausibility, research_warnings, services, sizing, warnings};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::units::{Gpus, StartDate, Time};
@@ -41,7 +41,7 @@ pub(crate) struct Setup {
     /// What a run measures, and over which time.
     pub scope: Scope,
     pub seed: u64,
-    /// Whether the jobs, the failures or the scheduler's timers depend on the seed.
+    /// Whether the jobs, the requests, the failures or the scheduler's timers depend on the seed.
     pub is_seeded: bool,
     /// Whether any demand has a `growth`, and whether one is a range.
     pub grows: bool,
@@ -111,21 +111,16 @@ impl Setup {
             Until::LastSubmit => workload.jobs.last().map_or(Time::ZERO, |job| job.submit),
         });
         let warmup = document.warmup.unwrap_or_default();
+        until.map(|until| check_warmup(warmup, until)).transpose()?;
+        let services = services::add(&document, (until, seed), &mut workload, &mut compiler, &mut warnings)?;
+        let until = services.until;
         if let Some(until) = until {
             check_warmup(warmup, until)?;
-            jobs::add_services(&document, until, seed, &mut workload, &mut compiler, &mut warnings)?;
             let late = workload.cut_at(until);
             warnings.extend((late > 0).then(|| {
                 WarningCode::ArrivalsCutOff
                     .with(format!("the run ends at {until}, before {} can arrive", counted(late, "job")))
             }));
-        }
-        if until.is_none()
-            && let Some(name) = document.services.keys().next()
-        {
-            return Err(Error::new("a service never ends, so the run needs an end")
-                .help("add one at the top of the file, as in until = \"7d\" or until = \"last-submit\"")
-                .under(&["services", name]));
         }
         let kubernetes = KubernetesConfig::apply(&document, &cluster, &mut workload)?;
         warnings.extend(jobs::loosen_running(&mut workload, &mut compiler)?);
@@ -167,10 +162,17 @@ impl Setup {
         Ok(Self {
             failover: failover.transpose().map_err(|error| error.under(&["failover"]))?,
             promises: Promise::all(&document, &cluster)?.into(),
-            assumptions: Arc::new(Assumptions::new(&document, &cluster, &workload, seed)),
+            assumptions: Arc::new(Assumptions::new(
+                &document,
+                &cluster,
+                &workload,
+                seed,
+                services.assumptions,
+            )),
             is_seeded: !(document.generate.is_empty() && document.failures.is_empty())
                 || workload.resampled_blocks.is_some()
                 || has_growth_range
+                || services.is_seeded
                 || matches!(
                     config.kind,
                     SchedulerKind::Slurm | SchedulerKind::Kubernetes | SchedulerKind::Own

@@ -110,7 +110,12 @@ pub(super) fn about_speeds(
     let is_changed = document.nodes.keys().next().is_some_and(|first| {
         scenario.is_overridden(&["nodes", first, "gpu"]) && scenario.is_in_a_file(&["nodes", first])
     });
-    let model = cluster.speeds.measured_on.as_ref().filter(|_| is_changed && document.measured_on.is_none());
+    let is_used = || workload.jobs.iter().any(|job| workload.base_request(job).measured_on.is_none());
+    let model = cluster
+        .speeds
+        .measured_on
+        .as_ref()
+        .filter(|_| is_changed && document.measured_on.is_none() && is_used());
     Vec::from_iter(model.map(|model| {
         WarningCode::AssumedValue.with(format!(
             "durations count as measured on {model}, so jobs run no faster or slower for the change of model; set measured_on to the old one"
@@ -330,7 +335,7 @@ pub(super) fn about_changes(model: &Model) -> Vec<Warning> {
         ))
     });
     let slow = workload.services.iter().filter_map(|service| {
-        let request = workload.requests.base_request(service.request);
+        let request = workload.requests.base_request(service.pools[0].request);
         let (model, _) = cluster.slowest_allowed(request).filter(|&(_, speed)| speed < 1.0)?;
         Some(WarningCode::Approximate.with(format!(
             "the service {} counts its replicas at full speed, and they are slower on {}; a target that it misses there is put down to demand",

@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use super::Workload;
 use super::condition::Condition;
-use super::{Workload, estimate_limit};
 use crate::base::error::Result;
 use crate::scenario::{AmendTable, JobKeys, Request};
 
@@ -69,13 +69,13 @@ impl Amendment {
                 } else {
                     has_set_segment = true;
                 }
+                after.length = after.length.filter(|_| keys.duration.is_none());
                 entry.insert(workload.requests.id(after));
             }
             job.request = amended[&job.request];
             job.submit = keys.submit.unwrap_or(job.submit);
-            job.duration = keys.duration.unwrap_or(job.duration);
-            if let (Some(_), Some(estimate)) = (keys.duration, estimate) {
-                estimate_limit(&mut job, estimate)?;
+            if let Some(duration) = keys.duration {
+                job.set_duration(duration, estimate)?;
             }
             job.stated_limit = keys.time_limit.unwrap_or(job.stated_limit);
             job.tenant = tenant.unwrap_or(job.tenant);

@@ -45,6 +45,13 @@ impl Generator {
                 .help(format!("add one, as in {key} = {example}"))
         };
         let keys = JobKeys::read(&table.keys, &["rate", "count", "daily", "growth"])?;
+        // A duration that follows from steps or tokens is worked out later.
+        let placeholder = keys.request.length.map(|_| Length::Fixed(Time::ZERO));
+        if placeholder.is_some() && table.duration.is_some() {
+            return Err(Error::new("steps or tokens already say how long each job is")
+                .help("keep one")
+                .under(&["duration"]));
+        }
         let generator = Self {
             rate: table.rate.ok_or_else(|| missing("rate", "\"12/h\""))?.0 * load,
             start: keys.submit.unwrap_or_default().millis() as f64 / load,
@@ -54,7 +61,10 @@ impl Generator {
             time_of_day,
             growth: growths.of(table.growth.as_ref(), keys.tenant.as_deref()),
             sizes: table.gpus.clone().unwrap_or(Sizes(vec![(Gpus::ONE, 1.0)])),
-            duration: table.duration.ok_or_else(|| missing("duration", "{ exponential = \"2h\" }"))?,
+            duration: table
+                .duration
+                .or(placeholder)
+                .ok_or_else(|| missing("duration", "{ exponential = \"2h\" }"))?,
             keys,
         };
         match (generator.count, until) {

@@ -5,15 +5,16 @@
 
 mod amend;
 mod condition;
+mod demand;
 mod generate;
 mod growth;
 mod ids;
 mod jitter;
-pub(crate) mod latency;
 pub(crate) mod log;
 mod own_columns;
 mod requests;
 mod resample;
+mod scaling;
 mod service;
 pub(crate) mod trace;
 mod value;
@@ -25,6 +26,7 @@ pub(crate) use amend::Amendment;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) use condition::Condition;
 pub(crate) use condition::split_comparison;
+pub(crate) use demand::{COUNTING_INTERVAL, Rates};
 pub(crate) use generate::{Generator, draw};
 pub(crate) use growth::{Growth, Growths};
 use ids::Ids;
@@ -34,7 +36,8 @@ pub(crate) use requests::RequestId;
 use requests::Requests;
 pub(crate) use resample::Resampling;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-pub(crate) use service::{Service, ServiceContext, Step};
+pub(crate) use scaling::{ScalingRule, Step};
+pub(crate) use service::{PoolId, Service};
 use trace::Date;
 use trace::speeds::SpeedTable;
 pub(crate) use value::Value;
@@ -84,6 +87,15 @@ impl Job {
 
     pub fn set_time_limit(&mut self, limit: Time) {
         self.stated_limit = limit;
+    }
+
+    /// Sets the duration. With an `estimate`, the time limit becomes so many times as long.
+    pub fn set_duration(&mut self, duration: Time, estimate: Option<f64>) -> Result<()> {
+        self.duration = duration;
+        if let Some(estimate) = estimate {
+            self.stated_limit = Time::rounded_up(duration.millis() as f64 * estimate)?;
+        }
+        Ok(())
     }
 
     /// Returns the stated time limit, or else the duration.
@@ -165,7 +177,10 @@ impl Workload {
     /// Fails unless a job with these keys can be added. Call this before `insert`.
     pub fn check_addition(&self, keys: &JobKeys) -> Result<()> {
         limits::JOBS.check(self.jobs.len() as u64 + 1)?;
-        duration_of(keys).map(drop)
+        if keys.duration.is_none() && keys.request.length.is_none() {
+            return Err(Error::new("the job has no duration").help("add one, as in duration = \"2h\""));
+        }
+        Ok(())
     }
 
     /// Adds a job to a workload that is in order of arrival, behind all that arrive no later.
@@ -379,7 +394,7 @@ impl Workload {
     /// Makes each time limit `estimate` times the job's duration.
     pub fn estimate_limits(&mut self, estimate: f64) -> Result<()> {
         for job in &mut self.jobs {
-            estimate_limit(job, estimate)?;
+            job.set_duration(job.duration, Some(estimate))?;
         }
         Ok(())
     }
@@ -419,10 +434,7 @@ impl Workload {
         let jobs =
             self.arrivals().map(|(_, job)| (job.submit..job.submit + job.duration, self.gpus(job).number()));
         jobs.chain(self.services.iter().flat_map(|service| {
-            service
-                .steps
-                .iter()
-                .map(|step| (step.start..step.end, f64::from(step.wanted) * service.gpus.number()))
+            service.steps.iter().map(|step| (step.start..step.end, service.gpus_of(step.wanted)))
         }))
     }
 
@@ -466,14 +478,4 @@ impl Workload {
 
 fn reservation_tenant_name(reservation: &str) -> String {
     format!("reservation:{reservation}")
-}
-
-fn duration_of(keys: &JobKeys) -> Result<Time> {
-    keys.duration
-        .ok_or_else(|| Error::new("the job has no duration").help("add one, as in duration = \"2h\""))
-}
-
-fn estimate_limit(job: &mut Job, estimate: f64) -> Result<()> {
-    job.stated_limit = Time::rounded_up(job.duration.millis() as f64 * estimate)?;
-    Ok(())
 }

@@ -3,165 +3,62 @@
 //! How many replicas a service wants follows from its demand alone. So every replica is known in advance, and is added
 //! to the workload as a job that arrives when it is wanted, and runs until the service scales down.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::latency::Target;
-use super::trace::{Date, demand};
-use super::{Growth, Job, JobId, RequestId, Workload};
-use crate::base::error::{Error, Result};
+use itertools::Itertools;
+
+use super::scaling::Step;
+use super::{Job, JobId, RequestId, Workload};
+use crate::base::error::Result;
 use crate::base::limits;
-use crate::base::units::{Frequency, Gpus, Time};
-use crate::base::warning::Warning;
-use crate::scenario::{Demand, JobKey, JobKeys, Replicas, ServiceTable, WorkKind};
+use crate::base::units::{Gpus, Time};
+use crate::scenario::JobKeys;
+use crate::serving::{Capacity, POOLS, Server, Stretch};
 
-/// The keys of a service's table that are not job keys.
-const SERVICE_KEYS: [&str; 5] = ["replicas", "throughput", "demand", "growth", "latency"];
-
-/// An inference service: a number of identical replicas that follows its demand.
+/// An inference service: replicas that follow its demand.
 #[derive(Clone)]
 pub(crate) struct Service {
     pub name: String,
+    pub server: Arc<Server>,
+    /// The service's own replicas, and then any that only prefill.
+    pub pools: Vec<Pool>,
+    /// The demand over the whole run, in order. The first step begins at time 0.
+    pub steps: Vec<Step>,
+    /// The wait for a replica after which a request is dropped.
+    pub timeout: Option<Time>,
+}
+
+/// The identical replicas of a service.
+#[derive(Clone)]
+pub(crate) struct Pool {
     /// What each replica asks for.
     pub request: RequestId,
     /// The GPUs of one replica.
     pub gpus: Gpus,
-    /// The requests that one replica answers in a millisecond.
-    pub throughput: f64,
-    /// The service's latency SLO.
-    pub target: Target,
-    /// The demand over the whole run, in order. The first step begins at time 0.
-    pub steps: Vec<Step>,
-    /// The positions of the service's replicas in the workload's input.
+    /// The pause before a replica serves, unless it is there from time 0.
+    pub startup: Time,
+    /// The positions of the replicas in the workload's input.
     positions: Range<u32>,
 }
 
-/// A stretch of time in which a service's demand is constant.
-#[derive(Clone, Copy)]
-pub(crate) struct Step {
-    pub start: Time,
-    pub end: Time,
-    /// The demand, in requests a millisecond.
-    pub rate: f64,
-    /// The fewest replicas that meet the SLO at full speed.
-    pub needed: u32,
-    /// The replicas that the service asks for: `needed`, clamped to its minimum and maximum.
-    pub wanted: u32,
+/// Identifies a pool, by the index of its service and its index in that.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PoolId {
+    pub service: u32,
+    pub pool: u8,
 }
 
-/// What a service's replicas depend on, beside its table.
-pub(crate) struct ServiceContext {
-    pub until: Time,
-    pub growth: Growth,
-    /// How many times its `throughput` a replica is expected to serve, on the GPU models that it accepts.
-    pub speed: f64,
-}
-
-fn required<T>(value: Option<T>, key: &str, example: &str) -> Result<T> {
-    value.ok_or_else(|| {
-        Error::new(format!("the service has no {key}")).help(format!("add it, as in {key} = {example}"))
-    })
-}
-
-/// Reads the service's SLO, and fails if no number of replicas could meet it.
-fn latency_target(table: &ServiceTable, throughput: f64) -> Result<Target> {
-    let latency = required(table.latency, "latency", "{ quantile = 0.99, below = \"500ms\" }")?;
-    let target = Target { quantile: latency.quantile.0, below: latency.below.millis() as f64 };
-    if !(f64::MIN_POSITIVE..1.0).contains(&target.quantile) {
-        return Err(Error::new("this must be above 0 and below 1").under(&["latency", "quantile"]));
+impl PoolId {
+    /// A dense index, for lists that have `POOLS` entries for each service.
+    pub fn index(self) -> usize {
+        self.service as usize * POOLS + usize::from(self.pool)
     }
-    let least = target.latency_without_waiting(throughput);
-    if target.below > least {
-        return Ok(target);
-    }
-    let least = Time::from_millis(least as u64 + 1).exact();
-    Err(Error::new(format!("no number of replicas can meet this: even if no request waits, that quantile is {least}"))
-        .help("each replica serves one request at a time, so allow more time, lower the quantile or raise throughput")
-        .under(&["latency"]))
-}
-
-/// Returns each rate of demand with the time at which it begins, from time 0 on.
-fn rates(
-    demand: &Demand,
-    origin: Option<Date>,
-    until: Time,
-    warnings: &mut Vec<Warning>,
-) -> Result<Vec<(Time, Frequency)>> {
-    match demand {
-        Demand::Steady(rate) => Ok(vec![(Time::ZERO, *rate)]),
-        Demand::File(path) => demand::read(path, origin, until, warnings),
-        Demand::Cycle(phases) => {
-            let cycle = phases.iter().fold(0_u64, |sum, (length, _)| sum.saturating_add(length.millis()));
-            limits::DEMAND.check((until.millis() / cycle).saturating_mul(phases.len() as u64))?;
-            let starts = phases.iter().cycle().scan(Time::ZERO, |next, &(length, rate)| {
-                let start = std::mem::replace(next, *next + length);
-                (start < until).then_some((start, rate))
-            });
-            Ok(starts.collect())
-        }
-    }
-}
-
-/// Multiplies each rate by its growth, in steps that each have the mean factor of their time.
-fn grown(rates: Vec<(Time, Frequency)>, growth: &Growth, until: Time) -> Result<Vec<(Time, Frequency)>> {
-    if growth.is_flat() {
-        return Ok(rates);
-    }
-    let step = growth.step().millis();
-    limits::DEMAND.check(rates.len() as u64 + until.millis() / step)?;
-    let ends = rates.iter().skip(1).map(|&(start, _)| start).chain([until]);
-    let steps = rates.iter().zip(ends).flat_map(|(&(start, Frequency(rate)), end)| {
-        (start.millis()..end.millis()).step_by(step as usize).map(move |from| {
-            let length = step.min(end.millis() - from) as f64;
-            let factor = growth.volume(from as f64, from as f64 + length) / length;
-            (Time::from_millis(from), Frequency(rate * factor))
-        })
-    });
-    let steps = Vec::from_iter(steps);
-    match steps.iter().all(|(_, rate)| rate.0 < 1e15) {
-        true => Ok(steps),
-        false => {
-            Err(Error::new("the demand grows past all bounds").help("lower its growth; a month is \"mo\""))
-        }
-    }
-}
-
-/// Works out how many replicas each rate of demand calls for, within the service's bounds on `replicas`.
-fn plan_steps(
-    rates: &[(Time, Frequency)],
-    until: Time,
-    target: Target,
-    throughput: f64,
-    replicas: RangeInclusive<u64>,
-) -> Result<Vec<Step>> {
-    let most = limits::SERVICE.most as u32 + 1;
-    let ends = rates.iter().skip(1).map(|&(start, _)| start).chain([until]);
-    let mut needed_by_rate = rustc_hash::FxHashMap::default();
-    let mut steps = Vec::new();
-    for (&(start, Frequency(rate)), end) in rates.iter().zip(ends) {
-        let needed = *needed_by_rate
-            .entry(rate.to_bits())
-            .or_insert_with(|| target.fewest_servers(throughput, rate, most));
-        let wanted = u64::from(needed).clamp(*replicas.start(), *replicas.end());
-        limits::SERVICE.check(wanted).map_err(|error| error.under(&["replicas"]))?;
-        steps.push(Step { start, end, rate, needed, wanted: wanted as u32 });
-    }
-    Ok(steps)
 }
 
 impl Service {
-    /// Reads the job keys that the service gives its replicas.
-    pub fn keys(table: &ServiceTable) -> Result<JobKeys> {
-        match table.keys.keys().find(|key| JobKey::named(key).is_some_and(|key| !key.is_of_replica())) {
-            Some(key) => {
-                Err(Error::new("a replica has no such key, since it runs for as long as it is wanted")
-                    .under(&[key]))
-            }
-            None => {
-                let mut keys = JobKeys::read(&table.keys, &SERVICE_KEYS)?;
-                keys.request.work = Some(WorkKind::Inference);
-                Ok(keys)
-            }
-        }
+    fn positions(&self) -> Range<u32> {
+        self.pools[0].positions.start..self.pools[self.pools.len() - 1].positions.end
     }
 
     /// The step of demand that a moment lies in, or the last for a moment after the run.
@@ -169,75 +66,139 @@ impl Service {
         self.steps[self.steps.partition_point(|step| step.end <= time).min(self.steps.len() - 1)]
     }
 
-    /// Returns the total time for which replicas are wanted, in replica-milliseconds.
-    pub fn replica_time(&self) -> f64 {
-        self.steps.iter().map(|step| f64::from(step.wanted) * (step.end - step.start).millis() as f64).sum()
+    /// The replicas of each pool that have been wanted for long enough to serve, if they take these times to start.
+    pub fn started_at(&self, time: Time, startups: [Time; POOLS]) -> [u32; POOLS] {
+        std::array::from_fn(|pool| {
+            let since = time.saturating_sub(startups[pool]);
+            let steps = &self.steps[self.steps.partition_point(|step| step.end <= since)..];
+            steps
+                .iter()
+                .take_while(|step| step.start <= time)
+                .map(|step| step.wanted[pool])
+                .min()
+                .unwrap_or(0)
+        })
     }
 
-    /// Returns each time at which the service scales down, with the number of replicas that it then wants.
-    pub fn cuts(&self) -> impl Iterator<Item = (Time, u32)> {
-        self.steps
+    /// The times at which `started_at` may rise, in order.
+    pub fn startup_ends(&self, startups: [Time; POOLS]) -> impl Iterator<Item = Time> {
+        startups.into_iter().map(|startup| self.steps.iter().map(move |step| step.start + startup)).kmerge()
+    }
+
+    /// Indexed by pool.
+    pub fn startups(&self) -> [Time; POOLS] {
+        std::array::from_fn(|pool| self.pools.get(pool).map_or(Time::ZERO, |pool| pool.startup))
+    }
+
+    /// The GPUs of some replicas of each pool.
+    pub fn gpus_of(&self, replicas: [u32; POOLS]) -> f64 {
+        self.pools.iter().zip(replicas).map(|(pool, count)| f64::from(count) * pool.gpus.number()).sum()
+    }
+
+    /// The GPUs that a rate of requests keeps fully busy.
+    pub fn busy_gpus(&self, rate: f64) -> f64 {
+        self.pools
+            .iter()
+            .enumerate()
+            .map(|(index, pool)| rate / self.server.throughput(index) * pool.gpus.number())
+            .sum()
+    }
+
+    /// Each pool, with the total time for which it wants replicas, in replica-milliseconds.
+    pub fn replica_times(&self) -> impl Iterator<Item = (&Pool, f64)> {
+        self.pools.iter().enumerate().map(|(index, pool)| {
+            let time = |step: &Step| f64::from(step.wanted[index]) * (step.end - step.start).millis() as f64;
+            (pool, self.steps.iter().map(time).sum())
+        })
+    }
+
+    /// Returns each time at which a pool scales down, with the number of replicas that it then wants.
+    pub fn cuts(&self, pool: usize) -> impl Iterator<Item = (Time, u32)> {
+        let cuts = self
+            .steps
             .array_windows()
-            .filter(|[before, after]| after.wanted < before.wanted)
-            .map(|[_, after]| (after.start, after.wanted))
+            .filter(move |[before, after]| after.wanted[pool] < before.wanted[pool]);
+        cuts.map(move |[_, after]| (after.start, after.wanted[pool]))
+    }
+
+    /// Cuts some time at every step and at each of `changes`, which must be in order. `capacity` is asked for the beginning
+    /// of each stretch. Demand is known only until the run ends.
+    pub fn stretches(
+        &self,
+        times: Range<Time>,
+        changes: impl Iterator<Item = Time>,
+        capacity: impl Fn(Time) -> [Capacity; POOLS],
+    ) -> Vec<Stretch> {
+        let end = times.end.min(self.step_at(Time::NEVER).end);
+        let first = self.steps.partition_point(|step| step.start <= times.start);
+        let cuts = self.steps[first..]
+            .iter()
+            .map(|step| step.start)
+            .merge(changes.filter(|&time| time > times.start));
+        let starts = std::iter::once(times.start).chain(cuts.dedup()).take_while(|&time| time < end);
+        let stretch =
+            |(start, end)| Stretch { start, end, rate: self.step_at(start).rate, pools: capacity(start) };
+        starts.chain([end]).tuple_windows().map(stretch).collect()
     }
 }
 
 impl Workload {
-    /// Adds a service and all its replicas. Only other services may be added afterwards, since `service_of` relies on
-    /// the replicas' positions being contiguous.
-    pub fn add_service(
-        &mut self,
-        name: &str,
-        table: &ServiceTable,
-        ServiceContext { until, growth, speed }: ServiceContext,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<()> {
-        let Frequency(throughput) = required(table.throughput, "throughput", "\"20/s\"")?;
-        let planned_throughput = throughput * speed;
-        let target = latency_target(table, planned_throughput)?;
-        let keys = Service::keys(table)?;
-        let Replicas { min, max } = table.replicas.unwrap_or(Replicas { min: 1, max: None });
-        let demand = required(table.demand.as_ref(), "demand", "\"50/s\"")?;
-        let mut rates = rates(demand, self.origin, until, warnings)
-            .and_then(|rates| grown(rates, &growth, until))
-            .map_err(|error| error.under(&["demand"]))?;
-        rates.dedup_by(|later, kept| later.1 == kept.1);
-        let steps = plan_steps(&rates, until, target, planned_throughput, min..=max.unwrap_or(u64::MAX))?;
-        let wanted_before = std::iter::once(0).chain(steps.iter().map(|step| step.wanted));
-        let scale_ups = steps
-            .iter()
-            .zip(wanted_before)
-            .map(|(step, before)| (step.start, step.wanted.saturating_sub(before)));
-        let new_replicas: u64 = scale_ups.clone().map(|(_, count)| u64::from(count)).sum();
-        limits::SCALINGS
-            .check(self.replica_count() as u64 + new_replicas)
-            .map_err(|error| error.under(&["demand"]))?;
+    /// Adds a service, which has no pools yet, with the replicas of pools that have these keys and times to start. Only
+    /// other services may be added afterwards, since `service_of` relies on the replicas' positions being contiguous.
+    pub fn add_service(&mut self, mut service: Service, pools: Vec<(JobKeys, Time)>) -> Result<()> {
+        for (index, (keys, startup)) in pools.into_iter().enumerate() {
+            let wanted = service.steps.iter().map(|step| (step.start, step.wanted[index]));
+            let before = std::iter::once(0).chain(wanted.clone().map(|(_, count)| count));
+            let scale_ups =
+                wanted.zip(before).map(|((time, count), before)| (time, count.saturating_sub(before)));
+            let new_replicas: u64 = scale_ups.clone().map(|(_, count)| u64::from(count)).sum();
+            limits::SCALINGS
+                .check(self.replica_count() as u64 + new_replicas)
+                .map_err(|error| error.under(&["demand"]))?;
 
-        let first = self.jobs.len() as u32;
-        let gpus = keys.request.gpus();
-        let request = self.requests.id(keys.request.clone());
-        let tenant = self.tenant_id(keys.tenant.as_deref().unwrap_or(""));
-        // A replica never finishes by itself, so its duration is longer than any run.
-        let mut keys =
-            JobKeys { duration: Some(Time::LIMIT + Time::LIMIT), time_limit: Some(Time::LIMIT), ..keys };
-        let submits = scale_ups.flat_map(|(time, count)| std::iter::repeat_n(time, count as usize));
-        for (number, submit) in (1..).zip(submits) {
-            keys.submit = Some(submit);
-            self.push(&format!("{name}/{number}"), &keys, request, tenant)?;
+            let (first, gpus) = (self.jobs.len() as u32, keys.request.gpus());
+            let request = self.requests.id(keys.request.clone());
+            let tenant = self.tenant_id(keys.tenant.as_deref().unwrap_or(""));
+            // A replica never finishes by itself, so its duration is longer than any run.
+            let mut keys =
+                JobKeys { duration: Some(Time::LIMIT + Time::LIMIT), time_limit: Some(Time::LIMIT), ..keys };
+            let submits = scale_ups.flat_map(|(time, count)| std::iter::repeat_n(time, count as usize));
+            for (number, submit) in (1..).zip(submits) {
+                keys.submit = Some(submit);
+                self.push(
+                    &format!("{}/{}{number}", service.name, ["", "prefill-"][index]),
+                    &keys,
+                    request,
+                    tenant,
+                )?;
+            }
+            service.pools.push(Pool { request, gpus, startup, positions: first..self.jobs.len() as u32 });
         }
-        let (name, positions) = (name.to_owned(), first..self.jobs.len() as u32);
-        self.services.push(Service { name, request, gpus, throughput, target, steps, positions });
+        self.services.push(service);
         Ok(())
     }
 
     /// Returns the index in `services` of the job's service, if the job is a replica.
     #[inline]
     pub fn service_of(&self, job: &Job) -> Option<usize> {
-        let replicas = self.services.first()?.positions.start..self.services.last()?.positions.end;
+        let replicas = self.services.first()?.positions().start..self.services.last()?.positions().end;
         replicas
             .contains(&job.position)
-            .then(|| self.services.partition_point(|service| service.positions.end <= job.position))
+            .then(|| self.services.partition_point(|service| service.positions().end <= job.position))
+    }
+
+    /// Returns the job's pool, if the job is a replica.
+    #[inline]
+    pub fn pool_of(&self, job: &Job) -> Option<PoolId> {
+        let service = self.service_of(job)?;
+        let pool = self.services[service].pools.partition_point(|pool| pool.positions.end <= job.position);
+        Some(PoolId { service: service as u32, pool: pool as u8 })
+    }
+
+    /// The pause before a replica serves, if the job is one.
+    #[inline]
+    pub fn startup_of(&self, job: &Job) -> Option<Time> {
+        self.pool_of(job).map(|id| self.services[id.service as usize].pools[usize::from(id.pool)].startup)
     }
 
     #[inline]
@@ -247,10 +208,11 @@ impl Workload {
 
     /// Returns a service's first replica, under whose `JobId` the episodes of the whole service are recorded.
     pub fn first_replica(&self, service: usize) -> Option<JobId> {
-        self.with_replicas().find(|(_, job)| self.service_of(job) == Some(service)).map(|(id, _)| id)
+        let positions = self.services[service].positions();
+        self.with_replicas().find(|(_, job)| positions.contains(&job.position)).map(|(id, _)| id)
     }
 
     pub(super) fn replica_count(&self) -> usize {
-        self.services.iter().map(|service| service.positions.len()).sum()
+        self.services.iter().map(|service| service.positions().len()).sum()
     }
 }

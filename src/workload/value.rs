@@ -2,7 +2,7 @@
 
 use super::{Job, TenantId, Workload};
 use crate::base::units::{Bytes, Cpus, Gpus, Time};
-use crate::scenario::JobKey;
+use crate::scenario::{JobKey, TrainingLength};
 
 /// The value of a job key. Values of the same key can be compared.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,12 @@ impl Workload {
         let truth = |is_true| Text(if is_true { "true" } else { "false" });
         Some(match key {
             JobKey::Submit => Time(job.submit),
-            JobKey::Duration => Time(job.duration),
+            JobKey::Duration => Time(request.length.is_none().then_some(job.duration)?),
+            JobKey::Steps | JobKey::Tokens => match (key, request.length?) {
+                (JobKey::Steps, TrainingLength::Steps(count))
+                | (JobKey::Tokens, TrainingLength::Tokens(count)) => Whole(count as i64),
+                _ => return None,
+            },
             JobKey::TimeLimit => Time(job.time_limit()),
             JobKey::RecordedWait => Time(self.recorded_wait(job)?),
             JobKey::State => Text(self.state(job)?.name()),

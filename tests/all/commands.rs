@@ -33,10 +33,10 @@ fn jobs_csv_has_a_row_for_each_job_in_input_order() {
     let expected = "\
         id,tenant,gpus,submit,start,end,wait,status,hosts,restarts,killed,wait_quota,wait_down,wait_maintenance,wait_busy,\
         wait_config,wait_topology,wait_reserved,wait_power,wait_cooling,wait_policy,wait_queue,\
-        queue_time,evictions,state,duration,completion,finish_time_fairness\n\
-        late,lab,24,0.25,1800,3600,1799.75,finished,n[1-3],0,0,0,0,0,1799.75,0,0,0,0,0,0,0,1799.75,0,,1800,3599.75,1.333272\n\
-        early,,12,0,0,1800,0,finished,n[1-2],0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,,1800,1800,1\n\
-        huge,,25,0,,,,rejected,,0,0,0,0,0,0,0,0,0,0,0,0,0,,0,,1,,\n";
+        queue_time,evictions,state,duration,completion,finish_time_fairness,mfu,ettr,step_time\n\
+        late,lab,24,0.25,1800,3600,1799.75,finished,n[1-3],0,0,0,0,0,1799.75,0,0,0,0,0,0,0,1799.75,0,,1800,3599.75,1.333272,,,\n\
+        early,,12,0,0,1800,0,finished,n[1-2],0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,,1800,1800,1,,,\n\
+        huge,,25,0,,,,rejected,,0,0,0,0,0,0,0,0,0,0,0,0,0,,0,,1,,,,,\n";
     assert_eq!(folder.read("out/jobs.csv"), expected);
 }
 
@@ -55,7 +55,7 @@ fn a_failed_run_leaves_the_old_results_whole() {
     let before = ["out/jobs.csv", "out/summary.json"].map(|name| folder.read(name));
     folder.refusal("run s.toml --out out --set jobs.late.duration=600y --set jobs.early.duration=600y");
     assert_eq!(["out/jobs.csv", "out/summary.json"].map(|name| folder.read(name)), before);
-    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 7);
+    assert_eq!(std::fs::read_dir(folder.path("out")).unwrap().count(), 8);
 }
 
 #[test]

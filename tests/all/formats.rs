@@ -22,10 +22,11 @@ fn assert_kept(old: &Value, new: &Value, path: &str, is_kept: fn(&Value, &Value)
         Value::Array(items) => {
             let count = new.as_array().expect(path).len();
             assert!(is_kept(&items.len().into(), &count.into()) && count >= items.len().min(1), "{path}");
-            items
-                .iter()
-                .zip(new.as_array().unwrap())
-                .for_each(|(old, new)| assert_kept(old, new, path, is_kept));
+            // A corrected result may have episodes of further causes.
+            let is_known = |new: &&Value| items.iter().any(|old| old.get("cause") == new.get("cause"));
+            let known = Vec::from_iter(new.as_array().unwrap().iter().filter(is_known));
+            assert!(known.len() >= items.len().min(1), "{path}");
+            items.iter().zip(known).for_each(|(old, new)| assert_kept(old, new, path, is_kept));
         }
         _ => assert!(is_kept(old, new), "{path} was {old}, and is {new}"),
     }

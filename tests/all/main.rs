@@ -12,6 +12,7 @@ mod imitations;
 mod import;
 mod interruptions;
 mod kubernetes;
+mod language_models;
 mod logs;
 mod manual;
 mod measures;

@@ -11,7 +11,9 @@ fn every_example_scenario_asks_a_question_and_rejects_no_job() {
         let path = entry.unwrap().path();
         assert!(std::fs::read_to_string(&path).unwrap().lines().next().unwrap().ends_with('?'), "{path:?}");
         let summary = Simulation::new(&Scenario::load(&path).unwrap()).unwrap().run().unwrap();
-        assert!(summary.jobs.finished > 0 && summary.jobs.rejected == 0, "{path:?}");
+        let has_work =
+            summary.jobs.finished > 0 || summary.training.is_some() || !summary.services.is_empty();
+        assert!(has_work && summary.jobs.rejected == 0, "{path:?}");
     }
 }
 

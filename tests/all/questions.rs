@@ -59,4 +59,6 @@ questions! {
     13 what_to_order_and_when
     14 whether_to_sign
     15 whether_the_slo_survives_a_lost_cdu
+    16 the_ettr_of_a_run_like_llama_3
+    17 how_many_gpus_keep_a_ttft_through_a_cooling_fault
 }

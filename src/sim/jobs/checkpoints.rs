@@ -33,7 +33,11 @@ impl Checkpoints {
                 let transfer = transfer(&state.model, job, (work, site), allocation);
                 (work, cost + self.restart_time(&state.model, transfer, now))
             }
-            None => (Time::ZERO, Time::ZERO),
+            None if state.model.workload.services.is_empty() => (Time::ZERO, Time::ZERO),
+            None => {
+                let (workload, job) = (&state.model.workload, state.model.workload.job(job));
+                (Time::ZERO, workload.startup_of(job).filter(|_| job.submit > Time::ZERO).unwrap_or_default())
+            }
         }
     }
 
@@ -41,7 +45,8 @@ impl Checkpoints {
     fn restart_time(&self, model: &Model, transfer: Transfer, now: Time) -> Time {
         let (cluster, Transfer { job, from, to, .. }) = (&model.cluster, transfer);
         let moving = if to == from { Time::ZERO } else { cluster.site_access[to as usize].transfer };
-        cluster.profiles[model.profile(model.workload.job(job))].restart
+        let job = model.workload.job(job);
+        model.workload.startup_of(job).unwrap_or(cluster.profiles[model.profile(job)].restart)
             + moving
             + self.transfers.time_for(cluster, transfer, now)
     }

@@ -73,6 +73,7 @@ impl Jobs {
                 .model
                 .normal_speed(listeners.model.workload.job(running.job), &running.allocation.placement),
         );
+        self.slow_gpus.note_allocation(id, &self.state, &mut self.physics);
         self.plan_saves(id, listeners.now);
     }
 }

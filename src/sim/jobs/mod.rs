@@ -5,6 +5,7 @@ mod eligibility;
 pub(super) mod faults;
 mod growth;
 mod moves;
+pub(super) mod slow_gpus;
 mod spares;
 mod transfers;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use checkpoints::Checkpoints;
 use eligibility::{Eligibility, Outcome};
 use moves::Move;
+use slow_gpus::SlowGpus;
 use spares::Hold;
 
 use super::agenda::{Agenda, Alarm, Step, Task};
@@ -58,6 +60,7 @@ pub(super) struct Jobs {
     moves: Vec<Move>,
     /// The waiting jobs that hold some of their nodes, or did when they last waited.
     holds: BTreeMap<JobId, Hold>,
+    pub slow_gpus: SlowGpus,
     time_sliced_gpus: TimeSlicedGpus,
     contract_usage: ContractUsage,
     /// Indexed by `RunningId`: whether the job has an end on the agenda.
@@ -86,12 +89,14 @@ impl Jobs {
             checkpoints: Checkpoints::default(),
             moves: Vec::new(),
             holds: BTreeMap::new(),
+            slow_gpus: SlowGpus::default(),
             time_sliced_gpus: TimeSlicedGpus::default(),
             contract_usage: ContractUsage::new(model.rules.contracts.all.len()),
             has_end: Vec::new(),
             ends_on_agenda: 0,
             state: ClusterState::new(model),
         };
+        jobs.physics.may_have_slow_gpus = jobs.state.model.rules.calendar.has_slow_gpus();
         jobs.await_next_arrival();
         jobs
     }
@@ -305,6 +310,7 @@ impl Jobs {
 
         let speed = start.speed.factor;
         self.physics.start(id.index(), start);
+        self.slow_gpus.note_allocation(id, &self.state, &mut self.physics);
         if let Some(gpu) = time_sliced_gpu(&model.cluster, &running.allocation) {
             self.time_sliced_gpus.add(gpu, id, model.workload.gpus(record), &mut self.physics);
         }
@@ -436,6 +442,7 @@ impl Jobs {
         listeners.notify_observer(SimEvent::Stopped { id, running: &running, stop });
         listeners.notify_policy(EventKind::Stopped, running.job, Some(&running));
         self.physics.stop(id.index(), listeners.now);
+        self.slow_gpus.note_stop(id);
         self.checkpoints.note_stop(&mut self.state, running.job, listeners.now);
         if let Some(throttled) = &mut self.throttled {
             throttled.stop(id.index(), listeners.now);
@@ -491,6 +498,15 @@ impl Jobs {
                     listeners.notify_observer(SimEvent::Resumed { id, running: self.state.running_job(id) });
                     false
                 }
+                Milestone::Copied => {
+                    listeners.notify_observer(SimEvent::Copied { id });
+                    false
+                }
+                Milestone::Uploaded => {
+                    listeners.notify_observer(SimEvent::Uploaded { id });
+                    self.livelock.note_progress(listeners.now);
+                    false
+                }
                 Milestone::Saved => {
                     listeners.notify_observer(SimEvent::Saved { id });
                     self.livelock.note_progress(listeners.now);
@@ -511,6 +527,7 @@ impl Jobs {
                 _ if listeners.now >= self.until => {}
                 Milestone::GrowthDue => self.request_growth(id, listeners),
                 Milestone::Saved | Milestone::Resumed => self.complete_move(id, listeners),
+                Milestone::Copied | Milestone::Uploaded => {}
             }
         }
         while let Some(task) = self.agenda.pop(Step::EndJobs, &self.state) {

@@ -206,7 +206,7 @@ impl SlowdownExplanation {
     /// Notes the other running jobs that use the limit which slows `job`.
     fn name_sharers(&mut self, state: &ClusterState, job: JobId) {
         let (model, workload) = (&*state.model, &state.model.workload);
-        if matches!(self.site.facility, Some(Facility::Level(_))) {
+        if matches!(self.site.facility, Some(Facility::Level(_) | Facility::Node(_))) {
             return;
         }
         let Some((_, own)) = state.running_jobs().find(|(_, running)| running.job == job) else { return };
@@ -243,8 +243,9 @@ fn demand_on(model: &Model, running: &RunningJob, own: &RunningJob, facility: Op
             .map(|(_, draws)| draws.peak as f64)
             .sum(),
         Some(Facility::Network(domain)) => {
-            let uplinks = Route::new(cluster, profile, placement, &FxHashMap::default()).uplinks.into_iter();
-            uplinks.filter(|uplink| uplink.0 == domain).map(|uplink| uplink.1 * profile.network.rate).sum()
+            let gpu_model = model.model_speed(job, placement).gpu_model;
+            let route = Route::new(cluster, profile, gpu_model, placement, &FxHashMap::default());
+            route.uplinks.iter().filter(|uplink| uplink.0 == domain).map(|uplink| uplink.1 * route.rate).sum()
         }
         Some(Facility::Store(store)) => {
             let stores = readers(cluster, model.dataset_stores(job).iter().copied(), placement).into_iter();

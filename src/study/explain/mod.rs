@@ -16,7 +16,7 @@ use crate::base::units::StartDate;
 use crate::base::warning::{self, Warning};
 use crate::cluster::Facility;
 use crate::fit::Reason;
-use crate::measure::{self, Cause, Notice, Reading, Readings, Start, State};
+use crate::measure::{self, Cause, JobTraining, Notice, Reading, Readings, Start, State};
 use crate::physics::Pause;
 use crate::rules::Place;
 use crate::workload::JobId;
@@ -100,6 +100,9 @@ pub struct JobExplanation {
     pub saving: f64,
     /// The total time for which the job paused to restart.
     pub restarting: f64,
+    /// The job's MFU, ETTR and step time, if its profile has a `training` table and it started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub training: Option<JobTraining>,
     /// The limits that slowed the job, the costliest first.
     pub slowdowns: Vec<SlowdownExplanation>,
     /// The periods in which the job was degraded, constrained or unavailable.
@@ -389,6 +392,7 @@ impl JobExplanation {
             placements: placements.collect(),
             saving: log.pauses[Pause::Checkpoint as usize].seconds(),
             restarting: log.pauses[Pause::Restart as usize].seconds(),
+            training: record.training(),
             slowdowns: slowdowns.collect(),
             episodes: episodes.map(EpisodeExplanation::new).collect(),
             contract: contracts.index_for(job.tenant).map(|index| contracts.all[index].name.clone()),

@@ -248,7 +248,7 @@ impl Question<'_> {
 fn warm_replicas<'a>(services: impl IntoIterator<Item = &'a ServiceLoss>, gpu_year: Option<f64>) -> Headroom {
     let mut headroom = Headroom { replica_cost: Some(0.0), ..Headroom::default() };
     for service in services.into_iter().filter(|service| service.spare_replicas > 0 && service.misses_slo()) {
-        let gpus = f64::from(service.spare_replicas) * service.gpus;
+        let gpus = service.spare_gpus;
         let yearly =
             service.price.map(|price| price * Time::YEAR.seconds() / Time::HOUR.seconds()).or(gpu_year);
         headroom.replicas += service.spare_replicas;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::impact::{self, Serving};
+use super::impact;
 use super::losses::Loss;
 use super::result::{Case, JobRecovery, Recovery, ServiceRecovery};
 use crate::base::error::Result;
@@ -14,9 +14,9 @@ use crate::cluster::{Condition, NodeSet};
 use crate::model::Model;
 use crate::physics::SlowdownCause;
 use crate::rules::Disruption;
+use crate::serving::{Capacity, POOLS};
 use crate::sim::{self, Engine, Observer, SimEvent, Snapshot, Stop};
 use crate::state::RunningId;
-use crate::workload::latency::Queue;
 use crate::workload::{JobId, Service};
 
 /// Follows the displaced jobs of one case through a hold.
@@ -30,28 +30,33 @@ struct RecoveryObserver {
 struct WatchedService {
     /// The replicas that hold GPUs.
     replicas: Vec<RunningId>,
-    /// What they have been able to serve, and since when.
-    serving: Serving,
-    since: Time,
-    recovery: ServiceRecovery,
+    /// What they have been able to serve, each from its time on.
+    capacities: Vec<(Time, [Capacity; POOLS])>,
 }
 
 impl WatchedService {
-    /// Adds the time up to `now`, one step of demand at a time. Demand is known only until the run ends.
-    fn account_to(&mut self, service: &Service, now: Time) {
-        let Self { serving: Serving { replicas, throughput }, since, recovery, .. } = self;
-        while *since < now.min(service.step_at(*since).end) {
-            let step = service.step_at(*since);
-            let millis = (now.min(step.end) - std::mem::replace(since, now.min(step.end))).millis() as f64;
-            let queue = Queue::new(*replicas, *throughput, step.rate);
-            recovery.is_restored = step.rate == 0.0 || queue.is_some_and(|queue| queue.meets(service.target));
+    /// Judges the service through a hold, which it begins with no backlog.
+    fn recovery(&self, service: &Service, hold: Range<Time>) -> ServiceRecovery {
+        let stretches = service.stretches(hold, self.capacities.iter().map(|&(time, _)| time), |time| {
+            self.capacities[..self.capacities.partition_point(|&(from, _)| from <= time)]
+                .last()
+                .map(|it| it.1)
+                .unwrap_or_default()
+        });
+        let mut recovery = ServiceRecovery { is_restored: true, ..ServiceRecovery::default() };
+        for verdict in service.server.serve_rates(&stretches, service.timeout, Time::NEVER).verdicts {
+            let (pools, millis) =
+                (&stretches[verdict.stretch].pools, (verdict.end - verdict.start).millis() as f64);
+            recovery.is_restored = verdict.rate == 0.0 || verdict.is_met;
             if !recovery.is_restored {
+                let is_down = pools[..service.pools.len()].iter().any(|pool| pool.replicas == 0);
                 recovery.without_slo += millis / 1000.0;
-                recovery.down += if *replicas == 0 { millis / 1000.0 } else { 0.0 };
-                recovery.requests_late += step.rate * millis;
-                recovery.requests_lost += (step.rate - f64::from(*replicas) * *throughput).max(0.0) * millis;
+                recovery.down += if is_down { millis / 1000.0 } else { 0.0 };
+                recovery.requests_late += verdict.rate * millis;
+                recovery.requests_lost += (verdict.rate - service.server.most(pools)).max(0.0) * millis;
             }
         }
+        recovery
     }
 }
 
@@ -96,9 +101,11 @@ impl Observer for RecoveryObserver {
 impl RecoveryObserver {
     /// Takes note of how things stand after an instant.
     fn look(&mut self, engine: &Engine) {
-        for (watched, service) in self.services.iter_mut().zip(&engine.model().workload.services) {
-            watched.account_to(service, engine.now());
-            watched.serving = Serving::new(engine, service, watched.replicas.iter().copied());
+        for WatchedService { replicas, capacities } in &mut self.services {
+            let capacity = impact::capacity(engine, replicas.iter().copied());
+            if capacities.last().is_none_or(|&(_, before)| before != capacity) {
+                capacities.push((engine.now(), capacity));
+            }
         }
         for WatchedJob { working, unsaved, recovery } in self.jobs.values_mut() {
             if let (Some(id), Some(resumed), None) =
@@ -162,12 +169,9 @@ pub(super) fn simulate(
         let unsaved = crate::measure::ratio(lost_work, gpus) * Time::HOUR.millis() as f64;
         (job, WatchedJob { working: id, unsaved, recovery })
     };
-    let services = impact::replicas(run.engine).into_iter().map(|replicas| WatchedService {
-        replicas,
-        serving: Serving { replicas: 0, throughput: 0.0 },
-        since: hold.start,
-        recovery: ServiceRecovery { is_restored: true, ..ServiceRecovery::default() },
-    });
+    let services = impact::replicas(run.engine)
+        .into_iter()
+        .map(|replicas| WatchedService { replicas, capacities: Vec::new() });
     let observer = RecoveryObserver {
         lost_at: hold.start,
         jobs: case.jobs.iter().map(|displaced| before(displaced.job, displaced.lost_work)).collect(),
@@ -182,9 +186,8 @@ pub(super) fn simulate(
     fork.suffer(sim::Loss { disruptions, barred: without, at: hold.start, until: hold.end })?;
     fork.run_watching(Time::NEVER, |engine, observer| observer.look(engine))?;
     let services = fork.observer.services.into_iter().zip(&state.model.workload.services);
-    for (loss, (mut watched, service)) in case.services.iter_mut().zip(services) {
-        watched.account_to(service, hold.end);
-        loss.hold = Some(watched.recovery);
+    for (loss, (watched, service)) in case.services.iter_mut().zip(services) {
+        loss.hold = Some(watched.recovery(service, hold.clone()));
     }
     for job in &mut case.jobs {
         job.hold = fork.observer.jobs.remove(&job.job).map(|watched| watched.recovery);

@@ -2,18 +2,12 @@
 
 use super::losses::Loss;
 use super::result::{HoldOut, ServiceLoss};
-use crate::base::limits;
 use crate::base::units::Time;
 use crate::cluster::Facility;
+use crate::serving::{Capacity, POOLS, ReplicaGroup};
 use crate::sim::Engine;
 use crate::state::RunningId;
 use crate::workload::Service;
-
-/// The replicas of a service that serve, and the requests that each answers in a millisecond on average.
-pub(super) struct Serving {
-    pub replicas: u32,
-    pub throughput: f64,
-}
 
 /// How many milliseconds of its duration a running job does in one, while it is not paused.
 pub(super) fn speed(engine: &Engine, id: RunningId) -> f64 {
@@ -51,14 +45,21 @@ pub(super) fn replicas(engine: &Engine) -> Vec<Vec<RunningId>> {
     all
 }
 
-impl Serving {
-    pub fn new(engine: &Engine, service: &Service, replicas: impl Iterator<Item = RunningId>) -> Self {
-        let physics = engine.physics();
-        let speeds = replicas.filter(|id| !physics.is_restarting(id.index()));
-        let speeds = speeds.map(|id| if physics.is_paused(id.index()) { 0.0 } else { speed(engine, id) });
-        let (replicas, sum) = speeds.fold((0, 0.0), |(count, sum), speed| (count + 1, sum + speed));
-        Self { replicas, throughput: service.throughput * crate::measure::ratio(sum, f64::from(replicas)) }
+/// What some replicas of one service can serve, in each of its pools.
+pub(super) fn capacity(engine: &Engine, replicas: impl Iterator<Item = RunningId>) -> [Capacity; POOLS] {
+    let (model, physics) = (engine.model(), engine.physics());
+    let mut pools: [Vec<ReplicaGroup>; POOLS] = Default::default();
+    for id in replicas.filter(|id| !physics.is_restarting(id.index())) {
+        let running = engine.state().running_job(id);
+        let job = model.workload.job(running.job);
+        let Some(own) = model.workload.pool_of(job) else { continue };
+        pools[usize::from(own.pool)].push(ReplicaGroup {
+            replicas: 1,
+            gpu_model: model.normal_speed(job, &running.allocation.placement).gpu_model.unwrap_or(0) as u32,
+            speed: if physics.is_paused(id.index()) { 0.0 } else { speed(engine, id) },
+        });
     }
+    pools.map(Capacity::new)
 }
 
 impl ServiceLoss {
@@ -70,26 +71,29 @@ impl ServiceLoss {
         replicas: &[RunningId],
         stopped: &[RunningId],
     ) -> Self {
-        let before = Serving::new(engine, service, replicas.iter().copied());
-        let after =
-            Serving::new(engine, service, replicas.iter().copied().filter(|id| !stopped.contains(id)));
-        let lost_replicas = before.replicas - after.replicas;
+        let before = capacity(engine, replicas.iter().copied());
+        let after = capacity(engine, replicas.iter().copied().filter(|id| !stopped.contains(id)));
+        let lost_replicas: [u32; POOLS] =
+            std::array::from_fn(|pool| before[pool].replicas - after[pool].replicas);
         let needed = match service.step_at(now).rate {
-            rate if rate > 0.0 && lost_replicas > 0 => {
-                service.target.fewest_servers(before.throughput, rate, limits::SERVICE.most as u32)
+            rate if rate > 0.0 && lost_replicas != [0; POOLS] => {
+                service.server.fewest_replicas(rate, &before)
             }
-            _ => 0,
+            _ => [0; POOLS],
         };
+        let spares = std::array::from_fn(|pool| {
+            needed[pool].saturating_sub(after[pool].replicas).min(lost_replicas[pool])
+        });
         let cluster = &engine.model().cluster;
         let lost = replicas.iter().find(|id| stopped.contains(id));
         let node = lost.and_then(|&id| engine.state().running_job(id).allocation.placement.nodes().next());
         Self {
             name: service.name.clone(),
-            replicas: before.replicas,
-            lost_replicas,
-            spare_replicas: needed.saturating_sub(after.replicas).min(lost_replicas),
+            replicas: before.iter().map(|pool| pool.replicas).sum(),
+            lost_replicas: lost_replicas.iter().sum(),
+            spare_replicas: spares.iter().sum(),
             hold: None,
-            gpus: service.gpus.number(),
+            spare_gpus: service.gpus_of(spares),
             price: node.and_then(|(node, _)| cluster.nodes.groups[cluster.topology.group(node)].price),
         }
     }

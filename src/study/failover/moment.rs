@@ -21,11 +21,13 @@ struct Load {
     at: Time,
     /// The GPUs that the services' requests keep busy.
     requests: f64,
+    /// The GPUs of the replicas that have had the time to start up.
+    started: f64,
     /// The GPUs that are allocated.
     allocated: f64,
 }
 
-/// The load after each instant of the measured time, and at each change of a service's demand.
+/// The load after each instant of the measured time, at each change of a service's demand, and when its new replicas have started up.
 fn loads(simulation: &Simulation) -> Result<Vec<Load>> {
     let setup = &simulation.setup;
     let window = setup.scope.window;
@@ -38,7 +40,10 @@ fn loads(simulation: &Simulation) -> Result<Vec<Load>> {
         let allocated = state.without_jobs().total_free_gpus() - state.occupancy().total_free_gpus();
         allocations.push((engine.now(), allocated.number()));
     })?;
-    let steps = setup.workload.services.iter().flat_map(|service| &service.steps).map(|step| step.start);
+    let services = setup.workload.services.iter();
+    let steps = services
+        .clone()
+        .flat_map(|it| it.steps.iter().map(|step| step.start).chain(it.startup_ends(it.startups())));
     let mut moments =
         Vec::from_iter(allocations.iter().map(|it| it.0).chain(steps).filter(|&at| start < at && at < end));
     moments.push(start);
@@ -46,12 +51,8 @@ fn loads(simulation: &Simulation) -> Result<Vec<Load>> {
     moments.dedup();
     let loads = moments.into_iter().map(|at| Load {
         at,
-        requests: setup
-            .workload
-            .services
-            .iter()
-            .map(|it| it.step_at(at).rate / it.throughput * it.gpus.number())
-            .sum(),
+        requests: services.clone().map(|it| it.busy_gpus(it.step_at(at).rate)).sum(),
+        started: services.clone().map(|it| it.gpus_of(it.started_at(at, it.startups()))).sum(),
         allocated: allocations[allocations.partition_point(|it| it.0 <= at) - 1].1,
     });
     Ok(loads.collect())
@@ -59,8 +60,12 @@ fn loads(simulation: &Simulation) -> Result<Vec<Load>> {
 
 /// The first of the busiest moments.
 fn busiest(loads: &[Load]) -> Time {
-    let order =
-        |a: &&Load, b: &&Load| a.requests.total_cmp(&b.requests).then(a.allocated.total_cmp(&b.allocated));
+    let order = |a: &&Load, b: &&Load| {
+        a.requests
+            .total_cmp(&b.requests)
+            .then(a.started.total_cmp(&b.started))
+            .then(a.allocated.total_cmp(&b.allocated))
+    };
     loads.iter().rev().max_by(order).map_or(Time::ZERO, |load| load.at)
 }
 

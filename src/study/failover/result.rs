@@ -68,9 +68,9 @@ pub struct ServiceLoss {
     /// How the service fared when the loss was simulated, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<ServiceRecovery>,
-    /// The GPUs of one replica, and what they cost an hour where the lost ones ran.
+    /// The GPUs of those spare replicas, and what one costs an hour where the lost ones ran.
     #[serde(skip)]
-    pub(crate) gpus: f64,
+    pub(crate) spare_gpus: f64,
     #[serde(skip)]
     pub(crate) price: Option<f64>,
 }

@@ -183,9 +183,8 @@ fn appraise(
         let seconds = if is_replica { 0.0 } else { job.duration.min(market.end).seconds() };
         work[workload.requests.base_request_index(job.request)] += workload.gpus(job).number() * seconds;
     }
-    for service in &workload.services {
-        let index = workload.requests.base_request_index(service.request);
-        work[index] += service.gpus.number() * service.replica_time() / 1000.0;
+    for (pool, time) in workload.services.iter().flat_map(|service| service.replica_times()) {
+        work[workload.requests.base_request_index(pool.request)] += pool.gpus.number() * time / 1000.0;
     }
     let groups = &cluster.nodes.groups;
     let (mut compiler, mut speeds, mut shares) =

@@ -43,7 +43,9 @@ pub(super) fn check_mapping(mapping: &IndexMap<String, Text>) -> Result<()> {
     for key in mapping.keys().filter(|key| !OTHER_NAMES.contains(&key.as_str())) {
         JobKey::find(key, &OTHER_NAMES).map_err(|error| error.under(&[key]))?;
     }
-    if mapping.contains_key("duration") || (mapping.contains_key("start") && mapping.contains_key("end")) {
+    if ["duration", "steps", "tokens"].iter().any(|&key| mapping.contains_key(key))
+        || (mapping.contains_key("start") && mapping.contains_key("end"))
+    {
         return Ok(());
     }
     Err(Error::new("no column is given for duration")
@@ -84,9 +86,12 @@ impl Columns {
         } else if columns.start.is_some() && columns.end.is_some() {
             absent.retain(|&name| name != "duration");
         }
+        if columns.has(JobKey::Steps) || columns.has(JobKey::Tokens) {
+            absent.retain(|&name| name != "duration");
+        }
         // Many unrelated columns have names like these, so a near miss is no sign of a typo.
         absent.retain(|name| {
-            !["state", "start", "end", "min_gpus", "max_gpus"].contains(name)
+            !["state", "start", "end", "min_gpus", "max_gpus", "steps", "tokens"].contains(name)
                 && !is_for_kubernetes(name)
                 && !JobKey::named(name).is_some_and(JobKey::is_term)
         });

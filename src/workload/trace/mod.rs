@@ -15,6 +15,7 @@ mod helios;
 mod numbers;
 mod openb;
 mod philly;
+pub(crate) mod requests;
 pub(crate) mod rows;
 mod sacct;
 pub(crate) mod speeds;

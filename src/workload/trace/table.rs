@@ -92,8 +92,11 @@ impl<'a> JobReader<'a> {
     /// Adds the row's job, or returns why it has none.
     fn add(&mut self, row: &Row<'_>, trace: &mut Trace) -> Outcome {
         let mut keys = JobKeys::default();
-        let mut is_defaulted = false;
+        let (mut is_defaulted, length) = (false, self.training_length(row)?);
         for &(key, column) in &self.columns.keys {
+            if matches!(key, JobKey::Steps | JobKey::Tokens) && length != Some(key) {
+                continue;
+            }
             let text = if key.is_text() {
                 without_apostrophe(row.text(column)?).into()
             } else {
@@ -108,7 +111,7 @@ impl<'a> JobReader<'a> {
                 }
                 (JobKey::Gpus, true) => return Ok(Some("with no GPU count")),
                 (JobKey::Submit, true) => return Ok(Some("with no submit time")),
-                (JobKey::Duration, true) => return Ok(Some("with no duration")),
+                (JobKey::Duration, true) if length.is_none() => return Ok(Some("with no duration")),
                 (_, true) => Ok(()),
                 (JobKey::Submit, false) => self.timestamps.read(text).map(|time| keys.submit = Some(time)),
                 (JobKey::State, false) => {
@@ -140,6 +143,29 @@ impl<'a> JobReader<'a> {
         trace.add(row.name(self.columns.id)?.map(without_apostrophe), keys)
     }
 
+    /// Which of `steps` and `tokens` says how long a row's job is. Logs often count those beside a run time, which then stands.
+    fn training_length(&self, row: &Row<'_>) -> Result<Option<JobKey>> {
+        let columns = &self.columns;
+        let is_given = |key, column| row.text(column).map(|text| !is_absent(key, text));
+        let has =
+            |key| columns.keys.iter().find(|it| it.0 == key).map_or(Ok(false), |it| is_given(key, it.1));
+        if !columns.has(JobKey::Steps) && !columns.has(JobKey::Tokens) {
+            return Ok(None);
+        }
+        // A job that has no profile cannot train, so its row only lacks its run time.
+        let has_run_times = columns.has(JobKey::Duration) || columns.start.and(columns.end).is_some();
+        let has_end = columns.end.map_or(Ok(false), |column| is_given(JobKey::Submit, column))?;
+        match (has(JobKey::Steps)?, has(JobKey::Tokens)?) {
+            _ if has_run_times && (has(JobKey::Duration)? || has_end || !has(JobKey::Profile)?) => Ok(None),
+            (true, true) => {
+                Err(Error::new("steps and tokens both say how long this job is").help("keep one"))
+            }
+            (has_steps, has_tokens) => {
+                Ok(has_steps.then_some(JobKey::Steps).or(has_tokens.then_some(JobKey::Tokens)))
+            }
+        }
+    }
+
     /// Works out the duration and the recorded wait where the row does not state them, or returns why it cannot.
     fn add_start_and_end(
         &mut self,
@@ -157,6 +183,9 @@ impl<'a> JobReader<'a> {
             }
             start => start?,
         };
+        if keys.request.length.is_some() {
+            keys.duration = keys.duration.or(Some(Time::ZERO));
+        }
         if keys.duration.is_none() {
             let end = self.moment(row, self.columns.end, start)?;
             keys.submit = keys.submit.or(start);

@@ -16,23 +16,27 @@ fn a_service_is_down_for_its_restart_even_if_it_has_only_just_started() {
     for at in ["0", "1h"] {
         let case = answer(SERVICE, &format!("--at {at} --lose n1"))["cases"][0].take();
         let hold = &case["services"][0]["hold"];
-        assert_eq!(figures(hold, ["without_slo", "down", "requests_lost"]), [1200.0, 1200.0, 12_000.0]);
+        assert_eq!(figures(hold, ["down", "requests_lost"]), [1200.0, 12_000.0]);
+        // The backlog then drains at 10 a second, for as long again.
+        assert_near(hold["without_slo"].as_f64().unwrap(), 2400.0, 1e-3);
         assert_eq!(figures(&case["headroom"], ["replicas", "replica_cost"]), [1.0, 8.0 * 2.0 * 8760.0]);
     }
     assert_has(
         &Folder::new().with("s.toml", SERVICE).output("failover s.toml --at 1h --lose n1"),
-        &["without its SLO for 20m"],
+        &["without its SLO for 39m"],
     );
 }
 
 #[test]
 fn the_peak_is_that_of_the_requests() {
     let found = answer(SERVICE, "--at peak --lose n2");
-    assert_eq!(found["at"], 5.0 * 3600.0);
+    assert_eq!(found["at"], 5.0 * 3600.0 + 30.0 + 1200.0);
     let hold = &found["cases"][0]["services"][0]["hold"];
+    // 10 requests a second pile up for 20 minutes, and take as long to drain.
     assert_eq!(
-        figures(hold, ["without_slo", "down", "requests_late", "requests_lost"]).map(f64::round),
-        [1200.0, 0.0, 36_000.0, 12_000.0]
+        figures(hold, ["without_slo", "down", "requests_late", "requests_lost"])
+            .map(|it| (it / 200.0).round() * 200.0),
+        [2400.0, 0.0, 72_000.0, 12_000.0]
     );
 }
 

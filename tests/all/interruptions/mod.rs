@@ -249,7 +249,7 @@ fn events_that_make_no_sense_are_refused() {
             "failures.f = { mtbf = \"1ms\", repair = 0 }\nuntil = \"1y\"",
             ["s.toml:1", "infrastructure events"],
         ),
-        ("failures.f = { mtbf = 9, repair = 1, to = 0.5 }", ["s.toml:1", "cannot be derated"]),
+        ("failures.f = { each = 'job', mtbf = 9, to = 0.5 }", ["s.toml:1", "no other key"]),
         ("power.p = { limit = \"9kW\", units = 2, spare = 2 }", ["s.toml:1", "spare"]),
         ("profiles.p.checkpoint.every = 5", ["s.toml:1", "takes"]),
         ("profiles.q = { load = 1, phases = [{ for = 1, load = 1 }] }", ["s.toml:1", "phases"]),

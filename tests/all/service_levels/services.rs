@@ -11,7 +11,8 @@ use crate::harness::*;
 
 /// One replica holds its target up to 10 − ln 100 = 5.39 requests a second.
 fn chat(nodes_of_8: u32, keys: &str, rest: &str) -> String {
-    let service = "gpus = 8, throughput = \"10/s\", latency = { quantile = 0.99, below = \"1s\" }";
+    let service =
+        "gpus = 8, reaction = 0, throughput = \"10/s\", latency = { quantile = 0.99, below = \"1s\" }";
     format!("until = 4000\n{}services.chat = {{ {service}, {keys} }}\n{rest}\n", nodes(nodes_of_8, 8))
 }
 
@@ -86,8 +87,33 @@ fn a_service_is_unavailable_until_a_replica_has_restarted_and_loses_no_work() {
     let rest =
         "profiles.p.restart = 60\nevents.x = { kind = \"outage\", target = \"n1\", at = 1000, for = 100 }";
     let run = record(&chat(1, "demand = \"1/s\", profile = \"p\"", rest));
-    assert_eq!(spells(&run), ["chat unavailable failure 1000-1160"]);
-    assert_eq!((run.summary().gpu_hours.overhead.lost, run.summary().services[0].attainment), (0.0, 0.96));
+    // 160 requests are left, and drain at 9 a second. The SLO leaves 1 − ln 100 / 9 s for a wait, or 4.88 requests.
+    assert_eq!(spells(&run), ["chat unavailable failure 1000-1160", "chat degraded backlog 1160-1177.236"]);
+    assert_eq!(run.summary().gpu_hours.overhead.lost, 0.0);
+    assert_near(run.summary().services[0].attainment, 1.0 - 177.236 / 4000.0, 1e-9);
+}
+
+#[test]
+fn a_backlog_outlasts_its_overload_unless_requests_time_out() {
+    let keys = "replicas = 1, demand = [{ for = 100, rate = \"30/s\" }, { for = 3900, rate = \"5/s\" }]";
+    // 2,000 requests are left, and drain at 5 a second. The SLO leaves 1 − ln 100 / 5 s for a wait, or 0.79 requests.
+    assert_eq!(
+        spells(&record(&chat(1, keys, ""))),
+        ["chat degraded demand 0-100", "chat degraded backlog 100-499.843"]
+    );
+    let run = record(&chat(1, &format!("{keys}, timeout = 10"), ""));
+    assert_eq!(spells(&run)[1], "chat degraded backlog 100-119.843");
+    assert_near(run.summary().services[0].unanswered, 1900.0, 1e-9);
+}
+
+#[test]
+fn scaling_follows_a_step_late_and_a_new_replica_first_starts_up() {
+    let keys = "profile = \"p\", demand = [{ for = 1000, rate = \"1/s\" }, { for = 3000, rate = \"40/s\" }]";
+    let run = record(&chat(5, keys, "profiles.p.restart = 60").replace("reaction = 0, ", ""));
+    // One replica leaves 30 requests a second for 90 s, and five then drain 10 a second.
+    assert_eq!(spells(&run)[..2], ["chat degraded demand 1000-1030", "chat degraded restart 1030-1090"]);
+    assert_near(run.episodes().last().unwrap().end(), 1090.0 + 270.0, 0.002);
+    assert_near(run.summary().gpu_hours.overhead.restart * 3600.0, 4.0 * 8.0 * 60.0, 1e-9);
 }
 
 #[test]
@@ -157,9 +183,16 @@ fn a_service_that_makes_no_sense_is_refused() {
 }
 
 #[test]
+fn the_peak_latency_of_an_overload_is_the_wait_behind_its_backlog() {
+    let demand = "demand = [{ for = 100, rate = \"15/s\" }, { for = 9000, rate = \"5/s\" }]";
+    let summary = simulation(&chat(1, demand, "")).run().unwrap();
+    assert_near(summary.services[0].peak_latency.unwrap(), 500.0 / 10.0 + 100_f64.ln() / (10.0 - 5.0), 1e-6);
+}
+
+#[test]
 fn explain_and_the_timeline_tell_of_a_service() {
     let folder = Folder::new().with("s.toml", chat(1, CYCLE, ""));
-    assert_has(&folder.output("explain s.toml --service chat"), &["38.5%", "From 16m40s it was constrained"]);
+    assert_has(&folder.output("explain s.toml --service chat"), &["61.5%", "From 16m40s it was constrained"]);
     folder.output("run s.toml --out out");
     let last = folder.rows("out/timeline.csv").pop().unwrap();
     let columns = ["demand.chat", "late.chat", "wanted.chat", "replicas.chat", "constrained", "waiting_jobs"];
@@ -168,8 +201,15 @@ fn explain_and_the_timeline_tell_of_a_service() {
 
 #[test]
 fn a_replica_in_a_restart_goes_before_one_that_serves() {
+    // The first replica is back on its node at 1910. At 2000 it goes, and the second meets the target alone.
     let rest =
-        "profiles.p.restart = 900\nevents.x = { kind = \"outage\", target = \"n1\", at = 1500, for = 10 }";
+        "profiles.p.restart = 300\nevents.x = { kind = \"outage\", target = \"n1\", at = 1900, for = 10 }";
     let run = record(&chat(2, &format!("{CYCLE}, profile = \"p\""), rest));
-    assert_eq!(spells(&run), ["chat constrained busy 1500-1510", "chat degraded restart 1510-2000"]);
+    let expected = [
+        "chat degraded restart 1000-1300",
+        "chat constrained busy 1900-1910",
+        "chat degraded restart 1910-2000",
+        "chat degraded restart 3000-3300",
+    ];
+    assert_eq!(spells(&run), expected);
 }

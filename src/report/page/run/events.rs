@@ -55,6 +55,7 @@ fn affected_place(effect: &Effect) -> Place {
     match effect.disruption {
         Disruption::Out(..) | Disruption::Gpus { .. } | Disruption::JobFault(_) => Place::Named(effect.place),
         Disruption::StoreOut(store, _) => Place::Facility(Facility::Store(store as u32)),
+        Disruption::Slow(fault) => Place::Facility(Facility::Node(fault.node)),
         Disruption::Derate(facility, _) => Place::Facility(facility),
         Disruption::Units(supply, _) => Place::Facility(Facility::Supply(supply as u32)),
     }
@@ -152,6 +153,7 @@ impl<'a> Events<'a> {
                 self.recording.setup.cluster.plant.supplies[supply as usize].kind()
             }
             (_, Place::Facility(Facility::Store(_))) => "storage",
+            (_, Place::Facility(Facility::Node(_))) => "slow_gpu",
             (_, Place::Facility(_)) => "network",
             _ => "unqualified",
         }

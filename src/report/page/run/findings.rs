@@ -5,7 +5,7 @@ use crate::fit::Reason;
 use crate::measure::{State, Summary, ratio};
 use crate::report::losses::{self, Loss, Stage};
 use crate::report::phrases::{duration, percent, reason_label, rounded, size_range};
-use crate::report::{periods, run, service_levels};
+use crate::report::{periods, run, service_levels, training};
 use crate::study::{Recording, Setup};
 
 /// The most causes of lost GPU time that are named.
@@ -22,6 +22,7 @@ pub(super) fn sentences(Recording { summary, setup, .. }: &Recording) -> Vec<Str
         largest_losses(summary),
         Some(waits(summary, setup)),
         run::evictions(summary),
+        summary.training.as_ref().map(training::sentence),
         main_problem,
     ]
     .into_iter()

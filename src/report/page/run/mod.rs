@@ -20,7 +20,7 @@ use time_axis::TimeAxis;
 
 use super::components::{list, table};
 use super::{Page, Section, failover};
-use crate::report::periods;
+use crate::report::{periods, training};
 use crate::study::Recording;
 
 pub(crate) fn build(recording: &Recording) -> Page {
@@ -54,6 +54,14 @@ pub(crate) fn build(recording: &Recording) -> Page {
             body: table(&periods::rows(&summary.periods), periods::ALIGNMENT),
         }),
         gpu_time::section(summary),
+        summary.training.as_ref().map(|figures| Section {
+            id: "training",
+            title: "Training",
+            body: html! {
+                p { (training::sentence(figures)) }
+                @if figures.jobs > 1 { (table(&training::rows(figures), "<>>>>")) }
+            },
+        }),
         time_axis.as_ref().and_then(service_levels::services),
         service_levels::contracts(recording),
         waits,

@@ -5,12 +5,12 @@ use maud::{Markup, html};
 use super::time_axis::{CHART_HEIGHT, TimeAxis};
 use crate::base::units::StartDate;
 use crate::base::wording::{counted, grouped};
-use crate::measure::{ContractFigures, Keeping, Series};
+use crate::measure::{ContractFigures, Keeping, Series, Summary};
 use crate::report::page::Section;
 use crate::report::page::chart::{Chart, Segment, Style};
 use crate::report::page::components::{collapsible, list, table, views, with_header};
 use crate::report::page::scale::Scale;
-use crate::report::phrases::{duration, money, percent};
+use crate::report::phrases::{duration, money, percent, precise_duration};
 use crate::report::service_levels;
 use crate::study::Recording;
 
@@ -31,8 +31,8 @@ pub(super) fn services(time_axis: &TimeAxis<'_>) -> Option<Section> {
         let late = series(Series::Late);
         let met =
             Vec::from_iter(series(Series::Demand).iter().zip(&late).map(|(all, late)| (all - late).max(0.0)));
-        time_axis.area(&mut demand, "while its target was met", "usable", &met, rate);
-        time_axis.area(&mut demand, "while it was missed", "degraded", &late, rate);
+        time_axis.area(&mut demand, "within its SLO", "usable", &met, rate);
+        time_axis.area(&mut demand, "outside its SLO", "degraded", &late, rate);
         let mut replicas =
             time_axis.chart(&format!("Replicas of {}", service.name), CHART_HEIGHT, count.unit);
         time_axis.area(&mut replicas, "serving", "total", &series(Series::Serving), count);
@@ -41,10 +41,26 @@ pub(super) fn services(time_axis: &TimeAxis<'_>) -> Option<Section> {
     });
     let body = html! {
         @for sentence in service_levels::services(summary, setup) { p { (sentence) } }
+        @if summary.services.iter().any(|service| service.tokens.is_some()) { (latency_table(summary)) }
         (time_axis.hint())
         (views("Service", charts.collect()))
     };
     (!summary.services.is_empty()).then_some(Section { id: "services", title: "Services", body })
+}
+
+/// Renders the latencies of the services that run a language model.
+fn latency_table(summary: &Summary) -> Markup {
+    let services =
+        summary.services.iter().filter_map(|it| Some((&it.name, it.tokens.as_ref()?))).take(MAX_LISTED);
+    let rows = services.flat_map(|(name, tokens)| {
+        [("TTFT", tokens.ttft), ("TPOT", tokens.tpot), ("Latency", tokens.latency)].into_iter().filter_map(
+            move |(what, figures)| {
+                let times = figures.map(|it| [it.mean, it.p50, it.p95, it.p99].map(precise_duration))?;
+                Some([name.clone(), what.to_owned()].into_iter().chain(times).collect())
+            },
+        )
+    });
+    table(&with_header(&["Service", "", "Mean", "Median", "p95", "p99"], rows), "<<>>>>")
 }
 
 /// Renders a collapsible table of a contract's billing periods.

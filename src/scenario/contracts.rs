@@ -1,42 +1,10 @@
-//! `[services]` and `[contracts]`. Doc comments here become the descriptions in the JSON Schema.
+//! `[contracts]`. Doc comments here become the descriptions in the JSON Schema.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::growth::GrowthSchedule;
-use super::job_keys::with_replica_keys;
-use super::values::{Amount, Count, Demand, Price, Replicas, Share, Text, Texts};
-use crate::base::units::{Frequency, Time};
-
-/// An inference service. Its other keys are the job keys of one replica.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(expecting = "a table")]
-#[schemars(transform = with_replica_keys)]
-pub(crate) struct ServiceTable {
-    /// How many replicas the service may have: a number, or { min = 2, max = 16 }. Default: at least 1.
-    pub replicas: Option<Replicas>,
-    /// The requests that one replica serves at full speed.
-    pub throughput: Option<Frequency>,
-    /// The requests that arrive: one rate, a cycle such as [{ for = "8h", rate = "50/s" }, …], or a CSV file.
-    pub demand: Option<Demand>,
-    /// How the demand grows; default: as the tenant's does.
-    pub growth: Option<GrowthSchedule>,
-    /// The service's latency SLO.
-    pub latency: Option<LatencyTable>,
-    #[serde(flatten)]
-    #[schemars(skip)]
-    pub keys: toml::Table,
-}
-
-/// A latency SLO, such as p99 under 500 ms.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { quantile = 0.99, below = \"500ms\" }")]
-pub(crate) struct LatencyTable {
-    /// The share of requests that are to be answered in time.
-    pub quantile: Share,
-    /// The time from a request's arrival to its answer.
-    pub below: Time,
-}
+use super::values::{Amount, Count, Price, Share, Text, Texts};
+use crate::base::units::Time;
 
 /// An SLA on how soon a tenant's jobs start.
 #[derive(Debug, Deserialize, JsonSchema)]
