@@ -104,6 +104,28 @@ pub(crate) enum Latencies {
     Curves(Box<[Histogram; 3]>),
 }
 
+impl Server {
+    /// Works out how the requests fare in some stretches, which follow each other from time 0 on. None may span `warmup`.
+    pub fn serve(&self, stretches: &[Stretch], timeout: Option<Time>, warmup: Time) -> Outcome {
+        match self.model().and_then(|server| Some((server, server.requests.as_ref()?))) {
+            Some((server, requests)) => {
+                played::serve(self, server, requests, stretches, (millis(timeout), warmup))
+            }
+            None => self.serve_rates(stretches, timeout, warmup),
+        }
+    }
+
+    /// Like `serve`, but by the stretches' rates even where the requests are known. The first may begin at any time, with no
+    /// backlog.
+    pub fn serve_rates(&self, stretches: &[Stretch], timeout: Option<Time>, warmup: Time) -> Outcome {
+        fluid::serve(self, stretches, millis(timeout), warmup)
+    }
+}
+
+fn millis(timeout: Option<Time>) -> f64 {
+    timeout.map_or(f64::INFINITY, |timeout| timeout.millis() as f64)
+}
+
 impl Default for Latencies {
     fn default() -> Self {
         Self::Peak(0.0)

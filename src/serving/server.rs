@@ -7,9 +7,8 @@ use super::calibration::CalibrationError;
 use super::distribution::Quantiles;
 use super::erlang::Target;
 use super::model_pool::{Mixture, ModelPool};
-use super::{Capacity, Outcome, POOLS, ReplicaGroup, Stretch, TokenRequest, fluid, played};
+use super::{Capacity, POOLS, ReplicaGroup, TokenRequest};
 use crate::base::limits;
-use crate::base::units::Time;
 
 /// The load at which a service is sized if it has no SLO, or one that it cannot meet.
 const DEFAULT_LOAD: f64 = 0.8;
@@ -90,26 +89,6 @@ impl Server {
             Self::Model(server) => server.fewest_replicas(rate, &server.slowest_of(like)),
         }
     }
-
-    /// Works out how the requests fare in some stretches, which follow each other from time 0 on. None may span `warmup`.
-    pub fn serve(&self, stretches: &[Stretch], timeout: Option<Time>, warmup: Time) -> Outcome {
-        match self.model().and_then(|server| Some((server, server.requests.as_ref()?))) {
-            Some((server, requests)) => {
-                played::serve(self, server, requests, stretches, (millis(timeout), warmup))
-            }
-            None => self.serve_rates(stretches, timeout, warmup),
-        }
-    }
-
-    /// Like `serve`, but by the stretches' rates even where the requests are known. The first may begin at any time, with no
-    /// backlog.
-    pub fn serve_rates(&self, stretches: &[Stretch], timeout: Option<Time>, warmup: Time) -> Outcome {
-        fluid::serve(self, stretches, millis(timeout), warmup)
-    }
-}
-
-fn millis(timeout: Option<Time>) -> f64 {
-    timeout.map_or(f64::INFINITY, |timeout| timeout.millis() as f64)
 }
 
 impl ModelServer {

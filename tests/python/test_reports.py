@@ -183,7 +183,7 @@ def test_services_contracts_and_cost_show_their_figures(show, scenarios):
     assert_drawn(page)
     gold = summary["contracts"]["gold"]
     expect(page.locator("#services")).to_contain_text(
-        f"{summary['services']['chat']['attainment']:.1%} of its"
+        f"for {1 - summary['services']['chat']['attainment']:.1%} of its"
     )
     expect(page.locator("#contracts")).to_contain_text(f"kept {gold['kept']} of {gold['requests']}")
     expect(page.locator("#cost")).to_contain_text(f"{summary['cost']['total']:,.0f}")
