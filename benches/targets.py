@@ -1,4 +1,4 @@
-"""Times rackwise against each of its targets for speed and memory, and prints the table of docs/speed.md.
+"""Times rackwise against each of its targets for speed and memory, and prints the figures of docs/speed.md.
 
 Each figure is a ratio of whole processes. The peers get a prefix of the trace, since AccaSim would need a quarter of
 an hour for all of it. Their mean waits must equal rackwise's, which shows that all do the same work. The exit status
@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import COOLING, FLAT_NODES, LIMITS, PRIORITIES, diverse, flat, flat_trace, racks
+from workloads import COOLING, FLAT_NODES, LIMITS, PRIORITIES, as_accounted, diverse, flat, flat_trace, racks
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
@@ -132,6 +132,33 @@ class Bench:
         cost = self.ratio(racks(folder, 1392, MILLION, LIMITS), racks(folder, 1392, MILLION))
         yield Row("Binding power and cooling with failures, over none, on 100,224 GPUs", cost, most=5)
 
+    def features(self) -> Iterator[Row]:
+        def scenario(size: tuple[int, int, float], *lines: str, most_cpus: int = 12) -> list[str]:
+            return as_accounted(self.folder, *size, "\n".join(lines), most_cpus)
+
+        roomy, crowded, short = (1280, 100_000, 0.8), (128, 100_000, 1.1), (128, 3000, 1.1)
+        window = 'events.m = { kind = "maintenance", target = "n", at = "12h", for = "4h" }'
+        power, cooling = (
+            'power.r = { size = 16, limit = "140kW" }',
+            'cooling.r = { size = 16, capacity = "140kW" }',
+        )
+        quotas = "\n".join(f"tenants.t{tenant} = {{ quota = 64, borrow = 32 }}" for tenant in range(10))
+        for what, size, plain, feature, most in [
+            ("Four hours of maintenance for all nodes", roomy, "", window, 3),
+            ("Admission by power", roomy, power, 'scheduler.power = "admit"', 3),
+            ("Admission by temperature", roomy, cooling, 'scheduler.cooling = "measured"', 3),
+            ("Eight partitions", crowded, "", "partition.p.size = 16", 3),
+            ("Preemption under quotas", crowded, quotas, "scheduler.preemption = true", 3),
+            ("`kube-least`", crowded, "", 'scheduler.placement = "kube-least"', 3),
+            ("`keep-shapes`", crowded, "", 'scheduler.placement = "keep-shapes"', 3),
+            ("`conservative`, for 3,000 jobs", short, "", 'scheduler.backfill = "conservative"', 20),
+        ]:
+            yield Row(what, self.ratio(scenario(size, plain, feature), scenario(size, plain)), most=most)
+        yield Row(
+            "Ten times the nodes", self.ratio(scenario((1280, *crowded[1:])), scenario(crowded)), most=2
+        )
+        yield Row("Up to 16 CPUs a GPU", self.ratio(scenario(crowded, most_cpus=16), scenario(crowded)))
+
     def policies(self) -> Iterator[Row]:
         listed = subprocess.run([self.binary, "policies"], check=True, capture_output=True, text=True).stdout
         names = [line.split()[0] for line in listed.split("\n\n")[0].splitlines()]
@@ -181,7 +208,15 @@ class Bench:
 
 
 def main() -> int:
-    groups = [Bench.peers, Bench.scale, Bench.strain, Bench.policies, Bench.memory, Bench.files]
+    groups = [
+        Bench.peers,
+        Bench.scale,
+        Bench.strain,
+        Bench.features,
+        Bench.policies,
+        Bench.memory,
+        Bench.files,
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, default=HERE.parent / "target/release/rackwise")
     parser.add_argument("--only", nargs="+", choices=[group.__name__ for group in groups])

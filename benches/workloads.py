@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+import tempfile
 from pathlib import Path
 
 FLAT_NODES = 256
@@ -95,3 +96,30 @@ def diverse(folder: Path, jobs: int, load: float, is_alike: bool = False) -> lis
     nodes = 'nodes.n = { count = 256, gpu = "H100", gpus = 8, cpus = 112, memory = "1120GiB" }'
     (folder / f"{name}.toml").write_text(f'{nodes}\nworkload.trace = "{name}.csv"')
     return [str(folder / f"{name}.toml")]
+
+
+def as_accounted(
+    folder: Path, nodes: int, jobs: int, load: float, more: str = "", most_cpus: int = 12
+) -> list[str]:
+    """Jobs as sacct has them, on nodes of 8 GPUs and 96 CPUs in racks of 16. CPUs bind if a GPU may come with over 12.
+
+    Most jobs are small, and time limits are round hours. If `more` has partitions, there are eight.
+    """
+    dice, clock = random.Random(1), 0.0
+    sizes, weights = [1, 2, 4, 8, 16, 64], [30, 15, 15, 1, 1, 1]
+    mean_runs = {size: 3600 * (2 if size < 8 else 4) for size in sizes}
+    rate = 8 * nodes * load / statistics.fmean([size * mean_runs[size] for size in sizes], weights)
+    lines = ["submit,duration,time_limit,gpus,cpus,memory,tenant,partition"]
+    for size in dice.choices(sizes, weights, k=jobs):
+        clock += dice.expovariate(rate)
+        run = math.ceil(dice.expovariate(1 / mean_runs[size]))
+        hours = min(hours for hours in (1, 4, 12, 24, 72, 720) if 3600 * hours >= 2 * run)
+        cpus, memory = dice.randint(2, most_cpus if size < 8 else 12), dice.randint(8, 120)
+        tenant, partition = dice.randrange(10), 1 + dice.randrange(8)
+        queue = f"p{partition}" if "partition" in more else ""
+        lines.append(f"{int(clock)},{run},{hours}h,{size},{size * cpus},{size * memory}GB,t{tenant},{queue}")
+    own = Path(tempfile.mkdtemp(dir=folder))
+    (own / "jobs.csv").write_text("\n".join(lines))
+    cluster = f'nodes.n = {{ count = {nodes}, gpu = "H100", gpus = 8, cpus = 96, memory = "1TB" }}'
+    (own / "run.toml").write_text(f'{cluster}\nnetwork.rack.size = 16\nworkload.trace = "jobs.csv"\n{more}')
+    return [str(own / "run.toml")]

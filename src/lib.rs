@@ -44,6 +44,7 @@ mod report;
 mod rules;
 mod scenario;
 mod scheduler;
+mod serve;
 mod serving;
 mod sim;
 mod snapshot;
@@ -99,7 +100,7 @@ pub mod studies {
     pub use crate::study::orders::{
         Alternative, Limit, LimitKind, Obstacle, Odds, Order, OrderPlan, PlannedPeriod, RatedDraw,
     };
-    pub use crate::study::plan::{Plan, TriedValue};
+    pub use crate::study::plan::{Plan, Today, TriedValue};
     pub use crate::study::{
         CheckResult, CompareRequest, Interval, OrdersRequest, PlanRequest, SweepRequest, SweepRun, Verdict,
     };

@@ -28,17 +28,28 @@ pub(crate) fn expand(list: &str) -> Result<Vec<String>> {
         Error::new(format!("{} is not a hostlist: {cause}", quoted(list)))
             .help("write names and ranges, as in \"gb[1-4,9],login1\"")
     })?;
-    let mut count = 0_u64;
     for pattern in &patterns {
-        count = count.saturating_add(pattern.iter().map(Piece::name_count).fold(1, u64::saturating_mul));
         limits::NAME_BYTES.check(pattern.iter().map(|piece| piece.longest_bytes() as u64).sum())?;
     }
+    let count = name_count(&patterns);
     limits::NODES.check(count)?;
     let mut names = Vec::with_capacity(count as usize);
     for pattern in &patterns {
         expand_pattern(pattern, "", &mut names);
     }
     Ok(names)
+}
+
+/// How many names `expand` would give, without making them. It is 0 for what is no hostlist, or too long a one.
+pub(crate) fn count(list: &str) -> u64 {
+    let count = parse(list).map_or(0, |patterns| name_count(&patterns));
+    if count > limits::NODES.most { 0 } else { count }
+}
+
+fn name_count(patterns: &[Vec<Piece<'_>>]) -> u64 {
+    let counts =
+        patterns.iter().map(|pattern| pattern.iter().map(Piece::name_count).fold(1, u64::saturating_mul));
+    counts.fold(0, u64::saturating_add)
 }
 
 impl Piece<'_> {

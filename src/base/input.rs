@@ -1,6 +1,5 @@
 //! Reads a file as a stream of text. Its beginning, the *head*, can be looked at first, to recognise its format.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
@@ -8,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::base::error::{Error, Result};
-use crate::base::limits;
+use crate::base::{confinement, limits};
 
 /// The size of the head, which is enough for any title, comments and header.
 const HEAD_BYTES: u64 = 1 << 16;
@@ -21,7 +20,7 @@ pub(crate) struct Input {
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        File::open(path).and_then(Self::new).map_err(|cause| Error::file("read", path, cause))
+        confinement::open(path).and_then(Self::new).map_err(|cause| Error::file("read", path, cause))
     }
 
     pub fn new(bytes: impl Read + 'static) -> io::Result<Self> {

@@ -1,5 +1,5 @@
 //! Interrupts. The program cleans up after one: it ends the policies' processes, and deletes files that are half written.
-//! Inside Python, an interrupt ends only the work of one call.
+//! Inside Python an interrupt ends only the work of one call, and the server calls off the work on one question.
 
 use std::cell::OnceCell;
 use std::io;
@@ -8,6 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::error::{Error, Result};
+
+/// As much as a main thread has, since a policy in Python may recurse.
+const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     /// Becomes true when the work of this thread is no longer wanted.
@@ -22,11 +25,17 @@ pub(crate) fn check() -> Result<()> {
     if is_called_off { Err(Error::new("the work was interrupted")) } else { Ok(()) }
 }
 
-/// Lets a flag call off all work of this thread, and leaves the process's signals to the program that rackwise runs in.
-#[cfg(feature = "python")]
-pub(crate) fn obey(flag: Arc<AtomicBool>) {
+/// Prepares a pool of threads whose work a flag calls off. Each thread first calls `on_start`. From here on, signals that have
+/// no handler yet are left to the program that rackwise runs in.
+pub(crate) fn pool(
+    flag: Arc<AtomicBool>,
+    on_start: impl Fn() + Send + Sync + 'static,
+) -> rayon::ThreadPoolBuilder {
     cleanup().is_armed = true;
-    IS_CALLED_OFF.with(|own| drop(own.set(flag)));
+    rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).start_handler(move |_| {
+        IS_CALLED_OFF.with(|own| drop(own.set(flag.clone())));
+        on_start();
+    })
 }
 
 /// What an interrupt would otherwise leave behind.
@@ -36,6 +45,8 @@ pub(crate) struct Cleanup {
     pub process_groups: Vec<rustix::process::Pid>,
     /// Output files that are still being written.
     pub drafts: Vec<PathBuf>,
+    /// Folders of the files that were dropped on the page of `serve`.
+    pub folders: Vec<PathBuf>,
     /// Whether the signal handler is installed, or is not wanted.
     is_armed: bool,
 }
@@ -44,6 +55,7 @@ static CLEANUP: Mutex<Cleanup> = Mutex::new(Cleanup {
     #[cfg(unix)]
     process_groups: Vec::new(),
     drafts: Vec::new(),
+    folders: Vec::new(),
     is_armed: false,
 });
 
@@ -82,6 +94,9 @@ fn handle_signals() -> io::Result<()> {
             }
             for draft in &cleanup.drafts {
                 let _ = std::fs::remove_file(draft);
+            }
+            for folder in &cleanup.folders {
+                let _ = std::fs::remove_dir_all(folder);
             }
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }

@@ -1,5 +1,6 @@
 //! What every other module builds on: units, errors, warnings, limits and containers. Nothing here knows of clusters.
 
+pub(crate) mod confinement;
 pub(crate) mod error;
 pub(crate) mod event_queue;
 pub(crate) mod gpu_name;
@@ -9,6 +10,7 @@ pub(crate) mod index;
 pub(crate) mod input;
 pub(crate) mod interrupt;
 pub(crate) mod limits;
+pub(crate) mod lru_cache;
 pub(crate) mod member_lists;
 pub(crate) mod random;
 pub(crate) mod slurm;

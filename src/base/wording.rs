@@ -19,6 +19,26 @@ pub(crate) fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// The plural of a domain of some table: `racks`, `leaves`, or for a name that may be no noun `su domains`.
+pub(crate) fn plural_of_domain(table: &str) -> String {
+    match table {
+        "node" | "rack" | "block" | "pod" | "row" | "hall" | "feed" | "spine" => format!("{table}s"),
+        "cdu" | "pdu" => format!("{}s", table.to_uppercase()),
+        "leaf" => "leaves".to_owned(),
+        "switch" => "switches".to_owned(),
+        _ => format!("{table} domains"),
+    }
+}
+
+/// A count of the domains of some table: `1 rack`, `8 racks`.
+pub(crate) fn counted_domains(count: usize, table: &str) -> String {
+    if count == 1 {
+        format!("1 {table}")
+    } else {
+        format!("{} {}", grouped(count as u64), plural_of_domain(table))
+    }
+}
+
 /// Joins items as `a, b and c`. A long list is cut short, with a count of the rest.
 pub(crate) fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     const MOST: usize = 24;

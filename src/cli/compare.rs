@@ -9,6 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::wording::quoted;
 use crate::measure::Metric;
 use crate::report::{self, OutputKind, page};
+use crate::study::SEEDS_OF_A_COMPARISON;
 use crate::study::compare::compare;
 
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     policy: Vec<String>,
     /// Run each on so many seeds, counting up from the first scenario's
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = at_least_one())]
+    #[arg(long, value_name = "N", default_value_t = SEEDS_OF_A_COMPARISON, value_parser = at_least_one())]
     seeds: u64,
     /// Show these numbers of the summary in place of the usual ones, as in wait.p99,energy_kwh
     #[arg(long, value_name = "PATHS", value_delimiter = ',')]

@@ -20,6 +20,7 @@ mod plan;
 mod policies;
 mod remedies;
 mod run;
+mod serve;
 mod snapshot;
 mod source;
 mod sweep;
@@ -59,7 +60,7 @@ struct Answer {
 #[command(
     name = "rackwise",
     version,
-    after_help = "Start with `rackwise run`, and write your own scenario with `rackwise init`."
+    after_help = "Start with `rackwise run` or `rackwise serve`, and write your own scenario with `rackwise init`."
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -70,6 +71,8 @@ struct Arguments {
 enum Command {
     /// Simulate a scenario: waits, fragmentation, and where the GPU-hours went
     Run(run::Arguments),
+    /// Ask what-ifs in the browser: add racks, lose a CDU, change a policy
+    Serve(serve::Arguments),
     /// Show how many GPUs one request could use at one moment, and what takes the rest
     Capacity(capacity::Arguments),
     /// Tell one job's story: what it waited for, where it landed, and what slowed it
@@ -170,6 +173,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Import(arguments) => import::execute(&arguments),
         Command::Trace(command) => trace::execute(&command),
         Command::Run(arguments) => run::execute(&arguments),
+        Command::Serve(arguments) => serve::execute(&arguments),
         Command::Capacity(arguments) => capacity::execute(&arguments),
         Command::Explain(arguments) => explain::execute(&arguments),
         Command::Failover(arguments) => failover::execute(&arguments),

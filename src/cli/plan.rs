@@ -5,6 +5,7 @@ use super::source::{ScenarioSource, at_least_one};
 use super::{Answer, console};
 use crate::base::error::Result;
 use crate::report::{self, OutputKind, page};
+use crate::study::SEEDS_OF_A_SEARCH;
 use crate::study::orders::plan_orders;
 use crate::study::plan::plan;
 
@@ -21,7 +22,7 @@ pub(super) struct Arguments {
     #[arg(long, requires = "vary")]
     most: bool,
     /// Judge each value by its mean over so many seeds
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = at_least_one())]
+    #[arg(long, value_name = "N", default_value_t = SEEDS_OF_A_SEARCH, value_parser = at_least_one())]
     seeds: u64,
 }
 

@@ -11,6 +11,7 @@ use crate::base::warning::WarningCode;
 use crate::base::wording::printable;
 use crate::import::{Adviser, Site};
 use crate::report::{self, OutputKind, page, write_over};
+use crate::study::SEEDS_OF_A_SEARCH;
 use crate::study::remedies::{Adjustment, RemediesRequest, remedies};
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     patch: Option<PathBuf>,
     /// Try each remedy on so many seeds
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = at_least_one())]
+    #[arg(long, value_name = "N", default_value_t = SEEDS_OF_A_SEARCH, value_parser = at_least_one())]
     seeds: u64,
     /// The time zone of the dates in a folder's files, as in Europe/Berlin
     #[arg(long, value_name = "ZONE")]

@@ -49,7 +49,7 @@ pub(super) fn execute(Arguments { source, output, perfetto }: &Arguments) -> Res
                 let folder = printable(&folder.path.display().to_string());
                 format!("\nWrote report.html, summary.json and six CSV files to {folder}.\n")
             }
-            Some(folder) => output::save(folder, &origin, page::run::build(&recording))?,
+            Some(folder) => output::save(folder, &origin, page::run::build(&recording, &origin))?,
             None => String::new(),
         };
         if let Some(path) = perfetto {

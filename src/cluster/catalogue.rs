@@ -172,6 +172,11 @@ impl GpuModel {
         Some(Bytes(gigabytes * 1_000_000_000))
     }
 
+    /// The names in the catalogue, oldest model first.
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        itertools::Itertools::unique(CATALOGUE.iter().map(|part| part.name))
+    }
+
     pub fn is_built_in(name: &str) -> bool {
         GpuName::parse(name).is_some_and(|name| look_up(&name).is_some())
     }

@@ -62,8 +62,7 @@ pub(crate) use restrictions::Restrictions;
 pub(crate) use sharing::{GpuShare, Sharing};
 use speeds::Speeds;
 pub(crate) use speeds::{ModelSpeed, SpeedBasis};
-use targets::TableNames;
-pub(crate) use targets::Target;
+pub(crate) use targets::{TableNames, Target};
 pub use topology::{DomainId, Level};
 pub(crate) use topology::{Extent, Topology, add_up_by_domain};
 
@@ -222,11 +221,15 @@ impl Cluster {
         }
     }
 
-    /// The number of domains under each table name. Tables of different kinds that share a name count together.
+    /// The number of domains of each table. A table that has the name of an earlier one gets its kind in front, as in
+    /// `power:rack`, so network levels keep their bare names.
     pub fn domain_counts(&self) -> IndexMap<String, usize> {
         let mut counts = IndexMap::new();
-        for table in &self.tables {
-            *counts.entry(table.name.clone()).or_default() += table.domains.len();
+        for TableNames { kind, name, domains } in &self.tables {
+            counts.insert(
+                if counts.contains_key(name) { format!("{kind}:{name}") } else { name.clone() },
+                domains.len(),
+            );
         }
         counts
     }

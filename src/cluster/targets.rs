@@ -1,5 +1,7 @@
 //! What can fail or be lost: nodes, stores, and the units of a supply.
 
+use itertools::Itertools;
+
 use super::{Cluster, Facility, NodeId, NodeSet};
 use crate::base::error::{Error, Result};
 use crate::base::hostlist;
@@ -61,6 +63,20 @@ impl Cluster {
             redundant: None,
             cooling: self.cooling_named(text),
         })
+    }
+
+    /// Writes the name of a domain or a node as a place, with its kind in front if something else has that name too.
+    pub fn unambiguous(&self, kind: &str, name: &str) -> String {
+        if !self.places.kinds(name, &self.nodes).iter().all_equal() {
+            format!("{kind}:{name}")
+        } else {
+            name.to_owned()
+        }
+    }
+
+    /// The nodes of the domain that has this kind and name.
+    pub fn members(&self, kind: &str, name: &str) -> &[NodeId] {
+        self.places.members(kind, name)
     }
 
     /// The cooling domains that a place names, by their own names or by their table's.

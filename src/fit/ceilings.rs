@@ -26,6 +26,9 @@ impl Admission<'_> {
             ..0 => 0,
             _ => allowance.checked_div(each).and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX),
         };
+        if allowance.peak < each.peak || allowance.at_lowest_cap < each.at_lowest_cap {
+            return 0;
+        }
         count(allowance.peak, each.peak).min(count(allowance.at_lowest_cap, each.at_lowest_cap))
     }
 
@@ -33,7 +36,8 @@ impl Admission<'_> {
     /// together plainly carry too few GPUs.
     pub fn initial_restrictions(self) -> Option<Restrictions> {
         let allowances = self.allowances();
-        if self.most_carried(&allowances) < self.fit.need.whole() {
+        // For a job of one node, the restrictions show that as well.
+        if !self.fit.need.shape.is_single_node && self.most_carried(&allowances) < self.fit.need.whole() {
             return None;
         }
         let mut restrictions = self.fit.restrictions.cloned().unwrap_or_default();
@@ -65,11 +69,12 @@ impl Admission<'_> {
                     .map(|nodes| (nodes & mask & shape.matching.word(word)).count_ones())
                     .sum::<u32>()
         };
-        let mut groups: Vec<_> = plant
-            .cells
-            .iter()
-            .map(|cell| CellGroup { gpus: cell.words.iter().map(free).sum(), cells: 1 })
-            .collect();
+        let usable = |cell: &Cell| {
+            let is_full = |&supply: &u32| self.carried(cell, allowances[supply as usize]) < grain;
+            if cell.supplies.iter().any(is_full) { 0 } else { cell.words.iter().map(free).sum() }
+        };
+        let mut groups =
+            Vec::from_iter(plant.cells.iter().map(|cell| CellGroup { gpus: usable(cell), cells: 1 }));
         let mut group_of = Vec::from_iter(0..groups.len());
         let mut touched = Vec::new();
         for (supply, &allowance) in

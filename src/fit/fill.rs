@@ -33,6 +33,12 @@ impl Room<'_> {
         self.allocate(self.fill(pick), shared_gpu_id).expect("a filled room has a GPU for its job")
     }
 
+    /// The least that the job would take if it had this node of the room. It counts as all the job's GPUs.
+    pub(crate) fn smallest_pod_on(&self, node: NodeId) -> Allocation {
+        let placement = Placement::from_iter([(node, self.layout.smallest_pods().gpus)]);
+        self.allocate(placement, 0).expect("a room's node has a GPU for its job")
+    }
+
     /// Adds to a valid placement all else that the job takes. A GPU that the job is the first to share gets the id
     /// `shared_gpu_id`.
     #[inline(always)]

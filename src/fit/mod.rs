@@ -38,7 +38,7 @@ pub(crate) use compiler::Compiler;
 pub(crate) use copies::copies_in;
 pub(crate) use need::TopologyRequest;
 pub use need::{Need, Tightening};
-pub(crate) use needs::{Extremes, NeedId, Needs, Relaxations};
+pub(crate) use needs::{Extremes, NeedId, Needs, Relaxations, StandIns};
 pub use peers::Peers;
 pub use pick::Pick;
 pub use reason::Reason;

@@ -236,6 +236,10 @@ impl Need {
         &self.shape.partitions
     }
 
+    pub(crate) fn partition_nodes(&self) -> &NodeSet {
+        &self.shape.partition_nodes
+    }
+
     /// The nodes of the job's partitions that have its GPU model, labels and place.
     pub(crate) fn matching_nodes(&self) -> &NodeSet {
         &self.shape.matching
@@ -307,7 +311,7 @@ impl Need {
     }
 
     /// Whether the job could take CPUs or memory on a node, and none of that node's GPUs.
-    pub(super) fn may_take_no_gpu(&self) -> bool {
+    pub(crate) fn may_take_no_gpu(&self) -> bool {
         self.shape.layouts.iter().any(|layout| layout.smallest_pods().gpus == 0)
     }
 
@@ -330,6 +334,23 @@ impl Need {
             }
         }
         Some(guaranteed)
+    }
+
+    /// Whether the job asks, on any node that it could get, for no greater part of the CPUs and memory than of the GPUs.
+    pub(super) fn is_within_its_part(&self, cluster: &Cluster) -> bool {
+        self.shape.layouts.iter().all(|layout| {
+            let (pod, pods) = (self.host.split(layout.pods()), layout.smallest_pods());
+            let pod_gpus = if layout.gpu_shares.is_some() { 0 } else { pods.gpus };
+            cluster.nodes.groups.iter().all(|group| {
+                let is_within = |wanted: u64, has: u64| {
+                    has == Host::UNLIMITED
+                        || u128::from(wanted) * u128::from(group.gpus)
+                            <= u128::from(has) * u128::from(pod_gpus)
+                };
+                (is_within(pod.cpus, group.host.cpus) && is_within(pod.memory, group.host.memory))
+                    || !group.nodes.clone().any(|node| pods.nodes.contains(NodeId::new(node)))
+            })
+        })
     }
 
     /// Whether any free GPUs will do for the job, so that counting them is enough.

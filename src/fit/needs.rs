@@ -73,6 +73,17 @@ struct ShapeBounds {
     guaranteed_host: Option<Host>,
 }
 
+/// Which needs fit exactly where the lightest of their shape does, so that it can stand in for them.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum StandIns {
+    #[default]
+    None,
+    /// Those that take whole nodes, and no more CPUs and memory than any such nodes have.
+    WholeNodes,
+    /// No job asks for more than its GPUs' part of a node, so free GPUs always come with enough CPUs and memory.
+    All,
+}
+
 /// The needs of one shape that ask for the least and for the most CPUs and memory.
 pub(crate) struct Extremes {
     pub lightest: NeedId,
@@ -95,6 +106,7 @@ pub(crate) struct Needs {
     shape_count: usize,
     /// Whether any job can come to ask for something else than on arrival.
     pub can_change: bool,
+    pub stand_ins: StandIns,
 }
 
 impl Needs {
@@ -142,9 +154,9 @@ impl Needs {
         if let Outcome::Feasible(OwnNeeds { strict, relaxed }) = outcome {
             self.can_change |= relaxed.is_some() || self.can_resize() || !self.fallbacks.is_empty();
             if self.can_change || self[strict].may_take_no_gpu() {
-                for bounds in self.shape_bounds.iter_mut().flatten() {
-                    bounds.guaranteed_host = None;
-                }
+                self.stand_ins = StandIns::None;
+            } else if self.stand_ins == StandIns::All && !self[strict].is_within_its_part(compiler.cluster) {
+                self.stand_ins = StandIns::WholeNodes;
             }
         }
         *grown(&mut self.outcomes, id.index()) = Some(outcome);
@@ -230,9 +242,16 @@ impl Needs {
         }
         // If every job takes GPUs on each of its nodes, a node with all its GPUs free has all its CPUs and memory free.
         let all_take_gpus = !has_initial_allocations && !heaviest.values().any(Need::may_take_no_gpu);
+        self.stand_ins = if !all_take_gpus || self.can_change || cluster.topology.hosts.is_empty() {
+            StandIns::None
+        } else if heaviest.values().all(|need| need.is_within_its_part(cluster)) {
+            StandIns::All
+        } else {
+            StandIns::WholeNodes
+        };
         for (shape, need) in heaviest {
-            let varies = need.host != Host::default() && all_take_gpus && !self.can_change;
-            let guaranteed_host = if varies { need.guaranteed_host(cluster) } else { None };
+            let may_stand_in = self.stand_ins != StandIns::None && need.host != Host::default();
+            let guaranteed_host = if may_stand_in { need.guaranteed_host(cluster) } else { None };
             let lightest = self.intern(Need { host: Host::default(), ..need.clone() });
             let heaviest = self.intern(need);
             *grown(&mut self.shape_bounds, shape) = Some(ShapeBounds { lightest, heaviest, guaranteed_host });
@@ -342,11 +361,33 @@ impl Needs {
         }
     }
 
-    /// The lightest need of the same shape, if that need fits in exactly the same places. It does if the job takes
-    /// whole nodes, and any such nodes have its CPUs and memory.
+    /// The lightest need of the same shape, if the shape has several needs, and that one fits in exactly the same places.
     pub fn stand_in(&self, need: NeedId) -> Option<NeedId> {
-        let bounds = self.bounds_of(need)?;
-        bounds.guaranteed_host?.covers(self[need].host).then_some(bounds.lightest)
+        let bounds = self.bounds_of(need).filter(|bounds| bounds.lightest != bounds.heaviest)?;
+        let fits_alike = match self.stand_ins {
+            StandIns::None => false,
+            StandIns::WholeNodes => bounds.guaranteed_host?.covers(self[need].host),
+            StandIns::All => true,
+        };
+        fits_alike.then_some(bounds.lightest)
+    }
+
+    /// Whether a need can be the stand-in of another.
+    pub fn stands_in_for_others(&self, need: NeedId) -> bool {
+        self.bounds_of(need).is_some_and(|bounds| {
+            let can_stand_in = match self.stand_ins {
+                StandIns::None => false,
+                StandIns::WholeNodes => bounds.guaranteed_host.is_some(),
+                StandIns::All => true,
+            };
+            can_stand_in && need == bounds.lightest && need != bounds.heaviest
+        })
+    }
+
+    /// Whether a need stands in for others that leave different CPUs or memory beside a node's free GPUs.
+    pub fn stands_in_on_shared_nodes(&self, need: NeedId) -> bool {
+        self.stands_in_for_others(need)
+            && self.bounds_of(need).is_some_and(|bounds| bounds.guaranteed_host.is_none())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::{ControlFlow, RangeInclusive};
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::pod_counts::{PodCapacity, PodCounts};
@@ -11,6 +12,9 @@ use crate::cluster::{DomainId, Level, NodeId, Placement};
 
 /// Up to this many nodes are compared one by one. With more, the tightest domains are searched for a node instead.
 const FEW_NODES: u32 = 64;
+
+/// For up to this many pods, it is cheaper to search for each next domain than to sort them all.
+const FEW_PODS: u32 = 8;
 
 /// Places the room's job, ignoring its span.
 pub(super) fn fill(room: &Room<'_>) -> Placement {
@@ -57,13 +61,19 @@ fn descend(room: &Room<'_>, domain: DomainId, mut rest: PodCounts, placement: &m
         {
             return descend(room, child, rest, placement);
         }
-        if sorted_for.replace(rest.small) != Some(rest.small) || rest.large < largest {
-            candidates.sort_unstable_by_key(|&(child, capacity)| {
-                let PodCounts { large, small } = capacity.part_of(rest);
-                (large * layout.large.gpus + small * layout.small.gpus, large + small, Reverse(child))
-            });
-        }
-        let (child, capacity) = candidates.pop().expect("a domain that holds a job has children that do");
+        let order = |&(child, capacity): &(DomainId, PodCapacity)| {
+            let PodCounts { large, small } = capacity.part_of(rest);
+            (large * layout.large.gpus + small * layout.small.gpus, large + small, Reverse(child))
+        };
+        let next = if rest.large + rest.small <= FEW_PODS {
+            candidates.iter().map(order).position_max().map(|index| candidates.swap_remove(index))
+        } else {
+            if sorted_for.replace(rest.small) != Some(rest.small) || rest.large < largest {
+                candidates.sort_unstable_by_key(order);
+            }
+            candidates.pop()
+        };
+        let (child, capacity) = next.expect("a domain that holds a job has children that do");
         let pods = capacity.part_of(rest);
         descend(room, child, pods, placement);
         rest = rest.without(pods);

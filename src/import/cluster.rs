@@ -9,6 +9,7 @@ use toml::{Table, Value};
 use super::job::Job;
 use super::names::short_hostlist;
 use super::not_simulated::NotSimulated;
+use super::ranges::RangeCounter;
 use super::written::{Fault, WrittenSettings};
 use crate::base::error::Result;
 use crate::base::slurm::{Gres, MigProfile};
@@ -185,6 +186,7 @@ pub(super) struct ImportedCluster {
     node_warnings: IndexMap<&'static str, NodeWarning>,
     /// The files have referred to a node this many times, which measures the work of the import.
     mentions: u64,
+    pub ranges: RangeCounter,
 }
 
 impl ImportedCluster {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use similar::TextDiff;
 
 use super::kind::Kind;
+use crate::base::confinement;
 
 #[derive(Clone)]
 pub(super) struct DraftFile {
@@ -25,7 +26,7 @@ impl Draft {
     /// A file that is not plain UTF-8 in the folder cannot be patched, and is left out.
     pub fn read<'a>(folder: &Path, files: impl Iterator<Item = (&'a Path, Kind)>) -> Self {
         let files = files.filter(|(path, _)| path.starts_with(folder)).filter_map(|(path, kind)| {
-            let text = std::fs::read_to_string(path).ok()?;
+            let text = confinement::open(path).and_then(std::io::read_to_string).ok()?;
             Some((path.to_owned(), DraftFile { kind, original: Some(text.clone()), text }))
         });
         Self { folder: folder.to_owned(), files: files.collect() }

@@ -20,6 +20,7 @@ mod names;
 mod node_list;
 mod not_simulated;
 mod places;
+mod ranges;
 mod site;
 mod slurm;
 mod snapshot;
@@ -38,7 +39,7 @@ pub(crate) use forecast::{SiteFiles, live_site};
 use kind::Kind;
 use kubernetes::Period;
 pub(crate) use kubernetes::{Manifest, manifest};
-pub(crate) use site::{Adviser, Site, compare_sites};
+pub(crate) use site::{ADDITIONS, Adviser, Site, compare_sites};
 pub(crate) use source::Source;
 use written::WrittenSettings;
 
@@ -230,6 +231,9 @@ fn read_cluster(
     slurm: &mut slurm::Reader,
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
+    for source in sources.iter().filter(|source| source.kind != Kind::Trace) {
+        cluster.ranges.add(&source.file)?;
+    }
     let mut objects = kubernetes::Objects::default();
     for Source { kind, file, part } in sources {
         objects.part = *part;

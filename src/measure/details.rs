@@ -43,6 +43,9 @@ impl Measures {
         if let Some(slowdowns) = &mut self.slowdowns {
             slowdowns.on_event(now, event, &self.time_losses);
         }
+        if let Some(event_losses) = &mut self.event_losses {
+            event_losses.on_event(model, now, event);
+        }
         self.keep_starts(model, now, event);
         if self.detail == Detail::All {
             self.incidents.on_event(model, now, event);

@@ -14,6 +14,7 @@ mod deliveries;
 mod details;
 mod digest;
 mod episodes;
+mod event_losses;
 mod eviction_episodes;
 mod figures;
 mod gpu_hours;
@@ -34,6 +35,7 @@ mod replicas;
 mod service_levels;
 mod services;
 mod shapes;
+mod slo_misses;
 mod slowdowns;
 mod starts;
 mod state_tracker;
@@ -61,6 +63,7 @@ use details::{Demand, LostWork};
 use digest::Digest;
 pub use episodes::Recurrence;
 pub(crate) use episodes::{Episode, EpisodeLog, MOST_LISTED};
+use event_losses::{EventLossLog, EventLosses};
 pub use figures::Figures;
 pub(crate) use figures::size_class;
 pub use gpu_hours::{Down, GpuHours, Idle, OfProductive, Overhead, Slowed};
@@ -83,12 +86,14 @@ use service_levels::ServiceLevels;
 pub use services::ServiceFigures;
 pub use shapes::ShapeFigures;
 use shapes::Shapes;
+pub(crate) use slo_misses::SloMisses;
 pub(crate) use slowdowns::Slowdown;
 use slowdowns::Slowdowns;
 pub(crate) use starts::{Cause, EvictionRecord, Reading, Readings, Start, Starts};
 use state_tracker::StateTracker;
 pub(crate) use states::Kind;
 pub use states::{State, States};
+pub(crate) use summary::StrandedJob;
 pub use summary::{Breakdown, FailoverFigures, FailoverSample, JobCounts, Summary, Wait};
 use time_losses::TimeLosses;
 pub(crate) use timeline::{Gauge, Row, Series, SupplyTotals, Timeline};
@@ -159,6 +164,7 @@ pub(crate) struct Measures {
     digest: Digest,
     starts: Starts,
     slowdowns: Option<Slowdowns>,
+    event_losses: Option<Box<EventLosses>>,
     timeline: Option<Timeline>,
     demand: Demand,
     incidents: Incidents,
@@ -176,6 +182,7 @@ pub(crate) struct Log {
     pub slowdowns: Vec<(Bottleneck, Slowdown)>,
     /// Indexed by `Pause`: how long the job of `Detail::Job` was paused.
     pub pauses: [Time; 2],
+    pub event_losses: EventLossLog,
     pub timeline: Option<Timeline>,
     pub incidents: Incidents,
     pub notices: Vec<Notice>,
@@ -233,6 +240,7 @@ impl Measures {
             digest: Digest::default(),
             starts: Starts::default(),
             slowdowns: if let Detail::Job(job) = detail { Some(Slowdowns::new(job)) } else { None },
+            event_losses: if detail == Detail::None { None } else { EventLosses::new(model) },
             demand: Demand::default(),
             incidents: Incidents::default(),
             lost_work: FxHashMap::default(),
@@ -356,6 +364,7 @@ impl Measures {
                 starts: self.starts,
                 slowdowns,
                 pauses,
+                event_losses: self.event_losses.map(|losses| losses.finish(end)).unwrap_or_default(),
                 timeline,
                 incidents: self.incidents,
                 notices: service_levels.notices,

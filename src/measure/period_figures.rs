@@ -9,7 +9,7 @@ use super::Window;
 use crate::base::units::Time;
 
 /// What happened in one period of `[checks] every`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct PeriodFigures {
     /// When the period began, in seconds.

@@ -157,7 +157,7 @@ impl ServiceLevels {
             .into_iter()
             .zip(outcomes)
             .map(|((tracker, service), outcome)| {
-                tracker.finish(service, outcome, (self.warmup, self.period), &model.cluster, episodes)
+                tracker.finish(service, outcome, (self.warmup, self.period), model, episodes)
             })
             .map(|result| (result.figures, result.by_period, result.answers))
             .collect();

@@ -7,12 +7,13 @@ use super::episodes::Episodes;
 use super::period_figures::{Attained, split};
 use super::ratio;
 use super::replicas::ReplicaStatus;
+use super::slo_misses::SloMisses;
 use super::states::{Kind, State, States};
 use super::timeline::{Column, Series};
 use super::token_figures::{Consumption, TokenFigures};
 use crate::base::growing::grown;
 use crate::base::units::Time;
-use crate::cluster::Cluster;
+use crate::model::Model;
 use crate::serving::{Answer, Latencies, Outcome, POOLS, Verdict};
 use crate::workload::{JobId, Service, Step};
 
@@ -42,6 +43,8 @@ pub struct ServiceFigures {
     /// The figures of a service with a `model`. In JSON they stand beside the others.
     #[serde(flatten)]
     pub tokens: Option<TokenFigures>,
+    #[serde(skip)]
+    pub(crate) misses: SloMisses,
 }
 
 /// The history of one service's replicas.
@@ -131,10 +134,11 @@ impl ServiceTracker {
         service: &Service,
         outcome: Outcome,
         (warmup, period): (Time, Option<Time>),
-        cluster: &Cluster,
+        model: &Model,
         episodes: &mut Episodes,
     ) -> ServiceResult {
         let (mut totals, mut open) = (Totals::default(), None::<OpenEpisode>);
+        let mut misses = SloMisses::default();
         for verdict in &outcome.verdicts {
             let (step, statuses) = (service.step_at(verdict.start), self.status_at(verdict.start));
             let (times, shortfall) =
@@ -160,6 +164,9 @@ impl ServiceTracker {
             }
             if verdict.start >= warmup {
                 totals.add(service, verdict, state, &statuses, period);
+                if !verdict.is_met && verdict.late > 0.0 {
+                    misses.add(verdict, shortfall.map(|it| it.kind), &model.cluster, &model.rules.calendar);
+                }
             }
         }
         self.record(open, episodes);
@@ -169,7 +176,7 @@ impl ServiceTracker {
         let tokens = service
             .server
             .model()
-            .map(|server| TokenFigures::new(server, &outcome, totals.used, cluster, warmup));
+            .map(|server| TokenFigures::new(server, &outcome, totals.used, &model.cluster, warmup));
         let (peak_latency, answers) = match outcome.latencies {
             Latencies::Peak(millis) => (Some(millis / 1000.0).filter(|latency| latency.is_finite()), None),
             Latencies::Played(answers) => (None, Some(answers)),
@@ -186,6 +193,7 @@ impl ServiceTracker {
             peak_latency,
             states: States { usable, degraded, constrained, unavailable },
             tokens,
+            misses,
         };
         ServiceResult { figures, by_period: totals.by_period, answers: answers.unwrap_or_default() }
     }

@@ -132,6 +132,20 @@ pub struct FailoverFigures {
     pub at: f64,
     /// The sampled moments, in order of time.
     pub samples: Vec<FailoverSample>,
+    /// The jobs that could not restart at the worst moment, the largest first.
+    #[serde(skip)]
+    pub(crate) stranded: Vec<StrandedJob>,
+    /// How many units of `place` were lost then, if it was not lost whole.
+    #[serde(skip)]
+    pub(crate) units: Option<u32>,
+}
+
+/// A displaced job that could not restart.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StrandedJob {
+    pub id: String,
+    pub gpus: f64,
+    pub reason: Reason,
 }
 
 /// The worst case of one moment.

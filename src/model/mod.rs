@@ -70,6 +70,8 @@ pub(crate) struct Model {
     pub policy_ranks: bool,
     /// The placement policy's answer to `Policy::treats_equals_alike`.
     pub policy_treats_equals_alike: bool,
+    /// The placement policy's answer to `Policy::ignores_cpus_and_memory`.
+    pub policy_ignores_cpus_and_memory: bool,
     /// Indexed by base request.
     behaviours: Vec<Behaviour>,
 }
@@ -113,6 +115,7 @@ impl Model {
             has_admission_limits: empty.budget.as_ref().is_some_and(|budget| budget.has_admission_limits),
             policy_ranks: policy.ranks(),
             policy_treats_equals_alike: policy.treats_equals_alike(),
+            policy_ignores_cpus_and_memory: policy.ignores_cpus_and_memory(),
             empty: Arc::new(empty),
             cluster,
             workload,

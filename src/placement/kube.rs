@@ -47,7 +47,8 @@ struct Feasible {
     node: NodeId,
     /// The index of the node's room.
     room: u32,
-    score: u64,
+    /// `None` if the node is scored only once it is in the sample.
+    score: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -118,14 +119,20 @@ impl Kube {
     fn first_pod<'a>(&mut self, offer: &Offer<'a>) -> Option<(Room<'a>, NodeId)> {
         let all = offer.hardware().nodes().len();
         let rooms: Vec<_> = offer.merged_rooms(offer.level()).collect();
-        let mut feasible = Vec::new();
+        let mut feasible = Vec::with_capacity(all);
         for (index, room) in (0_u32..).zip(&rooms) {
-            for peers in room.peers() {
+            // Once jobs take CPUs or memory, hardly two nodes have the same free.
+            let has_few_peers = offer.need().cpus() == 0.0 && offer.need().memory() == 0.0;
+            for peers in if has_few_peers { room.peers() } else { Vec::new() } {
                 let score = self.score(offer, room, peers.first(), 1);
                 peers.nodes().for_each(|node| self.scores[node.index()] = score);
             }
             room.nodes().for_each(|node| {
-                feasible.push(Feasible { node, room: index, score: self.scores[node.index()] })
+                feasible.push(Feasible {
+                    node,
+                    room: index,
+                    score: has_few_peers.then(|| self.scores[node.index()]),
+                })
             });
         }
         feasible.sort_by_key(|feasible| feasible.node);
@@ -136,7 +143,9 @@ impl Kube {
         if let Some(last) = round_robin.clone().nth(sample - 1) {
             self.next_node = last.node.index() + 1;
         }
-        let best = round_robin.take(sample).max_by_key(|feasible| (feasible.score, self.ties.bits()))?;
+        let best = round_robin.take(sample).max_by_key(|&&Feasible { node, room, score }| {
+            (score.unwrap_or_else(|| self.score(offer, &rooms[room as usize], node, 1)), self.ties.bits())
+        })?;
         Some((rooms[best.room as usize], best.node))
     }
 

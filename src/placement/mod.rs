@@ -71,6 +71,13 @@ pub trait Policy {
         false
     }
 
+    /// Whether CPUs and memory matter to the policy only in that they decide which nodes have room.
+    ///
+    /// With [`treats_equals_alike`](Self::treats_equals_alike), one answer may then stand for jobs that differ in them.
+    fn ignores_cpus_and_memory(&self) -> bool {
+        false
+    }
+
     /// Whether a scheduler that has rules of its own for choosing nodes, as `kubernetes` has, should follow those.
     fn defers_to_scheduler(&self) -> bool {
         false

@@ -14,6 +14,10 @@ impl Policy for Pack {
         true
     }
 
+    fn ignores_cpus_and_memory(&self) -> bool {
+        true
+    }
+
     fn fork(&self) -> Option<Box<dyn Policy>> {
         Some(Box::new(self.clone()))
     }

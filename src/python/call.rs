@@ -23,8 +23,6 @@ pyo3::import_exception!(rackwise._errors, RackwiseError);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long interrupted work may take to stop. After that it is left to stop by itself.
 const GRACE: Duration = Duration::from_secs(2);
-/// As much as a main thread has, since a policy in Python may recurse.
-const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(super) struct Call {
@@ -65,14 +63,8 @@ impl Call {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let (is_called_off, host) = (Arc::new(AtomicBool::new(false)), self.host.clone());
-        let flag = is_called_off.clone();
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.threads)
-            .stack_size(STACK_BYTES)
-            .start_handler(move |_| {
-                interrupt::obey(flag.clone());
-                host.clone().claim_thread();
-            });
+        let pool = interrupt::pool(is_called_off.clone(), move || host.clone().claim_thread())
+            .num_threads(self.threads);
         let pool = pool.build().map_err(|cause| PyOSError::new_err(cause.to_string()))?;
         let (sender, mut receiver) = mpsc::channel();
         let has_guests = !self.host.guests.is_empty();

@@ -3,7 +3,7 @@
 
 use super::columns::aligned;
 use super::deal;
-use super::metrics::{change_text, headlines, is_notable, value_text};
+use super::metrics::{bounded, change_text, headlines, is_notable, metric_words, value_text};
 use super::phrases::wrapped;
 use crate::base::wording::{counted, listed, printable};
 use crate::study::Verdict;
@@ -13,7 +13,13 @@ use crate::study::compare::{Comparison, Variant};
 pub(super) const INTERVAL_NOTE: &str = "± is the 95% interval of a difference, seed by seed. Where there is no real difference, \
     one metric in twenty still gets a verdict by chance. --json has every metric.";
 
-pub(crate) fn text(Comparison { seeds, variants, .. }: &Comparison, chosen: &[String]) -> String {
+/// How many metrics a sentence names before it counts the rest.
+const MAX_NAMED: usize = 2;
+
+pub(crate) fn text(
+    comparison @ Comparison { seeds, variants, .. }: &Comparison,
+    chosen: &[String],
+) -> String {
     let paths = metric_paths(variants, chosen);
     let deals = deal::named(variants).into_iter().map(|(name, deal)| {
         let sentences =
@@ -35,10 +41,59 @@ pub(crate) fn text(Comparison { seeds, variants, .. }: &Comparison, chosen: &[St
         format!("{answer}\n{}", table.unwrap_or_default())
     });
     deals
+        .chain(winner(comparison, &paths).map(|sentence| wrapped(&printable(&sentence)) + "\n"))
         .chain(sections)
         .chain(has_intervals(others).then(|| wrapped(INTERVAL_NOTE) + "\n"))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// Names the variant that beats every other in the metrics shown, or else in the headlines, or says why there is none. A deal is no contest, and has
+/// a verdict of its own.
+pub(super) fn winner(
+    comparison @ Comparison { variants, .. }: &Comparison,
+    paths: &[&str],
+) -> Option<String> {
+    let is_alike = variants.iter().all(|variant| is_same(variant, &variants[0], paths));
+    if is_alike || variants.iter().any(|variant| !variant.deals.is_empty()) {
+        return None;
+    }
+    let all = || 0..variants.len();
+    let others = |own| all().filter(move |&other| other != own);
+    let best =
+        |paths: &[&str]| all().find(|&own| others(own).all(|other| comparison.beats(own, other, paths)));
+    let main = Vec::from_iter(headlines(true).filter(|path| paths.contains(path)));
+    let unbeaten =
+        Vec::from_iter(all().filter(|&own| !others(own).any(|other| comparison.beats(other, own, paths))));
+    let scope = if has_intervals(variants) { "" } else { " on these very jobs" };
+    let name = |index: usize| &variants[index].name;
+    Some(match (best(paths), best(&main)) {
+        (Some(best), _) => format!(
+            "{} wins{scope}: against {}, it is better in some of these figures and worse in none.",
+            name(best),
+            listed(others(best).map(name))
+        ),
+        (None, Some(best)) => format!(
+            "{} wins{scope} on the main figures: it is better in some of work, waits and completion times over all jobs, and \
+             worse in none of those. Some other figure goes against it.",
+            name(best)
+        ),
+        _ if unbeaten.len() < variants.len() && !unbeaten.is_empty() => format!(
+            "There is no clear winner{scope}. No other beats {}, but none is shown to beat all the rest.",
+            listed(unbeaten.into_iter().map(name))
+        ),
+        _ if has_intervals(variants) && !variants.iter().any(|variant| has_verdict(variant, paths)) => {
+            "There is no winner: no difference is larger than chance. More seeds, or a longer trace, may show one.".to_owned()
+        }
+        _ => format!(
+            "There is no winner{scope}: none is better in some of these figures without being worse in others."
+        ),
+    })
+}
+
+fn has_verdict(variant: &Variant, paths: &[&str]) -> bool {
+    let mut verdicts = paths.iter().filter_map(|path| variant.difference(path)?.verdict);
+    verdicts.any(|verdict| verdict != Verdict::Undecided)
 }
 
 /// Whether any difference has a confidence interval, which takes more than one seed.
@@ -78,7 +133,7 @@ pub(super) fn metric_paths<'a>(variants: &'a [Variant], chosen: &'a [String]) ->
         .collect()
 }
 
-fn mean(variant: &Variant, path: &str) -> String {
+pub(super) fn mean(variant: &Variant, path: &str) -> String {
     variant.metrics.get(path).map_or("none".to_owned(), |it| value_text(path, it.mean))
 }
 
@@ -90,7 +145,8 @@ pub(super) fn single_variant_note(seeds: &str) -> String {
 /// Returns a table row for each metric of one variant: the path, the mean and the interval.
 pub(super) fn mean_rows(variant: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
     let rows = paths.iter().map(|&path| {
-        let bounds = variant.metrics.get(path).and_then(|it| it.low.zip(it.high));
+        let bounds =
+            variant.metrics.get(path).map(|&it| bounded(path, it)).and_then(|it| it.low.zip(it.high));
         vec![
             path.to_owned(),
             mean(variant, path),
@@ -112,19 +168,21 @@ pub(super) fn is_same(variant: &Variant, first: &Variant, paths: &[&str]) -> boo
 pub(super) fn answer(variant: &Variant, first: &Variant, paths: &[&str], seeds: &str) -> String {
     let (name, other) = (&variant.name, &first.name);
     let difference = |path: &str| variant.difference(path);
-    let judged =
-        [(Verdict::Better, "better"), (Verdict::Worse, "worse")].into_iter().filter_map(|(verdict, word)| {
-            let paths: Vec<_> = paths
-                .iter()
-                .filter(|path| difference(path).is_some_and(|it| it.verdict == Some(verdict)))
-                .collect();
-            (!paths.is_empty()).then(|| {
-                format!(
-                    "{word} in {}",
-                    if paths.len() > 3 { counted(paths.len(), "metric") } else { listed(paths) }
-                )
-            })
-        });
+    let mut sides = [(Verdict::Better, "better"), (Verdict::Worse, "worse")];
+    // The figures that matter most come first among the paths, and their side leads.
+    sides.sort_by_key(|&(side, _)| {
+        paths.iter().position(|path| difference(path).is_some_and(|it| it.verdict == Some(side)))
+    });
+    let judged = sides.into_iter().filter_map(|(verdict, word)| {
+        let paths: Vec<_> = paths
+            .iter()
+            .filter(|path| difference(path).is_some_and(|it| it.verdict == Some(verdict)))
+            .collect();
+        let named = if paths.len() > MAX_NAMED + 1 { MAX_NAMED } else { paths.len() };
+        let rest = (named < paths.len()).then(|| counted(paths.len() - named, "more figure"));
+        let words = paths[..named].iter().map(|path| metric_words(path)).chain(rest);
+        (!paths.is_empty()).then(|| format!("{word} in {}", listed(words)))
+    });
     match Vec::from_iter(judged) {
         _ if is_same(variant, first, paths) => {
             format!("{name} treated every job exactly as {other} did, on {seeds}.")
@@ -137,7 +195,7 @@ pub(super) fn answer(variant: &Variant, first: &Variant, paths: &[&str], seeds: 
         judged if judged.is_empty() => {
             format!("On {seeds}, {name} is neither shown to be better than {other}, nor worse.")
         }
-        judged => format!("On {seeds}, against {other}, {name} is {}.", judged.join(", and ")),
+        judged => format!("On {seeds}, against {other}, {name} is {}.", judged.join("; and ")),
     }
 }
 

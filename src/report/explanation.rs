@@ -39,7 +39,7 @@ pub(crate) fn service_text(explanation: &ServiceExplanation, service: &Service, 
     let CostliestEpisodes { sentences, omitted: more } = costliest_episodes(&explanation.episodes, dates);
     let more = (more > 0).then(|| format!("It had {}; --json lists them.", counted(more, "cheaper episode")));
     paragraphs(&[
-        vec![service_levels::service(&explanation.figures, service, setup.cluster.currency())],
+        vec![service_levels::service(&explanation.figures, service, setup)],
         sentences.into_iter().map(|sentence| sentence.text).chain(more).collect(),
     ])
 }
@@ -227,18 +227,27 @@ fn wait_section(job: &JobExplanation) -> Vec<String> {
     }
 }
 
-/// Returns a suffix that names a place, as in ` in cdu1, which "pump" had derated to 50.0%`.
-fn at_site(Site { place, derates, facility }: &Site) -> String {
-    let events = derates.iter().map(|(event, &to)| match to {
-        0.0 => format!("{} had taken out", quoted(event)),
-        _ => format!("{} had derated to {}", quoted(event), percent(to)),
-    });
-    let events = if derates.is_empty() { String::new() } else { format!(", which {}", listed(events)) };
+/// Returns a suffix that names a place, as in ` in cdu1`.
+fn at_place(Site { place, facility, .. }: &Site) -> String {
     match (facility, place) {
         (Some(Facility::Level(_)), Some(level)) => format!(", at the bandwidth of the level {level}"),
-        (_, Some(place)) => format!(" in {place}{events}"),
+        (_, Some(place)) => format!(" in {place}"),
         _ => String::new(),
     }
+}
+
+/// Says what events had done to a place, as in `"pump" had derated it to 50.0%`. `object` is ` it`, or else empty.
+fn derates_text(Site { derates, facility, .. }: &Site, object: &str) -> Option<String> {
+    let events = derates.iter().map(|(event, &to)| match to {
+        0.0 => format!("{} had taken{object} out", quoted(event)),
+        _ => format!("{} had derated{object} to {}", quoted(event), percent(to)),
+    });
+    (!derates.is_empty() && !matches!(facility, Some(Facility::Level(_)))).then(|| listed(events))
+}
+
+/// Returns a suffix that names a place at one moment, as in ` in cdu1, which "pump" had derated to 50.0%`.
+fn at_site(site: &Site) -> String {
+    at_place(site) + &derates_text(site, "").map(|events| format!(", which {events}")).unwrap_or_default()
 }
 
 /// Describes one reason for a wait, and what was free at a moment of that wait.
@@ -405,7 +414,12 @@ fn slowdown_section(job: &JobExplanation) -> Vec<String> {
 
 /// Describes one limit that slowed the job, and the other jobs that shared that limit.
 fn slowdown_line(slowdown: &SlowdownExplanation, dates: &StartDate) -> String {
-    let SlowdownExplanation { cause, site, lost, seconds, at, speed, others, shared_with } = slowdown;
+    let SlowdownExplanation { cause, site, lost, seconds, lost_during, at, speed, others, shared_with } =
+        slowdown;
+    let events =
+        lost_during.iter().map(|(event, &lost)| format!("{} during {}", duration(lost), quoted(event)));
+    let events = (!lost_during.is_empty()).then(|| format!(" Of that, it lost {}.", listed(events)));
+    let derates = derates_text(site, " that limit").map(|events| format!(", when {events}"));
     let sharers = shared_with.iter().map(|sharer| {
         let tenant = sharer.tenant.as_ref().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
         format!("{}{tenant} ({})", sharer.id, percent(sharer.share))
@@ -425,12 +439,14 @@ fn slowdown_line(slowdown: &SlowdownExplanation, dates: &StartDate) -> String {
         }
     };
     format!(
-        "  {} {}{}, over {}. It was worst at {}, at {} of its normal speed.{sharing}",
+        "  {} {}{}, over {}.{} It was worst at {}, at {} of its normal speed{}.{sharing}",
         duration(*lost),
         slowdown_text(cause),
-        at_site(site),
+        at_place(site),
         duration(*seconds),
+        events.unwrap_or_default(),
         dates.moment_at(*at),
-        percent(*speed)
+        percent(*speed),
+        derates.unwrap_or_default()
     )
 }

@@ -76,8 +76,8 @@ impl Funnel {
 }
 
 /// Says which jobs count, if a minimum priority was given.
-pub(super) fn priority_note(Failover { min_priority, preempt, .. }: &Failover) -> Option<String> {
-    let evicting = if *preempt { ", and they may evict the others" } else { "" };
+pub(super) fn priority_note(min_priority: Option<i32>, preempt: bool) -> Option<String> {
+    let evicting = if preempt { ", and they may evict the others" } else { "" };
     min_priority.map(|least| format!("Only jobs of priority {least} or more count{evicting}."))
 }
 
@@ -97,7 +97,7 @@ pub(super) fn overview(Failover { at, cases, dates, .. }: &Failover) -> String {
 
 pub(crate) fn text(failover @ Failover { cases, .. }: &Failover) -> String {
     let Some(worst) = cases.first() else { return "There is nothing to lose.\n".to_owned() };
-    let mut lines = Vec::from_iter(priority_note(failover));
+    let mut lines = Vec::from_iter(priority_note(failover.min_priority, failover.preempt));
     if cases.len() > 1 {
         let which = if worst.headroom.is_some() { "worst" } else { "largest" };
         lines.push(wrapped(&format!("{} The {which}:", overview(failover))));

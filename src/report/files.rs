@@ -88,7 +88,7 @@ impl OutputFolder {
             &|file| tables::timeline(recording, file),
             &|file| tables::notices(recording, file),
             &|file| tables::served(recording, file),
-            &|file| page::run::build(recording).write(origin, file),
+            &|file| page::run::build(recording, origin).write(origin, file),
             &|file| file.write_all(json(recording.summary()).as_bytes()),
         ];
         let drafts: Vec<_> = writers.into_par_iter().map(|fill| draft(&self.path, fill)).collect();

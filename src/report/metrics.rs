@@ -93,6 +93,91 @@ impl<'a> MetricLabel<'a> {
     }
 }
 
+/// Names a common metric in plain words. Any other metric keeps its path as its title.
+pub(super) fn metric_title(path: &str) -> String {
+    for (stem, words) in [("wait.by_size.", "Mean wait"), ("queue_time.by_size.", "Mean time in the queue")] {
+        match path.strip_prefix(stem).and_then(|rest| rest.strip_suffix(".mean")?.parse().ok()) {
+            Some(1) => return format!("{words} of jobs with 1 GPU"),
+            Some(size) => return format!("{words} of jobs with {} GPUs", size_range(size)),
+            None => {}
+        }
+    }
+    let named = [
+        ("wait.by_tenant.", ".mean", "Mean wait of"),
+        ("wait.by_tenant.", ".p95", "95th percentile of the wait of"),
+        ("services.", ".attainment", "SLO attainment of"),
+        ("contracts.", ".attainment", "SLA attainment of"),
+        ("contracts.", ".missed_periods", "Missed periods of"),
+        ("contracts.", ".credit", "Credit under"),
+    ];
+    let mut named = named
+        .iter()
+        .filter_map(|(before, after, words)| Some((words, path.strip_prefix(before)?.strip_suffix(after)?)));
+    if let Some((words, name)) = named.next() {
+        return format!("{words} {name}");
+    }
+    match path {
+        "work" => "Work done and kept, in GPU-hours",
+        "goodput" => "Goodput",
+        "utilization" => "Utilization",
+        "wait.mean" => "Mean wait",
+        "wait.p95" => "95th percentile of the wait",
+        "queue_time.mean" => "Mean time in the queue",
+        "queue_time.p95" => "95th percentile of the time in the queue",
+        "evictions" => "Evictions",
+        "completion.mean" => "Mean time from submit to end",
+        "completion.p95" => "95th percentile of the time from submit to end",
+        "makespan" => "Makespan",
+        "finish_time_fairness.max" => "Worst finish-time fairness",
+        "slowdown.mean" => "Mean slowdown",
+        "jobs.rejected" => "Rejected jobs",
+        "jobs.killed" => "Jobs killed at their time limit",
+        "wait.p50" => "Median wait",
+        "wait.p99" => "99th percentile of the wait",
+        "wait.max" => "Longest wait",
+        "uptime" => "Uptime",
+        "energy_kwh" => "Energy, in kWh",
+        "peak_power" => "Peak power",
+        "jobs.never_started" => "Jobs that never started",
+        "states.degraded" => "GPU time asked for that was degraded",
+        "states.unavailable" => "GPU time asked for that was unavailable",
+        "cost.total" => "Cost of the nodes",
+        "cost.per_work" => "Cost of a GPU-hour of work",
+        "cost.per_productive_gpu_hour" => "Cost of a productive GPU-hour",
+        "failover.worst" => "Worst failover capacity",
+        _ => path,
+    }
+    .to_owned()
+}
+
+/// Like `metric_title`, within a sentence.
+pub(super) fn metric_words(path: &str) -> String {
+    let title = if path == "work" { "work done".to_owned() } else { metric_title(path) };
+    match title.as_bytes() {
+        [first @ b'A'..=b'Z', b'a'..=b'z' | b' ', ..] => {
+            format!("{}{}", first.to_ascii_lowercase() as char, &title[1..])
+        }
+        _ => title,
+    }
+}
+
+/// Cuts the interval of a metric's mean to the values that the metric can have: none below 0, and no share above 1.
+pub(super) fn bounded(path: &str, interval @ Interval { mean, low, high, .. }: Interval) -> Interval {
+    let least = if mean >= 0.0 && !path.starts_with("replay.") { 0.0 } else { f64::NEG_INFINITY };
+    let most = if mean <= 1.0 && unit(path) == Unit::Share { 1.0 } else { f64::INFINITY };
+    let [low, high] = [low, high].map(|end| end.map(|end| end.clamp(least, most)));
+    Interval { low, high, ..interval }
+}
+
+/// Formats a metric's mean with its interval, as in `2m ± 30s`, or as in `2m (0s to 5m)` where `bounded` cuts that.
+pub(super) fn mean_text(path: &str, interval: Interval) -> String {
+    let (mean, cut) = (value_text(path, interval.mean), bounded(path, interval));
+    match cut.low.zip(cut.high).filter(|_| (cut.low, cut.high) != (interval.low, interval.high)) {
+        Some((low, high)) => format!("{mean} ({} to {})", value_text(path, low), value_text(path, high)),
+        None => mean + &margin_text(path, interval),
+    }
+}
+
 /// Formats a value of a metric, with its unit.
 pub(super) fn value_text(path: &str, value: f64) -> String {
     let size = match (unit(path), value.abs()) {

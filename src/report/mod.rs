@@ -5,6 +5,7 @@
 
 pub(crate) mod capacity;
 pub(crate) mod check;
+mod cluster_map;
 mod columns;
 pub(crate) mod compare;
 mod csv_writer;
@@ -15,6 +16,7 @@ pub(crate) mod failover;
 mod files;
 pub(crate) mod forecast;
 pub(crate) mod inventory;
+mod job_search;
 mod losses;
 mod metrics;
 pub(crate) mod native;
@@ -35,6 +37,7 @@ pub(crate) mod trace;
 mod training;
 
 pub(crate) use files::{OutputFolder, OutputKind, discard, write_new, write_over};
+pub(crate) use phrases::shell_words;
 use serde::Serialize;
 #[cfg(feature = "python")]
 pub(crate) use tables::in_memory as tables_in_memory;

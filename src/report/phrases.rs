@@ -165,7 +165,7 @@ pub(super) fn disruption_text(effect: &Effect) -> String {
 }
 
 /// Quotes and joins arguments for a POSIX shell. A plain `key=value` needs no quotes.
-pub(super) fn shell_words(words: &[String]) -> String {
+pub(crate) fn shell_words(words: &[String]) -> String {
     let is_plain = |part: &str| shlex::try_quote(part).is_ok_and(|quoted| quoted == part);
     let words = words.iter().map(|word| match word.split(['=', ',']).all(is_plain) {
         true => word.into(),

@@ -3,8 +3,8 @@
 
 use super::columns::aligned;
 use super::metrics::check_result_text;
-use super::phrases::{duration, wrapped};
-use crate::base::wording::{counted, grouped, printable};
+use super::phrases::{duration, percent, wrapped};
+use crate::base::wording::{counted, counted_domains, grouped, plural_of_domain, printable};
 use crate::fit::Reason;
 use crate::study::plan::{Plan, TriedValue};
 
@@ -14,21 +14,86 @@ pub(crate) fn text(plan: &Plan) -> String {
 }
 
 /// States the value that the search found, or that it found none.
-pub(super) fn answer(Plan { key, most, setting, seeds, odds, .. }: &Plan) -> String {
+pub(super) fn answer(plan @ Plan { key, most, setting, seeds, odds, .. }: &Plan) -> String {
     let on = if seeds.len() > 1 {
         format!("in the mean over {}", counted(seeds.len(), "seed"))
     } else {
         "on one seed".to_owned()
     };
-    match setting {
-        Some(setting) => format!(
-            "The {} {key} that meets the checks {on} is {setting}.{}",
-            if *most { "most" } else { "least" },
-            odds.map(|odds| format!(" Over the range of growth, its odds are {:.0}%.", 100.0 * odds))
-                .unwrap_or_default()
+    let found = plan.tried.iter().find(|tried_value| Some(&tried_value.setting) == setting.as_ref());
+    let sentence = match (found, &plan.counts_in) {
+        (Some(found), Some(level)) => format!(
+            "The {} {} that meet the checks {on} are {}, with {} ({key} = {}).",
+            if *most { "most" } else { "fewest" },
+            plural_of_domain(level),
+            grouped(found.domains[level] as u64),
+            counted(found.gpus.unwrap_or(0), "GPU"),
+            found.setting
         ),
-        None => format!("No value of {key} that was tried meets the checks {on}."),
+        (Some(found), None) if key == "workload.load" => format!(
+            "The {} demand that meets the checks {on} is {} of the jobs' own rate of arrival ({key} = {}).",
+            if *most { "highest" } else { "lowest" },
+            percent(found.value),
+            found.setting
+        ),
+        (Some(found), None) => {
+            format!(
+                "The {} {key} that meets the checks {on} is {}.",
+                if *most { "most" } else { "least" },
+                found.setting
+            )
+        }
+        (None, Some(level)) => {
+            format!("No number of {} that was tried meets the checks {on}.", plural_of_domain(level))
+        }
+        (None, None) => format!("No value of {key} that was tried meets the checks {on}."),
+    };
+    let odds = odds.map(|odds| format!(" Over the range of growth, its odds are {:.0}%.", 100.0 * odds));
+    let unrun = next_value(plan).filter(|next| found.is_some() && next.error.is_some()).map(|next| {
+        format!(
+            " With {} the scenario cannot be run, so the checks may not be what bounds this.",
+            next.setting
+        )
+    });
+    sentence + &[unrun, against_today(plan, found), odds].into_iter().flatten().collect::<String>()
+}
+
+/// The tried value that is next less generous than the answer, or the most generous if there is no answer.
+pub(super) fn next_value(plan: &Plan) -> Option<&TriedValue> {
+    match (plan.tried.iter().position(|tried_value| Some(tried_value.value) == plan.value), plan.most) {
+        (Some(at), true) => plan.tried.get(at + 1),
+        (Some(at), false) => plan.tried[..at].last(),
+        (None, true) => plan.tried.first(),
+        (None, false) => plan.tried.last(),
     }
+}
+
+/// Sets the answer beside the cluster as the scenario has it, in a sentence with a space in front.
+fn against_today(plan: &Plan, found: Option<&TriedValue>) -> Option<String> {
+    let today = plan.today.as_ref()?;
+    let Some(level) = &plan.counts_in else {
+        return Some(format!(" Today it is {}.", today.setting.as_ref()?));
+    };
+    let count = *today.domains.get(level)?;
+    let size = format!("{} with {}", counted_domains(count, level), counted(today.gpus, "GPU"));
+    Some(match found.map(|found| found.domains[level]) {
+        None => format!(" Today the cluster has {size}."),
+        Some(needed) if needed == count => " That is today's size.".to_owned(),
+        Some(needed) => format!(
+            " That is {} {} than today's {size}.",
+            grouped(needed.abs_diff(count) as u64),
+            if needed > count { "more" } else { "fewer" }
+        ),
+    })
+}
+
+/// Names a tried value: as whole domains if the plan counts in those, and else by its setting.
+pub(super) fn value_name(plan: &Plan, tried_value: &TriedValue) -> String {
+    let domains = plan
+        .counts_in
+        .as_ref()
+        .and_then(|level| Some(counted_domains(*tried_value.domains.get(level)?, level)));
+    domains.unwrap_or_else(|| tried_value.setting.clone())
 }
 
 /// Says that the answer overloads a power or cooling domain, if it does.

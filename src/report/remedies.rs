@@ -63,33 +63,85 @@ pub(super) fn untried(Remedies { untried, .. }: &Remedies) -> Option<String> {
     (!untried.is_empty()).then(|| format!("Nothing was tried against {}.", listed(causes)))
 }
 
+/// What the runs show of a remedy. Remedies are listed in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Helps,
+    HelpsAndHarms,
+    AgainstChecks,
+    Undecided,
+    Harms,
+    NoEffect,
+}
+
+impl Standing {
+    pub fn of(remedy: &Remedy) -> Self {
+        match (remedy.helps, remedy.harms) {
+            _ if [
+                remedy.work.mean,
+                remedy.queue_time.mean,
+                remedy.rejected,
+                remedy.gain.map_or(0.0, |it| it.mean),
+            ] == [0.0; 4] =>
+            {
+                Self::NoEffect
+            }
+            (true, _) if !remedy.breaks.is_empty() => Self::AgainstChecks,
+            (true, false) => Self::Helps,
+            (true, true) => Self::HelpsAndHarms,
+            (false, false) => Self::Undecided,
+            (false, true) => Self::Harms,
+        }
+    }
+
+    /// The title of the terminal's list of such remedies, which those that do not help share.
+    fn title(self) -> &'static str {
+        match self {
+            Self::Helps | Self::NoEffect => "",
+            Self::HelpsAndHarms => "Better in one way, and worse in another:\n",
+            Self::AgainstChecks => "Against the checks:\n",
+            Self::Undecided | Self::Harms => "Not shown to help:\n",
+        }
+    }
+}
+
+/// The remedies in the order in which they are listed: by their standing, and then the best first.
+pub(super) fn ranked(all: &Remedies) -> Vec<&Remedy> {
+    all.remedies.iter().sorted_by_key(|remedy| Standing::of(remedy)).collect()
+}
+
+/// Suggests more seeds, if some change seems to help and chance has not been ruled out.
+pub(super) fn more_seeds(all: &Remedies) -> Option<String> {
+    let could_help = |it: Interval| it.mean > 0.0 && (it.high.is_some() || all.seeds.len() == 1);
+    let undecided = all.remedies.iter().filter(|it| Standing::of(it) == Standing::Undecided);
+    let count = undecided
+        .filter(|it| it.gain.map_or(could_help(it.work) || could_help(it.queue_time), could_help))
+        .count();
+    (count > 0 && all.searched.is_none()).then(|| {
+        let (seeds, more) = (counted(all.seeds.len(), "seed"), 4 * all.seeds.len());
+        format!(
+            "On {seeds} it cannot be decided whether {} would help. Try more, as with --seeds {more}.",
+            counted(count, "change")
+        )
+    })
+}
+
 pub(crate) fn text(remedies: &Remedies) -> String {
-    let (without_effect, others): (Vec<_>, Vec<_>) = remedies.remedies.iter().partition(|it| {
-        [it.work.mean, it.queue_time.mean, it.rejected, it.gain.map_or(0.0, |gain| gain.mean)] == [0.0; 4]
-    });
-    let (helpful, unproven): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.helps);
-    let (helpful, barred): (Vec<_>, Vec<_>) = helpful.into_iter().partition(|it| it.breaks.is_empty());
-    let (mixed, helpful) = helpful.into_iter().partition(|it| it.harms);
+    let (without_effect, others): (Vec<_>, Vec<_>) =
+        ranked(remedies).into_iter().partition(|it| Standing::of(it) == Standing::NoEffect);
     let Answer { baseline, recommendation } = answer(remedies);
     let mut sections = vec![wrapped(&printable(&format!("{baseline} {recommendation}"))) + "\n"];
-    for (title, group) in [
-        ("", helpful),
-        ("Better in one way, and worse in another:\n", mixed),
-        ("Against the checks:\n", barred),
-        ("Not shown to help:\n", unproven),
-    ]
-    .into_iter()
-    .filter(|(_, remedies)| !remedies.is_empty())
-    {
+    for (title, group) in &others.into_iter().chunk_by(|it| Standing::of(it).title()) {
         let between = if remedies.searched.is_some() { "\n" } else { "" };
-        sections.push(title.to_owned() + &group.into_iter().map(|it| remedy(remedies, it)).join(between));
+        sections.push(title.to_owned() + &group.map(|it| remedy(remedies, it)).join(between));
     }
     let changes = listed(without_effect.iter().map(|it| &it.change));
     sections.extend(
         (!without_effect.is_empty())
             .then(|| wrapped(&printable(&format!("It made no difference to {changes}."))) + "\n"),
     );
-    sections.extend(untried(remedies).map(|line| wrapped(&line) + "\n"));
+    sections
+        .extend(more_seeds(remedies).into_iter().chain(untried(remedies)).map(|line| wrapped(&line) + "\n"));
     sections.join("\n")
 }
 

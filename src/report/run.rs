@@ -343,18 +343,24 @@ fn power_and_cooling(summary: &Summary, setup: &Setup) -> Vec<String> {
 
 /// Sums up the failover capacity that was sampled during the run.
 pub(super) fn failover(
-    FailoverFigures { worst, mean, place, at, samples }: &FailoverFigures,
+    figures @ FailoverFigures { worst, mean, at, samples, .. }: &FailoverFigures,
     dates: &StartDate,
 ) -> String {
     let moments = counted(samples.len(), "moment");
     match worst {
         1.0 => format!("Failover: at all {moments}, every displaced job could have restarted."),
         _ => format!(
-            "Failover: at worst {} of the displaced GPUs could have restarted, on losing {place} at {}. The mean \
+            "Failover: at worst {} of the displaced GPUs could have restarted, on losing {} at {}. The mean \
              over {moments} was {}.",
             percent(*worst),
-            dates.moment_at(*at),
+            worst_loss(figures),
+            dates.exact_moment_at(*at),
             percent(*mean)
         ),
     }
+}
+
+/// Names what was lost at the worst sampled moment.
+pub(super) fn worst_loss(FailoverFigures { place, units, .. }: &FailoverFigures) -> String {
+    units.map_or(place.clone(), |units| format!("{} of {place}", counted(units, "unit")))
 }

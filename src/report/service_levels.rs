@@ -2,13 +2,14 @@
 
 use super::phrases::{
     amount, duration, in_place, large_count, money_in, percent, precise_duration, reason_text, rounded,
-    three_digits, wrapped,
+    slowdown_text, three_digits, wrapped,
 };
 use crate::base::units::{StartDate, Time};
 use crate::base::wording::{counted, grouped, listed, printable};
 use crate::fit::Reason;
 use crate::measure::{
-    ContractFigures, Cost, Notice, ServiceFigures, Summary, Tier, Tiers, TokenFigures, Topic,
+    ContractFigures, Cost, Notice, ServiceFigures, SloMisses, State, Summary, Tier, Tiers, TokenFigures,
+    Topic,
 };
 use crate::serving::{ModelServer, Server, Target};
 use crate::study::Setup;
@@ -35,7 +36,7 @@ pub(super) fn services(summary: &Summary, setup: &Setup) -> impl Iterator<Item =
         .services
         .iter()
         .zip(&setup.workload.services)
-        .map(|(figures, config)| service(figures, config, setup.cluster.currency()))
+        .map(|(figures, config)| service(figures, config, setup))
 }
 
 /// Returns a sentence for each contract, in the order of `summary.contracts`.
@@ -48,7 +49,8 @@ pub(super) fn contracts(summary: &Summary, setup: &Setup) -> impl Iterator<Item 
 }
 
 /// Says how well a service met its SLO, and how much of the time it was not fully usable.
-pub(super) fn service(figures: &ServiceFigures, service: &Service, currency: Option<&str>) -> String {
+pub(super) fn service(figures: &ServiceFigures, service: &Service, setup: &Setup) -> String {
+    let currency = setup.cluster.currency();
     let ServiceFigures { name, attainment, peak_replicas, requests, unanswered, states, .. } = figures;
     let outcome = match &*service.server {
         _ if *requests == 0.0 => "had no requests".to_owned(),
@@ -57,9 +59,10 @@ pub(super) fn service(figures: &ServiceFigures, service: &Service, currency: Opt
         }
         Server::Queue { target, .. } => {
             format!(
-                "missed its SLO ({}) for {} of its requests",
+                "missed its SLO ({}) for {} of its requests ({})",
                 slo_text("", target),
-                percent(1.0 - attainment)
+                percent(1.0 - attainment),
+                late_requests(figures)
             )
         }
         Server::Model(server) => model_outcome(figures, server),
@@ -80,7 +83,9 @@ pub(super) fn service(figures: &ServiceFigures, service: &Service, currency: Opt
         .then(|| format!(" {} got no answer.", counted(unanswered.round() as u64, "request")));
     let tokens =
         figures.tokens.as_ref().filter(|_| *requests > 0.0).map(|tokens| token_sentences(tokens, currency));
-    let rest = [unanswered, bad_states, tokens].map(Option::unwrap_or_default).concat();
+    let has_slo = service.server.model().is_none_or(ModelServer::has_slo);
+    let misses = has_slo.then(|| miss_sentences(&figures.misses, &setup.start_date));
+    let rest = [misses, unanswered, bad_states, tokens].map(Option::unwrap_or_default).concat();
     format!("The service {name} {outcome}, with up to {}.{rest}", counted(*peak_replicas, "replica"))
 }
 
@@ -101,10 +106,50 @@ fn model_outcome(figures: &ServiceFigures, server: &ModelServer) -> String {
     let targets = server.targets.iter().zip(["TTFT ", "TPOT ", "latency "]);
     let slo = Vec::from_iter(targets.filter_map(|(target, what)| Some(slo_text(what, target.as_ref()?))))
         .join(", ");
-    format!(
-        "answered {} of its {requests} requests within the limits of its SLO ({slo})",
-        percent(figures.attainment)
-    )
+    match figures.misses.spells {
+        0 => format!(
+            "met its SLO ({slo}) throughout, and answered {} of its {requests} requests within those limits",
+            percent(figures.attainment)
+        ),
+        _ => format!(
+            "missed its SLO ({slo}), and left {} of its requests outside those limits ({})",
+            percent(1.0 - figures.attainment),
+            late_requests(figures)
+        ),
+    }
+}
+
+/// Counts the requests that do not count as attained, as in `27,000 of 2.10 million`.
+fn late_requests(&ServiceFigures { requests, attainment, .. }: &ServiceFigures) -> String {
+    format!("{} of {}", large_count(requests * (1.0 - attainment)), large_count(requests))
+}
+
+/// Says when a service missed its SLO, and the main cause. Each sentence has a space in front.
+fn miss_sentences(
+    SloMisses { spells, length, worst, by_cause, .. }: &SloMisses,
+    dates: &StartDate,
+) -> String {
+    let Some((main, &late)) = by_cause.iter().max_by(|(_, a), (_, b)| a.total_cmp(b)) else {
+        return String::new();
+    };
+    let worst = format!("from {} for {}", dates.moment(worst.start), worst.end - worst.start);
+    let when = match spells {
+        1 => worst,
+        _ => format!("{} times, for {length} in all, and worst {worst}", grouped(*spells)),
+    };
+    let why = match (main.state, main.cause, Reason::of_cause(main.cause)) {
+        (State::Degraded, cause, _) | (_, cause @ ("demand" | "restart"), _) => {
+            format!("it was {}", slowdown_text(cause))
+        }
+        (.., Some(reason)) => format!("it lacked replicas, since {}", reason_text(reason)),
+        (_, "rejected", _) => "its replicas could never fit".to_owned(),
+        (_, cause, _) => format!("its replicas had been evicted for {cause}"),
+    };
+    let share = match by_cause.len() {
+        1 => "The cause".to_owned(),
+        _ => format!("The main cause, of {} of the misses,", percent(late / by_cause.values().sum::<f64>())),
+    };
+    format!(" It missed the SLO {when}. {share} was that {why}{}.", in_place(main.place.as_deref()))
 }
 
 /// Gives a language model's latencies and tokens, and where its step times come from. Each sentence has a space in front.

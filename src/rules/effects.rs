@@ -76,6 +76,19 @@ pub(crate) struct Effect {
     pub place: u32,
 }
 
+impl Effect {
+    /// The facility at which the effect can slow jobs, if it is of a kind that does.
+    pub fn slowed_facility(&self) -> Option<Facility> {
+        match self.disruption {
+            Disruption::Slow(fault) => Some(Facility::Node(fault.node)),
+            Disruption::Derate(facility, _) => Some(facility),
+            Disruption::Units(supply, _) => Some(Facility::Supply(supply as u32)),
+            Disruption::StoreOut(store, _) => Some(Facility::Store(store as u32)),
+            Disruption::Out(..) | Disruption::Gpus { .. } | Disruption::JobFault(_) => None,
+        }
+    }
+}
+
 /// A random process of failure and repair, from one `[failures]` table.
 pub(crate) struct Hazard {
     pub name: String,

@@ -1,6 +1,5 @@
 //! A *layer* is one source of a scenario's settings: a file, or an override such as `--set`.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +10,8 @@ use toml::{Table, Value};
 use super::FORMAT;
 use super::merged_scenario::paths;
 use crate::base::error::{Error, Result};
-use crate::base::limits;
 use crate::base::wording::quoted;
+use crate::base::{confinement, limits};
 
 /// The keys of one file or override, with enough of its source to point an error at a key.
 #[derive(Clone, Debug)]
@@ -31,7 +30,7 @@ impl Layer {
     /// Reads a file, and resolves the paths in it against the file's folder.
     pub fn from_file(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        File::open(path)
+        confinement::open(path)
             .map(|file| DecodeReaderBytesBuilder::new().build(file).take(limits::SCENARIO_BYTES.most + 1))
             .and_then(|mut reader| reader.read_to_string(&mut text))
             .map_err(|cause| Error::file("read the scenario", path, cause))?;
@@ -171,7 +170,7 @@ impl Layer {
 }
 
 /// Splits a dotted key by TOML's own rules, so that `jobs."a.b".gpus` works.
-fn split_dotted_key(key: &str) -> Option<Vec<String>> {
+pub(super) fn split_dotted_key(key: &str) -> Option<Vec<String>> {
     if key.contains('\n') {
         return None;
     }

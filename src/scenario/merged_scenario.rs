@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::values::is_file;
+use super::values::{is_file, scalar};
 use crate::base::units::readings;
 
 /// The merged keys of a scenario, as plain TOML that has not been checked.
@@ -69,6 +69,11 @@ impl MergedScenario {
     pub fn get(&self, key: &[impl AsRef<str>]) -> Option<&Value> {
         let (first, rest) = key.split_first()?;
         rest.iter().try_fold(self.0.get(first.as_ref())?, |value, name| value.get(name.as_ref()))
+    }
+
+    /// The value of a key as text, unless it is a table or a list.
+    pub fn text(&self, key: &[impl AsRef<str>]) -> Option<String> {
+        scalar(self.get(key)?).ok().map(String::from)
     }
 
     /// The names and the tables under a key.

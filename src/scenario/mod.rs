@@ -3,6 +3,7 @@
 mod contracts;
 mod domains;
 mod events;
+mod examples;
 mod growth;
 mod hardware;
 mod job_keys;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 pub(crate) use contracts::*;
 pub(crate) use domains::*;
 pub(crate) use events::*;
+pub(crate) use examples::{EXAMPLES, Example};
 pub(crate) use growth::{GrowthRate, GrowthSchedule};
 pub(crate) use hardware::*;
 pub(crate) use job_keys::{JobKey, JobKeys};
@@ -224,6 +226,17 @@ impl Scenario {
 
     pub(crate) fn merged(&self) -> MergedScenario {
         MergedScenario::new(merge::merged(&self.layers))
+    }
+
+    /// The single value that a dotted key has, as `--set` would take it.
+    pub(crate) fn written_value(&self, key: &str) -> Option<String> {
+        self.merged().text(&layer::split_dotted_key(key)?)
+    }
+
+    /// Lays TOML text over the scenario, as if a file with that text extended it. The text may name no file.
+    pub(crate) fn overlaid(mut self, origin: &str, text: &str) -> Result<Self> {
+        self.layers.push(Layer::from_text(origin, text)?);
+        Ok(self)
     }
 
     /// A scenario like this one, whose keys are those of `merged`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::engine::{Engine, Loss};
 use super::events::Observer;
 use super::listeners::{Listeners, bring_policy_up_to_date, bring_scheduler_up_to_date};
+use super::livelock::Declines;
 use crate::base::error::Result;
 use crate::base::units::Time;
 use crate::base::{interrupt, limits};
@@ -35,6 +36,7 @@ pub(crate) struct Driver<O> {
     deciders: Deciders,
     instants: u64,
     stall: Stall,
+    declines: Declines,
 }
 
 /// A run with no set end is over when its last job ends. If jobs are left that cannot start, it is over when a job last
@@ -125,6 +127,7 @@ impl Snapshot<'_> {
             deciders,
             instants: 0,
             stall: Stall::None,
+            declines: Declines::ignored(),
         };
         Ok(Forked { driver, has_new_scheduler, has_new_policy })
     }
@@ -143,6 +146,7 @@ impl<O: Observer> Driver<O> {
             deciders,
             instants: 0,
             stall: Stall::None,
+            declines: Declines::default(),
         }
     }
 
@@ -225,6 +229,7 @@ impl<O: Observer> Driver<O> {
             return Err(limits::YEARS.exceeded().help(help));
         }
         self.with_listeners(now, |engine, listeners| engine.advance(listeners))?;
+        self.declines.note(self.engine.state(), self.engine.declined_jobs(), now)?;
         self.instants += 1;
         interrupt::check()?;
         if self.instants.is_multiple_of(PROGRESS_STRIDE)

@@ -346,6 +346,12 @@ impl Engine {
         self.jobs.livelock.is_livelocked
     }
 
+    /// How many waiting jobs the placement policy declined when it was last asked.
+    #[inline]
+    pub(super) fn declined_jobs(&self) -> usize {
+        self.jobs.wait_reasons.declined.len()
+    }
+
     /// One of the jobs that are left, with its reason if it waits.
     pub fn any_job_left(&self) -> Option<(JobId, Option<Reason>)> {
         let running = self.state().running_jobs().next().map(|(_, running)| (running.job, None));

@@ -83,6 +83,13 @@ impl ClusterState {
         !(self.reservations.all.is_empty() && self.lost_stores.is_empty())
     }
 
+    /// Like `has_restrictions`, without the reservations that are over by `now`.
+    #[inline]
+    pub fn has_restrictions_from(&self, now: Time) -> bool {
+        !self.lost_stores.is_empty()
+            || self.reservations.all.iter().rev().any(|reservation| reservation.end > now)
+    }
+
     /// What a job with this time limit has to keep off, if it starts at `start`.
     pub fn restrictions(
         &self,

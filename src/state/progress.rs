@@ -70,7 +70,7 @@ impl ClusterState {
         physics.work_done(id.index(), now).unwrap_or_else(of_steady_job)
     }
 
-    fn normal_speed(&self, id: RunningId) -> f64 {
+    pub fn normal_speed(&self, id: RunningId) -> f64 {
         let running = self.running_job(id);
         self.model.normal_speed(self.model.workload.job(running.job), &running.allocation.placement).factor
     }

@@ -6,18 +6,22 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use indexmap::IndexMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::sample::{Outcome, Sample};
 use crate::base::error::{Error, Result};
-use crate::base::limits;
+use crate::base::lru_cache::LruCache;
 use crate::base::warning::Warning;
+use crate::base::{confinement, limits};
 use crate::placement::Program;
 use crate::scenario::{Count, MergedScenario, Scenario, WorkloadTable};
 use crate::study::Simulation;
 use crate::workload::Growths;
 use crate::workload::trace::Trace;
+
+/// How many seeds `compare` takes by default, and how many `plan` and `remedies` do.
+pub(crate) const SEEDS_OF_A_COMPARISON: u64 = 10;
+pub(crate) const SEEDS_OF_A_SEARCH: u64 = 5;
 
 /// Changes a simulation before it runs, for example to give it a caller's own placement policy or scheduler.
 pub(super) type Hook = Arc<dyn Fn(Simulation) -> Simulation + Send + Sync>;
@@ -39,30 +43,6 @@ pub(crate) struct BatchRunner {
     hook: Option<Hook>,
     /// The names of the programs that the batch's simulations have used, once there has been one.
     used_programs: Mutex<Option<BTreeSet<String>>>,
-}
-
-/// A cache of the most recently used values. One thread computes a missing value, while the others wait for it.
-struct LruCache<T> {
-    capacity: usize,
-    /// The least recently used entry comes first.
-    cells: Mutex<IndexMap<String, Arc<OnceLock<T>>>>,
-}
-
-impl<T: Clone> LruCache<T> {
-    fn new(capacity: usize) -> Self {
-        Self { capacity, cells: Mutex::default() }
-    }
-
-    fn get(&self, key: String, make: impl FnOnce() -> T) -> T {
-        let mut cells = self.cells.lock().unwrap_or_else(PoisonError::into_inner);
-        let cell = cells.shift_remove(&key).unwrap_or_default();
-        if cells.len() >= self.capacity {
-            cells.shift_remove_index(0);
-        }
-        cells.insert(key, cell.clone());
-        drop(cells);
-        cell.get_or_init(make).clone()
-    }
 }
 
 /// Returns `count` consecutive seeds, of which the first is the scenario's.
@@ -235,7 +215,7 @@ impl BatchRunner {
     /// carriage returns are left out.
     pub(crate) fn content_hash(&self, path: &str) -> String {
         let hash = || {
-            let mut file = std::fs::File::open(path).ok()?;
+            let mut file = confinement::open(Path::new(path)).ok()?;
             let mut hash = Xxh3::new();
             let mut buffer = vec![0; 1 << 16];
             while let count @ 1.. = file.read(&mut buffer).ok()? {

@@ -1,17 +1,22 @@
 //! Compares variants of a scenario on the same seeds, and judges whether each difference is more than chance.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::batch::{self, BatchRunner};
 use super::deal::{Deal, Side, deals};
-use super::sample::Sample;
-use super::{Interval, Simulation, Verdict};
+use super::sample::{CheckResult, Sample};
+use super::{Interval, Setup, Simulation, Verdict};
 use crate::base::error::Result;
 use crate::base::warning::{self, Warning, WarningCode};
 use crate::base::wording::{listed, quoted};
-use crate::measure::{Metric, judged_by};
-use crate::scenario::Scenario;
+use crate::measure::{Metric, Requirement, Sense, judged_by};
+use crate::scenario::{Scenario, SchedulerKind};
+
+const UNLIKE_TOTALS: &str = "totals such as work cover the time in which a trace's jobs arrive, which differs between the variants, \
+    so they get no verdict; set until to count the same time in each";
 
 /// The result of a comparison, as `rackwise compare --json` prints it.
 #[derive(Clone, Debug, Serialize)]
@@ -24,6 +29,9 @@ pub struct Comparison {
     /// Why the result may mislead.
     #[serde(flatten, with = "warning::as_lists")]
     pub warnings: Vec<Warning>,
+    /// Indexed by variant.
+    #[serde(skip)]
+    samples: Arc<[Sample]>,
 }
 
 /// The results of one variant, over all seeds.
@@ -84,50 +92,126 @@ pub(super) fn compare_with(
     let scenarios = Vec::from_iter(scenarios.iter().map(|scenario| scenario.measured_like(&scenarios[0])));
     let seeds = batch::seeds(&scenarios[0], seeds)?;
     // A mistake in the last variant should not wait for the runs of all the others.
-    let (mut setups, mut kinds) = (Vec::new(), Vec::new());
-    for (index, scenario) in scenarios.iter().enumerate() {
+    let mut entrants = Vec::new();
+    for (index, (name, scenario)) in names.iter().zip(&scenarios).enumerate() {
         let simulation = customize(index, batch.simulation(scenario)?);
         simulation.check_policy()?;
-        kinds.push(simulation.setup.config.kind);
-        // Only a deal needs its setup, and the first variant's.
-        let has_contracts = !simulation.setup.rules.contracts.all.is_empty();
-        setups.push((index == 0 || has_contracts).then_some(simulation.setup));
+        entrants.push(Entrant::new(name, &simulation.setup, index == 0));
     }
     let samples = batch.samples_with(&scenarios, &seeds, customize)?.into_iter().zip(&names);
-    let samples: Vec<_> =
-        samples.map(|(sample, name)| sample.map_err(|error| error.during(name))).collect::<Result<_>>()?;
-    let first = &samples[0];
-    let variants = samples.iter().enumerate().map(|(index, sample)| {
-        let paths = || sample.paths().into_iter();
-        let own_verdict = |path: &str| sample.minus(first, path)?.verdict(Metric::at(path).ok()?.sense);
-        let difference = |path: &str| {
-            let verdict = match (own_verdict(path), judged_by(path)) {
-                (verdict @ Some(Verdict::Better | Verdict::Worse), Some(other))
-                    if own_verdict(other) != verdict =>
-                {
-                    None
-                }
-                (verdict, _) => verdict,
+    let samples = samples.map(|(sample, name)| sample.map_err(|error| error.during(name)));
+    Ok(Comparison::new(&entrants, samples.collect::<Result<_>>()?, seeds))
+}
+
+/// What a comparison needs of a variant beside its runs.
+pub(super) struct Entrant {
+    name: String,
+    kind: SchedulerKind,
+    /// Only a deal needs its setup, and the first variant's.
+    setup: Option<Arc<Setup>>,
+}
+
+impl Entrant {
+    pub fn new(name: &str, setup: &Arc<Setup>, is_first: bool) -> Self {
+        let is_needed = is_first || !setup.rules.contracts.all.is_empty();
+        Self { name: name.to_owned(), kind: setup.config.kind, setup: is_needed.then(|| setup.clone()) }
+    }
+}
+
+impl Comparison {
+    /// `samples` has the runs of each entrant on the `seeds`.
+    pub(super) fn new(entrants: &[Entrant], samples: Vec<Sample>, seeds: Vec<u64>) -> Self {
+        let first = &samples[0];
+        let variants = samples.iter().enumerate().map(|(index, sample)| {
+            let paths = || sample.paths().into_iter();
+            let difference = |path: &str| {
+                let verdict = verdict(sample, first, path, Interval::verdict);
+                Some((path.to_owned(), Difference { interval: sample.minus(first, path)?, verdict }))
             };
-            Some((path.to_owned(), Difference { interval: sample.minus(first, path)?, verdict }))
-        };
-        let side = |index: usize| Some(Side { setup: setups[index].as_deref()?, sample: &samples[index] });
-        Variant {
-            deals: side(0).zip(side(index)).map(|(without, with)| deals(without, with)).unwrap_or_default(),
-            name: names[index].clone(),
-            metrics: paths().filter_map(|path| Some((path.to_owned(), sample.interval(path)?))).collect(),
-            differences: (index > 0).then(|| paths().filter_map(difference).collect()),
-            has_research_scheduler: kinds[index].is_research(),
-            digests: sample.outcomes.iter().map(|outcome| outcome.digest.clone()).collect(),
+            let side = |index: usize| {
+                Some(Side { setup: entrants[index].setup.as_deref()?, sample: &samples[index] })
+            };
+            Variant {
+                deals: side(0)
+                    .zip(side(index))
+                    .map(|(without, with)| deals(without, with))
+                    .unwrap_or_default(),
+                name: entrants[index].name.clone(),
+                metrics: paths().filter_map(|path| Some((path.to_owned(), sample.interval(path)?))).collect(),
+                differences: (index > 0).then(|| paths().filter_map(difference).collect()),
+                has_research_scheduler: entrants[index].kind.is_research(),
+                digests: sample.outcomes.iter().map(|outcome| outcome.digest.clone()).collect(),
+            }
+        });
+        let names = Vec::from_iter(entrants.iter().map(|entrant| entrant.name.clone()));
+        Self {
+            variants: variants.collect(),
+            warnings: warnings(&names, &samples),
+            seeds,
+            samples: samples.into(),
         }
-    });
-    Ok(Comparison { variants: variants.collect(), warnings: warnings(&names, &samples), seeds })
+    }
+
+    /// Whether one variant is better than another in some of the metrics, and worse in none. A difference that has no
+    /// interval counts by its sign.
+    pub(crate) fn beats(&self, variant: usize, other: usize, paths: &[&str]) -> bool {
+        let judge = |it: Interval, sense| {
+            Interval { low: it.low.or(Some(it.mean)), high: it.high.or(Some(it.mean)), ..it }.verdict(sense)
+        };
+        let verdicts = paths
+            .iter()
+            .filter_map(|path| verdict(&self.samples[variant], &self.samples[other], path, judge));
+        let verdicts = Vec::from_iter(verdicts);
+        verdicts.contains(&Verdict::Better) && !verdicts.contains(&Verdict::Worse)
+    }
+
+    /// Whether the variants' totals, such as their work, cover the same time.
+    pub(crate) fn has_like_totals(&self) -> bool {
+        self.samples.iter().all(|sample| !cover_other_times(sample, &self.samples[0]))
+    }
+
+    /// Holds the runs of one variant to some conditions.
+    pub(crate) fn checks(&self, variant: usize, requirements: &[Requirement]) -> Vec<CheckResult> {
+        requirements.iter().map(|requirement| self.samples[variant].evaluate(requirement)).collect()
+    }
+}
+
+/// Judges a sample against another in one metric. Some metrics get a verdict only where the one that they depend on agrees.
+fn verdict(
+    sample: &Sample,
+    other: &Sample,
+    path: &str,
+    judge: fn(Interval, Sense) -> Option<Verdict>,
+) -> Option<Verdict> {
+    let own = |path: &str| {
+        let is_total = ["work", "energy_kwh", "cost.total"].contains(&path) || path.starts_with("gpu_hours.");
+        (!is_total || !cover_other_times(sample, other)).then_some(())?;
+        judge(sample.minus(other, path)?, Metric::at(path).ok()?.sense)
+    };
+    match (own(path), judged_by(path)) {
+        (verdict @ Some(Verdict::Better | Verdict::Worse), Some(other)) if own(other) != verdict => None,
+        (verdict, _) => verdict,
+    }
+}
+
+/// Whether the totals of two samples are of unlike parts of their runs, as when one's trace arrives faster.
+fn cover_other_times(one: &Sample, other: &Sample) -> bool {
+    let span = |it: &Sample| Some(it.mean("measured.end")? - it.mean("measured.start")?);
+    let is_cut = |it: &Sample| it.mean("measured.end") < it.mean("end");
+    let differ =
+        span(one).zip(span(other)).is_some_and(|(one, other)| (one - other).abs() > 0.01 * one.max(other));
+    differ && (is_cut(one) || is_cut(other))
 }
 
 fn warnings(names: &[String], samples: &[Sample]) -> Vec<Warning> {
     let mut owners = IndexMap::<_, Vec<_>>::new();
-    for (name, sample) in names.iter().zip(samples) {
-        for Warning { code, message } in sample.warnings() {
+    for (index, (name, sample)) in names.iter().zip(samples).enumerate() {
+        // A variant of the first is meant to depart from the history that both replay.
+        let departs =
+            index > 0 && sample.mean("replay.recorded.mean") == samples[0].mean("replay.recorded.mean");
+        for Warning { code, message } in
+            sample.warnings().filter(|it| !departs || it.code != WarningCode::PoorReplay)
+        {
             owners.entry((code, message)).or_default().push(quoted(name));
         }
     }
@@ -145,6 +229,7 @@ fn warnings(names: &[String], samples: &[Sample]) -> Vec<Warning> {
             count => (count < samples.len()).then(|| WarningCode::Inconclusive.with(format!("the seeds change only some of the variants, so the intervals say nothing of other jobs; {cure}"))),
         },
         finished.iter().any(|count| (count - finished[0]).abs() > 0.01 * finished[0]).then(|| WarningCode::Approximate.with("the variants finish different numbers of jobs, so their completion times and slowdowns are not of the same jobs")),
+        samples.iter().any(|sample| cover_other_times(sample, &samples[0])).then(|| WarningCode::Approximate.with(UNLIKE_TOTALS)),
         differs("jobs.rejected").then(|| WarningCode::Approximate.with("the variants reject different numbers of jobs, and a rejected job has no wait, so their waits are not of the same jobs")),
     ];
     own.into_iter().flatten().chain(of_runs).collect()

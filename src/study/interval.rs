@@ -47,7 +47,7 @@ impl Verdict {
 }
 
 /// What the differences between seeds are evidence of.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Variation {
     /// The seeds change nothing.
     None,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sample::Outcome;
 use crate::base::error::{Error, Result};
+use crate::measure::{Metrics, PeriodFigures, Requirement};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -31,6 +32,41 @@ pub(crate) struct Entry {
     pub modules: BTreeMap<String, String>,
     pub error: Option<String>,
     pub outcome: Outcome,
+    /// With `[checks] every`, the checked figures of each period.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub periods: Vec<CheckedPeriod>,
+}
+
+/// What the checks need of one period.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct CheckedPeriod {
+    index: usize,
+    start: f64,
+    label: String,
+    metrics: Metrics,
+}
+
+impl CheckedPeriod {
+    pub(super) fn new(period: &PeriodFigures, requirements: &[Requirement]) -> Self {
+        let figures =
+            requirements.iter().filter_map(|it| Some((it.path.clone(), *period.metrics.get(&it.path)?)));
+        Self {
+            index: period.index,
+            start: period.start,
+            label: period.label.clone(),
+            metrics: figures.collect(),
+        }
+    }
+}
+
+impl Entry {
+    /// The run's outcome, with those figures of its periods that were kept.
+    pub(super) fn into_outcome(self) -> Outcome {
+        let periods = self.periods.into_iter().map(|CheckedPeriod { index, start, label, metrics }| {
+            PeriodFigures { index, start, label, metrics, ..PeriodFigures::default() }
+        });
+        Outcome { periods: periods.collect(), ..self.outcome }
+    }
 }
 
 /// Where an entry lies in a folder's journals.

@@ -14,6 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::units::is_date;
 use crate::base::warning::{self, Warning, WarningCode};
 use crate::base::wording::{counted, quoted};
+use crate::cluster::Cluster;
 use crate::fit::Reason;
 use crate::measure::{Checks, Requirement};
 use crate::scenario::Scenario;
@@ -41,6 +42,12 @@ pub struct Plan {
     /// If growth is a range: the share of the seeds on which the answer meets every check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub odds: Option<f64>,
+    /// The cluster as the scenario has it, unless that is incomplete without the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub today: Option<Today>,
+    /// The lowest network level, if the key is a number of nodes and each value that was tried fills whole domains of it.
+    #[serde(skip)]
+    pub(crate) counts_in: Option<String>,
     /// The seeds that each value was run on.
     pub seeds: Vec<u64>,
     /// The values that were tried, in ascending order.
@@ -48,6 +55,29 @@ pub struct Plan {
     /// Why the result may mislead.
     #[serde(flatten, with = "warning::as_lists")]
     pub warnings: Vec<Warning>,
+}
+
+/// The cluster before a plan changes it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Today {
+    /// The scenario's own value of the key, if it gives one.
+    pub setting: Option<String>,
+    /// The cluster's GPUs.
+    pub gpus: u32,
+    /// How many domains each table of the scenario has.
+    pub domains: IndexMap<String, usize>,
+}
+
+impl Today {
+    pub(crate) fn of(scenario: &Scenario, key: &str) -> Option<Self> {
+        let cluster = Cluster::new(&scenario.document().ok()?).ok()?;
+        Some(Self {
+            setting: scenario.written_value(key),
+            gpus: cluster.topology.installed(),
+            domains: cluster.domain_counts(),
+        })
+    }
 }
 
 /// One value that a plan tried.
@@ -149,6 +179,8 @@ pub(crate) fn plan(
     let mut tried: Vec<_> = search.tried.into_values().collect();
     tried.sort_by(|a, b| a.value.total_cmp(&b.value));
     Ok(Plan {
+        today: Today::of(scenario, key),
+        counts_in: level_of_whole_domains(scenario, key, &tried),
         key: key.to_owned(),
         most,
         value,
@@ -159,6 +191,17 @@ pub(crate) fn plan(
         tried,
         warnings: unchecked.into_iter().chain(warnings).collect(),
     })
+}
+
+/// The lowest network level, if `key` counts the nodes of a group and each value fills whole domains of that level.
+fn level_of_whole_domains(scenario: &Scenario, key: &str, tried: &[TriedValue]) -> Option<String> {
+    (key.starts_with("nodes.") && key.ends_with(".count")).then_some(())?;
+    let tried = Vec::from_iter(tried.iter().filter(|tried_value| tried_value.error.is_none()));
+    let document = vary::apply(scenario.clone(), key, &tried.first()?.setting).ok()?.document().ok()?;
+    let level = Cluster::new(&document).ok()?.level_names().next()?.to_owned();
+    let size = document.network.get(&level)?.layout().size?.0 as f64;
+    let is_whole = tried.iter().all(|it| it.value % size == 0.0);
+    (is_whole && tried.is_sorted_by(|a, b| a.domains[&level] < b.domains[&level])).then_some(level)
 }
 
 impl Search<'_> {

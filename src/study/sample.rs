@@ -16,7 +16,7 @@ use crate::measure::{Metrics, PeriodFigures, Requirement, Summary, is_of_finishe
 use crate::study::Simulation;
 
 /// What a study keeps of one run. Sweep journals and baselines store it, so its fields are part of their formats.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Outcome {
     pub digest: String,
     pub metrics: Metrics,
@@ -27,6 +27,7 @@ pub(crate) struct Outcome {
 }
 
 /// The outcomes of one scenario on several seeds.
+#[derive(Debug)]
 pub(super) struct Sample {
     /// In the order of the seeds.
     pub outcomes: Vec<Outcome>,
@@ -90,6 +91,12 @@ impl From<&Summary> for Outcome {
             periods: summary.periods[..].into(),
         }
     }
+}
+
+/// Holds one run to some conditions.
+pub(crate) fn check_run(summary: &Summary, requirements: &[Requirement]) -> Vec<CheckResult> {
+    let sample = Sample::new(vec![Outcome::from(summary)], None);
+    requirements.iter().map(|requirement| sample.evaluate(requirement)).collect()
 }
 
 /// One period, on each seed that has it.

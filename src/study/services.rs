@@ -1,11 +1,14 @@
 //! Reads a scenario's `[services]`, works out the replicas that each wants, and adds those to the workload.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::model_services::{ModelService, PoolDraft};
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::base::units::{Frequency, Time};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, quoted};
@@ -97,9 +100,15 @@ pub(super) fn add(
     let period = origin.map(|origin| Period { origin, length: until.unwrap_or(Time::LIMIT) });
     // Calibrations and curves take a moment each, so the services are worked on side by side.
     let tables = Vec::from_iter(document.services.iter().enumerate());
+    let all_steps = AtomicU64::new(0);
     let planned = tables.into_par_iter().map(|(index, (name, table))| {
+        limits::DEMAND.check_if_served(all_steps.load(Ordering::Relaxed))?;
         let draft = Draft::new((index, name), table, cluster, period)?;
-        draft.plan(&Growths::new(document, seed), origin, until, seed)
+        let planned = draft.plan(&Growths::new(document, seed), origin, until, seed)?;
+        let steps = planned.service.steps.len() as u64;
+        limits::DEMAND
+            .check_if_served(all_steps.fetch_add(steps, Ordering::Relaxed) + steps)
+            .map(|()| planned)
     });
     let planned: Vec<_> = planned.collect();
     let planned = planned.into_iter().zip(document.services.keys());

@@ -1,13 +1,16 @@
 //! Makes up a cluster of a suitable size for a trace that comes without a scenario.
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 
 use super::arrivals::end_of_lead_in;
+use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::units::{Gpus, Time};
 use crate::base::warning::{Warning, WarningCode};
 use crate::base::wording::{counted, listed};
-use crate::scenario::{Count, Document, NodeTable, SharingMode, Text, recorded_runs};
+use crate::scenario::{Count, Document, NodeTable, Scenario, SharingMode, Text, recorded_runs};
 use crate::workload::trace::Trace;
 use crate::workload::{Job, Workload};
 
@@ -74,6 +77,28 @@ pub(super) fn add_nodes(document: &mut Document, trace: &Trace) -> Option<Warnin
         WarningCode::AssumedValue
             .with(format!("with no scenario, the cluster is {}, {basis}; {change}", listed(groups_described)))
     })
+}
+
+/// Returns a scenario that has a trace and the nodes that `add_nodes` makes up for it, written out.
+pub(crate) fn scenario_around(trace: &Path) -> Result<(Scenario, Vec<Warning>)> {
+    let mut scenario =
+        Scenario::from_toml("")?.set_text("the trace", &["workload", "trace"], &trace.to_string_lossy());
+    let mut document = scenario.document()?;
+    let trace = Trace::read(trace, &document.workload)?;
+    let warning = add_nodes(&mut document, &trace);
+    for (name, group) in &document.nodes {
+        let sharing =
+            group.sharing.map(|mode| if matches!(mode, SharingMode::Mig) { "mig" } else { "fraction" });
+        let numbers = [("count", group.count), ("gpus", group.gpus)]
+            .map(|(key, it)| Some((key, (it?.0 as i64).into())));
+        let texts = [("gpu", group.gpu.as_ref().map(|model| model.0.as_str())), ("sharing", sharing)];
+        for (key, value) in
+            numbers.into_iter().chain(texts.map(|(key, it)| Some((key, it?.into())))).flatten()
+        {
+            scenario = scenario.set_value("the trace".to_owned(), &["nodes", name, key], value);
+        }
+    }
+    Ok((scenario.with_keys(scenario.merged()), warning.into_iter().collect()))
 }
 
 /// Groups the jobs by the first GPU model that each accepts. Jobs that name none go to the first group. If an

@@ -12,12 +12,13 @@ use super::Interval;
 use super::batch::BatchRunner;
 use super::grid::Grid;
 pub(crate) use super::journal::Entry;
-use super::journal::{self, Journal, Journals, Position};
-use super::sample::Sample;
+use super::journal::{self, CheckedPeriod, Journal, Journals, Position};
+use super::sample::{CheckResult, Sample};
 use super::vary::{self, Vary};
 use crate::base::error::{Error, Result};
 use crate::base::interrupt;
 use crate::base::wording::{listed, quoted};
+use crate::measure::{Checks, Requirement};
 use crate::placement::{self, Program};
 use crate::scenario::{Role, Scenario};
 
@@ -42,6 +43,14 @@ pub(crate) struct Results {
     pub versions: BTreeSet<String>,
     /// The runs that have warnings.
     pub warned: BTreeSet<usize>,
+}
+
+/// What the runs at one point of the grid gave.
+pub(crate) struct PointFigures {
+    /// The mean of each metric that was asked for.
+    pub intervals: Vec<Option<Interval>>,
+    /// The result of each of the scenario's checks. `None` if some run is missing, or lacks what the checks need.
+    pub checks: Option<Vec<CheckResult>>,
 }
 
 /// Where a run's entry lies in the journals.
@@ -97,24 +106,31 @@ impl<'a> Sweep<'a> {
         &self.grid.seeds
     }
 
-    /// The mean of each metric in `paths` at one point of the grid, over the seeds that are done.
-    pub fn intervals(
-        &self,
-        results: &Results,
-        point: usize,
-        paths: &[String],
-    ) -> Result<Vec<Option<Interval>>> {
-        let runs = results.recorded.range(point * self.grid.seeds.len()..(point + 1) * self.grid.seeds.len());
+    /// The figures at one point of the grid, over the seeds that are done.
+    pub fn figures(&self, results: &Results, point: usize, paths: &[String]) -> Result<PointFigures> {
+        let first = point * self.grid.seeds.len();
+        let runs = Vec::from_iter(results.recorded.range(first..first + self.grid.seeds.len()));
         let outcomes = runs
-            .filter(|(_, recorded)| !recorded.has_failed)
-            .map(|(&run, _)| Ok(results.entry(run)?.outcome));
-        let blocks = self
-            .grid
-            .scenario(point * self.grid.seeds.len())
-            .ok()
-            .and_then(|it| self.batch.resampled_blocks(&it));
+            .iter()
+            .filter(|(_, it)| !it.has_failed)
+            .map(|&(&run, _)| Ok(results.entry(run)?.into_outcome()));
+        let blocks = self.grid.scenario(first).ok().and_then(|it| self.batch.resampled_blocks(&it));
         let sample = Sample::new(outcomes.collect::<Result<_>>()?, blocks);
-        Ok(paths.iter().map(|path| sample.interval(path)).collect())
+        let requirements = self.requirements(first);
+        // The journals of format 1 need not have periods.
+        let lacks_periods = requirements.iter().any(|it| it.is_of_each_period)
+            && sample.outcomes.iter().any(|it| it.periods.is_empty());
+        let can_be_judged = sample.outcomes.len() == self.grid.seeds.len() && !lacks_periods;
+        Ok(PointFigures {
+            intervals: paths.iter().map(|path| sample.interval(path)).collect(),
+            checks: can_be_judged.then(|| requirements.iter().map(|it| sample.evaluate(it)).collect()),
+        })
+    }
+
+    /// The conditions that a run is held to. A mistake in them is reported by the run.
+    fn requirements(&self, run: usize) -> Vec<Requirement> {
+        let checks = self.grid.scenario(run).and_then(|scenario| Checks::from_scenario(&scenario));
+        checks.map(|checks| checks.requirements).unwrap_or_default()
     }
 
     /// The number of the run that a journal entry records, or `None` if the entry is from another sweep.
@@ -273,7 +289,10 @@ impl<'a> Sweep<'a> {
         // A file's hash is cached when it is first asked for, which must be before the program reads the file.
         self.modules(run);
         let outcome = self.grid.simulate(self.batch, run);
+        let periods = outcome.as_ref().map_or(&[][..], |outcome| &outcome.periods);
+        let requirements = if periods.is_empty() { Vec::new() } else { self.requirements(run) };
         Entry {
+            periods: periods.iter().map(|period| CheckedPeriod::new(period, &requirements)).collect(),
             format: journal::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             settings: self

@@ -212,6 +212,13 @@ impl Workload {
         self.with_replicas().find(|(_, job)| positions.contains(&job.position)).map(|(id, _)| id)
     }
 
+    /// Returns the function that gives the id under which a job's episodes are recorded. For a replica, that is its
+    /// service's first.
+    pub fn listing(&self) -> impl Fn(JobId) -> JobId {
+        let firsts = Vec::from_iter((0..self.services.len()).map(|service| self.first_replica(service)));
+        move |id| self.service_of(self.job(id)).and_then(|service| firsts[service]).unwrap_or(id)
+    }
+
     pub(super) fn replica_count(&self) -> usize {
         self.services.iter().map(|service| service.positions().len()).sum()
     }

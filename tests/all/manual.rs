@@ -18,6 +18,20 @@ fn every_example_scenario_asks_a_question_and_rejects_no_job() {
 }
 
 #[test]
+fn init_writes_every_example_as_one_file_that_gives_the_same_figures() {
+    for entry in std::fs::read_dir(project("scenarios")).unwrap() {
+        let (path, folder) = (entry.unwrap().path(), Folder::new());
+        folder.output(&format!("init --example {} own.toml", path.file_stem().unwrap().display()));
+        let figures = |path: &std::path::Path| {
+            let scenario = Scenario::load(path).and_then(|it| it.set("until", "8d")).unwrap();
+            let summary = serde_json::to_value(Simulation::new(&scenario).unwrap().run().unwrap()).unwrap();
+            ["jobs", "wait", "gpu_hours", "services", "cost"].map(|key| summary[key].clone())
+        };
+        assert_eq!(figures(&folder.path("own.toml")), figures(&path), "{path:?}");
+    }
+}
+
+#[test]
 fn the_readme_shows_what_the_built_in_scenario_prints() {
     let readme = std::fs::read_to_string(project("README.md")).unwrap();
     assert_has(&readme, &Folder::new().output("run").split("\n\n").take(2).collect::<Vec<_>>());

@@ -111,6 +111,38 @@ fn a_declined_job_waits_for_the_policy_and_its_equals_for_the_queue() {
 }
 
 #[test]
+fn a_policy_that_always_declines_ends_the_run_after_a_day() {
+    let jobs = (0..300).map(|n| format!("jobs.{n} = {{ duration = 1, submit = {} }}\n", 600 * n));
+    let toml = nodes(1, 8) + &jobs.collect::<String>();
+    let error = simulation(&toml).with_placement(|_| Ok(Outside(|_| None))).run().unwrap_err();
+    // Each arrival has all jobs so far offered, and job 144 arrives after a day: 145 × 146 / 2.
+    assert_has(&error.to_string(), &["declined 10,585 offers in 1d", "placed no job"]);
+    let after_23_hours = |offer: &Offer<'_>| {
+        (offer.now().as_secs() >= 23 * 3600)
+            .then(|| offer.lowest_room(Pick::First).unwrap().fill(Pick::First))
+    };
+    assert!(simulation(&toml).with_placement(move |_| Ok(Outside(after_23_hours))).run().is_ok());
+}
+
+#[test]
+fn a_declined_job_does_not_keep_one_with_other_cpus_from_preempting() {
+    let toml = "scheduler.preemption = true
+        nodes.n = { count = 2, gpu = 'H100', gpus = 8, cpus = 64 }
+        nodes.m = { count = 1, gpu = 'A100', gpus = 8, cpus = 64 }
+        tenants = { a.quota = 16, b = { quota = 0, borrow = 16 }, c.weight = 1 }
+        jobs.borrower = { gpus = 16, cpus = 16, duration = 3000, tenant = 'b' }
+        jobs.running = { gpus = 8, cpus = 16, duration = 5000, tenant = 'c', gpu = 'A100' }
+        jobs.head = { gpus = 8, cpus = 16, duration = 100, submit = 1, tenant = 'c', gpu = 'A100' }
+        jobs.declined = { gpus = 8, cpus = 8, duration = 100, submit = 2, tenant = 'a' }
+        jobs.other = { gpus = 8, cpus = 16, duration = 200, submit = 2, tenant = 'a' }";
+    let picky = |offer: &Offer<'_>| {
+        Some(offer.lowest_room(Pick::First).filter(|_| offer.need().cpus() > 8.0)?.fill(Pick::First))
+    };
+    let run = simulation(toml).with_placement(move |_| Ok(Outside(picky))).record().unwrap();
+    assert_eq!(job(&run, "other").start(), Some(2.0));
+}
+
+#[test]
 fn a_wrong_answer_ends_the_run() {
     fn on(offer: &Offer<'_>, picks: &[(usize, u32)]) -> Option<Placement> {
         let nodes: Vec<_> = offer.rooms(offer.level()).flat_map(|room| room.nodes()).collect();

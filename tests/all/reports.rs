@@ -92,3 +92,71 @@ fn open_hands_the_report_to_the_browser_or_warns_that_there_is_none() {
     assert_has(&shown, &[opened.as_ref().unwrap()]);
     assert_has(&folder.read(&opened.unwrap()), &["<!DOCTYPE html>", "Goodput"]);
 }
+
+#[test]
+fn an_event_is_blamed_only_for_the_slowing_while_it_held() {
+    let scenario = r#"
+        gpus.G = { tdp = "500W", idle = "100W" }
+        nodes.n = { count = 1, gpu = "G", gpus = 8 }
+        power.pdu.limit = "3200W"
+        profiles.p.sensitivity = 1
+        events.dip = { kind = "derate", target = "pdu", at = "10h", for = "6h", to = 0.75 }
+        jobs.a = { gpus = 8, duration = "48h", profile = "p" }
+    "#;
+    let folder = Folder::new().with("s.toml", scenario);
+    // The job runs at three quarters of its speed, and for six hours at half: 45 h of work take 60 h, and 3 h take 6 h.
+    let slowdown = &folder.json("explain s.toml --job a")["slowdowns"][0];
+    assert_near(slowdown["lost"].as_f64().unwrap(), 18.0 * 3600.0, 1e-6);
+    assert_near(slowdown["lost_during"]["dip"].as_f64().unwrap(), 3.0 * 3600.0, 1e-6);
+    folder.output("run s.toml --out out");
+    assert_has(&folder.read("out/report.html"), &[">24 GPU-hours<"]);
+}
+
+/// The output of a command, on one line.
+fn prose(folder: &Folder, command: &str) -> String {
+    Vec::from_iter(folder.output(command).split_whitespace()).join(" ")
+}
+
+#[test]
+fn a_service_that_missed_its_slo_says_when_why_and_for_how_many_requests() {
+    let rest = r#"
+        until = "6h"
+        events.crash = { kind = "outage", target = "n1", at = "2h", for = "1h" }
+        [services.chat]
+        gpus = 8
+        replicas = 1
+        throughput = "100/s"
+        demand = "10/s"
+        timeout = "1s"
+        latency = { quantile = 0.99, below = "500ms" }
+    "#;
+    let text = prose(&Folder::new().with("s.toml", nodes(1, 8) + rest), "run s.toml");
+    assert_has(&text, &["chat missed its SLO", "(36,000 of 216,000)", "from 2h for 1h", "failure in n1"]);
+}
+
+#[test]
+fn a_comparison_names_its_winner() {
+    let jobs = "jobs.long = { gpus = 8, duration = 1000 }\njobs.short = { gpus = 8, duration = 10 }\n";
+    let folder = Folder::new().with("one.toml", nodes(1, 8) + jobs).with("two.toml", nodes(2, 8) + jobs);
+    for files in ["one.toml two.toml", "two.toml one.toml"] {
+        assert_has(&prose(&folder, &format!("compare {files}")), &["two wins on these very jobs"]);
+    }
+}
+
+#[test]
+fn remedies_that_cannot_decide_suggest_more_seeds() {
+    let text = prose(&Folder::new(), "remedies --seeds 2 --set until=10d");
+    assert_has(&text, &["No change that was tried is shown to help", "Try more, as with --seeds"]);
+}
+
+#[test]
+fn a_trace_that_arrives_faster_is_not_said_to_do_less_work() {
+    let rows = String::from_iter((0..40).map(|job| format!("j{job},{},100,8\n", 100 * job)));
+    let folder = Folder::new()
+        .with("jobs.csv", format!("id,submit,duration,gpus\n{rows}"))
+        .with("a.toml", nodes(1, 8) + "workload = { trace = \"jobs.csv\", resample = 500 }")
+        .with("b.toml", "extends = \"a.toml\"\nworkload.load = 2");
+    let differences = &folder.json("compare a.toml b.toml")["variants"][1]["differences"];
+    assert!(differences["work"]["mean"].as_f64().unwrap() < 0.0);
+    assert_eq!(differences["work"]["verdict"], Value::Null);
+}

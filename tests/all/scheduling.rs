@@ -162,3 +162,56 @@ fn jobs_on_whole_nodes_wait_as_if_each_were_judged_alone() {
         assert!(together.iter().filter(|fate| fate.2[1] > 0.0).count() > 100);
     }
 }
+
+/// A job without GPUs, long after all others, has each job judged with its own CPUs and memory. A policy that does not
+/// treat equals alike is asked about each.
+#[test]
+fn jobs_within_their_part_of_a_node_wait_as_if_each_were_judged_alone() {
+    let job = |n: u32| {
+        let (gpus, duration) = ([1, 2, 1, 16, 4, 3, 8][n as usize % 7], 20 + n * 37 % 90);
+        format!(
+            "jobs.{n} = {{ gpus = {gpus}, duration = {duration}, time_limit = {}, submit = {}, cpus = {}, memory = \"{}MB\", partition = \"p{}\" }}\n",
+            duration * (1 + n % 3),
+            4 * n,
+            gpus * (1 + n % 8),
+            gpus * (1000 + n * 4999 % 11_501),
+            1 + n % 2,
+        )
+    };
+    let cluster = r#"
+        nodes.n = { count = 8, gpu = "H100", gpus = 8, cpus = 64, memory = "100GB" }
+        network.rack.size = 2
+        partition.p.size = 4
+    "#;
+    for setting in [
+        "",
+        "scheduler.placement = 'fgd'",
+        "scheduler.placement = 'keep-shapes'",
+        "scheduler = { backfill = 'conservative', depth = 9 }",
+        "events.m = { kind = 'maintenance', target = 'n[1-6]', at = 500, for = 100 }",
+        "scheduler.power = 'admit'\npower.r = { size = 2, limit = '17kW' }",
+    ] {
+        let all = format!("{cluster}{setting}\n{}", (0..240).map(job).collect::<String>());
+        let fates = |toml: &str| {
+            let reasons = [Reason::Maintenance, Reason::Busy, Reason::Topology, Reason::Power, Reason::Queue];
+            let fate = |job| (hosts(job), job.start(), reasons.map(|it| job.wait_for(it)));
+            record(toml).jobs().take(240).map(fate).collect::<Vec<_>>()
+        };
+        let last = "jobs.z = { gpus = 0, duration = 1, submit = '9d', partition = 'p1' }";
+        let (together, alone) = (fates(&all), fates(&(all + last)));
+        assert!(together == alone, "{setting}");
+        assert!(together.iter().filter(|fate| fate.2.iter().sum::<f64>() > 0.0).count() > 100, "{setting}");
+    }
+}
+
+#[test]
+fn a_job_that_asks_for_a_little_more_than_its_part_keeps_another_waiting() {
+    let with = |cpus: f64| {
+        starts(&format!(
+            "nodes.n = {{ count = 1, gpu = 'H100', gpus = 2, cpus = 8 }}
+            jobs.a = {{ cpus = {cpus}, duration = 10 }}
+            jobs.b = {{ cpus = 4, duration = 10 }}"
+        ))
+    };
+    assert_eq!([with(4.0), with(4.001)], [[0.0, 0.0], [0.0, 10.0]]);
+}

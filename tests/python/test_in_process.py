@@ -141,7 +141,7 @@ import signal, time, rackwise
 signal.signal(signal.SIGINT, signal.default_int_handler)
 scenario = {NODE} | {{
     "profiles": {{"p": {{"checkpoint": {{"every": 1, "takes": 1}}}}}},
-    "jobs": {{"a": {{"duration": "30y", "profile": "p"}}}},
+    "jobs": {{"a": {{"duration": "3y", "profile": "p"}}}},
 }}
 class Stuck(rackwise.Policy):
     def place(self, offer):

@@ -1,33 +1,13 @@
 """Each report.html, as a browser shows it."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pandas
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import MARKUP, figure, has_hidden_columns, pump, settled, traces
+from playwright.sync_api import expect
 
-# A pump fails at 2 h, and halves the cooling under two of the three jobs that are running.
-PUMP = """
-gpus.G = { tdp = "500W", idle = "100W" }
-nodes.n = { count = 4, gpu = "G", gpus = 4 }
-network.rack.size = 2
-power.pdu = { size = 2, limit = "5kW" }
-cooling.cdu = { size = 2, capacity = "4.2kW" }
-profiles.p.sensitivity = 1
-events.pump = { kind = "derate", target = "cdu1", at = "2h", for = "2h", to = 0.5 }
-events.crash = { kind = "outage", target = "n4", at = "9h", for = "1h" }
-failover = { each = ["rack"], samples = 4 }
-
-[jobs]
-hot = { gpus = 4, duration = "8h", on = "n1", profile = "p", tenant = "TENANT" }
-warm = { gpus = 4, duration = "3h", on = "n2", profile = "p", tenant = "lab" }
-cool = { gpus = 4, duration = "10h", on = "n3", profile = "p", tenant = "lab" }
-wide = { gpus = 8, duration = "1h", within = "rack", tenant = "lab" }
-"""
-MARKUP = "</script><b>x</b>%{y}$a$"
 STUDIES = {
     "compare": "--policy pack,spread --seeds 3",
     "sweep": "--vary nodes.n.count=12,16,20 --seeds 2",
@@ -36,53 +16,6 @@ STUDIES = {
     "remedies": "--seeds 2 --set nodes.n.count=12",
     "failover": "--at 3000 --each rack",
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert path, "these tests need Chromium on the PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-
-
-@pytest.fixture
-def show(browser):
-    """Runs a command, and returns its page and its JSON. The page may ask for nothing, and log no error."""
-    faults, context = [], browser.new_context()
-
-    def show(*arguments):
-        shutil.rmtree("out", ignore_errors=True)
-        command = ["rackwise", *arguments, "--out", "out", "--json"]
-        result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        page, address = context.new_page(), Path("out/report.html").absolute().as_uri()
-        page.on("request", lambda it: it.url == address or faults.append(it.url))
-        page.on("console", lambda it: it.type in ("error", "warning") and faults.append(it.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.goto(address)
-        return settled(page), result
-
-    yield show
-    context.close()
-    assert faults == []
-
-
-def settled(page):
-    page.wait_for_selector("body[aria-busy=false]")
-    return page
-
-
-def pump(show, tenant="ops"):
-    Path("pump.toml").write_text(PUMP.replace("TENANT", tenant))
-    return show("run", "pump.toml")
-
-
-def figure(page, title):
-    return page.locator("figure:visible", has=page.locator("figcaption b", has_text=title)).first
-
-
-def traces(page, title):
-    return figure(page, title).locator(".chart").evaluate("chart => chart.data")
 
 
 def assert_drawn(page):
@@ -121,7 +54,7 @@ def test_a_pump_failure_can_be_followed_to_the_jobs_that_it_slowed(show):
     assert event.locator(".jobs summary b").all_inner_texts() == ["hot", "warm"]
     event.get_by_text("hot", exact=True).click()
     expect(event.locator(".jobs li", has_text="cdu1").first).to_be_visible()
-    event.get_by_role("button").click()
+    event.get_by_role("button", name="Show it").click()
     for title in ("Heat in cdu1", "The installed GPUs", "GPUs held by jobs"):
         chart = figure(settled(page), title).locator(".chart")
         assert chart.evaluate("chart => chart.layout.xaxis.range") == [0, 6]
@@ -172,7 +105,7 @@ def test_the_map_has_a_row_for_each_rack_in_each_view(show):
         ("rack1", 100),
         ("rack2", 50),
     ]
-    for view in ("power", "temperature", "downtime"):
+    for view in ("power", "heat", "temperature", "slowing", "downtime"):
         page.locator("#map select").select_option(view)
         assert_drawn(settled(page))
     assert [max(row) for row in traces(page, "GPUs out of service")[0]["z"]] == [0, 50]
@@ -225,6 +158,10 @@ def test_a_study_draws_its_charts_and_opens_its_folds(show, hall, command):
         expect(fold.locator("> div")).to_be_hidden()
         fold.locator("> summary").click()
         expect(fold.locator("> div")).to_be_visible()
+    assert not has_hidden_columns(page)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_timeout(300)
+    assert not has_hidden_columns(settled(page))
 
 
 def test_a_comparison_draws_each_difference_with_its_interval(show, hall):
@@ -249,7 +186,11 @@ def test_a_plan_marks_its_bound_and_its_answer(show, hall):
     chart = figure(page, "wait.mean").locator(".chart")
     bound, answer = chart.evaluate("chart => chart.layout.shapes")
     unit = {"seconds": 1, "minutes": 60, "hours": 3600}[chart.locator(".ytitle").text_content()]
-    assert (bound["y0"] * unit, answer["x0"]) == (pytest.approx(600), result["value"])
+    assert (bound["y0"] * unit, answer["x0"]) == (pytest.approx(600), result["value"] / 4)
+    expect(page.locator("#findings")).to_contain_text(f"are {result['value'] / 4:.0f}, with")
+    expect(page.locator("#findings")).to_contain_text("That is today's size")
+    verdicts = page.locator("#tried td:last-child").all_inner_texts()
+    assert [text.startswith("meets") for text in verdicts] == [it["met"] for it in result["tried"]]
 
 
 def test_a_failover_goes_from_free_down_to_sustained(show, hall):
@@ -268,3 +209,47 @@ def test_a_failover_shows_what_eviction_would_free(show):
     for command in ["run s.toml", "failover s.toml --at 50 --lose n1"]:
         page, _ = show(*command.split())
         assert traces(page, "Losing")[0]["x"] == [8, 2, 6, 8, 8, 8]
+
+
+def test_a_failed_pump_is_a_hot_patch_on_the_map(show):
+    page, _ = pump(show)
+    page.locator("#map select").select_option("heat")
+    (heat,) = traces(settled(page), "The heat in its cooling domain")
+    by_hour = {hour: heat["z"][0][sum(edge <= hour for edge in heat["x"]) - 1] for hour in (1, 3.5)}
+    # Eight GPUs draw 4 kW of 4.2 kW, and then all of the half that is left.
+    assert by_hour == pytest.approx({1: 100 * 4 / 4.2, 3.5: 100}, abs=0.2)
+
+
+def test_a_run_shows_its_checks(show):
+    pump(show)
+    page, _ = show("run", "pump.toml", "--set", "checks.require=['wait.max<=1s','jobs.rejected<=0']")
+    expect(page.locator("#findings")).to_contain_text("failed 1 of its 2 checks: wait.max<=1s")
+    verdicts = page.locator("#checks td:last-child").all_inner_texts()
+    assert [text.split(":")[0] for text in verdicts] == ["failed", "passed"]
+
+
+def test_a_sweep_marks_what_passes_and_draws_no_interval_below_zero(show, hall):
+    check = "checks.require=['wait.mean<600']"
+    page, _ = show("sweep", hall, "--vary", "nodes.n.count=8,24,28", "--seeds", "2", "--set", check)
+    means = pandas.read_csv("out/results.csv").groupby("nodes.n.count")["wait.mean"].mean()
+    verdicts = page.locator("td[data-title=Checks]").all_inner_texts()
+    assert [text == "passes" for text in verdicts] == list(means < 600) == [False, True, True]
+    line = traces(page, "Mean wait")[0]
+    assert (
+        min(mean - below for mean, below in zip(line["y"], line["error_y"]["arrayminus"], strict=True)) == 0
+    )
+
+
+def test_the_failover_section_names_a_stranded_job_and_a_command_that_repeats_its_figures(show):
+    Path("s.toml").write_text("""
+        nodes.n = { count = 2, gpu = "H100", gpus = 8 }
+        jobs.big = { gpus = 8, duration = "100001s" }
+        jobs.small = { gpus = 1, duration = "100001s" }
+        failover = { each = "node", samples = 7 }
+    """)
+    page, summary = show("run", "s.toml")
+    section = page.locator("#failover")
+    expect(section).to_contain_text("big (8 GPUs)")
+    expect(section).to_contain_text("All jobs count")
+    _, result = show(*section.locator("pre").inner_text().split()[1:])
+    assert result["at"] == summary["failover"]["at"]

@@ -94,6 +94,13 @@ impl StartDate {
         self.moment(Time::from_millis((seconds * 1000.0).round() as u64))
     }
 
+    /// Like `moment_at`, but without rounding, so that `read` gives the same moment back.
+    pub fn exact_moment_at(&self, seconds: f64) -> String {
+        let time = Time::from_millis((seconds * 1000.0).round() as u64);
+        let usual = self.moment(time);
+        if self.read(&usual).is_ok_and(|read| read == time) { usual } else { time.exact() }
+    }
+
     /// Writes a moment, given in seconds, to the day.
     pub fn day_at(&self, seconds: f64) -> String {
         let time = Time::from_millis((seconds * 1000.0).round() as u64);

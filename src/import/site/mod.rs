@@ -20,7 +20,7 @@ use crate::base::warning::{Warning, WarningCode};
 use crate::scenario::Scenario;
 
 /// A site's folder may have this scenario file, for `[checks]` and all else that no operator's file says.
-const ADDITIONS: &str = "rackwise.toml";
+pub(crate) const ADDITIONS: &str = "rackwise.toml";
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -97,6 +97,26 @@ impl Site {
         let scenario =
             Scenario::from_named_toml(&origin, &format!("{}{}", imported.cluster, imported.workload))?;
         self.additions().iter().try_fold(scenario, |scenario, path| scenario.extended_by(path))
+    }
+
+    /// Like `scenario`, but takes the cluster as it is now if the site has no history.
+    pub fn past_or_present(&self) -> Result<(Scenario, Vec<Warning>)> {
+        self.scenario().or_else(|_| {
+            let imported = merge(
+                self.sources.clone(),
+                &Options { timezone: self.timezone.clone(), ..Options::default() },
+            )?;
+            let own = imported.warnings.iter().filter(|warning| warning.code != WarningCode::NotSimulated);
+            Ok((self.scenario_of(&imported)?, self.warnings.iter().chain(own).cloned().collect()))
+        })
+    }
+
+    /// The site's only file, if that is a trace.
+    pub fn lone_trace(&self) -> Option<&Path> {
+        match &self.sources[..] {
+            [Source { kind: Kind::Trace, file, .. }] if self.additions().is_none() => Some(&file.path),
+            _ => None,
+        }
     }
 
     /// Imports the site, and returns its scenario with the import's warnings.

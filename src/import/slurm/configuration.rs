@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{Entry, Syntax};
 use super::{Reader, nodes};
+use crate::base::confinement;
 use crate::base::error::{Error, Result};
-use crate::base::limits;
 use crate::base::warning::WarningCode;
 use crate::base::wording::{counted, quoted};
+use crate::base::{hostlist, limits};
 use crate::import::cluster::ImportedCluster;
 use crate::import::names::is_listed;
 use crate::import::text_file::{TextFile, clean_text};
@@ -75,6 +76,26 @@ fn statements(file: &TextFile) -> Vec<Statement> {
     statements
 }
 
+/// A line of gres.conf may begin with `NodeName` too.
+fn is_of_gres_conf(entry: &Entry) -> bool {
+    entry.get(&["Name"]).is_some() || (entry.kind() == "nodename" && entry.get(&["AutoDetect"]).is_some())
+}
+
+/// Refuses a file that declares too many nodes, before any of them is made.
+fn check_node_count(entries: &[Entry]) -> Result<()> {
+    let mut nodes = 0;
+    for entry in entries.iter().filter(|entry| !entry.pairs.is_empty()) {
+        if entry.kind() == "nodename"
+            && !is_of_gres_conf(entry)
+            && !entry.name().eq_ignore_ascii_case("default")
+        {
+            nodes += hostlist::count(entry.name());
+            limits::NODES.check(nodes).map_err(|error| entry.locate(error))?;
+        }
+    }
+    Ok(())
+}
+
 impl Reader {
     pub fn read_configuration(&mut self, file: &TextFile, cluster: &mut ImportedCluster) -> Result<()> {
         self.has_slurm_files = true;
@@ -86,9 +107,14 @@ impl Reader {
         if !self.read_paths.insert(file.path.canonicalize().unwrap_or_else(|_| file.path.clone())) {
             return Ok(());
         }
+        cluster.ranges.add(file)?;
+        let statements = statements(file);
+        let entries =
+            statements.iter().map(|it| Entry::parse(&it.text, Syntax::Configuration, file, it.first_line));
+        let entries = Vec::from_iter(entries);
+        check_node_count(&entries)?;
         let mut unread = Vec::new();
-        for Statement { first_line: line, text } in statements(file) {
-            let entry = Entry::parse(&text, Syntax::Configuration, file, line);
+        for (Statement { first_line: line, text }, entry) in statements.into_iter().zip(entries) {
             match include_path(&text) {
                 Some(path) => {
                     self.open_include(path, file).and_then(|other| self.read_file(&other, depth + 1, cluster))
@@ -119,8 +145,9 @@ impl Reader {
         let parts = Vec::from_iter(path.iter().filter(|part| *part != "/"));
         let beside = (0..parts.len()).map(|skipped| folder.join(PathBuf::from_iter(&parts[skipped..])));
         // One local file must not stand in for two different included paths.
-        let is_free =
-            |found: &PathBuf| found.is_file() && self.includes.get(found).is_none_or(|other| other == path);
+        let is_free = |found: &PathBuf| {
+            confinement::is_file(found) && self.includes.get(found).is_none_or(|other| other == path)
+        };
         let found = beside.chain([folder.join(path)]).find(is_free).ok_or_else(|| {
             let help = "copy it into the same folder, or remove this line if it has no nodes, partitions or \
                 scheduler settings";
@@ -143,12 +170,7 @@ impl Reader {
                 .help("write Key=Value, with no spaces in a list"));
         }
         match &*kind {
-            // A line of gres.conf may begin with `NodeName` too.
-            _ if entry.get(&["Name"]).is_some()
-                || (kind == "nodename" && entry.get(&["AutoDetect"]).is_some()) =>
-            {
-                self.gres_lines.push(entry)
-            }
+            _ if is_of_gres_conf(&entry) => self.gres_lines.push(entry),
             "nodename" if is_default => self.node_defaults = entry.with_defaults(&self.node_defaults),
             "nodename" => {
                 self.has_configured_nodes = true;

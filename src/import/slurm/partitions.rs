@@ -8,6 +8,7 @@ use super::unsimulated::Scope;
 use super::values::Form::*;
 use super::values::{Key, find, key, subtable};
 use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::base::slurm::parse_count;
 use crate::base::warning::WarningCode;
 use crate::base::wording::quoted;
@@ -44,6 +45,11 @@ pub(super) fn add(
     sets: &IndexMap<String, Entry>,
     cluster: &mut ImportedCluster,
 ) -> Result<()> {
+    let has_all =
+        |entry: &&Entry| entry.get(&["Nodes"]).is_some_and(|nodes| nodes.eq_ignore_ascii_case("all"));
+    for (count, entry) in (1..).zip(partitions.values().filter(has_all)) {
+        limits::MENTIONS.check(count * cluster.nodes.len() as u64).map_err(|error| entry.locate(error))?;
+    }
     for (name, entry) in partitions {
         let nodes = members(entry, sets, cluster)?;
         if nodes.is_empty() && !cluster.partitions.contains_key(name) {

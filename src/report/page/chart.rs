@@ -1,5 +1,5 @@
 //! Builds a chart as the JSON that Plotly takes: *traces*, which are its series of data, and a layout.
-//! `page.js` adds the layout that all charts share.
+//! `charts.js` adds the layout that all charts share.
 //!
 //! A colour is given as the name of a variable in `page.css`, so that it follows the theme. A *tip* is the text
 //! that appears when the pointer is over a point.
@@ -19,7 +19,7 @@ const AXIS_HEIGHT: usize = 56;
 /// The most characters on one line of an axis label.
 const LABEL_WIDTH: usize = 24;
 
-/// A chart that is being built. It renders as a `<figure>`, which `page.js` draws.
+/// A chart that is being built. It renders as a `<figure>`, which `charts.js` draws.
 pub(super) struct Chart {
     title: String,
     traces: Vec<Value>,
@@ -116,23 +116,24 @@ pub(super) fn error_bars(
     scale: Scale,
     colour: &str,
 ) -> Value {
-    let margins = intervals.map(|it| it.and_then(|it| Some(it.high? - it.mean)).unwrap_or(f64::NAN));
-    json!({ "array": numbers(margins, scale), "color": colour, "thickness": 1.5, "width": 4 })
+    let (below, above): (Vec<_>, Vec<_>) = intervals
+        .map(|it| {
+            it.and_then(|it| Some((it.mean - it.low?, it.high? - it.mean))).unwrap_or((f64::NAN, f64::NAN))
+        })
+        .unzip();
+    json!({ "array": numbers(above, scale), "arrayminus": numbers(below, scale), "color": colour, "thickness": 1.5, "width": 4 })
 }
 
 pub(super) fn axis(title: &str) -> Value {
     json!({ "title": { "text": text(title) } })
 }
 
-/// Returns an axis of the time since the run began, in the unit of `scale`. If the run has a start, `page.js` shows the
+/// Returns an axis of the time since the run began, in the unit of `scale`. If the run has a start, `charts.js` shows the
 /// axis and all that is on it as dates.
 pub(super) fn time_axis(scale: Scale, dates: &StartDate) -> Value {
-    match dates.date() {
-        Some(start) => {
-            json!({ "dates": { "start": start.datetime().to_string(), "unit": scale.size * 1000.0 } })
-        }
-        None => json!({ "title": { "text": format!("Time, {}", scale.unit) }, "hoverformat": ",.5~r" }),
-    }
+    let mut axis = if dates.date().is_some() { json!({}) } else { axis(&format!("Time, {}", scale.unit)) };
+    axis["time"] = json!({ "start": dates.date().map(|start| start.datetime().to_string()), "unit": scale.size * 1000.0 });
+    axis
 }
 
 /// Returns an axis whose positions 0, 1, 2… have these names, of which at most `most` are shown.
@@ -141,7 +142,12 @@ pub(super) fn category_axis(title: &str, names: &[impl AsRef<str>], most: usize)
     let positions = Vec::from_iter((0..names.len()).step_by(names.len().div_ceil(most).max(1)));
     let labels = Vec::from_iter(positions.iter().map(|&position| label(names[position].as_ref())));
     let range = [-0.5, names.len() as f64 - 0.5];
-    json!({ "title": { "text": text(title) }, "tickvals": positions, "ticktext": labels, "range": range, "showgrid": false })
+    // A saved CSV file has the names whole.
+    let names = Vec::from_iter(names.iter().map(AsRef::as_ref));
+    json!({
+        "title": { "text": text(title) }, "tickvals": positions, "ticktext": labels, "names": names, "range": range,
+        "showgrid": false,
+    })
 }
 
 impl Chart {
@@ -235,10 +241,14 @@ impl Chart {
     }
 }
 
+/// Renders data for a script of the page to read.
+pub(super) fn json_element(data: &Value) -> Markup {
+    // In JSON a `<` is always inside a string, where this spelling cannot end the element.
+    html! { script type="application/json" { (PreEscaped(data.to_string().replace('<', "\\u003c"))) } }
+}
+
 impl Render for Chart {
     fn render(&self) -> Markup {
-        // In JSON a `<` is always inside a string, where this spelling cannot end the element.
-        let data = json!({ "data": self.traces, "layout": self.layout }).to_string().replace('<', "\\u003c");
         html! {
             figure {
                 figcaption {
@@ -246,9 +256,12 @@ impl Render for Chart {
                     @for LegendEntry { trace, name, colour, mark } in &self.legend {
                         button type="button" data-trace=(trace) aria-pressed="true" { (swatch(colour, mark)) (name) }
                     }
+                    span.save role="group" aria-label={ "Save " (self.title) } {
+                        @for format in ["PNG", "SVG", "CSV"] { button type="button" data-save=(format) { (format) } }
+                    }
                 }
                 div.chart role="img" aria-label=(self.title) style={ "height: " (self.layout["height"]) "px" } {}
-                script type="application/json" { (PreEscaped(data)) }
+                (json_element(&json!({ "data": self.traces, "layout": self.layout })))
             }
         }
     }

@@ -1,17 +1,17 @@
 //! The report of `rackwise compare`, which sets each variant (a policy or a scenario) against the first.
 
-use maud::html;
+use maud::{Markup, html};
 
 use super::chart::{Chart, Dot};
 use super::components::{swatch, table, with_header};
-use super::scale::{Scale, metric_title};
+use super::scale::Scale;
 use super::{Page, Section};
 use crate::base::wording::counted;
 use crate::report::compare::{
-    INTERVAL_NOTE, answer, has_intervals, is_same, mean_rows, metric_paths, rows, single_variant_note,
+    INTERVAL_NOTE, answer, has_intervals, is_same, mean_rows, metric_paths, rows, single_variant_note, winner,
 };
 use crate::report::deal;
-use crate::report::metrics::{change_text, value_text};
+use crate::report::metrics::{bounded, change_text, metric_title, value_text};
 use crate::study::compare::{Comparison, Variant};
 use crate::study::{Interval, Verdict};
 
@@ -49,18 +49,18 @@ pub(super) fn difference_chart(title: &str, path: &str, rows: &[DifferenceRow<'_
     chart.layout["xaxis"]["range"] = serde_json::json!([-reach, reach]);
     let verdicts = rows.iter().enumerate().filter_map(|(place, row)| {
         let word = row.verdict.filter(|&verdict| verdict != Verdict::Undecided)?.name();
-        let (side, shift) = if row.interval?.mean > 0.0 { ("right", -6) } else { ("left", 6) };
         Some(serde_json::json!({
-            "text": word, "x": 0, "y": place, "xanchor": side, "xshift": shift, "showarrow": false, "font": { "color": word },
+            "text": word, "xref": "paper", "x": 1, "y": place, "xanchor": "left", "showarrow": false, "font": { "color": word },
         }))
-    });
+});
     chart.layout["annotations"] = verdicts.collect();
+    chart.layout["margin"] = serde_json::json!({ "r": 48 });
     chart
 }
 
 /// Draws each variant's own mean of a metric, for a report that has no differences to show.
 fn means_chart(variants: &[Variant], path: &str) -> Chart {
-    let intervals = || variants.iter().map(|variant| variant.metrics.get(path).copied());
+    let intervals = || variants.iter().map(|variant| variant.metrics.get(path).map(|&it| bounded(path, it)));
     let scale = Scale::for_metric(path, interval_ends(intervals()));
     let mut chart =
         Chart::with_rows(metric_title(path), &Vec::from_iter(variants.iter().map(|it| &it.name)), scale.unit);
@@ -73,10 +73,9 @@ fn means_chart(variants: &[Variant], path: &str) -> Chart {
     chart
 }
 
-pub(crate) fn build(Comparison { seeds, variants, warnings }: &Comparison, chosen: &[String]) -> Page {
-    let paths = metric_paths(variants, chosen);
-    let seed_count = counted(seeds.len(), "seed");
-    let (first, others) = (&variants[0], &variants[1..]);
+/// Draws each metric's differences from the first variant.
+pub(super) fn difference_charts(variants: &[Variant], paths: &[&str]) -> Markup {
+    let others = &variants[1..];
     let shared = paths.iter().filter(|path| others.iter().any(|variant| variant.difference(path).is_some()));
     let charts = shared.map(|&path| {
         let rows = others.iter().map(|variant| {
@@ -89,31 +88,62 @@ pub(crate) fn build(Comparison { seeds, variants, warnings }: &Comparison, chose
         });
         difference_chart(&metric_title(path), path, &Vec::from_iter(rows))
     });
+    html! {
+        p {
+            "Each dot is the mean difference from " (variants[0].name) "."
+            @if has_intervals(others) {
+                " Its bar is the 95% interval, and one that crosses 0 is " (swatch("undecided", "area")) "undecided."
+            }
+            " A share of GPU time, such as goodput, gets a verdict only if the work does."
+        }
+        div.grid { @for chart in charts { (chart) } }
+    }
+}
+
+/// Tabulates the means of one variant, with their intervals.
+pub(super) fn means_table(variant: &Variant, paths: &[&str]) -> Markup {
+    table(&in_words(with_header(&["", "Mean", "95% interval"], mean_rows(variant, paths))), "<><")
+}
+
+/// Tabulates a variant beside the first.
+pub(super) fn differences_table(variant: &Variant, first: &Variant, paths: &[&str]) -> Markup {
+    table(&in_words(rows(variant, first, paths)), "<>>><")
+}
+
+/// Replaces the path that begins each row with the metric's title.
+fn in_words(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
+    for row in &mut rows[1..] {
+        row[0] = metric_title(&row[0]);
+    }
+    rows
+}
+
+pub(crate) fn build(
+    comparison @ Comparison { seeds, variants, warnings, .. }: &Comparison,
+    chosen: &[String],
+) -> Page {
+    let paths = metric_paths(variants, chosen);
+    let seed_count = counted(seeds.len(), "seed");
+    let (first, others) = (&variants[0], &variants[1..]);
     let differing = Vec::from_iter(others.iter().filter(|variant| !is_same(variant, first, &paths)));
     let differences = (!differing.is_empty()).then(|| Section {
         id: "differences",
         title: "Differences",
-        body: html! {
-            p {
-                "Each dot is the mean difference from " (first.name) "."
-                @if has_intervals(others) {
-                    " Its bar is the 95% interval, and one that crosses 0 is " (swatch("undecided", "area")) "undecided."
-                }
-            }
-            div.grid { @for chart in charts { (chart) } }
-        },
+        body: difference_charts(variants, &paths),
     });
     let figures = html! {
-        @for variant in &differing { h3 { (variant.name) " against " (first.name) } (table(&rows(variant, first, &paths), "<>>><")) }
+        @for variant in &differing { h3 { (variant.name) " against " (first.name) } (differences_table(variant, first, &paths)) }
         @if differing.is_empty() {
             div.grid { @for path in &paths { (means_chart(variants, path)) } }
-            (table(&with_header(&["", "Mean", "95% interval"], mean_rows(first, &paths)), "<><"))
+            (means_table(first, &paths))
         } @else if has_intervals(others) { p.note { (INTERVAL_NOTE) } }
     };
     let deals = deal::named(variants);
     let verdicts = deals.iter().flat_map(|(name, deal)| deal::sentences(name, deal, seeds.len()));
     let without_deal = others.iter().filter(|variant| variant.deals.is_empty());
-    let findings = verdicts.chain(without_deal.map(|variant| answer(variant, first, &paths, &seed_count)));
+    let findings = verdicts
+        .chain(winner(comparison, &paths))
+        .chain(without_deal.map(|variant| answer(variant, first, &paths, &seed_count)));
     let side_effects = deals.iter().any(|(_, deal)| !deal.others.is_empty()).then(|| Section {
         id: "others",
         title: "What it does to the others",

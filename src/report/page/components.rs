@@ -1,7 +1,8 @@
 //! The HTML components that all reports share: lists, tables, collapsible blocks and menus.
 
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 
+use crate::base::warning::Warning;
 use crate::base::wording::printable;
 
 pub(super) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
@@ -9,16 +10,25 @@ pub(super) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Markup {
 }
 
 /// Renders a table whose first row is the header. `alignment` has `<` (left) or `>` (right) for each column.
-pub(super) fn table(rows: &[Vec<String>], alignment: &str) -> Markup {
+/// Where the columns do not fit, `page.js` stacks the cells of each row, each with its title.
+pub(super) fn table(rows: &[Vec<impl Render>], alignment: &str) -> Markup {
     let sides = || alignment.chars().map(|side| side == '>');
     html! {
         div.scrolls { table {
             thead { tr { @for (cell, is_right) in rows[0].iter().zip(sides()) { th.number[is_right] { (cell) } } } }
             tbody { @for row in &rows[1..] {
-                tr { @for (cell, is_right) in row.iter().zip(sides()) { td.number[is_right] { (cell) } } }
+                tr { @for (column, (cell, is_right)) in row.iter().zip(sides()).enumerate() {
+                    td.number[is_right] data-title=[rows[0].get(column)] { (cell) }
+                } }
             } }
         } }
     }
+}
+
+/// Renders warnings as an aside, if there are any.
+pub(super) fn warnings<'a>(id: Option<&str>, all: impl IntoIterator<Item = &'a Warning>) -> Markup {
+    let messages = Vec::from_iter(all.into_iter().map(|warning| &warning.message));
+    html! { @if !messages.is_empty() { aside.warnings id=[id] { h2 { "Warnings" } (list(messages)) } } }
 }
 
 /// Puts a row of titles above the rows, as `table` expects.

@@ -8,17 +8,18 @@ use serde_json::{Value, json};
 use super::chart::{Bar, Chart, Segment, Style, axis, numbers, text};
 use super::components::{collapsible, list, summary_line, table, with_header};
 use super::scale::Scale;
-use super::{Page, Section};
-use crate::base::units::StartDate;
-use crate::base::wording::{counted, grouped};
-use crate::measure::{FailoverFigures, FailoverSample};
+use super::{Origin, Page, Section};
+use crate::base::wording::{counted, grouped, listed};
+use crate::measure::{FailoverFigures, FailoverSample, StrandedJob};
 use crate::report::failover::{
     Funnel, FunnelStep, job_outcomes, lost_domains, opening, overview, priority_note, recovery_text,
     services_elsewhere,
 };
-use crate::report::phrases::{amount, gpus, percent};
+use crate::report::phrases::{amount, gpus, percent, reason_text};
 use crate::report::run;
 use crate::report::survival::headroom_text;
+use crate::scenario::FailoverTable;
+use crate::study::Setup;
 use crate::study::failover::{Case, Failover};
 
 /// The most cases, and the most jobs of each case, that are shown.
@@ -54,10 +55,11 @@ fn funnel_chart(title: String, displaced: f64, funnel: &Funnel) -> Markup {
 pub(super) fn over_time(
     figures: &FailoverFigures,
     scale: Scale,
-    dates: &StartDate,
+    setup: &Setup,
+    origin: &Origin,
     new_chart: impl FnOnce(&str, usize, Value) -> Chart,
 ) -> Section {
-    let samples = || figures.samples.iter();
+    let (samples, dates) = (|| figures.samples.iter(), &setup.start_date);
     let mut chart = new_chart(
         "What could restart, in the worst case of each moment",
         240,
@@ -88,12 +90,37 @@ pub(super) fn over_time(
         chart.add_named(name, Style::new(colour, mark), trace);
     }
     let worst = samples().find(|it| it.at == figures.at && it.displaced > 0.0).map(|it| {
-        let title = format!("Losing {} at {}", it.place, dates.moment_at(it.at));
+        let title = format!("Losing {} at {}", run::worst_loss(figures), dates.exact_moment_at(it.at));
         funnel_chart(title, it.displaced, &Funnel::from_sample(it))
     });
     let sentence = run::failover(figures, dates);
-    let body = html! { p.sentence { (sentence.trim_start_matches("Failover: ")) } (worst.unwrap_or_default()) (chart) };
+    let stranded = figures.stranded.iter().take(MAX_JOBS).map(|StrandedJob { id, gpus: count, reason }| {
+        format!("{id} ({}): {} ({})", gpus(*count), reason_text(*reason), reason.name())
+    });
+    let rest = figures.stranded.len().saturating_sub(MAX_JOBS);
+    let body = html! {
+        p.sentence { (sentence.trim_start_matches("Failover: ")) }
+        @if let Some((table, _)) = setup.failover.as_deref() { p { (terms(table)) } }
+        (worst.unwrap_or_default())
+        @if !figures.stranded.is_empty() {
+            p { "These jobs could not have restarted:" }
+            (list(stranded.chain((rest > 0).then(|| format!("and {} more", grouped(rest as u64))))))
+        }
+        p { "For where each job would go at that moment, and what headroom would cost:" }
+        pre { (origin.other_command("failover", &["--at", &dates.exact_moment_at(figures.at)])) }
+        (chart)
+    };
     Section { id: "failover", title: "Failover", body }
+}
+
+/// Says what a `[failover]` table loses, and which jobs count.
+fn terms(FailoverTable { each, min_priority, preempt, .. }: &FailoverTable) -> String {
+    let jobs = priority_note(*min_priority, *preempt == Some(true));
+    format!(
+        "Each {} is lost in turn, or one unit of a domain that has several. {}",
+        listed(&each.0),
+        jobs.as_deref().unwrap_or("All jobs count, and none may evict another.")
+    )
 }
 
 /// Builds the section that lists the cases, worst first.
@@ -157,7 +184,7 @@ pub(crate) fn build(failover: &Failover, seed: u64) -> Page {
             )
         }),
         first.and_then(recovery_text),
-        priority_note(failover),
+        priority_note(failover.min_priority, failover.preempt),
     ];
     let sections = [
         first.filter(|case| !case.jobs.is_empty()).map(worst_case_section),

@@ -20,6 +20,13 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// The command line with another command in place of its own, and some more flags.
+    pub(super) fn other_command(&self, command: &str, flags: &[&str]) -> String {
+        let words =
+            ["rackwise", command].into_iter().chain(self.arguments.iter().skip(1).map(String::as_str));
+        shell_words(&Vec::from_iter(words.chain(flags.iter().copied()).map(str::to_owned)))
+    }
+
     pub(super) fn section(&self, seeds: &[u64]) -> Section {
         let seeds = match seeds {
             [first, .., last] => format!("seeds {first} to {last}"),

@@ -8,9 +8,9 @@ use super::components::table;
 use super::scale::Scale;
 use super::sweep::{KeyAxis, key_axis};
 use super::{Page, Section};
-use crate::base::wording::counted;
+use crate::base::wording::{counted, plural_of_domain};
 use crate::report::metrics::check_result_text;
-use crate::report::plan::{TriedTable, answer, outcome, throttling, tried_table};
+use crate::report::plan::{TriedTable, answer, next_value, outcome, throttling, tried_table, value_name};
 use crate::study::plan::{Plan, TriedValue};
 
 /// Draws the metric of one check against its bound. `check` indexes the checks of each tried value that could be run.
@@ -23,16 +23,13 @@ fn check_chart(plan: &Plan, check: usize) -> Option<Chart> {
         return None;
     }
     let scale = Scale::for_metric(&first.metric, values().chain([first.bound]));
-    let KeyAxis { axis: x, positions } = key_axis(
-        &plan.key,
-        &Vec::from_iter(plan.tried.iter().map(|tried_value| tried_value.setting.as_str())),
-    );
+    let KeyAxis { axis: x, positions } = value_axis(plan);
     let mut chart = Chart::new(first.check.clone(), 260, x, axis(scale.unit));
     chart.add(json!({ "mode": "lines", "x": positions, "y": numbers(values(), scale), "line": { "color": "total" }, "hoverinfo": "skip" }));
     let tips = plan.tried.iter().zip(results()).map(|(tried_value, it)| {
         text(&format!(
             "With {}, {}",
-            tried_value.setting,
+            value_name(plan, tried_value),
             it.map(|it| check_result_text(it, plan.seeds.len())).unwrap_or_default()
         ))
     });
@@ -56,6 +53,17 @@ fn check_chart(plan: &Plan, check: usize) -> Option<Chart> {
     Some(chart)
 }
 
+/// Lays out the tried values, as whole domains if the plan counts in those and every value could be run.
+fn value_axis(plan: &Plan) -> KeyAxis {
+    let in_domains = plan.counts_in.as_ref().and_then(|level| {
+        let counts = plan.tried.iter().map(|tried_value| Some(tried_value.domains.get(level)?.to_string()));
+        Some((plural_of_domain(level), counts.collect::<Option<Vec<_>>>()?))
+    });
+    let (title, values) = in_domains
+        .unwrap_or_else(|| (plan.key.clone(), plan.tried.iter().map(|it| it.setting.clone()).collect()));
+    key_axis(&title, &Vec::from_iter(values.iter().map(String::as_str)))
+}
+
 /// Returns the index in `plan.tried` of the value that the search chose.
 fn answer_index(plan: &Plan) -> Option<usize> {
     plan.tried.iter().position(|tried_value| Some(tried_value.value) == plan.value)
@@ -64,17 +72,11 @@ fn answer_index(plan: &Plan) -> Option<usize> {
 /// States the answer, the size of the cluster that it gives, and why the next value fails.
 fn findings(plan: &Plan) -> Vec<String> {
     let at = answer_index(plan);
-    let size = at.map(|at| &plan.tried[at]).and_then(|it| {
+    let size = at.filter(|_| plan.counts_in.is_none()).map(|at| &plan.tried[at]).and_then(|it| {
         Some(format!("The cluster then has {} on {}.", counted(it.gpus?, "GPU"), counted(it.nodes?, "node")))
     });
-    let nearest_failure = match (at, plan.most) {
-        (Some(at), true) => plan.tried.get(at + 1),
-        (Some(at), false) => plan.tried[..at].last(),
-        (None, true) => plan.tried.first(),
-        (None, false) => plan.tried.last(),
-    };
-    let nearest_failure = nearest_failure.map(|tried_value: &TriedValue| {
-        format!("With {}, it {}.", tried_value.setting, outcome(tried_value, plan.seeds.len()))
+    let nearest_failure = next_value(plan).map(|tried_value: &TriedValue| {
+        format!("With {}, it {}.", value_name(plan, tried_value), outcome(tried_value, plan.seeds.len()))
     });
     [answer(plan) + &throttling(plan)].into_iter().chain(size).chain(nearest_failure).collect()
 }

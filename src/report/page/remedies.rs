@@ -8,21 +8,24 @@ use super::{Page, Section};
 use crate::measure::Sense;
 use crate::report::metrics::change_text;
 use crate::report::phrases::{amount, shell_words};
-use crate::report::remedies::{Answer, answer, best, judgement, negated, printable_lines, untried};
+use crate::report::remedies::{
+    Answer, Standing, answer, best, judgement, more_seeds, negated, printable_lines, ranked, untried,
+};
 use crate::study::Interval;
 use crate::study::remedies::{Remedies, Remedy};
 
 pub(crate) fn build(all: &Remedies) -> Page {
-    let names = Vec::from_iter((1..).zip(&all.remedies).map(|(rank, it)| format!("{rank}. {}", it.change)));
+    let remedies = ranked(all);
+    let names = Vec::from_iter((1..).zip(&remedies).map(|(rank, it)| format!("{rank}. {}", it.change)));
     let chart = |title, path, sense, read: fn(&Remedy) -> Interval| {
-        let rows = names.iter().zip(&all.remedies).map(|(name, it)| DifferenceRow {
+        let rows = names.iter().zip(&remedies).map(|(name, it)| DifferenceRow {
             name,
             interval: Some(read(it)),
             verdict: read(it).verdict(sense),
         });
         difference_chart(title, path, &Vec::from_iter(rows))
     };
-    let blocks = names.iter().zip(&all.remedies).map(|(name, remedy)| remedy_details(all, name, remedy));
+    let blocks = names.iter().zip(&remedies).map(|(name, remedy)| remedy_details(all, name, remedy));
     let body = html! {
         p { "Each change is made alone. A dot is its mean effect" @if all.seeds.len() > 1 { ", and a bar the 95% interval" } ". Work is in points of the GPU time that was installed before." }
         div.grid {
@@ -45,6 +48,7 @@ pub(crate) fn build(all: &Remedies) -> Page {
                 Some(_) => format!("With that, {}.", judgement(all, it).join("; ")),
                 None => format!("With that, {}.", effects(it)),
             }))
+            .chain(more_seeds(all))
             .chain([baseline])
             .chain(untried(all))
             .collect(),
@@ -80,12 +84,17 @@ fn remedy_details(all: &Remedies, name: &str, remedy: &Remedy) -> Markup {
         @if !remedy.arguments.is_empty() { pre { (shell_words(&remedy.arguments)) } }
         @if let Some(paste) = &remedy.paste { p { "To make it on the cluster:" } pre { (printable_lines(paste)) } }
     };
-    let verdict = match (remedy.helps, remedy.harms) {
-        (true, _) if !remedy.breaks.is_empty() => "helps, against the checks",
-        (true, false) => "helps",
-        (true, true) => "helps, and harms",
-        (false, true) => "harms",
-        (false, false) => "not shown to help",
+    let gains = |it: Interval| it.low.unwrap_or(it.mean) > 0.0;
+    let verdict = match Standing::of(remedy) {
+        Standing::Helps if all.goal.is_none() && !gains(remedy.work) && !gains(remedy.queue_time) => {
+            "helps the largest jobs"
+        }
+        Standing::Helps => "helps",
+        Standing::HelpsAndHarms => "helps, and harms",
+        Standing::AgainstChecks => "helps, against the checks",
+        Standing::Undecided => "not shown to help",
+        Standing::Harms => "harms",
+        Standing::NoEffect => "no effect",
     };
     collapsible(None, summary_line(None, name, &effects(remedy), verdict), body)
 }

@@ -1,8 +1,7 @@
-//! Chooses the unit of a chart's axis, and the title of a metric's chart.
+//! Chooses the unit of a chart's axis.
 
 use crate::measure::Unit;
 use crate::report::metrics::unit;
-use crate::report::phrases::size_range;
 
 /// The unit in which an axis shows its values.
 #[derive(Clone, Copy)]
@@ -66,52 +65,4 @@ impl Scale {
         let scale = Self::for_metric(path, values);
         if unit(path) == Unit::Share { Self { unit: "percentage points", ..scale } } else { scale }
     }
-}
-
-/// Names a common metric in plain words. Any other metric keeps its path as its title.
-pub(super) fn metric_title(path: &str) -> String {
-    for (stem, words) in [("wait.by_size.", "Mean wait"), ("queue_time.by_size.", "Mean time in the queue")] {
-        match path.strip_prefix(stem).and_then(|rest| rest.strip_suffix(".mean")?.parse().ok()) {
-            Some(1) => return format!("{words} of jobs with 1 GPU"),
-            Some(size) => return format!("{words} of jobs with {} GPUs", size_range(size)),
-            None => {}
-        }
-    }
-    let named = [
-        ("wait.by_tenant.", ".mean", "Mean wait of"),
-        ("services.", ".attainment", "Attainment of"),
-        ("contracts.", ".attainment", "Attainment of"),
-        ("contracts.", ".credit", "Credit under"),
-    ];
-    let mut named = named
-        .iter()
-        .filter_map(|(before, after, words)| Some((words, path.strip_prefix(before)?.strip_suffix(after)?)));
-    if let Some((words, name)) = named.next() {
-        return format!("{words} {name}");
-    }
-    match path {
-        "work" => "Work done and kept, in GPU-hours",
-        "goodput" => "Goodput",
-        "utilization" => "Utilization",
-        "wait.mean" => "Mean wait",
-        "wait.p95" => "95th percentile of the wait",
-        "queue_time.mean" => "Mean time in the queue",
-        "queue_time.p95" => "95th percentile of the time in the queue",
-        "evictions" => "Evictions",
-        "completion.mean" => "Mean time from submit to end",
-        "completion.p95" => "95th percentile of the time from submit to end",
-        "makespan" => "Makespan",
-        "finish_time_fairness.max" => "Worst finish-time fairness",
-        "slowdown.mean" => "Mean slowdown",
-        "jobs.rejected" => "Rejected jobs",
-        "jobs.never_started" => "Jobs that never started",
-        "states.degraded" => "GPU time asked for that was degraded",
-        "states.unavailable" => "GPU time asked for that was unavailable",
-        "cost.total" => "Cost of the nodes",
-        "cost.per_work" => "Cost of a GPU-hour of work",
-        "cost.per_productive_gpu_hour" => "Cost of a productive GPU-hour",
-        "failover.worst" => "Worst failover capacity",
-        _ => path,
-    }
-    .to_owned()
 }

@@ -4,17 +4,19 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::chart::{Chart, axis, category_axis, error_bars, heat_map, numbers, text};
+use super::chart::{Chart, Style, axis, category_axis, error_bars, heat_map, numbers, text};
 use super::compare::interval_ends;
 use super::components::table;
-use super::scale::{Scale, metric_title};
+use super::scale::Scale;
 use super::{Page, Section};
 use crate::base::error::Result;
-use crate::base::wording::{counted, grouped};
-use crate::report::metrics::{headlines, is_notable, margin_text, value_text};
+use crate::base::wording::{counted, grouped, listed};
+use crate::report::metrics::{
+    bounded, check_result_text, headlines, is_notable, mean_text, metric_title, value_text,
+};
 use crate::report::sweep::Progress;
 use crate::study::Interval;
-use crate::study::sweep::{Results, Sweep};
+use crate::study::sweep::{PointFigures, Results, Sweep};
 
 /// The most rows and columns of a heat map. A larger sweep is sampled evenly.
 const MAX_GRID_SIDE: usize = 50;
@@ -22,6 +24,9 @@ const MAX_GRID_SIDE: usize = 50;
 const MAX_TABLE_ROWS: usize = 200;
 /// The most cells that a heat map may have if their values are to be written in them.
 const MAX_LABELLED_CELLS: usize = 64;
+
+/// The most combinations that a sentence names.
+const MAX_NAMED: usize = 4;
 
 /// The combinations that are shown, with a cell for each. The last key that has several values gives the
 /// columns, and the keys before that one give the rows. A `metric` argument is an index into `paths`.
@@ -34,8 +39,9 @@ struct Grid<'a> {
     rows: Vec<String>,
     /// The metrics, by their paths in the JSON summary.
     paths: Vec<String>,
-    /// Indexed by cell, row after row, and then by metric.
-    cells: Vec<Vec<Option<Interval>>>,
+    /// Indexed by cell, row after row.
+    cells: Vec<PointFigures>,
+    seeds: usize,
     /// Whether the grid has every combination of the sweep.
     is_complete: bool,
 }
@@ -105,7 +111,8 @@ impl<'a> Grid<'a> {
             Vec::from_iter(values).join(", ")
         };
         Ok(Self {
-            cells: points.map(|point| sweep.intervals(results, point, &paths)).collect::<Result<_>>()?,
+            cells: points.map(|point| sweep.figures(results, point, &paths)).collect::<Result<_>>()?,
+            seeds: sweep.seeds().len(),
             is_complete: rows.len() * columns.len() == down * across.len(),
             columns: columns.iter().map(|&column| across[column]).collect(),
             row_keys: Vec::from_iter(keys.iter().map(|&(key, _)| key)).join(", "),
@@ -117,7 +124,45 @@ impl<'a> Grid<'a> {
 
     /// Returns a metric's value in each cell.
     fn intervals(&self, metric: usize) -> impl Iterator<Item = Option<Interval>> + Clone {
-        self.cells.iter().map(move |cell| cell[metric])
+        self.cells.iter().map(move |cell| Some(bounded(&self.paths[metric], cell.intervals[metric]?)))
+    }
+
+    fn has_checks(&self) -> bool {
+        self.cells.iter().any(|cell| cell.checks.as_ref().is_some_and(|checks| !checks.is_empty()))
+    }
+
+    /// Whether a cell meets all its checks. `None` if it has none, or cannot be judged.
+    fn passes(&self, cell: usize) -> Option<bool> {
+        let checks = self.cells[cell].checks.as_ref().filter(|checks| !checks.is_empty())?;
+        Some(checks.iter().all(|check| check.met))
+    }
+
+    /// Says whether a cell passes, or which checks it fails.
+    fn verdict(&self, cell: usize) -> String {
+        let failed = self.cells[cell].checks.iter().flatten().filter(|check| !check.met);
+        let failed =
+            failed.map(|check| format!("{} ({})", check.check, check_result_text(check, self.seeds)));
+        match self.passes(cell) {
+            None => "not judged".to_owned(),
+            Some(true) => "passes".to_owned(),
+            Some(false) => format!("fails {}", Vec::from_iter(failed).join("; ")),
+        }
+    }
+
+    /// Says which combinations pass the checks.
+    fn passing(&self) -> String {
+        let passing = Vec::from_iter((0..self.cells.len()).filter(|&cell| self.passes(cell) == Some(true)));
+        let judged = (0..self.cells.len()).filter_map(|cell| self.passes(cell)).count();
+        let all = counted(judged, "combination") + if self.is_complete { "" } else { " shown" };
+        match passing.len() {
+            0 => format!("The checks fail in all {all}."),
+            count if count == judged => format!("The checks pass in all {all}."),
+            count if count > MAX_NAMED => format!("The checks pass in {} of {all}.", grouped(count as u64)),
+            count => {
+                let settings = passing.iter().map(|&cell| format!("with {}", self.setting(cell)));
+                format!("The checks pass in {count} of {all}: {}.", listed(settings))
+            }
+        }
     }
 
     /// Returns the names of a cell's row and column.
@@ -138,19 +183,18 @@ impl<'a> Grid<'a> {
     /// Formats a metric's mean and interval in one cell.
     fn cell_text(&self, metric: usize, cell: usize) -> String {
         let path = &self.paths[metric];
-        self.cells[cell][metric]
-            .map(|it| value_text(path, it.mean) + &margin_text(path, it))
-            .unwrap_or_default()
+        self.cells[cell].intervals[metric].map(|it| mean_text(path, it)).unwrap_or_default()
     }
 
     fn chart(&self, metric: usize) -> Chart {
         let path = &self.paths[metric];
         let scale = Scale::for_metric(path, interval_ends(self.intervals(metric)));
         let means = Vec::from_iter(self.intervals(metric).map(|it| it.map_or(f64::NAN, |it| it.mean)));
-        let tips = Vec::from_iter(
-            (0..means.len())
-                .map(|cell| text(&format!("{}: {}", self.setting(cell), self.cell_text(metric, cell)))),
-        );
+        let tips = Vec::from_iter((0..means.len()).map(|cell| {
+            let verdict =
+                self.passes(cell).map_or("", |passes| if passes { ", passes" } else { ", fails the checks" });
+            text(&format!("{}: {}{verdict}", self.setting(cell), self.cell_text(metric, cell)))
+        }));
         if self.rows.len() == 1 {
             self.line_chart(metric, scale, means, tips)
         } else {
@@ -165,10 +209,26 @@ impl<'a> Grid<'a> {
         let mode = if x.get("ticktext").is_some() { "markers" } else { "lines+markers" };
         let mut chart = Chart::new(metric_title(path), 240, x, axis(scale.unit));
         chart.add(json!({
-            "mode": mode, "x": positions, "y": numbers(means, scale), "marker": { "color": "ramp3", "size": 8 },
+            "mode": mode, "x": positions, "y": numbers(means.iter().copied(), scale), "marker": { "color": "ramp3", "size": 8 },
             "line": { "color": "ramp3" }, "error_y": error_bars(self.intervals(metric), scale, "ramp3"),
             "hovertext": tips, "hoverinfo": "text",
         }));
+        for (passes, name, colour, symbol) in
+            [(true, "passes", "better", "circle"), (false, "fails the checks", "worse", "x")]
+        {
+            let is_marked = |cell| self.passes(cell) == Some(passes);
+            if (0..means.len()).any(is_marked) {
+                let marked = means
+                    .iter()
+                    .enumerate()
+                    .map(|(cell, &mean)| if is_marked(cell) { mean } else { f64::NAN });
+                let trace = json!({
+                    "mode": "markers", "x": positions, "y": numbers(marked, scale), "hoverinfo": "skip",
+                    "marker": { "color": colour, "symbol": symbol, "size": 11 },
+                });
+                chart.add_named(name, Style::new(colour, symbol), trace);
+            }
+        }
         chart
     }
 
@@ -187,10 +247,10 @@ impl<'a> Grid<'a> {
         trace["hovertext"] = json!(Vec::from_iter(tips.chunks(width)));
         trace["hoverinfo"] = "text".into();
         if means.len() <= MAX_LABELLED_CELLS && width <= 8 {
-            let figures = Vec::from_iter(
-                self.intervals(metric)
-                    .map(|it| it.map(|it| text(&value_text(path, it.mean))).unwrap_or_default()),
-            );
+            let figures = Vec::from_iter(self.intervals(metric).enumerate().map(|(cell, it)| {
+                let mark = self.passes(cell).map_or("", |passes| if passes { " ✓" } else { " ✗" });
+                it.map(|it| text(&value_text(path, it.mean)) + mark).unwrap_or_default()
+            }));
             trace["text"] = json!(Vec::from_iter(figures.chunks(width)));
             trace["texttemplate"] = "%{text}".into();
             trace["xgap"] = 2.into();
@@ -228,16 +288,21 @@ impl<'a> Grid<'a> {
 fn figures_table(grid: &Grid<'_>, metrics: &[usize]) -> Markup {
     let keys =
         Vec::from_iter([&*grid.row_keys, grid.key].into_iter().filter(|key| !key.is_empty())).join(", ");
-    let header = [keys].into_iter().chain(metrics.iter().map(|&metric| metric_title(&grid.paths[metric])));
+    let has_checks = grid.has_checks();
+    let header = [keys]
+        .into_iter()
+        .chain(has_checks.then(|| "Checks".to_owned()))
+        .chain(metrics.iter().map(|&metric| metric_title(&grid.paths[metric])));
     let rows = (0..grid.cells.len().min(MAX_TABLE_ROWS)).map(|cell| {
         let (row, column) = grid.values(cell);
         [if row.is_empty() { column.to_owned() } else { format!("{row}, {column}") }]
             .into_iter()
+            .chain(has_checks.then(|| grid.verdict(cell)))
             .chain(metrics.iter().map(|&metric| grid.cell_text(metric, cell)))
             .collect()
     });
     html! {
-        (table(&Vec::from_iter([header.collect()].into_iter().chain(rows)), &format!("<{}", ">".repeat(metrics.len()))))
+        (table(&Vec::from_iter([header.collect()].into_iter().chain(rows)), &("<".repeat(1 + usize::from(has_checks)) + &">".repeat(metrics.len()))))
         p.note { @if grid.cells.len() > MAX_TABLE_ROWS { "These are the first " (MAX_TABLE_ROWS) ". " } code { "results.csv" } " has every metric of every run." }
     }
 }
@@ -284,11 +349,13 @@ pub(crate) fn build(
         p {
             "Each figure is the mean over " (seeds) ", or over those of them that have it."
             @if metrics.iter().flat_map(|&metric| grid.intervals(metric)).flatten().any(|it| it.high.is_some()) { " Bars and ± give its 95% interval." }
+            @if grid.has_checks() && grid.rows.len() > 1 { " ✓ marks a combination that passes the checks, and ✗ one that fails." }
             @if !grid.is_complete { " The sweep is too large to draw, so this report has " (grouped(grid.cells.len() as u64)) " of its combinations, evenly spread." }
         }
         div.grid { @for &metric in &metrics { (grid.chart(metric)) } }
     };
     let done = progress_text(progress, &seeds);
+    let passing = grid.has_checks().then(|| grid.passing());
     let mut sections = Vec::new();
     if !metrics.is_empty() {
         sections.push(Section { id: "metrics", title: "Metrics", body: charts });
@@ -296,7 +363,11 @@ pub(crate) fn build(
     }
     Ok(Page {
         question: "How do the results move with the settings?",
-        findings: (0..2).filter_map(|metric| grid.finding(metric)).chain([done]).collect(),
+        findings: passing
+            .into_iter()
+            .chain((0..2).filter_map(|metric| grid.finding(metric)))
+            .chain([done])
+            .collect(),
         warnings: progress.warnings.clone(),
         sections,
         seeds: sweep.seeds().to_vec(),

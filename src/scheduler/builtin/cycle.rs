@@ -57,10 +57,11 @@ impl CycleState {
         reservations: &mut BackfillReservations,
         cycle: &mut Cycle<'_>,
     ) -> Result<Decision> {
+        let mut new_head = None;
         while could_any_start(pending, cycle) {
-            match self.play_round(pending, reservations, cycle)? {
+            match self.play_round(pending, reservations, cycle, new_head)? {
                 Outcome::NothingToTry => break,
-                Outcome::Head(head) => self.heads.push(head),
+                Outcome::Head(head) => self.heads.push(*new_head.insert(head)),
                 Outcome::Start(job, Start { assignment, victims }) => {
                     pending.queue.remove(job);
                     if !victims.is_empty() {
@@ -75,17 +76,19 @@ impl CycleState {
         Ok(Decision::Done)
     }
 
-    /// Tries the candidates in queue order, until one starts or becomes the head of its queue.
+    /// Tries the candidates in queue order, until one starts or becomes the head of its queue. `new_head` is the job that
+    /// ended the last round, if it did not start.
     #[inline]
     fn play_round(
         &mut self,
         pending: &mut PendingJobs,
         reservations: &mut BackfillReservations,
         cycle: &mut Cycle<'_>,
+        new_head: Option<PendingJob>,
     ) -> Result<Outcome> {
         self.round += 1;
         let mut round = Round::new(pending, reservations, cycle, &self.heads, self.round);
-        self.candidates.gather(&mut round, self.last_tried);
+        self.candidates.gather(&mut round, self.last_tried, new_head);
         while let Some(candidate) = self.candidates.pop() {
             if !round.is_within_depth(candidate) {
                 // The other candidates of its queue are further back still.
@@ -123,19 +126,29 @@ struct Candidates {
     unsorted: Vec<PendingJob>,
     heap: BinaryHeap<Reverse<PendingJob>>,
     has_popped: bool,
+    /// Whether every class was looked at, and not only the first job of all.
+    is_complete: bool,
 }
 
 impl Candidates {
+    /// After a new head, the classes that it does not affect keep their candidates.
     #[inline]
-    fn gather(&mut self, round: &mut Round<'_, '_>, last_tried: Option<Key>) {
-        self.unsorted.clear();
-        self.heap.clear();
-        self.has_popped = false;
-        if let Some(first) = round.decisive_first_job() {
+    fn gather(&mut self, round: &mut Round<'_, '_>, last_tried: Option<Key>, new_head: Option<PendingJob>) {
+        let new_head = new_head.filter(|_| self.is_complete);
+        let is_stale =
+            |round: &Round<'_, '_>, class| new_head.is_none_or(|head| round.is_affected_by(head, class));
+        self.retain(|candidate| !is_stale(round, candidate.class));
+        self.has_popped = !self.heap.is_empty();
+        let decisive = round.decisive_first_job();
+        self.is_complete = decisive.is_none();
+        if let Some(first) = decisive {
             return self.unsorted.push(first);
         }
         for index in 0..round.classes().len() {
-            if let Some(candidate) = round.next_candidate(round.classes()[index], last_tried) {
+            let class = round.classes()[index];
+            if is_stale(round, class)
+                && let Some(candidate) = round.next_candidate(class, last_tried)
+            {
                 self.unsorted.push(candidate);
             }
         }

@@ -7,6 +7,7 @@ mod hold;
 mod order;
 mod pending;
 mod queue;
+mod refusals;
 mod reservations;
 mod round;
 mod shadow;

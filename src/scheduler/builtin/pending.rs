@@ -1,7 +1,7 @@
 //! Puts each waiting job in its class, moves it when that changes, and says why each class waits.
 //!
-//! Jobs that take whole nodes seldom fit any differently for their CPUs and memory. They then share the class of a
-//! *stand-in*, a need that asks for neither. That changes no start and no reason.
+//! Jobs often fit no differently for their CPUs and memory. They then share the class of a *stand-in*, a need that asks
+//! for neither. That changes no start and no reason.
 //!
 //! The number of classes has to stay bounded when nearly every job asks for its own CPUs or memory. So once there
 //! are very many, a new job is *parked* with all others of its shape, as if it asked for neither. It gets a class of
@@ -14,16 +14,17 @@ use std::sync::Arc;
 
 use super::order::QueueOrder;
 use super::queue::{Class, ClassId, Kind, PendingJob, Queue, Reservable};
+use super::refusals::Refusals;
 use super::shortcuts::Shortcuts;
 use super::treap::{Key, QueueHandle};
 use crate::base::error::{Error, Result};
 use crate::base::growing::grown;
 use crate::base::units::Time;
-use crate::fit::{Fit, Reason, Stages};
+use crate::fit::{Fit, Reason, Stages, StandIns};
 use crate::model::Model;
 use crate::scenario::Order;
 use crate::scheduler::ClusterView;
-use crate::scheduler::fit_cache::{CachedFit, FitCache};
+use crate::scheduler::fit_cache::CachedFit;
 use crate::state::{ClusterState, QueueHead, WaitTable};
 use crate::workload::{JobId, TenantId};
 
@@ -40,7 +41,7 @@ pub(super) struct PendingJobs {
     pub declined: Vec<(JobId, QueueHandle)>,
     /// Whether any job has had to be parked.
     pub has_parked: bool,
-    fit_cache: FitCache,
+    refusals: Refusals,
     /// Indexed by the simulator's `QueueSlot`.
     handles: Vec<QueueHandle>,
     /// When each waiting job's time limit comes to reach one more reservation. Jobs that have left are passed over.
@@ -61,7 +62,7 @@ impl PendingJobs {
             shortcuts: Shortcuts::new(model),
             declined: Vec::new(),
             has_parked: false,
-            fit_cache: FitCache::default(),
+            refusals: Refusals::default(),
             handles: Vec::new(),
             reach_changes: BinaryHeap::new(),
             newly_classed: Vec::new(),
@@ -150,10 +151,10 @@ impl PendingJobs {
     #[cold]
     pub fn follow_workload_change(&mut self, cluster: ClusterView<'_>) {
         let model = &*cluster.state.model;
-        self.shortcuts = Shortcuts::new(model);
+        let before = std::mem::replace(&mut self.shortcuts, Shortcuts::new(model));
         self.order.survey_jobs(model);
         self.order.advance(model, cluster.now);
-        if self.queue.stand_in_needs().any(|need| model.needs.stand_in(need).is_none()) {
+        if self.shortcuts.stand_ins != before.stand_ins {
             for pending in Vec::from_iter(self.queue.jobs()) {
                 self.reenter(cluster, pending, true);
             }
@@ -191,6 +192,7 @@ impl PendingJobs {
 
     #[inline(always)]
     fn cached_refusal(&mut self, state: &ClusterState, id: ClassId) -> Option<Reason> {
+        let classes = self.queue.active().len();
         let class = &mut self.queue[id];
         // These are the commonest answers, and take one comparison where no other reason can come before `busy`.
         if !self.shortcuts.has_quotas_or_outages && (class.least > state.free() || self.shortcuts.is_fungible)
@@ -199,7 +201,7 @@ impl PendingJobs {
         }
         if class.refusal_version != Some(state.version()) {
             class.refusal_version = Some(state.version());
-            class.refusal = find_refusal(state, class, &mut self.fit_cache);
+            class.refusal = self.refusals.find(state, class, classes);
         }
         class.refusal
     }
@@ -286,8 +288,7 @@ impl PendingJobs {
         let (state, model) = (cluster.state, &*cluster.state.model);
         let (needs, job, mut kind) = (&model.needs, model.workload.job(id), self.kind(cluster, id));
         let need = kind.need;
-        let stand_in = if self.shortcuts.has_stand_ins { needs.stand_in(need) } else { None };
-        let mut own_need = stand_in.map(|stand_in| std::mem::replace(&mut kind.need, stand_in));
+        let mut own_need = needs.stand_in(need).map(|stand_in| std::mem::replace(&mut kind.need, stand_in));
         if may_park && self.is_crowded(model) && !self.queue.has(kind, own_need) {
             let lightest = needs.extremes(need).lightest;
             if lightest != need {
@@ -297,7 +298,7 @@ impl PendingJobs {
         }
         let class = self.queue.find(kind).unwrap_or_else(|| {
             let shape = (!needs.is_for_resize(need)).then(|| needs[need].shape_number());
-            self.queue.add_class(Class::new(kind, &needs[kind.need]), shape)
+            self.queue.add_class(Class::new(kind, needs), shape)
         });
         self.review_outage(state, class);
         if self.queue[class].first().is_none() && self.changes_with_time(model) {
@@ -371,6 +372,7 @@ impl PendingJobs {
                 state.restrictions_within(&model.needs[need], tenant, reach as usize, now).map(Arc::new);
             class.restrictions_until = state.reservations.next_boundary(now).unwrap_or(Time::NEVER);
             class.refusal_version = None;
+            self.refusals.forget_shared();
             class.restricted_fit = CachedFit::Unknown;
             class.cutoff = None;
             class.failed_preemption = None;
@@ -397,25 +399,9 @@ impl PendingJobs {
     }
 
     fn is_crowded(&self, model: &Model) -> bool {
-        self.queue.variety() >= MANY_CLASSES.max(model.config.depth as usize)
+        self.shortcuts.stand_ins != StandIns::All
+            && self.queue.variety() >= MANY_CLASSES.max(model.config.depth as usize)
     }
-}
-
-/// Goes through the stages of the funnel, with cached answers for the costly ones.
-fn find_refusal(state: &ClusterState, class: &mut Class, cache: &mut FitCache) -> Option<Reason> {
-    if class.most > state.headroom(class.kind.tenant) {
-        class.refused_by = None;
-        return Some(Reason::Quota);
-    }
-    if class.outage.is_some() {
-        return class.outage;
-    }
-    let need = class.kind.need;
-    let fit = Fit::new(state.occupancy(), &state.model.needs[need]).restricted(class.restrictions.as_deref());
-    class.refused_by = None;
-    let reason;
-    (reason, class.refused_by) = cache.refusal(state, need, fit, &mut class.restricted_fit)?;
-    Some(reason)
 }
 
 /// A job that waits for `down` gets no reservation, and so blocks nobody, even if its nodes are known to come back.

@@ -14,7 +14,7 @@ use crate::base::growing::grown;
 use crate::base::index::index_type;
 use crate::base::units::{Gpus, Time};
 use crate::cluster::{Facility, PartitionId, Restrictions};
-use crate::fit::{Need, NeedId, Reason};
+use crate::fit::{NeedId, Needs, Reason};
 use crate::scheduler::fit_cache::CachedFit;
 use crate::state::{Version, WaitGroup};
 use crate::workload::{JobId, TenantId};
@@ -97,6 +97,8 @@ pub(super) struct Class {
     /// Unlike the class's id, this is never another class's.
     pub serial: u64,
     pub partition: PartitionId,
+    /// The need of the same shape that asks for no CPUs and no memory.
+    pub lightest: NeedId,
     /// The least and the most GPUs that one of the jobs counts as.
     pub least: Gpus,
     pub most: Gpus,
@@ -129,9 +131,11 @@ pub(super) struct Class {
 }
 
 impl Class {
-    pub fn new(kind: Kind, need: &Need) -> Self {
+    pub fn new(kind: Kind, needs: &Needs) -> Self {
+        let need = &needs[kind.need];
         Self {
             kind,
+            lightest: needs.extremes(kind.need).lightest,
             serial: 0,
             partition: need.partition(),
             least: need.least(),
@@ -296,11 +300,6 @@ impl Queue {
             None => self[class].first.is_some(),
             Some(own) => self.stand_in_users.contains_key(&(class, own)),
         })
-    }
-
-    /// The own needs of the jobs that wait in the classes of stand-ins, in no set order.
-    pub fn stand_in_needs(&self) -> impl Iterator<Item = NeedId> {
-        self.stand_in_users.keys().map(|&(_, need)| need)
     }
 
     /// The own need of a job that waits in the class of a stand-in.

@@ -41,6 +41,8 @@ pub(super) struct ShadowState {
     restrictions: Option<Restrictions>,
     /// Whether the horizon is known to be that head's earliest start.
     is_earliest_start: bool,
+    /// Where `pack` would put that head, with the id for a shared GPU that this was found for. Any change forgets it.
+    packed: Option<(u64, Option<Allocation>)>,
     /// How many jobs have started since a reservation was last asked for.
     starts_since_use: usize,
 }
@@ -61,6 +63,7 @@ impl ShadowState {
             head: None,
             restrictions: None,
             is_earliest_start: false,
+            packed: None,
             starts_since_use: 0,
         };
         shadow.move_to(state, Time::ZERO);
@@ -76,7 +79,8 @@ impl ShadowState {
         if running.expected_end > self.horizon {
             self.staying += 1;
             self.apply::<true>(model, running.tenant, &running.allocation);
-            self.is_earliest_start = false;
+            self.is_earliest_start &= self.leaves_head_alone(model, &running.allocation);
+            self.packed = None;
         }
         self.starts_since_use += 1;
     }
@@ -91,11 +95,30 @@ impl ShadowState {
         if running.expected_end > self.horizon {
             self.staying -= 1;
             self.apply::<false>(model, running.tenant, &running.allocation);
+            self.packed = None;
         }
         // An early end cannot bring the reserved start forward if the job was expected to be gone before it anyway,
         // unless that opens a gap before a reservation of nodes.
-        self.is_earliest_start &=
-            running.expected_end < self.horizon && self.head.is_some_and(|head| head.limit.is_none());
+        self.is_earliest_start &= self.head.is_some_and(|head| head.limit.is_none())
+            && (running.expected_end < self.horizon || self.leaves_head_alone(model, &running.allocation));
+    }
+
+    /// Whether an allocation lies outside the head's partitions, and takes nothing else that the head could need.
+    fn leaves_head_alone(&self, model: &Model, allocation: &Allocation) -> bool {
+        self.head.is_some_and(|head| {
+            let nodes = model.needs[head.need].partition_nodes();
+            allocation.placement.parts.iter().all(|part| part.mask & nodes.word(part.word as usize) == 0)
+                && !model.has_admission_limits
+                && !self.future.has_exclusive()
+        })
+    }
+
+    /// The free GPUs of the head's partitions at the horizon.
+    pub fn free_in_partition(&self, model: &Model) -> Gpus {
+        match self.head.filter(|_| !self.is_fungible) {
+            Some(head) => self.future.free_gpus_in(model.needs[head.need].partition_nodes(), Gpus::UNLIMITED),
+            None => self.free,
+        }
     }
 
     /// Moves the horizon to the earliest time at which the head fits, and returns that time. A job that has overrun
@@ -103,6 +126,7 @@ impl ShadowState {
     pub fn reserve(&mut self, state: &ClusterState, head: HeadRequest, now: Time) -> Option<Time> {
         self.starts_since_use = 0;
         if self.head.replace(head) != Some(head) || !self.is_earliest_start || self.horizon < now {
+            self.packed = None;
             // Without restrictions, what fits at one time fits at any later one, so the search can start anywhere.
             let is_monotonic = head.limit.is_none() && state.returning_nodes.is_empty();
             self.move_to(state, if is_monotonic { self.horizon.max(now) } else { now });
@@ -211,12 +235,14 @@ impl ShadowState {
 
     /// Adds to a hold the GPUs that `pack` would give the head at its reserved start.
     pub fn protect(&mut self, model: &Model, hold: &mut Hold<'_>, shared_gpu_id: u64) {
-        let reserved =
-            self.head.and_then(|head| self.fit(model, head).packed(Stages::FUTURE_START, shared_gpu_id));
-        if let Some(reserved) = reserved {
-            self.future.take(&reserved);
-            hold.protect(&reserved, &self.future);
-            self.future.release(&reserved);
+        let packed = self.packed.take().filter(|&(id, _)| id == shared_gpu_id).unwrap_or_else(|| {
+            let pack = |head| self.fit(model, head).packed(Stages::FUTURE_START, shared_gpu_id);
+            (shared_gpu_id, self.head.and_then(pack))
+        });
+        if let (_, Some(reserved)) = self.packed.insert(packed) {
+            self.future.take(reserved);
+            hold.protect(reserved, &self.future);
+            self.future.release(reserved);
         }
     }
 }

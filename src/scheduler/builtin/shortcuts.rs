@@ -1,6 +1,6 @@
 //! The work that the scheduler can skip, because a scenario lacks what would call for it.
 
-use crate::fit::Need;
+use crate::fit::{Need, StandIns};
 use crate::model::Model;
 
 /// What is true of a whole run. A debug build checks the answers that rest on these against the plain computation.
@@ -12,9 +12,8 @@ pub(super) struct Shortcuts {
     pub has_timed_changes: bool,
     /// Whether any GPUs will do for every job. Fits and backfill reservations are then only counts.
     pub is_fungible: bool,
-    /// Whether jobs that differ only in CPUs or memory, and fit the same nodes, may share a class. Backfill then takes
-    /// one answer for all of them.
-    pub has_stand_ins: bool,
+    /// Which jobs that differ only in CPUs or memory share a class.
+    pub stand_ins: StandIns,
     /// Indexed by tenant: whether its jobs can be treated otherwise than equal jobs of no tenant.
     pub tenant_affects_scheduling: Vec<bool>,
 }
@@ -37,7 +36,7 @@ impl Shortcuts {
                 && !config.defragments
                 && !config.moves_throttled
                 && needs.all().all(Need::takes_any_gpus),
-            has_stand_ins: model.policy_treats_equals_alike && !model.cluster.topology.hosts.is_empty(),
+            stand_ins: needs.stand_ins,
             tenant_affects_scheduling: rules.tenants.all().map(tenant_affects_scheduling).collect(),
         }
     }

@@ -22,7 +22,7 @@ use super::agenda::{Agenda, Alarm, Step, Task};
 use super::contract_usage::ContractUsage;
 use super::events::{Eviction, Observer, Origin, SimEvent, Stop, Withdrawal};
 use super::listeners::Listeners;
-use super::livelock::LivelockDetector;
+use super::livelock::{Attempt, LivelockDetector};
 use super::throttled::ThrottledJobs;
 use super::time_slicing::{TimeSlicedGpus, time_sliced_gpu};
 use crate::base::growing::grown;
@@ -374,14 +374,40 @@ impl Jobs {
 
     /// Stops a job, which falls back to its last checkpoint. The caller has to requeue it.
     pub fn evict(&mut self, id: RunningId, listeners: &mut Listeners<'_, impl Observer>) -> RunningJob {
+        let attempt = self.may_livelock().then(|| self.attempt(id, listeners.now));
         // A start that is taken back within its own instant was none.
         if self.state.running_job(id).start < listeners.now {
             self.keep_saved_work(id, listeners.now);
             self.state.restart_fallback_timer(id, listeners.now);
         }
         let evicted = self.stop(id, Stop::Evicted, listeners);
-        self.note_interruption(false, listeners.now);
+        if attempt.is_some() {
+            self.livelock.note_eviction(
+                &self.state,
+                attempt,
+                self.arrived - self.done,
+                self.last_deadline,
+                listeners.now,
+            );
+        }
         evicted
+    }
+
+    /// Whether only the end of the jobs that are left can end the run.
+    fn may_livelock(&self) -> bool {
+        self.until == Time::NEVER && self.have_all_arrived()
+    }
+
+    /// How near a running job has come to something that would count as progress.
+    fn attempt(&self, id: RunningId, now: Time) -> Attempt {
+        let (model, running) = (&self.state.model, self.state.running_job(id));
+        let (job, elapsed) = (model.workload.job(running.job), (now - running.start).seconds());
+        let most_work = elapsed * self.state.normal_speed(id).max(1.0);
+        let work_left = job.duration.seconds() - self.state.work_done(&self.physics, id, now) / 1000.0;
+        let interval =
+            model.cluster.profiles[model.profile(job)].checkpoint.map_or(Time::NEVER, |it| it.interval);
+        let needed = (most_work + work_left).min(interval.seconds()).min(job.time_limit().seconds());
+        Attempt { job: running.job, closeness: most_work / needed }
     }
 
     /// Stops a job, which keeps all its work and pauses for `cost` at its next start. The caller has to requeue it.
@@ -402,8 +428,8 @@ impl Jobs {
     fn note_interruption(&mut self, has_advanced: bool, now: Time) {
         if has_advanced {
             self.livelock.note_progress(now);
-        } else if self.until == Time::NEVER && self.have_all_arrived() {
-            self.livelock.note_eviction(&self.state, self.arrived - self.done, now);
+        } else if self.may_livelock() {
+            self.livelock.note_eviction(&self.state, None, self.arrived - self.done, self.last_deadline, now);
         }
     }
 

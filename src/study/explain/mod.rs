@@ -239,13 +239,16 @@ pub struct Measured {
 pub struct SlowdownExplanation {
     /// The kind of limit, such as `power` or `network`.
     pub cause: &'static str,
-    /// Where the limit is.
+    /// Where the limit is, with the events that derated it when the slowdown was worst.
     #[serde(flatten)]
     pub site: Site,
     /// The seconds that the slowdown cost the job.
     pub lost: f64,
     /// How long the slowdown went on.
     pub seconds: f64,
+    /// The seconds of `lost` that fell in the time of each event at that place. Events that overlap each have that time.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub lost_during: IndexMap<String, f64>,
     /// When the slowdown was worst, in seconds.
     pub at: f64,
     /// The job's speed at that time, as a share of its normal speed.
@@ -365,6 +368,7 @@ impl JobExplanation {
             site: Site::new(setup, bottleneck.place.map(Place::Facility)),
             lost: slowdown.lost / 1000.0,
             seconds: slowdown.length.seconds(),
+            lost_during: lost_during_events(recording, id, bottleneck.place),
             at: slowdown.worst_at.seconds(),
             speed: slowdown.worst_speed,
             others: None,
@@ -404,6 +408,20 @@ impl JobExplanation {
             dates: recording.setup.start_date.clone(),
         }
     }
+}
+
+/// The seconds that a job lost to slowing at one place while each event there was in force, the most first.
+fn lost_during_events(recording: &Recording, job: JobId, place: Option<Facility>) -> IndexMap<String, f64> {
+    let calendar = &recording.setup.rules.calendar;
+    let mut by_event = IndexMap::<_, f64>::new();
+    for (&(effect, _), loss) in recording.log.event_losses.iter().filter(|&(&(_, other), _)| other == job) {
+        let effect = &calendar.effects[effect];
+        if effect.slowed_facility() == place {
+            *by_event.entry(calendar.names[effect.source as usize].to_string()).or_default() +=
+                loss.millis / 1000.0;
+        }
+    }
+    by_event.sorted_by(|_, a, _, b| b.total_cmp(a)).collect()
 }
 
 impl PlacementRecord {

@@ -40,7 +40,7 @@ use crate::base::warning::{self, Warning, WarningCode};
 use crate::base::wording::quoted;
 use crate::cluster::NodeSet;
 use crate::measure::period_start;
-use crate::measure::{FailoverFigures, FailoverSample, Window};
+use crate::measure::{FailoverFigures, FailoverSample, StrandedJob, Window};
 use crate::model::StudyAdditions;
 use crate::sim::Snapshot;
 
@@ -222,7 +222,7 @@ pub(super) fn sample(
     let Window { start: from, end } = simulation.setup.scope.window.cut_at(end);
     let mut run = simulation.driver(policy, model, simulation.setup.until, ());
     run.progress = None;
-    let mut worst_cases = Vec::new();
+    let (mut all, mut worst_so_far) = (Vec::new(), None);
     let middles = (0..*samples)
         .map(|it| from + Time::from_millis((end - from).millis() * (2 * it + 1) / (2 * samples)));
     // Where demand grows, the cluster is at its fullest as a period ends, and just before ordered nodes are ready.
@@ -242,18 +242,27 @@ pub(super) fn sample(
         period_ends.chain(arrivals).filter(|&at| from < at && at <= end).map(|at| at - Time::MILLISECOND);
     for at in middles.chain(std::collections::BTreeSet::from_iter(eves)).sorted() {
         run.run_until(at)?;
-        worst_cases.extend(moment::worst_case(run.snapshot(), at, losses, options).map(|case| (at, case)));
+        let case = moment::worst_case(run.snapshot(), at, losses, options).expect("there is a loss");
+        all.push(summarise(at, &case));
+        if worst_so_far.as_ref().is_none_or(|(_, worst)| worst_first(&case, worst).is_lt()) {
+            worst_so_far = Some((at, case));
+        }
     }
-    let (at, case) =
-        worst_cases.iter().min_by(|(_, a), (_, b)| worst_first(a, b)).expect("there is a sample, and a case");
-    let worst = summarise(*at, case);
-    let mean = worst_cases.iter().map(|(_, case)| case.capacity).sum::<f64>() / worst_cases.len() as f64;
+    let (at, case) = worst_so_far.expect("there is a sample");
+    let worst = summarise(at, &case);
+    let mean = all.iter().map(|sample| sample.capacity).sum::<f64>() / all.len() as f64;
+    let stranded = case
+        .jobs
+        .iter()
+        .filter_map(|job| Some(StrandedJob { id: job.id.clone(), gpus: job.gpus, reason: job.reason? }));
     Ok(FailoverFigures {
+        stranded: stranded.sorted_by(|a, b| b.gpus.total_cmp(&a.gpus)).collect(),
+        units: case.units,
         worst: worst.capacity,
         mean,
         place: worst.place,
         at: worst.at,
-        samples: worst_cases.iter().map(|(at, case)| summarise(*at, case)).collect(),
+        samples: all,
     })
 }
 

@@ -87,20 +87,21 @@ pub(super) fn worst(
     let mut worst_cases = Vec::new();
     for &at in &moments {
         run.run_until(at)?;
-        worst_cases.extend(worst_case(run.snapshot(), at, losses, options).map(|case| (at, case)));
+        worst_cases.extend(
+            worst_case(run.snapshot(), at, losses, options)
+                .map(|case| (at, Case { jobs: Vec::new(), ..case })),
+        );
     }
     let worst = worst_cases.into_iter().min_by(|(_, a), (_, b)| worst_first(a, b));
     Ok((worst.map_or(Time::ZERO, |(at, _)| at), (moments.len() < loads.len()).then_some(moments.len())))
 }
 
-/// The worst of all losses at one moment, without its list of jobs.
+/// The worst of all losses at one moment, and the first of those that are equally bad.
 pub(super) fn worst_case(
     run: Snapshot<'_>,
     at: Time,
     losses: &Losses,
     options: &RestartOptions,
 ) -> Option<Case> {
-    let tested =
-        losses.par_iter().map(|loss| Case { jobs: Vec::new(), ..case::test(run, at, &loss, options) });
-    tested.collect::<Vec<_>>().into_iter().min_by(worst_first)
+    losses.par_iter().map(|loss| case::test(run, at, &loss, options)).min_by(worst_first)
 }

@@ -121,6 +121,15 @@ fn a_file_that_gives_no_cluster_gets_a_message_that_says_what_is_missing() {
 }
 
 #[test]
+fn too_many_names_are_refused_at_the_line_that_passes_the_limit() {
+    let partitions = (0..30).map(|n| format!("PartitionName=p{n} Nodes=n[1-999999]\n"));
+    let text = format!("NodeName=n[1-999999] Gres=gpu:8\n{}", partitions.collect::<String>());
+    assert_has(&refusal(&[&text]), &["limit of 20,000,000 names", ":21"]);
+    let text = "NodeName=a[1-600000] Gres=gpu:8\nNodeName=b[1-600000] Gres=gpu:8";
+    assert_has(&refusal(&[text]), &["limit of 1,000,000 nodes", ":2"]);
+}
+
+#[test]
 fn an_operators_text_stays_text() {
     let imported =
         import(&["NodeName=n1 Gres=gpu:a\"b:1 Features=x\u{1b}y,'z\nOdd\u{1b}Key=1\nStoragePass=secret\n"]);

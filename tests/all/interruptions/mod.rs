@@ -220,6 +220,38 @@ fn a_reserved_shape_moves_when_one_of_its_nodes_fails() {
 }
 
 #[test]
+fn a_job_that_never_comes_near_its_end_is_given_up_after_100_evictions() {
+    let hours_played = |duration: &str, more: &str| {
+        let hourly = "events.x = { kind = 'outage', target = 'n', at = '1h', for = 1, every = '1h' }";
+        let run = record(&rig(1, &format!("{hourly}\n{more}\njobs.a.duration = '{duration}'")));
+        (run.summary().end / 3600.0).round()
+    };
+    assert_eq!(hours_played("10h", ""), 100.0);
+    assert_eq!(hours_played("2h", ""), 10_011.0);
+    // A later event is waited for, with 30 more of the hourly ones.
+    assert_eq!(
+        hours_played("10h", "events.y = { kind = 'outage', target = 'n', at = '200h', for = 1 }"),
+        231.0
+    );
+}
+
+#[test]
+fn an_evicted_job_is_not_given_up_while_a_way_out_is_to_come() {
+    let hours_played = |more: &str| {
+        let toml = "nodes.n = { count = 2, gpu = 'H100', gpus = 8 }
+            nodes.m = { count = 2, gpu = 'H100', gpus = 8 }
+            network.rack.domains = { r1 = 'n', r2 = 'm1', r3 = 'm2' }
+            events.x = { kind = 'outage', target = 'n', at = '1h', for = 1, every = '1h' }
+            jobs.a.gpus = 16
+            jobs.a.duration = '10h'";
+        (record(&format!("{toml}\n{more}")).summary().end / 3600.0).round()
+    };
+    assert_eq!(hours_played("reservations.r = { nodes = 'm', for = '10d' }"), 250.0);
+    assert_eq!(hours_played("jobs.a.within = 'rack'\njobs.a.relax_after = '10d'"), 250.0);
+    assert_eq!(hours_played("jobs.a.within = 'rack'\njobs.a.cancel_after = '10d'"), 240.0);
+}
+
+#[test]
 fn a_run_that_could_never_end_stops_and_says_why() {
     let warnings = |events: &str| {
         let run = record(&rig(1, &format!("{events}\njobs.a = {{ duration = \"10h\" }}")));

@@ -1,5 +1,6 @@
 //! Lists the jobs that lost most to an event or to a recurring episode, each with a short account of its life.
 
+use itertools::Itertools;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +18,7 @@ use crate::workload::JobId;
 /// The most jobs that are listed for one event or recurrence.
 const MAX_JOBS: usize = 8;
 
-/// The GPU time that one episode or eviction cost a job.
+/// The GPU time that one episode, one eviction or the slowing under one event cost a job.
 #[derive(Clone, Copy)]
 pub(super) struct JobLoss {
     pub job: JobId,
@@ -26,29 +27,56 @@ pub(super) struct JobLoss {
     /// The loss in GPU-milliseconds.
     pub lost: f64,
     pub place: Option<Place>,
+    /// Whether the loss is a sum of slowing. It has no span of its own then, and `start` is when the slowing ended.
+    pub is_slowing: bool,
 }
 
-/// The `MAX_JOBS` largest losses seen so far, with at most one for each job.
+/// All that one job lost to an event or to a recurring episode.
+#[derive(Clone, Copy)]
+struct JobTotal {
+    /// In GPU-milliseconds.
+    lost: f64,
+    /// How many of the job's losses were episodes or evictions.
+    times: u64,
+    largest: JobLoss,
+}
+
+/// Adds up losses by job.
 #[derive(Clone, Default)]
+pub(super) struct LossesByJob(FxHashMap<JobId, JobTotal>);
+
+/// The `MAX_JOBS` jobs that lost most.
+#[derive(Default)]
 pub(super) struct CostliestJobs {
-    /// Sorted from the largest loss down.
-    losses: Vec<JobLoss>,
+    /// Sorted from the largest total down.
+    totals: Vec<JobTotal>,
+    /// How many jobs they were chosen from.
+    pub all: usize,
 }
 
-impl CostliestJobs {
-    /// Keeps a loss if it is among the largest, and is the largest of its job.
+impl LossesByJob {
     #[inline]
-    pub fn offer(&mut self, loss @ JobLoss { job, lost, .. }: JobLoss) {
-        let is_beaten = self.losses.get(MAX_JOBS - 1).is_some_and(|last| last.lost >= lost);
-        if !is_beaten && !self.losses.iter().any(|other| other.job == job && other.lost >= lost) {
-            self.losses.retain(|other| other.job != job);
-            self.losses.insert(self.losses.partition_point(|other| other.lost >= lost), loss);
-            self.losses.truncate(MAX_JOBS);
+    pub fn add(&mut self, loss: JobLoss) {
+        let total = self.0.entry(loss.job).or_insert(JobTotal { lost: 0.0, times: 0, largest: loss });
+        total.lost += loss.lost;
+        total.times += u64::from(!loss.is_slowing);
+        if loss.lost > total.largest.lost {
+            total.largest = loss;
         }
     }
 
+    pub fn costliest(self) -> CostliestJobs {
+        let all = self.0.len();
+        let order =
+            |a: &JobTotal, b: &JobTotal| b.lost.total_cmp(&a.lost).then(a.largest.job.cmp(&b.largest.job));
+        CostliestJobs { totals: self.0.into_values().k_smallest_by(MAX_JOBS, order).collect(), all }
+    }
+}
+
+impl CostliestJobs {
+    /// The largest loss of the job that lost most.
     pub fn worst(&self) -> Option<JobLoss> {
-        self.losses.first().copied()
+        self.totals.first().map(|total| total.largest)
     }
 }
 
@@ -69,7 +97,7 @@ struct JobHistory<'a> {
 impl<'a> JobAccounts<'a> {
     /// Explains every job in `lists`, with a single pass over the run's starts, evictions and episodes.
     pub fn new<'b>(recording: &'a Recording, lists: impl Iterator<Item = &'b CostliestJobs>) -> Self {
-        let jobs = lists.flat_map(|list| &list.losses).map(|loss| loss.job);
+        let jobs = lists.flat_map(|list| &list.totals).map(|total| total.largest.job);
         let mut histories = FxHashMap::from_iter(jobs.map(|job| (job, JobHistory::default())));
         for start in &recording.log.starts.all {
             if let Some(history) = histories.get_mut(&start.job) {
@@ -99,9 +127,10 @@ impl<'a> JobAccounts<'a> {
         Self { recording, by_job: by_job.collect() }
     }
 
-    /// Renders a collapsible block for each job. `all` is the number of losses that `costliest` was chosen from.
-    pub fn details(&self, costliest: &CostliestJobs, all: u64) -> Markup {
-        let blocks = costliest.losses.iter().map(|&JobLoss { job: id, start, end, lost, .. }| {
+    /// Renders a collapsible block for each job.
+    pub fn details(&self, costliest: &CostliestJobs) -> Markup {
+        let blocks = costliest.totals.iter().map(|&JobTotal { lost, times, largest }| {
+            let JobLoss { job: id, start, end, is_slowing, .. } = largest;
             let job = self.recording.job(id);
             let workload = &self.recording.setup.workload;
             let service = workload.service_of(workload.job(id)).map(|index| workload.services[index].name.as_str());
@@ -109,6 +138,11 @@ impl<'a> JobAccounts<'a> {
             let tenant = job.tenant().map(|tenant| format!(" of {tenant}")).unwrap_or_default();
             let from = self.recording.setup.start_date.moment(start);
             let when = if end > start { format!("from {from} for {}", end - start) } else { format!("at {from}") };
+            let when = match times {
+                _ if is_slowing => "slowed".to_owned(),
+                1 => when,
+                _ => format!("{}, worst {when}", counted(times, "time")),
+            };
             let remark = format!("{}{tenant}, {when}", service.map_or_else(|| gpus(job.gpus()), |_| "a service".to_owned()));
             let cost = format!("{} GPU-hours", rounded(lost / Time::HOUR.millis() as f64));
             let body = html! {
@@ -118,7 +152,7 @@ impl<'a> JobAccounts<'a> {
             collapsible(None, summary_line(None, name, &remark, &cost), body)
         });
         html! {
-            @if all > costliest.losses.len() as u64 { p.note { "It struck a job " (counted(all, "time")) ". These lost most:" } }
+            @if costliest.all > costliest.totals.len() { p.note { "It struck " (counted(costliest.all, "job")) ". These lost most:" } }
             div.jobs { @for block in blocks { (block) } }
         }
     }

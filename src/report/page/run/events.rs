@@ -6,14 +6,14 @@
 use indexmap::IndexMap;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::affected_jobs::{CostliestJobs, JobAccounts, JobLoss};
+use super::affected_jobs::{CostliestJobs, JobAccounts, JobLoss, LossesByJob};
 use super::time_axis::TimeAxis;
 use crate::base::units::Time;
 use crate::base::wording::{counted, listed};
 use crate::cluster::{Condition, Facility};
-use crate::measure::{Episode, EvictionRecord, Incident, Log, State};
+use crate::measure::{EvictionRecord, Incident, Log, State};
 use crate::report::page::chart::{category_axis, label, text};
 use crate::report::page::components::{collapsible, summary_line};
 use crate::report::phrases::{disruption_text, rounded};
@@ -34,8 +34,6 @@ const MAX_MARKS: u64 = 300;
 struct Source<'a> {
     /// Sorted by start.
     incidents: Vec<&'a Incident>,
-    /// The number of evictions and degraded episodes that are attributed to the source, in whole or in part.
-    loss_count: u64,
     /// The attributed loss in GPU-milliseconds.
     lost: f64,
     costliest: CostliestJobs,
@@ -52,13 +50,7 @@ pub(super) struct Events<'a> {
 
 /// Returns the place that an episode or eviction records if this effect caused it.
 fn affected_place(effect: &Effect) -> Place {
-    match effect.disruption {
-        Disruption::Out(..) | Disruption::Gpus { .. } | Disruption::JobFault(_) => Place::Named(effect.place),
-        Disruption::StoreOut(store, _) => Place::Facility(Facility::Store(store as u32)),
-        Disruption::Slow(fault) => Place::Facility(Facility::Node(fault.node)),
-        Disruption::Derate(facility, _) => Place::Facility(facility),
-        Disruption::Units(supply, _) => Place::Facility(Facility::Supply(supply as u32)),
-    }
+    effect.slowed_facility().map_or(Place::Named(effect.place), Place::Facility)
 }
 
 /// Merges incidents that overlap or are at most `gap` apart. Yields each span with the incidents in it.
@@ -82,9 +74,11 @@ impl<'a> Events<'a> {
         let mut sources = IndexMap::<_, Source<'_>>::new();
         // The incidents, by place and then by the index of their source.
         let mut places = FxHashMap::<_, IndexMap<_, Vec<_>>>::default();
+        let mut source_of_effect = FxHashMap::default();
         for incident in &log.incidents.all {
             let effect = &calendar.effects[incident.effect];
             let entry = sources.entry(&*calendar.names[effect.source as usize]);
+            source_of_effect.insert(incident.effect, entry.index());
             places
                 .entry(affected_place(effect))
                 .or_default()
@@ -98,20 +92,31 @@ impl<'a> Events<'a> {
             (place, Vec::from_iter(by_source.iter().map(|(&source, incidents)| (source, spans(incidents)))))
         });
         let spans_by_place = FxHashMap::from_iter(spans_by_place);
-        if !spans_by_place.is_empty() {
-            for (state, loss) in job_losses(log) {
-                for (source, spans) in
-                    loss.place.and_then(|place| spans_by_place.get(&place)).into_iter().flatten()
-                {
-                    let share = attributed_share(&loss, state, spans);
-                    if share > 0.0 {
-                        let source = &mut sources[*source];
-                        source.loss_count += 1;
-                        source.lost += loss.lost * share;
-                        source.costliest.offer(JobLoss { lost: loss.lost * share, ..loss });
-                    }
+        let mut losses = vec![LossesByJob::default(); sources.len()];
+        let listed_as = recording.setup.workload.listing();
+        let mut add = |source: usize, loss: JobLoss| {
+            sources[source].lost += loss.lost;
+            losses[source].add(JobLoss { job: listed_as(loss.job), ..loss });
+        };
+        for loss in eviction_losses(log) {
+            for (source, spans) in
+                loss.place.and_then(|place| spans_by_place.get(&place)).into_iter().flatten()
+            {
+                let span = spans.get(spans.partition_point(|&[_, until]| until < loss.start));
+                if span.is_some_and(|&[from, _]| from <= loss.start) {
+                    add(*source, loss);
                 }
             }
+        }
+        for (&(effect, job), loss) in &log.event_losses {
+            let (place, at) = (Some(affected_place(&calendar.effects[effect])), loss.last);
+            add(
+                source_of_effect[&effect],
+                JobLoss { job, start: at, end: at, lost: loss.gpu_millis, place, is_slowing: true },
+            );
+        }
+        for (source, losses) in sources.values_mut().zip(losses) {
+            source.costliest = losses.costliest();
         }
         sources.sort_by(|_, a, _, b| b.lost.total_cmp(&a.lost));
         let left_out = sources.split_off(MAX_SOURCES.min(sources.len())).len();
@@ -191,14 +196,19 @@ impl<'a> Events<'a> {
         chart.layout["yaxis"]["showticklabels"] = false.into();
         chart.layout["yaxis"]["showgrid"] = true.into();
         let labels = names.iter().enumerate().map(|(lane, name)| {
-            json!({ "text": label(name).replace("<br>", " "), "xref": "paper", "x": 0, "y": lane, "yshift": 13, "xanchor": "left", "showarrow": false })
+            // The background keeps the line of the warm-up out of the text.
+            json!({
+                "text": label(name).replace("<br>", " "), "xref": "paper", "x": 0, "y": lane, "yshift": 15, "xanchor": "left",
+                "showarrow": false, "bgcolor": "paper", "borderpad": 0,
+            })
         });
         chart.layout["annotations"] = labels.collect();
+        chart.layout["barmode"] = "overlay".into();
         for (lane, (name, source)) in self.sources.iter().enumerate() {
             let is_dense = source.incidents.len() as u64 > MAX_MARKS;
             let gap =
                 Time::from_millis(if is_dense { time_axis.timeline.end.millis() / MAX_MARKS } else { 0 });
-            let (mut x, mut tips) = (Vec::new(), Vec::new());
+            let (mut starts, mut lengths, mut tips) = (Vec::new(), Vec::new(), Vec::new());
             for (span @ [start, end], incidents) in merged(&source.incidents, gap) {
                 let more = (incidents.len() > 1 && is_dense)
                     .then(|| format!(", in {}", counted(incidents.len(), "spell")));
@@ -208,14 +218,20 @@ impl<'a> Events<'a> {
                     self.describe_span(span),
                     more.unwrap_or_default()
                 ));
-                x.extend([time_axis.at(start).into(), time_axis.at(end).into(), Value::Null]);
-                tips.extend([tip.clone(), tip, String::new()]);
+                starts.push(time_axis.at(start));
+                lengths.push(time_axis.at(end) - time_axis.at(start));
+                tips.push(tip);
             }
-            let colour = self.colour(source);
+            let (colour, lanes, details) =
+                (self.colour(source), vec![lane; starts.len()], format!("event-{lane}"));
             chart.add(json!({
-                "mode": "lines+markers", "y": vec![lane; x.len()], "x": x, "meta": format!("event-{lane}"),
-                "line": { "color": colour, "width": 9 }, "hovertext": tips, "hoverinfo": "text",
-                "marker": { "symbol": "line-ns", "size": 7, "line": { "color": colour, "width": 2 } },
+                "type": "bar", "orientation": "h", "y": lanes, "base": starts, "x": lengths, "width": 0.3, "meta": details,
+                "marker": { "color": colour }, "hovertext": tips, "hoverinfo": "text",
+            }));
+            // A brief event's bar is too thin to be seen or hit.
+            chart.add(json!({
+                "mode": "markers", "y": lanes, "x": starts, "meta": details, "hovertext": tips, "hoverinfo": "text",
+                "marker": { "symbol": "line-ns", "size": 8, "line": { "color": colour, "width": 2 } },
             }));
         }
         html! { @if !names.is_empty() { (chart) } }
@@ -237,8 +253,8 @@ impl<'a> Events<'a> {
             }
             _ => counted(source.incidents.chunk_by(|a, b| a.start == b.start).count(), "time"),
         };
-        let cost = match source.loss_count {
-            0 => "no job evicted or degraded".to_owned(),
+        let cost = match source.costliest.all {
+            0 => "no job evicted or slowed".to_owned(),
             _ => format!("{} GPU-hours", rounded(source.lost / Time::HOUR.millis() as f64)),
         };
         let worst = source.costliest.worst();
@@ -257,7 +273,7 @@ impl<'a> Events<'a> {
                 button type="button" data-from=((from - margin).max(0.0)) data-to=((to + margin).min(time_axis.at(Time::NEVER)))
                     data-place=(place) { "Show it on the timeline" }
             }
-            (accounts.details(&source.costliest, source.loss_count))
+            (accounts.details(&source.costliest))
         };
         let remark = format!("{}, {when}", self.describe(&source.incidents));
         collapsible(
@@ -275,50 +291,36 @@ impl<'a> Events<'a> {
             .enumerate()
             .map(|(lane, (name, source))| self.source_details(lane, name, source, time_axis, accounts));
         html! {
-            @if !self.sources.is_empty() {
-                h3 { "From each event to its jobs" }
-                p.note {
-                    "This is a guide to where to look, and includes the warm-up. An eviction's lost work, and the whole wait after it, "
-                    "fall to the event that evicted. A degraded episode falls to every event at its place, by the share of its time "
-                    "in which that held. Slowing too slight to degrade a job is left out."
-                    @if self.left_out > 0 { " This leaves out " (counted(self.left_out, "cheaper event")) "." }
-                    @if self.recording.log.episodes.cut_short.iter().any(|&state| state != State::Constrained) {
-                        " The run has more episodes than are kept, so these costs are too low."
-                    }
-                }
-                @for block in blocks { (block) }
-            }
-        }
+                   @if !self.sources.is_empty() {
+                       h3 { "What was lost during each event, and by which jobs" }
+                       p.note {
+                           "This is a guide to where to look, and includes the warm-up. An eviction's lost work, and the whole wait after it, "
+                           "fall to the event that evicted. The time that a job lost to slowing at a place falls to every event that was "
+                           "in force there, so a mild event at a place that is short anyway can be charged with much. To learn what an event really "
+        "costs, compare the scenario with one that lacks it."
+                           @if self.left_out > 0 { " This leaves out " (counted(self.left_out, "cheaper event")) "." }
+                           @if self.recording.log.episodes.cut_short.contains(&State::Unavailable) {
+                               " The run has more episodes than are kept, so these costs are too low."
+                           }
+                       }
+                       @for block in blocks { (block) }
+                   }
+               }
     }
 }
 
-/// Yields a loss for each eviction, and for each degraded episode. An eviction's loss is the work that it threw
-/// away, plus the GPU time until the job went on.
-fn job_losses(Log { episodes, starts, .. }: &Log) -> impl Iterator<Item = (State, JobLoss)> {
-    let episodes_in =
-        |state| episodes.episodes.iter().filter(move |it| episodes.kinds[it.kind as usize].state == state);
-    let mut eviction_episodes = FxHashMap::default();
+/// Yields a loss for each eviction: the work that it threw away, plus the GPU time until the job went on.
+fn eviction_losses(Log { episodes, starts, .. }: &Log) -> impl Iterator<Item = JobLoss> {
+    let mut waits = FxHashMap::default();
     if !starts.evictions.is_empty() {
-        eviction_episodes
-            .extend(episodes_in(State::Unavailable).map(|it| ((it.job, it.start), (it.end, it.lost))));
+        let own = episodes
+            .episodes
+            .iter()
+            .filter(|it| episodes.kinds[it.kind as usize].state == State::Unavailable);
+        waits.extend(own.map(|it| ((it.job, it.start), (it.end, it.lost))));
     }
-    let evictions = starts.evictions.iter().map(move |&EvictionRecord { job, time, place, lost, .. }| {
-        let (end, waited) = eviction_episodes.remove(&(job, time)).unwrap_or((time, 0.0));
-        (State::Unavailable, JobLoss { job, start: time, end, lost: lost + waited, place })
-    });
-    evictions.chain(episodes_in(State::Degraded).map(|&Episode { job, kind, start, end, lost }| {
-        (State::Degraded, JobLoss { job, start, end, lost, place: episodes.kinds[kind as usize].place })
-    }))
-}
-
-/// Returns the share of a loss that is attributed to a source with these spans. An eviction counts in full if it
-/// happened within a span. A degraded episode counts by the share of its time that lies in the spans.
-fn attributed_share(&JobLoss { start, end, .. }: &JobLoss, state: State, spans: &[[Time; 2]]) -> f64 {
-    let mut spans = spans[spans.partition_point(|&[_, until]| until < start)..].iter();
-    if state == State::Unavailable {
-        return f64::from(spans.next().is_some_and(|&[from, _]| from <= start));
-    }
-    let overlaps =
-        spans.take_while(|&&[from, _]| from < end).map(|&[from, until]| until.min(end) - from.max(start));
-    overlaps.map(Time::seconds).sum::<f64>() / (end - start).seconds()
+    starts.evictions.iter().map(move |&EvictionRecord { job, time, place, lost, .. }| {
+        let (end, waited) = waits.remove(&(job, time)).unwrap_or((time, 0.0));
+        JobLoss { job, start: time, end, lost: lost + waited, place, is_slowing: false }
+    })
 }

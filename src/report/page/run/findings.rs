@@ -11,7 +11,7 @@ use crate::study::{Recording, Setup};
 /// The most causes of lost GPU time that are named.
 const MAX_LOSSES: usize = 3;
 
-pub(super) fn sentences(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
+pub(crate) fn sentences(Recording { summary, setup, .. }: &Recording) -> Vec<String> {
     let main_problem = worst_service_level(summary, setup)
         .or_else(|| failover(summary, setup))
         .or_else(|| largest_running_loss(summary))
@@ -90,7 +90,7 @@ fn worst_service_level(summary: &Summary, setup: &Setup) -> Option<String> {
 fn failover(summary: &Summary, setup: &Setup) -> Option<String> {
     let it = summary.failover.as_ref().filter(|it| it.worst < 1.0)?;
     let worst = if it.worst > 0.0 { format!("only {}", percent(it.worst)) } else { "none".to_owned() };
-    let (place, at) = (&it.place, setup.start_date.moment_at(it.at));
+    let (place, at) = (run::worst_loss(it), setup.start_date.exact_moment_at(it.at));
     Some(format!("Had {place} been lost at {at}, {worst} of the displaced GPUs could have restarted."))
 }
 

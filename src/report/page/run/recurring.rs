@@ -4,7 +4,7 @@
 use maud::html;
 use rustc_hash::FxHashMap;
 
-use super::affected_jobs::{CostliestJobs, JobAccounts, JobLoss};
+use super::affected_jobs::{CostliestJobs, JobAccounts, JobLoss, LossesByJob};
 use crate::base::units::Time;
 use crate::base::wording::counted;
 use crate::fit::Reason;
@@ -38,13 +38,9 @@ impl<'a> Recurring<'a> {
             shown_by_state[it.state as usize] += 1;
             shown_by_state[it.state as usize] <= MAX_PER_STATE
         });
-        let mut shown = Vec::from_iter(
-            shown.map(|recurrence| ShownRecurrence { recurrence, costliest: CostliestJobs::default() }),
-        );
-        let keys = shown
-            .iter()
-            .map(|shown| shown.recurrence)
-            .map(|it| (it.state, it.cause.as_str(), it.place.as_deref()));
+        let shown = Vec::from_iter(shown);
+        let mut losses = vec![LossesByJob::default(); shown.len()];
+        let keys = shown.iter().map(|it| (it.state, it.cause.as_str(), it.place.as_deref()));
         let ranks = FxHashMap::from_iter(keys.zip(0_usize..));
         // For each kind of episode, the index in `shown` of its recurrence.
         let rank_by_kind = Vec::from_iter(log.kinds.iter().map(|kind| {
@@ -57,16 +53,23 @@ impl<'a> Recurring<'a> {
                 // As in the summary, what lies in the warm-up does not count.
                 let millis_since = |from: Time| (episode.end - from).millis() as f64;
                 let share = millis_since(episode.start.max(warmup)) / millis_since(episode.start);
-                shown[rank].costliest.offer(JobLoss {
+                losses[rank].add(JobLoss {
                     job: episode.job,
                     start: episode.start.max(warmup),
                     end: episode.end,
                     lost: episode.lost * share,
                     place: None,
+                    is_slowing: false,
                 });
             }
         }
-        Self { recording, shown }
+        let shown = shown.into_iter().zip(losses);
+        Self {
+            recording,
+            shown: shown
+                .map(|(recurrence, losses)| ShownRecurrence { recurrence, costliest: losses.costliest() })
+                .collect(),
+        }
     }
 
     pub fn costliest(&self) -> impl Iterator<Item = &CostliestJobs> {
@@ -90,7 +93,7 @@ impl<'a> Recurring<'a> {
             collapsible(
                 None,
                 summary_line(Some(&it.cause), &title, &remark, &cost),
-                accounts.details(costliest, it.count),
+                accounts.details(costliest),
             )
         });
         let body = html! {

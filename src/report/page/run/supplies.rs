@@ -4,10 +4,10 @@
 use maud::{Markup, html};
 
 use super::time_axis::{CHART_HEIGHT, TimeAxis};
-use crate::base::units::Time;
 use crate::base::wording::grouped;
-use crate::cluster::{Facility, Supply};
+use crate::cluster::Supply;
 use crate::measure::{DomainFigures, Gauge};
+use crate::report::cluster_map::shares_of_rating;
 use crate::report::page::chart::{Chart, Style};
 use crate::report::page::components::views;
 use crate::report::page::scale::Scale;
@@ -54,21 +54,8 @@ impl Domain<'_> {
     /// Returns the mean limit in each row of the timeline, in watts. Events may hold the limit below its rating.
     fn limits(&self, time_axis: &TimeAxis<'_>) -> Vec<f64> {
         let rated = self.supply.counted_share(self.supply.limit);
-        let mut limits = vec![rated; time_axis.timeline.rows.len()];
-        let changes = time_axis
-            .recording
-            .log
-            .incidents
-            .capacity_changes
-            .get(&Facility::Supply(self.index as u32))
-            .map_or(&[][..], Vec::as_slice);
-        for (index, change) in changes.iter().enumerate() {
-            let end = changes.get(index + 1).map_or(Time::NEVER, |next| next.time);
-            for (row, millis) in time_axis.timeline.overlaps([change.time, end]) {
-                limits[row] -= rated * (1.0 - change.remaining_share) * millis / time_axis.millis(row);
-            }
-        }
-        limits
+        let shares = shares_of_rating(time_axis.recording, time_axis.timeline, self.index);
+        shares.into_iter().map(|share| rated * share).collect()
     }
 
     /// Draws the domain's load and its limit, under the given names in the legend.

@@ -49,7 +49,7 @@ impl<'a> TimeAxis<'a> {
                     (false, true) => "The shares above are of the time up to the dashed line, where the trace's last job arrives. ",
                     (false, false) => {},
                 }
-                span.hint { "Drag across a chart to zoom all time axes, and double-click to zoom out. " }
+                span.hint.with-mouse { "Drag across a chart to zoom all time axes, and double-click to zoom out. " }
                 button.unzoom type="button" hidden { "Show the whole run" }
             }
         }
@@ -59,7 +59,7 @@ impl<'a> TimeAxis<'a> {
     pub fn bare_chart(&self, title: &str, height: usize, y: Value) -> Chart {
         let mut chart = Chart::new(title, height, time_axis(self.scale, &self.recording.setup.start_date), y);
         chart.layout["xaxis"]["range"] = json!([0, self.at(self.timeline.end)]);
-        // `page.js` zooms all charts with this mark together.
+        // `charts.js` zooms all charts with this mark together.
         chart.layout["meta"] = "timed".into();
         chart.layout["margin"] = json!({ "l": LEFT_MARGIN });
         chart.layout["yaxis"]["fixedrange"] = true.into();

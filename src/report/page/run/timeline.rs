@@ -1,6 +1,6 @@
 //! The sections "Timeline" and "Fragmentation", whose charts follow a run through time.
 
-use maud::html;
+use maud::{Markup, html};
 
 use super::affected_jobs::JobAccounts;
 use super::events::Events;
@@ -26,6 +26,11 @@ const SHAPE_STYLES: [Style<'static>; 6] = [
 
 /// Builds the section with the events, the use of the GPUs, the queue, and power and cooling.
 pub(super) fn section(time_axis: &TimeAxis<'_>, events: &Events<'_>, accounts: &JobAccounts<'_>) -> Section {
+    let body = html! { (charts(time_axis, events)) (events.details(time_axis, accounts)) };
+    Section { id: "timeline", title: "Timeline", body }
+}
+
+pub(super) fn charts(time_axis: &TimeAxis<'_>, events: &Events<'_>) -> Markup {
     let summary = &time_axis.recording.summary;
     let gpus = Scale::plain("GPUs");
     let gauge = |gauge| time_axis.means(|row| row.sum(gauge));
@@ -55,7 +60,7 @@ pub(super) fn section(time_axis: &TimeAxis<'_>, events: &Events<'_>, accounts: &
         let values = time_axis.means(|row| row.states()[state as usize]);
         time_axis.area(&mut states, &format!("{} ({meaning})", state.name()), state.name(), &values, gpus);
     }
-    let body = html! {
+    html! {
         p {
             @if summary.jobs.submitted > summary.jobs.rejected { (run::states(summary.states)) " " }
             "Each step is the mean over " (time_axis.timeline.width.to_string()) "."
@@ -67,9 +72,7 @@ pub(super) fn section(time_axis: &TimeAxis<'_>, events: &Events<'_>, accounts: &
         @if gauge(Gauge::RequestedGpus).iter().any(|&gpus| gpus > 0.0) { (states) }
         (supplies::power(time_axis))
         (supplies::cooling(time_axis))
-        (events.details(time_axis, accounts))
-    };
-    Section { id: "timeline", title: "Timeline", body }
+    }
 }
 
 /// Builds the section that sets the free GPUs against those that each request shape could use.

@@ -6,6 +6,7 @@ use super::{HeldProposal, Round};
 use crate::base::error::Result;
 use crate::base::units::{Gpus, Time};
 use crate::cluster::PartitionId;
+use crate::fit::{Fit, Stages};
 use crate::scenario::Backfill;
 use crate::scheduler::Assignment;
 use crate::scheduler::builtin::queue::{BackfillEpoch, ClassId, Cutoff, PendingJob};
@@ -22,14 +23,20 @@ pub(super) struct BackfillReservation {
     time: Time,
     /// The GPUs that are left over at that time, once the head has its own.
     spare: Gpus,
+    /// Those of them that lie in the head's partitions.
+    spare_in_partition: Gpus,
 }
 
 impl Round<'_, '_> {
     /// Reserves the earliest time at which a job fits, if there is one.
     pub(super) fn reserve_for(&mut self, job: PendingJob) -> Option<BackfillReservation> {
         let (state, class) = (&*self.cycle.state, &self.pending.queue[job.class]);
-        let limit = state.has_restrictions().then(|| state.time_limit_of(job.job(), self.now));
-        let request = HeadRequest { need: class.kind.need, tenant: class.kind.tenant, limit };
+        let limit = state.has_restrictions_from(self.now).then(|| state.time_limit_of(job.job(), self.now));
+        // The reservation decides what CPUs and memory a policy sees as left on the head's nodes.
+        let own_need =
+            self.pending.queue.own_need(job.handle).filter(|_| !self.look_alike_to_policy(job.class));
+        let request =
+            HeadRequest { need: own_need.unwrap_or(class.kind.need), tenant: class.kind.tenant, limit };
         let (shadows, is_fungible) = (&mut self.reservations.shadows, self.pending.shortcuts.is_fungible);
         let index =
             shadows.iter().position(|&(partition, _)| partition == class.partition).unwrap_or_else(|| {
@@ -44,13 +51,13 @@ impl Round<'_, '_> {
             "the shadow state that was kept from earlier cycles is stale"
         );
         let time = time.filter(|&time| time < state.start_deadline(job.job()))?;
-        let spare = shadow.free - class.least;
         Some(BackfillReservation {
             head: class.serial,
             partition: class.partition,
             shadow: index,
             time,
-            spare,
+            spare: shadow.free - class.least,
+            spare_in_partition: shadow.free_in_partition(&state.model) - class.least,
         })
     }
 
@@ -78,15 +85,20 @@ impl Round<'_, '_> {
         {
             return None;
         }
-        let gpus = self.class(class).least;
-        let too_tight = self.reservations_before(class).filter(|reservation| gpus > reservation.spare);
+        let (gpus, partitions) = (self.class(class).least, self.need(class).partitions());
+        let too_tight = self.reservations_before(class).filter(|reservation| {
+            gpus > reservation.spare
+                || (gpus > reservation.spare_in_partition && partitions == [reservation.partition])
+        });
         too_tight.map(|reservation| reservation.time + Time::MILLISECOND).min()
     }
 
     /// The longest stretch of time for which a finding about backfill that is made now will hold.
     pub(super) fn epoch(&self) -> BackfillEpoch {
         match self.head_reservations.as_deref() {
-            Some(&[BackfillReservation { head, time, .. }]) if !self.cycle.state.has_restrictions() => {
+            Some(&[BackfillReservation { head, time, .. }])
+                if !self.cycle.state.has_restrictions_from(self.now) =>
+            {
                 BackfillEpoch::Reservation { version: self.cycle.state.version(), head, time }
             }
             _ => BackfillEpoch::Round(self.number),
@@ -113,20 +125,46 @@ impl Round<'_, '_> {
             let (_, shadow) = &mut self.reservations.shadows[reservation.shadow];
             shadow.protect(self.model, &mut hold, self.cycle.state.next_shared_gpu_id());
         }
-        match self.propose_within(&hold, job)? {
-            HeldProposal::Declined => Ok(None),
+        let looks_alike = self.look_alike_to_policy(job.class);
+        let is_answer_for_all = looks_alike && self.model.policy_treats_equals_alike;
+        let is_final = match self.propose_within(&hold, job)? {
             // Holding nodes back does not help a head whose quota the job would use up.
             HeldProposal::Placed(second_choice) if self.keeps_all(&outlasted, &second_choice) => {
-                Ok(Some(second_choice))
+                return Ok(Some(second_choice));
             }
-            HeldProposal::Placed(_) | HeldProposal::NoRoom => {
-                let ends = outlasted.iter().map(|reservation| reservation.time + Time::MILLISECOND);
-                let (end, is_final) =
-                    (ends.max().unwrap_or(Time::NEVER), self.model.policy_treats_equals_alike);
-                self.pending.queue[job.class].cutoff = Some(Cutoff { epoch: self.epoch(), end, is_final });
-                Ok(None)
-            }
+            HeldProposal::Placed(_) if looks_alike => is_answer_for_all,
+            HeldProposal::Placed(_) | HeldProposal::Declined => return Ok(None),
+            HeldProposal::NoRoom => is_answer_for_all || self.would_no_nodes_do(&outlasted, job),
+        };
+        let end = outlasted.iter().map(|reservation| reservation.time + Time::MILLISECOND).max();
+        self.pending.queue[job.class].cutoff =
+            Some(Cutoff { epoch: self.epoch(), end: end.unwrap_or(Time::NEVER), is_final });
+        Ok(None)
+    }
+
+    /// Whether a job would delay one of these heads wherever it went, because too few nodes could take even one of its
+    /// pods without that. No policy need be asked then.
+    fn would_no_nodes_do(&mut self, reservations: &[BackfillReservation], job: PendingJob) -> bool {
+        let (model, need) = (self.model, self.need(job.class));
+        // Admission's search for a head is greedy, and might fail beside one pod and yet succeed beside all.
+        let has_plain_pods = need.is_one_pod() || (need.exclusive().is_none() && !model.has_admission_limits);
+        if !has_plain_pods || need.is_share() || need.may_take_no_gpu() || model.needs.can_change {
+            return false;
         }
+        let restrictions = self.pending.queue[job.class].restrictions.as_deref();
+        let fit = Fit::new(self.cycle.state.occupancy(), need).restricted(restrictions);
+        let tenant = model.workload.job(job.job()).tenant;
+        fit.partial_rooms().all(|room| {
+            let mut harmless = room.nodes().map(|node| room.smallest_pod_on(node)).filter(|pod| {
+                fit.admits(Stages::ALL, pod)
+                    && reservations.iter().all(|reservation| {
+                        let (_, shadow) = &mut self.reservations.shadows[reservation.shadow];
+                        shadow.fits_beside(model, tenant, pod)
+                    })
+            });
+            let fewest_nodes = if room.stacks_pods() { 1 } else { room.pods() as usize };
+            harmless.nth(fewest_nodes - 1).is_none()
+        })
     }
 
     /// Whether each of these heads would still start on time, with the job still running then.

@@ -22,10 +22,9 @@ use crate::scheduler::cycle::Candidate;
 use crate::scheduler::{Assignment, Cycle};
 use crate::workload::JobId;
 
-/// Counting the jobs ahead of one takes a look at every class. Past so many classes and so many counts in one round, it
-/// is cheaper to find the last job within the depth, once.
-const FEW_CLASSES: usize = 32;
-const FEW_DEPTH_CHECKS: u32 = 4;
+/// Counting the jobs ahead of one takes a look at every class. After so many looks in one round for each job within the
+/// depth, it is cheaper to find the last of those jobs, once.
+const LOOKS_PER_JOB: u64 = 4;
 
 /// A job that can start once its victims have been evicted.
 pub(super) struct Start {
@@ -47,7 +46,8 @@ pub(super) struct Round<'a, 'c> {
     head_reservations: Option<SmallVec<[BackfillReservation; 1]>>,
     /// Under `conservative`: whether the timetable is known to match the queue.
     is_timetable_synced: bool,
-    depth_checks: u32,
+    /// How many classes have been looked at to count the jobs ahead of others.
+    depth_looks: u64,
     /// For some queues: the key of the last job within the depth, or `None` if all are.
     depth_limits: Vec<(PartitionId, Option<Key>)>,
 }
@@ -77,7 +77,7 @@ impl<'a, 'c> Round<'a, 'c> {
             number,
             head_reservations: None,
             is_timetable_synced: false,
-            depth_checks: 0,
+            depth_looks: 0,
             depth_limits: Vec::new(),
         }
     }
@@ -107,6 +107,18 @@ impl<'a, 'c> Round<'a, 'c> {
         self.classes().iter().filter_map(|&class| self.class(class).first()).min_by_key(|first| first.key)
     }
 
+    /// Whether a new head could change which jobs of a class are worth trying.
+    #[inline]
+    pub fn is_affected_by(&self, head: PendingJob, class: ClassId) -> bool {
+        let Model { config, rules, cluster, .. } = self.model;
+        let (own, heads) = (self.partition(class), self.partition(head.class));
+        own == heads
+            || cluster.partitions.overlap(own, heads)
+            || rules.tenants.has_quotas
+            || config.preempts
+            || config.backfill == Backfill::Conservative
+    }
+
     /// A class's first job behind `last_tried` that could start, preempt or become a head.
     #[inline(always)]
     pub fn next_candidate(&mut self, class: ClassId, last_tried: Option<Key>) -> Option<PendingJob> {
@@ -128,10 +140,9 @@ impl<'a, 'c> Round<'a, 'c> {
         let (queue, depth) = (&self.pending.queue, self.model.config.depth);
         let partition = queue[job.class].partition;
         let counts = |class: &Class| class.partition == partition && !self.is_over_quota(class);
-        if queue.len() <= depth || queue.active().len() <= FEW_CLASSES || self.depth_checks < FEW_DEPTH_CHECKS
-        {
+        if queue.len() <= depth || self.depth_looks < depth.saturating_mul(LOOKS_PER_JOB) {
             let is_within = queue.is_within(depth, job.key, counts);
-            self.depth_checks += 1;
+            self.depth_looks += queue.active().len() as u64;
             return is_within;
         }
         let last = match self.depth_limits.iter().find(|&&(other, _)| other == partition) {
@@ -204,6 +215,16 @@ impl<'a, 'c> Round<'a, 'c> {
     fn cutoff(&self, class: ClassId) -> Option<Cutoff> {
         let cutoff = self.class(class).cutoff?;
         (cutoff.epoch == BackfillEpoch::Round(self.number) || cutoff.epoch == self.epoch()).then_some(cutoff)
+    }
+
+    /// Whether the jobs of a class differ in nothing that the policy could care about, but for their time limits.
+    fn look_alike_to_policy(&self, class: ClassId) -> bool {
+        let (model, need) = (self.model, self.class(class).kind.need);
+        if model.policy_treats_equals_alike {
+            model.policy_ignores_cpus_and_memory || !model.needs.stands_in_on_shared_nodes(need)
+        } else {
+            !model.needs.stands_in_for_others(need)
+        }
     }
 
     /// For the rest of this round, passes over the jobs of a class that are at least as long as this one.

@@ -25,9 +25,13 @@ impl Round<'_, '_> {
         let (state, class) = (&self.cycle.state, self.class(id));
         let outranks_some =
             || state.preemptible().next().is_some_and(|(_, lowest)| lowest < class.kind.priority);
+        let has_possible_victims = || match state.usage().has_borrowers() {
+            true => self.is_entitled(class.kind.tenant, class.most, class.kind.tenant) || outranks_some(),
+            false => !self.is_behind_head(id) && outranks_some(),
+        };
         self.model.config.preempts
-            && (state.usage().has_borrowers() || (!self.is_behind_head(id) && outranks_some()))
             && class.failed_preemption != Some(self.circumstances(id))
+            && has_possible_victims()
     }
 
     /// Places a job as if its victims had gone, by the same rules as any other job.
@@ -50,7 +54,9 @@ impl Round<'_, '_> {
             self.reservations.add_running(self.cycle.cluster(), id, self.cycle.state.running_job(id));
         }
         self.forget_reservations();
-        self.cut_off_at(job);
+        if self.look_alike_to_policy(job.class) {
+            self.cut_off_at(job);
+        }
         let victims = victims.into_iter().map(|id| self.cycle.state.running_job(id).job).collect();
         Ok(assignment.map(|assignment| Start { assignment, victims }))
     }

@@ -2,16 +2,20 @@
 //!
 //! Sets of nodes are bit masks here. A *word* is a group of up to 64 nodes that one mask covers.
 
+use itertools::Itertools;
+
 use crate::cluster::{Cluster, Level, NodeId, Part, nodes_in};
 
 /// The most lanes that a map has.
 const MAX_LANES: usize = 360;
 
-/// The lanes of a cluster. `names` and `gpus` are indexed by lane.
-pub(super) struct Lanes {
+/// The lanes of a cluster. `names`, `places` and `gpus` are indexed by lane.
+pub(crate) struct Lanes {
     /// What the lanes are made of: the name of a level such as `rack`, or `node`.
     pub kind: String,
     pub names: Vec<String>,
+    /// Each lane as the target of an event. That is empty for nodes that are in no domain of the level.
+    pub places: Vec<String>,
     /// The number of GPUs in each lane.
     pub gpus: Vec<f64>,
     /// Indexed by node.
@@ -28,6 +32,7 @@ struct NodeLane {
 }
 
 const NO_LANE: u32 = u32::MAX;
+const OTHER_NODES: &str = "(other nodes)";
 
 /// A domain or a single node, which is never split between lanes.
 struct NodeGroup<'a> {
@@ -53,6 +58,7 @@ impl Lanes {
         let mut lanes = Self {
             kind,
             names: Vec::new(),
+            places: Vec::new(),
             gpus: Vec::new(),
             by_node: vec![NodeLane { lane: NO_LANE, siblings: 0 }; cluster.nodes.len()],
         };
@@ -66,6 +72,9 @@ impl Lanes {
                 }
             }
             lanes.gpus.push(members.iter().map(|&node| f64::from(topology.gpus(node))).sum());
+            let named = groups.iter().filter(|group| group.name != OTHER_NODES);
+            let table_kind = if level.is_some() { "network" } else { "node" };
+            lanes.places.push(named.map(|group| cluster.unambiguous(table_kind, group.name)).join(","));
             lanes.names.push(match groups {
                 [first, .., last] => format!("{} to {}", first.name, last.name),
                 _ => groups[0].name.to_owned(),
@@ -102,7 +111,7 @@ fn node_groups(cluster: &Cluster, level: Option<Level>) -> Vec<NodeGroup<'_>> {
     };
     let domains = cluster.topology.domains_of(level).map(|domain| cluster.topology.domain(domain));
     let groups = domains.map(|domain| NodeGroup {
-        name: domain.name.as_deref().unwrap_or("(other nodes)"),
+        name: domain.name.as_deref().unwrap_or(OTHER_NODES),
         nodes: domain.words.iter().flat_map(|&(word, mask)| nodes_in(word, mask)).collect(),
     });
     groups.collect()
