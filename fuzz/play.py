@@ -16,7 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from scenarios import scenario
+from scenarios import plain_scenario, scenario
 
 PATIENCE = 60
 COMMANDS = [
@@ -88,11 +88,11 @@ def without_wording(name: str, output: str) -> str:
     return json.dumps(result | {"warnings": len(result["warnings"])})
 
 
-def fault(binary: Path, against: Path | None, seed: int) -> str | None:
+def fault(binary: Path, against: Path | None, seed: int, text: str) -> str | None:
     try:
-        found = outputs(binary, scenario(seed))
+        found = outputs(binary, text)
         check_books(found)
-        for name, other in outputs(against, scenario(seed)).items() if against else []:
+        for name, other in outputs(against, text).items() if against else []:
             assert without_wording(name, found[name]) == without_wording(name, other), f"`{name}` differs"
     except (AssertionError, subprocess.TimeoutExpired) as error:
         return f"seed {seed}: {error}"
@@ -106,15 +106,18 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--step", type=int, default=1, help="4 keeps to the scheduler of the first seed")
+    parser.add_argument("--plain", action="store_true", help="few features at once, for the built-in scheduler")
     parser.add_argument("--show", action="store_true", help="only print the first scenario")
     given = parser.parse_args()
+    make = plain_scenario if given.plain else scenario
     if given.show:
-        print(scenario(given.first))
+        print(make(given.first))
         return 0
     faults = 0
     with ThreadPoolExecutor(2) as pool:
         seeds = range(given.first, given.first + given.count * given.step, given.step)
-        for found in filter(None, pool.map(lambda seed: fault(given.binary, given.against, seed), seeds)):
+        results = pool.map(lambda seed: fault(given.binary, given.against, seed, make(seed)), seeds)
+        for found in filter(None, results):
             print(found, flush=True)
             faults += 1
     print(f"{faults} of {given.count} scenarios have a fault")

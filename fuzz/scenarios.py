@@ -1,6 +1,7 @@
 """Random small scenarios that mix every feature, on random hardware."""
 
 import random
+import re
 
 PLACEMENTS = "pack first-fit best-fit spread random slurm-tree slurm-block kueue kube-least kube-most fgd"
 PLACEMENTS += " keep-shapes coolest slurm-flat"
@@ -155,6 +156,17 @@ SHAPES = [
     'gpus = 10, exclusive = "rack"',
     'gpus = 6, nodes = 2, exclusive = "node"',
 ]
+PLAIN_SHAPES = [
+    *["gpus = 1", "gpus = 1", "gpus = 2", "gpus = 3", "gpus = 4", "gpus = 8", "gpus = 13", "gpus = 24"],
+    *['gpus = 12, within = "rack"', "gpus = 6, nodes = 3", "gpus = 6, gpus_per_task = 1"],
+]
+PLAIN_RULES = """
+scheduler.backfill = "conservative"
+scheduler.order = "sjf" | scheduler.order = "fair-share" | scheduler.depth = 6 | scheduler.interval = 70
+scheduler.power = "admit" | scheduler.cooling = "predicted" | scheduler.cooling = "measured"
+tenants.a.quota = 24 | scheduler.preemption = true | scheduler.overrun = "kill"
+failures.nodes = { mtbf = 1e5, repair = 700 } | events.work = { kind = "maintenance", target = "rack1", at = 1500, for = 300 }
+"""
 TERMS = ['gpu = "H100"', 'needs = "driver=570"', 'partition = "front"', 'on = "rack1"', 'dataset = "d"']
 STATES = ["completed", "failed", "node_fail", "out_of_memory", "timeout", "cancelled"]
 
@@ -285,6 +297,32 @@ def job(rng: random.Random, number: int, has_mig: bool, kind: str) -> str:
     if kind == "slurm":
         keys += slurm_keys(rng, number, any(key.startswith("partition") for key in keys))
     return f"jobs.j{number} = {{ {', '.join(keys)} }}"
+
+
+def plain_scenario(seed: int) -> str:
+    """Few features at once, and a long queue. The built-in scheduler takes its shortcuts only in such scenarios."""
+    rng = random.Random(seed)
+    lines, gpus = hardware(rng)
+    if rng.random() < 0.5:
+        lines = [re.sub(r"\d+kW", "900kW", line) for line in lines]
+    lines += [
+        f"seed = {seed}",
+        f'scheduler.placement = "{rng.choice(PLACEMENTS.split() + ["pack", "coolest"] * 4)}"',
+        'partition.back.nodes = "m"',
+        'partition.middle.nodes = "n[6-8]"',
+    ]
+    lines += some_of(rng, PLAIN_RULES)
+    shapes = rng.sample(PLAIN_SHAPES, rng.randint(2, 6))
+    partitions = rng.choice([[""], [""], ["front", "back"], ["", "front", "back", "middle"]])
+    most_cpus, slack = rng.choice([0, 8, 14]), rng.choice([[1], [1, 2, 4], [0.7, 1, 3]])
+    for number in range(60 + gpus // 2):
+        shape, partition, duration = rng.choice(shapes), rng.choice(partitions), 100 * rng.randrange(1, 25)
+        keys = [shape, f"submit = {100 * rng.randrange(30)}", f'tenant = "{rng.choice("abc")}"']
+        keys += [f"duration = {duration}", f"time_limit = {duration * rng.choice(slack)}"]
+        keys += [f"priority = {rng.randrange(2)}", f"cpus = {rng.randint(0, most_cpus) * 2}"]
+        keys += [f'partition = "{partition}"'] * bool(partition)
+        lines.append(f"jobs.j{number} = {{ {', '.join(keys)} }}")
+    return "\n".join([*lines, "tenants.b.weight = 2"])
 
 
 def scenario(seed: int) -> str:

@@ -25,10 +25,10 @@ pub(crate) const GPUS_PER_NODE: Limit = Limit { most: 1_024, what: "GPUs in a no
 pub(crate) const GPUS: Limit = Limit { most: NODES.most * GPUS_PER_NODE.most, what: "GPUs" };
 pub(crate) const JOBS: BulkLimit = BulkLimit { most: 100_000_000, served: 5_000_000, what: "jobs" };
 pub(crate) const DEPENDENCIES: BulkLimit =
-    BulkLimit { most: 100_000_000, served: 5_000_000, what: "pairs of a job and one that it waits for" };
+    BulkLimit { most: 100_000_000, served: 5_000_000, what: "dependencies between jobs" };
 pub(crate) const YEARS: Limit = Limit { most: 1_000, what: "years" };
 pub(crate) const LEVELS: Limit = Limit { most: 16, what: "network levels" };
-pub(crate) const PLANT: Limit = Limit { most: 32, what: "tables of power and cooling" };
+pub(crate) const PLANT: Limit = Limit { most: 32, what: "[power.*] and [cooling.*] tables" };
 pub(crate) const WATTS: Limit = Limit { most: 1_000_000_000_000, what: "watts for all nodes together" };
 pub(crate) const EVENTS: BulkLimit =
     BulkLimit { most: 100_000_000, served: 5_000_000, what: "infrastructure events" };
@@ -39,7 +39,7 @@ pub(crate) const PLACES: Limit = Limit { most: 100, what: "places to fail over t
 pub(crate) const SAMPLES: Limit = Limit { most: 10_000, what: "samples of failover" };
 pub(crate) const RUNS: Limit = Limit { most: 1_000_000, what: "runs in one study" };
 pub(crate) const FORECASTS: Limit =
-    Limit { most: 100_000_000, what: "runs times waiting jobs in a forecast" };
+    Limit { most: 100_000_000, what: "forecast starts, which is the runs times the waiting jobs" };
 pub(crate) const ARRIVALS: Limit = Limit { most: 2_000_000, what: "jobs that arrive in a run of a forecast" };
 pub(crate) const VALUES: Limit = Limit { most: 1_000_000_000, what: "values in a range" };
 pub(crate) const REPLY_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a policy's reply" };
@@ -47,16 +47,19 @@ pub(crate) const PARTITIONS: Limit = Limit { most: 1_000, what: "partitions" };
 pub(crate) const QUEUES: Limit = Limit { most: 10_000, what: "ClusterQueues and cohorts" };
 pub(crate) const QUOTAS: Limit = Limit { most: 1_000, what: "pairs of a flavor and a resource" };
 pub(crate) const RESERVATIONS: Limit = Limit { most: 10_000, what: "reservations" };
-pub(crate) const TENANT_DEPTH: Limit = Limit { most: 32, what: "generations of tenants" };
+pub(crate) const TENANT_DEPTH: Limit = Limit { most: 32, what: "levels of tenants under one another" };
 /// Bounds the `replicas` key of a time-sliced node group. `SERVICE` bounds the replicas of a service.
 pub(crate) const REPLICAS: Limit = Limit { most: 1_000, what: "time slices of a GPU" };
 pub(crate) const SERVICE: Limit = Limit { most: 100_000, what: "replicas of a service at once" };
 pub(crate) const SCALINGS: BulkLimit =
-    BulkLimit { most: 10_000_000, served: 1_000_000, what: "replicas that are added in one run" };
+    BulkLimit { most: 10_000_000, served: 1_000_000, what: "replicas that autoscaling starts in one run" };
 pub(crate) const DEMAND: BulkLimit =
     BulkLimit { most: 10_000_000, served: 1_000_000, what: "changes of a service's demand" };
-pub(crate) const REQUESTS: BulkLimit =
-    BulkLimit { most: 50_000_000, served: 5_000_000, what: "requests of a service that are played" };
+pub(crate) const REQUESTS: BulkLimit = BulkLimit {
+    most: 50_000_000,
+    served: 5_000_000,
+    what: "requests of a service that are simulated one by one",
+};
 pub(crate) const TOKENS: Limit = Limit { most: 100_000_000, what: "tokens in a prompt or an answer" };
 pub(crate) const BATCH: Limit = Limit { most: 4_096, what: "requests that a replica works on at once" };
 pub(crate) const PERIODS: Limit = Limit { most: 100_000, what: "periods of a contract" };
@@ -64,7 +67,7 @@ pub(crate) const CHECKED_PERIODS: Limit = Limit { most: 10_000, what: "periods o
 pub(crate) const PLANNED_PERIODS: Limit = Limit { most: 600, what: "periods in a plan of orders" };
 pub(crate) const OFFERS: Limit = Limit { most: 32, what: "offers" };
 pub(crate) const WEIGHT: Limit = Limit { most: u32::MAX as u64, what: "for a weight" };
-pub(crate) const EXTENDS: Limit = Limit { most: 32, what: "files of extends" };
+pub(crate) const EXTENDS: Limit = Limit { most: 32, what: "files in a chain of extends" };
 pub(crate) const NAME_BYTES: Limit = Limit { most: 255, what: "bytes in a name" };
 pub(crate) const SCENARIO_BYTES: Limit = Limit { most: 64 << 20, what: "bytes in a scenario file" };
 pub(crate) const IMPORT_BYTES: Limit = Limit { most: 256 << 20, what: "bytes in a file to import" };

@@ -9,7 +9,7 @@ use super::source::{ScenarioSource, at_least_one};
 use super::{Answer, console};
 use crate::base::error::{Error, Result};
 use crate::base::warning::{Warning, WarningCode};
-use crate::base::wording::printable;
+use crate::base::wording::{counted, printable};
 use crate::import::{Site, compare_sites};
 use crate::report::check::{junit_of_error, markdown_of_error};
 use crate::report::{self, write_over};
@@ -208,9 +208,9 @@ pub(super) fn execute(arguments: &Arguments) -> Result<Answer> {
             write_over(path, |file| file.write_all(report::json(&new).as_bytes()))?;
         }
         reports.iter().try_for_each(|report| report.write((report.render_findings)(&findings, &name)))?;
-        Ok(findings)
+        Ok((findings, new.map_or(0, |new| new.run_count())))
     };
-    let findings = run_check().inspect_err(|error: &Error| {
+    let (findings, saved_runs) = run_check().inspect_err(|error: &Error| {
         // A failure to write a report is dropped, so that the user sees the original error.
         for report in &reports {
             let _ = report.discard().and_then(|()| report.write((report.render_error)(error, &name)));
@@ -218,7 +218,11 @@ pub(super) fn execute(arguments: &Arguments) -> Result<Answer> {
     })?;
     console::warn(&findings.warnings);
     let footer = match save_baseline {
-        Some(path) => format!("Saved the baseline as {}.\n", printable(&path.display().to_string())),
+        Some(path) => format!(
+            "Saved the baseline of {} as {}.\n",
+            counted(saved_runs, "run"),
+            printable(&path.display().to_string())
+        ),
         None => String::new(),
     };
     let output = if source.json { report::json(&findings) } else { report::check::text(&findings) + &footer };

@@ -141,6 +141,9 @@ impl Occupancy {
     }
 
     fn sum_free_in(&self, nodes: &NodeSet, enough: Gpus) -> Gpus {
+        if nodes.words().len() == 1 {
+            return self.free_gpus_among(nodes.words().start, nodes.word(nodes.words().start));
+        }
         let mut free = Gpus::ZERO;
         let _ = self.each_word_with_free(
             nodes.words(),

@@ -29,6 +29,7 @@ pub(crate) struct Partitions {
     nodes: Vec<Arc<NodeSet>>,
     /// A square matrix, row by row: whether two partitions have a node in common.
     overlaps: Vec<bool>,
+    overlapping: Vec<Vec<PartitionId>>,
 }
 
 impl Partitions {
@@ -39,8 +40,12 @@ impl Partitions {
             std::iter::once(String::new()).chain(declared().map(|domain| domain.name.clone())).collect();
         let sets = declared().map(|domain| domain.nodes.iter().copied().collect());
         let nodes: Vec<NodeSet> = std::iter::once(nodes.all().collect()).chain(sets).collect();
-        let overlaps = nodes.iter().flat_map(|a| nodes.iter().map(|b| a.meets(b))).collect();
-        Ok(Self { names, nodes: nodes.into_iter().map(Arc::new).collect(), overlaps })
+        let overlaps = Vec::from_iter(nodes.iter().flat_map(|a| nodes.iter().map(|b| a.meets(b))));
+        let overlapping = overlaps.chunks(nodes.len()).enumerate().map(|(own, row)| {
+            (0..row.len()).filter(|&other| other == own || row[other]).map(PartitionId::new).collect()
+        });
+        let overlapping = overlapping.collect();
+        Ok(Self { names, nodes: nodes.into_iter().map(Arc::new).collect(), overlaps, overlapping })
     }
 
     /// The number of partitions, including `PartitionId::NONE`.
@@ -85,6 +90,11 @@ impl Partitions {
 
     pub fn nodes(&self, partition: PartitionId) -> &Arc<NodeSet> {
         &self.nodes[partition.index()]
+    }
+
+    /// A partition and all that have a node in common with it, in order.
+    pub fn overlapping(&self, partition: PartitionId) -> &[PartitionId] {
+        &self.overlapping[partition.index()]
     }
 
     /// Whether two partitions have a node in common.

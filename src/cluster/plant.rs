@@ -7,6 +7,7 @@ use std::ops::{Add, Sub};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -52,6 +53,25 @@ impl Draws {
     #[inline]
     pub const fn both(microwatts: i64) -> Self {
         Self { peak: microwatts, at_lowest_cap: microwatts }
+    }
+
+    /// Whether an allowance carries these draws.
+    #[inline]
+    pub fn covers(self, draws: Self) -> bool {
+        self.peak >= draws.peak && self.at_lowest_cap >= draws.at_lowest_cap
+    }
+
+    /// How many times an allowance carries these draws.
+    #[inline]
+    pub fn times(self, each: Self) -> u32 {
+        if !self.covers(each) {
+            return 0;
+        }
+        let times = |allowance: i64, each| allowance.checked_div(each).unwrap_or(i64::MAX);
+        times(self.peak, each.peak)
+            .min(times(self.at_lowest_cap, each.at_lowest_cap))
+            .try_into()
+            .unwrap_or(u32::MAX)
     }
 
     /// The smaller amount under each assumption.
@@ -144,6 +164,8 @@ pub(crate) struct Plant {
     pub cells: Vec<Cell>,
     /// Whether the draw of every GPU model is known.
     pub is_metered: bool,
+    /// Whether, of any two supplies that share a node, one encloses the other.
+    pub is_nested: bool,
     /// Indexed by node.
     node_cells: Vec<NodeCell>,
 }
@@ -253,11 +275,16 @@ impl Plant {
                 .groups
                 .iter()
                 .all(|group| group.range(nodes).is_some() || group.nodes.is_empty()),
+            is_nested: false,
             node_cells: Vec::new(),
         };
         let peak_watts = nodes.groups.iter().map(|group| group.rated(nodes) * group.nodes.len() as f64);
         limits::WATTS.check(peak_watts.sum::<f64>() as u64).map_err(|error| error.under(&["nodes"]))?;
         plant.cut_into_cells(nodes)?;
+        plant.is_nested = (0..).zip(&plant.supplies).all(|(index, supply)| {
+            let next_larger = |cell: &Cell| cell.supplies.iter().copied().find(|&other| other > index);
+            plant.cells_of(supply).map(next_larger).all_equal()
+        });
         Ok(Arc::new(plant))
     }
 

@@ -96,6 +96,8 @@ fn get(masks: &[u64], word: usize) -> u64 {
 }
 
 fn add(masks: &mut Vec<u64>, word: usize, mask: u64) {
-    masks.resize(masks.len().max(word + 1), 0);
+    if masks.len() <= word {
+        masks.resize(word + 1, 0);
+    }
     masks[word] |= mask;
 }

@@ -4,11 +4,13 @@
 //! A placement is added up node by node. The first node that a supply refuses may from then on take only fewer GPUs,
 //! and a placement is asked for again. That is greedy, so where supplies overlap it may miss a placement that exists.
 
+use std::ops::ControlFlow;
+
 use smallvec::SmallVec;
 
-use super::{Fit, Pick, Reason};
+use super::{Fit, Pick, Reason, Room};
 use crate::base::units::Gpus;
-use crate::cluster::{Allocation, Budget, Draws, NodeId, Supply};
+use crate::cluster::{Allocation, Budget, DomainId, Draws, NodeId, Part, Supply};
 
 /// Which of admission's checks to make.
 #[derive(Clone, Copy)]
@@ -68,6 +70,20 @@ pub(super) struct Refusal {
     pub left: Draws,
 }
 
+/// What is left of the allowances that a placement has drawn on so far, sorted by supply.
+#[derive(Default)]
+struct Remaining(SmallVec<[(usize, Draws); 8]>);
+
+impl Remaining {
+    fn of(&mut self, admission: Admission<'_>, supply: usize) -> &mut Draws {
+        let index = self.0.binary_search_by_key(&supply, |&(supply, _)| supply).unwrap_or_else(|index| {
+            self.0.insert(index, (supply, admission.allowance(supply)));
+            index
+        });
+        &mut self.0[index].1
+    }
+}
+
 impl<'a> Fit<'a> {
     /// `None` if no supply could refuse the job. A job without GPUs adds nothing to any draw.
     #[inline]
@@ -87,7 +103,15 @@ impl<'a> Fit<'a> {
     /// Whether the request has room somewhere that admission allows.
     #[inline]
     pub fn passes(self, stages: Stages) -> bool {
-        self.has_room() && (self.admission(stages).is_none() || self.packed(stages, 0).is_some())
+        let is_admitted = |admission: Admission<'_>| {
+            let by_count = admission.carries_enough_pods();
+            debug_assert!(
+                by_count != Some(true) || self.packed(stages, 0).is_some(),
+                "pack misses what was counted"
+            );
+            by_count.unwrap_or_else(|| self.packed(stages, 0).is_some())
+        };
+        self.has_room() && self.admission(stages).is_none_or(is_admitted)
     }
 
     pub fn admits(self, stages: Stages, allocation: &Allocation) -> bool {
@@ -147,16 +171,25 @@ impl<'a> Fit<'a> {
         Ok(answer)
     }
 
+    /// The supply that refuses the first placement of `pack`, if no placement is admitted.
+    fn refusing_supply(self, stages: Stages) -> Option<usize> {
+        let admission = self.admission(stages)?;
+        match admission.carries_enough_pods() {
+            Some(true) => None,
+            Some(false) => Some(admission.refusal(&self.picked(Pick::Packed, 0)?)?.supply),
+            None => self.pack_admitted(stages, 0).err().map(|refused| refused.supply),
+        }
+    }
+
     /// Why a request that has room outside the reservations is not admitted.
     pub fn admission_refusal(self, stages: Stages) -> Option<RefusalCause> {
         let admission = self.admission(stages)?;
         let supplies = &admission.budget.plant.supplies;
-        let refuser = |fit: Fit<'_>, stages| fit.pack_admitted(stages, 0).err().map(|refused| refused.supply);
-        let mut supply = refuser(self, stages)?;
+        let mut supply = self.refusing_supply(stages)?;
         let unrestricted = self.restricted(None);
         if self.restrictions.is_some() {
             let is_protected = admission.protected_draw(&supplies[supply]).is_some();
-            let Some(first) = refuser(unrestricted, stages) else {
+            let Some(first) = unrestricted.refusing_supply(stages) else {
                 let reason = self.restricting_reason(|fit| fit.passes(stages));
                 return Some(RefusalCause {
                     reason,
@@ -167,7 +200,7 @@ impl<'a> Fit<'a> {
         }
         let has_cooling = supplies.iter().any(|supply| supply.cooling.is_some());
         let power_refuser = if has_cooling {
-            refuser(unrestricted, Stages { cooling: false, ..stages })
+            unrestricted.refusing_supply(Stages { cooling: false, ..stages })
         } else {
             Some(supply)
         };
@@ -183,6 +216,7 @@ impl<'a> Fit<'a> {
 
 impl Admission<'_> {
     /// The most that the job may add to a supply.
+    #[inline]
     pub fn allowance(self, index: usize) -> Draws {
         let (supply, account) = (&self.budget.plant.supplies[index], &self.budget.accounts[index]);
         let mut allowance = Draws::UNLIMITED;
@@ -198,7 +232,9 @@ impl Admission<'_> {
                 allowance = allowance.min(*limit);
             }
         }
-        if let Some(held) = self.protected_draw(supply) {
+        if self.fit.restrictions.is_some()
+            && let Some(held) = self.protected_draw(supply)
+        {
             allowance.peak = allowance.peak.min(account.headroom().peak - held);
         }
         allowance
@@ -231,26 +267,61 @@ impl Admission<'_> {
         held.reduce(|sum, draw| sum + draw)
     }
 
+    /// Whether the supplies carry all the job's pods on nodes that have room, or `None` if only packing can tell.
+    ///
+    /// Counting is exact for one pod. It is also exact for equal pods on any nodes if supplies are nested, since every
+    /// order of taking nodes then reaches the same number.
+    pub fn carries_enough_pods(self) -> Option<bool> {
+        let (plant, need) = (&self.budget.plant, self.fit.need);
+        let [layout] = &need.shape.layouts[..] else { return None };
+        let is_plain = layout.segment.is_none()
+            && layout.span.is_none()
+            && layout.gpu_shares.is_none()
+            && layout.small.count == 0
+            && need.confinement().is_none();
+        if !is_plain || (layout.pods() > 1 && (layout.stacks_pods || !plant.is_nested)) {
+            return None;
+        }
+        let room = Room::new(self.fit, layout, DomainId::CLUSTER);
+        let (mut wanted, mut remaining) = (layout.pods(), Remaining::default());
+        let count = |word: usize, mask| {
+            for (cell, nodes) in plant.split(Part { word: word as u32, mask, gpus: 0 }) {
+                let cell = &plant.cells[cell as usize];
+                let pod = cell.draws(Gpus::whole(layout.large.gpus), need.load());
+                let supplies = || cell.supplies.iter().map(|&supply| supply as usize);
+                if !supplies().all(|supply| self.allowance(supply).covers(pod)) {
+                    continue;
+                }
+                let pods =
+                    supplies().map(|supply| remaining.of(self, supply).times(pod)).fold(nodes, u32::min);
+                if pods >= wanted {
+                    return ControlFlow::Break(());
+                }
+                wanted -= pods;
+                for supply in supplies() {
+                    let left = remaining.of(self, supply);
+                    *left = *left - cell.draws(Gpus::whole(pods * layout.large.gpus), need.load());
+                }
+            }
+            ControlFlow::Continue(())
+        };
+        let free = room.free_range(&layout.large);
+        Some(room.for_each_eligible_word(DomainId::CLUSTER, &layout.large, &free, count).is_break())
+    }
+
     /// Finds the allocation's first node, in file order, that a supply refuses.
     fn refusal(self, allocation: &Allocation) -> Option<Refusal> {
         let plant = &self.budget.plant;
-        // This has what is left of each supply's allowance, sorted by supply.
-        let mut remaining: SmallVec<[(usize, Draws); 8]> = SmallVec::new();
         // Subtracts a draw. If that overdraws the supply, returns what was left before.
-        let overdraw = |remaining: &mut SmallVec<[(usize, Draws); 8]>, supply: usize, draws: Draws| {
-            let index =
-                remaining.binary_search_by_key(&supply, |&(supply, _)| supply).unwrap_or_else(|index| {
-                    remaining.insert(index, (supply, self.allowance(supply)));
-                    index
-                });
-            let (_, left) = &mut remaining[index];
-            let before = *left;
-            *left = before - draws;
-            (left.peak < 0 || left.at_lowest_cap < 0).then_some(before)
+        let overdraw = |remaining: &mut Remaining, supply: usize, draws: Draws| {
+            let left = remaining.of(self, supply);
+            let before = std::mem::replace(left, *left - draws);
+            (!before.covers(draws)).then_some(before)
         };
+        let mut remaining = Remaining::default();
         // Most allocations are admitted, which their totals show without going node by node.
         plant.draws(allocation).find_map(|(supply, draws)| overdraw(&mut remaining, supply, draws))?;
-        remaining.clear();
+        let mut remaining = Remaining::default();
         let parts = allocation.placement.parts.iter();
         let mut nodes: Vec<_> = parts
             .flat_map(|&part| part.nodes().map(move |node| (node, allocation.charge_on(part))))

@@ -21,40 +21,31 @@ struct CellGroup {
 impl Admission<'_> {
     /// How many of the job's GPUs an allowance carries in a cell. Part of a GPU counts as one.
     fn carried(self, cell: &Cell, allowance: Draws) -> u32 {
-        let each = cell.draws(self.fit.need.least().min(Gpus::ONE), self.fit.need.load());
-        let count = |allowance: i64, each: i64| match allowance {
-            ..0 => 0,
-            _ => allowance.checked_div(each).and_then(|count| count.try_into().ok()).unwrap_or(u32::MAX),
-        };
-        if allowance.peak < each.peak || allowance.at_lowest_cap < each.at_lowest_cap {
-            return 0;
-        }
-        count(allowance.peak, each.peak).min(count(allowance.at_lowest_cap, each.at_lowest_cap))
+        allowance.times(cell.draws(self.fit.need.least().min(Gpus::ONE), self.fit.need.load()))
     }
 
     /// Restrictions that keep the job from what would be refused whatever its other nodes are. `None` if the supplies
     /// together plainly carry too few GPUs.
     pub fn initial_restrictions(self) -> Option<Restrictions> {
-        let allowances = self.allowances();
+        let need = self.fit.need;
         // For a job of one node, the restrictions show that as well.
-        if !self.fit.need.shape.is_single_node && self.most_carried(&allowances) < self.fit.need.whole() {
+        let may_be_carried = need.shape.is_single_node
+            || self.carries_enough_pods().unwrap_or_else(|| self.most_carried() >= need.whole());
+        if !may_be_carried {
             return None;
         }
         let mut restrictions = self.fit.restrictions.cloned().unwrap_or_default();
-        for (supply, allowance) in self.budget.plant.supplies.iter().zip(allowances) {
-            self.keep_within(supply, allowance, &mut restrictions);
+        // Going backwards mostly meets the last node first, so that each list of masks is made at its full length.
+        for (index, supply) in self.budget.plant.supplies.iter().enumerate().rev() {
+            self.keep_within(supply, self.allowance(index), &mut restrictions);
         }
         Some(restrictions)
     }
 
-    /// The allowance of every supply.
-    pub fn allowances(self) -> Vec<Draws> {
-        (0..self.budget.accounts.len()).map(|supply| self.allowance(supply)).collect()
-    }
-
     /// An upper bound on the GPUs of any admitted placement. From the smallest up, each supply caps the free GPUs
     /// inside it. A supply that cuts across a smaller one is skipped.
-    pub fn most_carried(self, allowances: &[Draws]) -> u32 {
+    pub fn most_carried(self) -> u32 {
+        let allowances = Vec::from_iter((0..self.budget.accounts.len()).map(|supply| self.allowance(supply)));
         let (plant, occupancy, shape) = (&self.budget.plant, self.fit.occupancy, &self.fit.need.shape);
         // The job takes GPUs on a node only in multiples of `grain`.
         let grain = |layout: &NodeLayout| if layout.small.count > 0 { 1 } else { layout.large.gpus };
@@ -78,7 +69,7 @@ impl Admission<'_> {
         let mut group_of = Vec::from_iter(0..groups.len());
         let mut touched = Vec::new();
         for (supply, &allowance) in
-            plant.supplies.iter().zip(allowances).filter(|(_, allowance)| **allowance != Draws::UNLIMITED)
+            plant.supplies.iter().zip(&allowances).filter(|(_, allowance)| **allowance != Draws::UNLIMITED)
         {
             touched.clear();
             touched.extend(supply.cells.iter().map(|&cell| group_of[cell as usize]));
@@ -106,6 +97,9 @@ impl Admission<'_> {
             let mut words = topology.domain(domain).words.iter();
             words.all(|&(word, mask)| mask & need.shape.matching.word(word) & !supply.nodes.word(word) == 0)
         };
+        // The cap alone keeps off a job of one pod, and a job that may go anywhere is seldom inside one supply.
+        let may_be_inside = need.shape.layouts.iter().any(|layout| layout.pods() > 1)
+            && (level < topology.top() || supply.nodes.len() >= need.shape.matching.len());
         // Consecutive nodes mostly share a domain, so the last answer of `is_inside` is kept.
         let mut last = None;
         for cell in self.budget.plant.cells_of(supply) {
@@ -116,6 +110,9 @@ impl Admission<'_> {
             for &(word, mask) in &cell.words {
                 if carried < topology.max_node_gpus {
                     restrictions.cap(word, mask, carried);
+                }
+                if !may_be_inside || carried == 0 {
+                    continue;
                 }
                 // A job that would have to lie wholly inside the supply cannot lie there at all.
                 for (home, piece) in topology.split(word, mask) {
@@ -155,8 +152,9 @@ impl Admission<'_> {
         }
         let scope = topology.ancestor(topology.home(node), need.confinement().unwrap_or(topology.top()));
         let scope = &topology.domain(scope).words;
-        let alike =
-            plant.cells_of(&plant.supplies[supply]).filter(|cell| cell.gpu_model == refused_cell.gpu_model);
+        let alike = plant
+            .cells_of(&plant.supplies[supply])
+            .filter(|cell| (cell.gpu_model, cell.range) == (refused_cell.gpu_model, refused_cell.range));
         for &(word, mask) in alike.flat_map(|cell| &cell.words) {
             let near = scope.binary_search_by_key(&word, |&(word, _)| word).map_or(0, |at| scope[at].1);
             restrictions.cap(word, mask & near & !admitted.get(&word).unwrap_or(&0), carried);

@@ -76,9 +76,9 @@ impl Fit<'_> {
                 .sum::<u64>()
         };
         let by_room: u64 = rooms.map(|room| large_pods(&room) / u64::from(room.layout.large.count)).sum();
-        let by_supplies = self.admission(stages).and_then(|admission| {
-            admission.most_carried(&admission.allowances()).checked_div(self.need.whole())
-        });
+        let by_supplies = self
+            .admission(stages)
+            .and_then(|admission| admission.most_carried().checked_div(self.need.whole()));
         by_room.min(by_supplies.map_or(u64::MAX, u64::from))
     }
 }

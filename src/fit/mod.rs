@@ -80,10 +80,12 @@ impl<'a> Fit<'a> {
         has_room_unrestricted: impl FnOnce() -> bool,
         has_room_restricted: impl FnOnce() -> bool,
     ) -> Option<Reason> {
-        let gpus = self.need.least();
+        let (gpus, shape) = (self.need.least(), &self.need.shape);
+        let may_lack_matching =
+            self.restrictions.is_some() || shape.matching.len() < shape.partition_nodes.len();
         if gpus > self.free(gpus) {
             Some(Reason::Busy)
-        } else if gpus > self.matching(gpus) {
+        } else if may_lack_matching && gpus > self.matching(gpus) {
             Some(Reason::Config)
         } else if !has_room_unrestricted() {
             Some(Reason::Topology)

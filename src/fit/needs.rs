@@ -374,14 +374,7 @@ impl Needs {
 
     /// Whether a need can be the stand-in of another.
     pub fn stands_in_for_others(&self, need: NeedId) -> bool {
-        self.bounds_of(need).is_some_and(|bounds| {
-            let can_stand_in = match self.stand_ins {
-                StandIns::None => false,
-                StandIns::WholeNodes => bounds.guaranteed_host.is_some(),
-                StandIns::All => true,
-            };
-            can_stand_in && need == bounds.lightest && need != bounds.heaviest
-        })
+        self.stand_in(need) == Some(need)
     }
 
     /// Whether a need stands in for others that leave different CPUs or memory beside a node's free GPUs.

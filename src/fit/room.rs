@@ -105,6 +105,11 @@ impl<'a> Room<'a> {
         self.host
     }
 
+    /// The fewest nodes that the job's largest pods take, and the GPUs of such a pod.
+    pub(crate) fn largest_pods(&self) -> (u32, u32) {
+        (if self.layout.stacks_pods { 1 } else { self.layout.large.count }, self.layout.large.gpus)
+    }
+
     /// Like `pods_on` for one of the room's nodes, but counts each of the tasks that make up a pod.
     pub(crate) fn tasks_on(&self, node: NodeId) -> u32 {
         match self.fit.need.shape.topology_request.tasks_per_pod {

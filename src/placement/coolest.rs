@@ -25,11 +25,23 @@ impl Policy for Coolest {
         }
         let packed_spans = spans(offer, &best);
         let mut best_margins = margins(offer, &best);
+        // A node of the last room whose nodes were all alike, and gave no better margins than the best.
+        let mut too_warm = None;
         for room in offer.merged_rooms(level) {
+            let is_all_like = |other| room.nodes().all(|node| offer.are_supplied_alike(node, other));
+            if too_warm.is_some_and(is_all_like) {
+                continue;
+            }
+            let packed = room.fill(Pick::Packed);
+            let uniform = room.nodes().next().filter(|&first| is_all_like(first));
+            if uniform.is_some() && margins(offer, &packed) <= best_margins {
+                too_warm = uniform;
+                continue;
+            }
             // One pod cannot be spread. Part of a GPU can still gain, since nodes charge differently for it.
             let spread =
                 (room.pods() > 1 || offer.need().gpus().fract() > 0.0).then(|| fill_evenly(offer, &room));
-            for placement in [room.fill(Pick::Packed), fill_coolest(offer, &room)].into_iter().chain(spread) {
+            for placement in [packed, fill_coolest(offer, &room)].into_iter().chain(spread) {
                 let margins = margins(offer, &placement);
                 if margins > best_margins
                     && spans(offer, &placement).iter().zip(&packed_spans).all(|(own, packed)| own <= packed)
@@ -57,13 +69,29 @@ impl Policy for Coolest {
 
 /// Places the job on the coolest nodes, and among equally cool ones on the tightest.
 fn fill_coolest(offer: &Offer<'_>, room: &Room<'_>) -> Placement {
-    room.fill_by_key(|node| {
+    let margins_on = |node| {
         let draw = offer.draw(node) * room.pod_gpus(node);
-        (
-            Reverse(to_margins(offer.cooling(node).map(|headroom| headroom.watts - draw))),
-            offer.free_gpus(node),
-        )
-    })
+        to_margins(offer.cooling(node).map(|headroom| headroom.watts - draw))
+    };
+    if room.pods() > 1 || offer.need().gpus().fract() > 0.0 {
+        return room.fill_by_key(|node| (Reverse(margins_on(node)), offer.free_gpus(node)));
+    }
+    // One pod of whole GPUs may have thousands of nodes to choose from, and most are like the node before them.
+    let (mut coolest, mut best_margins) = (None, Margins::new());
+    let (mut previous, mut is_as_cool) = (None, false);
+    for node in room.nodes() {
+        if !previous.replace(node).is_some_and(|previous| offer.are_supplied_alike(previous, node)) {
+            let margins = margins_on(node);
+            is_as_cool = margins >= best_margins;
+            if margins > best_margins {
+                (coolest, best_margins) = (None, margins);
+            }
+        }
+        if is_as_cool && coolest.is_none_or(|(fewest, _)| offer.free_gpus(node) < fewest) {
+            coolest = Some((offer.free_gpus(node), node));
+        }
+    }
+    room.place_on(coolest.map(|(_, node)| node))
 }
 
 /// Like `fill_coolest`, but each node of a cooling domain counts as if the nodes before it had been taken, which

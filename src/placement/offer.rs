@@ -195,6 +195,11 @@ impl<'a> Offer<'a> {
         self.headrooms(node, true)
     }
 
+    /// Whether two nodes draw alike, and are in the same power and cooling domains.
+    pub(super) fn are_supplied_alike(&self, a: NodeId, b: NodeId) -> bool {
+        std::ptr::eq(self.cluster.plant.cell_of(a), self.cluster.plant.cell_of(b))
+    }
+
     fn headrooms(&self, node: NodeId, is_cooling: bool) -> impl Iterator<Item = Headroom> + use<'a> {
         let (plant, budget) = (&self.cluster.plant, self.fit.occupancy.budget.as_deref());
         let supplies = plant.cell_of(node).supplies.iter().map(|&supply| supply as usize);

@@ -65,16 +65,17 @@ pub(super) fn winner(
     let main = Vec::from_iter(headlines(true).filter(|path| paths.contains(path)));
     let unbeaten =
         Vec::from_iter(all().filter(|&own| !others(own).any(|other| comparison.beats(other, own, paths))));
-    let scope = if has_intervals(variants) { "" } else { " on these very jobs" };
+    let (wins, scope) =
+        if has_intervals(variants) { ("wins", "") } else { ("is ahead", " on these very jobs") };
     let name = |index: usize| &variants[index].name;
     Some(match (best(paths), best(&main)) {
         (Some(best), _) => format!(
-            "{} wins{scope}: against {}, it is better in some of these figures and worse in none.",
+            "{} {wins}{scope}: against {}, it is better in some of these figures and worse in none.",
             name(best),
             listed(others(best).map(name))
         ),
         (None, Some(best)) => format!(
-            "{} wins{scope} on the main figures: it is better in some of work, waits and completion times over all jobs, and \
+            "{} {wins}{scope} on the main figures: it is better in some of work, waits and completion times over all jobs, and \
              worse in none of those. Some other figure goes against it.",
             name(best)
         ),
@@ -133,6 +134,11 @@ pub(super) fn metric_paths<'a>(variants: &'a [Variant], chosen: &'a [String]) ->
         .collect()
 }
 
+/// A metric's path, with its unit where the values show none.
+fn row_name(path: &str) -> String {
+    if path == "work" { "work, in GPU-hours" } else { path }.to_owned()
+}
+
 pub(super) fn mean(variant: &Variant, path: &str) -> String {
     variant.metrics.get(path).map_or("none".to_owned(), |it| value_text(path, it.mean))
 }
@@ -148,7 +154,7 @@ pub(super) fn mean_rows(variant: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
         let bounds =
             variant.metrics.get(path).map(|&it| bounded(path, it)).and_then(|it| it.low.zip(it.high));
         vec![
-            path.to_owned(),
+            row_name(path),
             mean(variant, path),
             bounds
                 .map(|(low, high)| format!("{} to {}", value_text(path, low), value_text(path, high)))
@@ -205,7 +211,7 @@ pub(super) fn rows(variant: &Variant, first: &Variant, paths: &[&str]) -> Vec<Ve
         let difference = variant.difference(path);
         let verdict = difference.and_then(|it| it.verdict).map_or("", Verdict::name);
         let change = difference.map(|it| change_text(path, it.interval)).unwrap_or_default();
-        vec![path.to_owned(), mean(first, path), mean(variant, path), change, verdict.to_owned()]
+        vec![row_name(path), mean(first, path), mean(variant, path), change, verdict.to_owned()]
     });
     let header = Vec::from(["", &first.name, &variant.name, "difference", ""].map(str::to_owned));
     [header].into_iter().chain(rows).collect()

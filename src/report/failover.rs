@@ -101,7 +101,7 @@ pub(crate) fn text(failover @ Failover { cases, .. }: &Failover) -> String {
     if cases.len() > 1 {
         let which = if worst.headroom.is_some() { "worst" } else { "largest" };
         lines.push(wrapped(&format!("{} The {which}:", overview(failover))));
-        lines.push("  capacity  displaced       free  sustained    evicted  lost".to_owned());
+        lines.push("  capacity  displaced       free  sustained    evicted  what is lost".to_owned());
         lines.extend(cases.iter().take(MAX_CASES).map(|case| {
             let [displaced, free, sustained, evicted] =
                 [case.displaced, case.free, case.sustained, case.evicted].map(amount);
@@ -111,6 +111,10 @@ pub(crate) fn text(failover @ Failover { cases, .. }: &Failover) -> String {
                 lost_domains(case)
             )
         }));
+        lines.push(
+            "  Counts are of GPUs. The capacity is the share of the displaced ones that could restart."
+                .to_owned(),
+        );
         lines.push(String::new());
     }
     lines.extend(case_lines(worst, failover));

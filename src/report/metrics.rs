@@ -38,7 +38,16 @@ pub(super) fn is_notable(path: &str, value: f64) -> bool {
 }
 
 pub(super) fn unit(path: &str) -> Unit {
-    Metric::at(path).map_or(Unit::Plain, |metric| metric.unit)
+    if is_replay_error(path) {
+        Unit::Share
+    } else {
+        Metric::at(path).map_or(Unit::Plain, |metric| metric.unit)
+    }
+}
+
+/// A replay's error reads as a percentage, but can lie below 0 and above 1.
+fn is_replay_error(path: &str) -> bool {
+    path.starts_with("replay.") && path.ends_with(".error")
 }
 
 /// A metric in a reader's words.
@@ -163,7 +172,10 @@ pub(super) fn metric_words(path: &str) -> String {
 
 /// Cuts the interval of a metric's mean to the values that the metric can have: none below 0, and no share above 1.
 pub(super) fn bounded(path: &str, interval @ Interval { mean, low, high, .. }: Interval) -> Interval {
-    let least = if mean >= 0.0 && !path.starts_with("replay.") { 0.0 } else { f64::NEG_INFINITY };
+    if is_replay_error(path) {
+        return interval;
+    }
+    let least = if mean >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
     let most = if mean <= 1.0 && unit(path) == Unit::Share { 1.0 } else { f64::INFINITY };
     let [low, high] = [low, high].map(|end| end.map(|end| end.clamp(least, most)));
     Interval { low, high, ..interval }

@@ -118,11 +118,11 @@ pub(super) struct TriedTable {
 }
 
 /// Returns a table with a row for each tried value.
-pub(super) fn tried_table(Plan { seeds, tried, .. }: &Plan) -> TriedTable {
+pub(super) fn tried_table(Plan { key, seeds, tried, .. }: &Plan) -> TriedTable {
     let tables: indexmap::IndexSet<_> =
         tried.iter().flat_map(|tried_value| tried_value.domains.keys()).collect();
     let count = |count: Option<u64>| count.map(grouped).unwrap_or_default();
-    let header = ["value", "GPUs"]
+    let header = [key.as_str(), "GPUs"]
         .into_iter()
         .chain(tables.iter().map(|table| table.as_str()))
         .map(str::to_owned)

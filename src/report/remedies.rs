@@ -4,8 +4,9 @@
 use itertools::Itertools;
 
 use super::metrics::{MetricLabel, change_text, value_text};
-use super::phrases::{amount, duration, shell_words, wrapped};
+use super::phrases::{amount, duration, reason_label, shell_words, wrapped};
 use crate::base::wording::{counted, listed, printable};
+use crate::fit::Reason;
 use crate::measure::{Metric, Sense};
 use crate::study::Interval;
 use crate::study::remedies::{Remedies, Remedy};
@@ -34,7 +35,7 @@ pub(super) fn answer(
         None => format!(" The search tried {} of the scheduler's settings.", counted(count, "change")),
     });
     let baseline = format!(
-        "Goodput is {} and the mean time in the queue {}, on {}.{}{}",
+        "Goodput, the useful share of the installed GPU time, is {} and the mean time in the queue {}, on {}.{}{}",
         value_text("goodput", *goodput),
         value_text("queue_time.mean", *queue_time),
         counted(seeds.len(), "seed"),
@@ -57,10 +58,24 @@ pub(super) fn answer(
     Answer { baseline, recommendation }
 }
 
+/// A cause of lost GPU time in a few plain words.
+pub(super) fn cause_text(cause: &str) -> String {
+    match (cause, Reason::ALL.into_iter().find(|reason| reason.name() == cause)) {
+        (_, Some(reason)) => reason_label(reason),
+        ("lost", _) => "work lost in evictions",
+        ("killed", _) => "work lost at time limits",
+        ("checkpoint", _) => "saving checkpoints",
+        _ => cause,
+    }
+    .to_owned()
+}
+
 /// Names the causes of lost GPU time for which no remedy was tried.
 pub(super) fn untried(Remedies { untried, .. }: &Remedies) -> Option<String> {
-    let causes = untried.iter().map(|(cause, hours)| format!("{cause} ({} GPU-hours)", amount(hours.ceil())));
-    (!untried.is_empty()).then(|| format!("Nothing was tried against {}.", listed(causes)))
+    let causes = untried
+        .iter()
+        .map(|(cause, hours)| format!("{} ({} GPU-hours)", cause_text(cause), amount(hours.ceil())));
+    (!untried.is_empty()).then(|| format!("Nothing was tried for these causes: {}.", listed(causes)))
 }
 
 /// What the runs show of a remedy. Remedies are listed in this order.
@@ -227,7 +242,9 @@ fn remedy(all: &Remedies, remedy: &Remedy) -> String {
         .chain(all.searched.is_none().then_some(effects))
         .chain(flags)
         .map(|line| format!("      {line}"));
-    let lines = [format!("  {} (against {})", remedy.change, remedy.cause)].into_iter().chain(details);
+    let lines = [format!("  {} (for the cause: {})", remedy.change, cause_text(&remedy.cause))]
+        .into_iter()
+        .chain(details);
     let paste =
         remedy.paste.as_ref().filter(|_| remedy.helps).map(|paste| format!("\n{}", printable_lines(paste)));
     lines.map(|line| printable(&line) + "\n").chain(paste).collect()

@@ -118,7 +118,8 @@ impl Progress {
                 grouped(missing.len() as u64)
             ),
             None if self.done == self.runs => {
-                format!("{table} has all {all}, with {ran} done just now. Their charts are in report.html.\n")
+                let report = printable(&folder.join(super::page::FILE).display().to_string());
+                format!("{table} has all {all}, with {ran} done just now. Their charts are in {report}.\n")
             }
             None => format!(
                 "{table} has {done} of {all}, with {ran} done just now. The other shards will add the rest.\n"

@@ -96,4 +96,10 @@ impl Rules {
             seed,
         })
     }
+
+    /// A time by which every event and reservation that could still change things after `since` has done so.
+    pub fn horizon(&self, since: Time) -> Time {
+        let last_boundary = self.reservations.boundaries.last().copied().unwrap_or_default();
+        self.calendar.horizon(since.max(last_boundary))
+    }
 }

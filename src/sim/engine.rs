@@ -322,9 +322,7 @@ impl Engine {
 
     /// How far to look ahead for something that lets a stalled run go on.
     pub(super) fn stall_horizon(&self) -> Time {
-        let rules = &self.model().rules;
-        let last_boundary = rules.reservations.boundaries.last().copied().unwrap_or_default();
-        rules.calendar.horizon(self.now.max(last_boundary).max(self.jobs.last_deadline))
+        self.model().rules.horizon(self.now.max(self.jobs.last_deadline))
     }
 
     /// When the scheduler has asked to be woken, or `Time::NEVER`.

@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use crate::base::error::{Error, Result};
 use crate::base::units::Time;
-use crate::base::wording::grouped;
 use crate::state::ClusterState;
 use crate::workload::JobId;
 
@@ -68,12 +67,10 @@ impl LivelockDetector {
             None => self.has_any_come_near = true,
         }
         // An event or a reservation may yet end, a job be cancelled, or its request be relaxed.
-        let last_boundary = state.model.rules.reservations.boundaries.last().copied().unwrap_or_default();
-        let last_change = self.last_progress.max(last_boundary).max(last_deadline);
         if self.hopeless_jobs >= jobs_left
             && !self.has_any_come_near
             && !state.model.needs.can_change
-            && now > state.model.rules.calendar.horizon(last_change)
+            && now > state.model.rules.horizon(self.last_progress.max(last_deadline))
         {
             self.is_livelocked = true;
         } else if self.evictions > MOST_EVICTIONS + 10 * jobs_left {
@@ -111,8 +108,7 @@ impl Declines {
             return Ok(());
         }
         Err(Error::new(format!(
-            "the placement policy has declined {} offers in {span}, and placed no job",
-            grouped(self.count)
+            "the placement policy has declined every offer for {span}, and placed no job"
         ))
         .help(
             "a policy declines by answering with no placement, as a Python method does if it lacks a return",

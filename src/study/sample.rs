@@ -278,7 +278,9 @@ impl Sample {
         kinds.into_values().map(|all| {
             match (all[0], all.len().min(self.outcomes.len()), self.outcomes.len()) {
                 (first, count, seeds @ 2..) if all.iter().any(|other| *other != first) => {
-                    first.code.with(format!("{first} (on one seed; {count} of {seeds} have such a warning)"))
+                    first.code.with(format!(
+                        "{first} ({count} of {seeds} seeds give such a warning; these are the figures of one)"
+                    ))
                 }
                 (first, count, seeds) if count < seeds => {
                     first.code.with(format!("{first} (on {count} of {seeds} seeds)"))

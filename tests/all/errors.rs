@@ -84,7 +84,7 @@ fn input_past_a_limit_is_refused_before_it_is_built() {
     let chain = (0..40).fold(Folder::new(), |folder, n| {
         folder.with(&format!("{n}.toml"), format!("extends = \"{}.toml\"", n + 1))
     });
-    assert_has(&chain.refusal("run 0.toml"), &["32 files of extends"]);
+    assert_has(&chain.refusal("run 0.toml"), &["32 files in a chain of extends"]);
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn a_policy_that_always_declines_ends_the_run_after_a_day() {
     let toml = nodes(1, 8) + &jobs.collect::<String>();
     let error = simulation(&toml).with_placement(|_| Ok(Outside(|_| None))).run().unwrap_err();
     // Each arrival has all jobs so far offered, and job 144 arrives after a day: 145 × 146 / 2.
-    assert_has(&error.to_string(), &["declined 10,585 offers in 1d", "placed no job"]);
+    assert_has(&error.to_string(), &["declined every offer for 1d", "placed no job"]);
     let after_23_hours = |offer: &Offer<'_>| {
         (offer.now().as_secs() >= 23 * 3600)
             .then(|| offer.lowest_room(Pick::First).unwrap().fill(Pick::First))

@@ -139,7 +139,7 @@ fn a_comparison_names_its_winner() {
     let jobs = "jobs.long = { gpus = 8, duration = 1000 }\njobs.short = { gpus = 8, duration = 10 }\n";
     let folder = Folder::new().with("one.toml", nodes(1, 8) + jobs).with("two.toml", nodes(2, 8) + jobs);
     for files in ["one.toml two.toml", "two.toml one.toml"] {
-        assert_has(&prose(&folder, &format!("compare {files}")), &["two wins on these very jobs"]);
+        assert_has(&prose(&folder, &format!("compare {files}")), &["two is ahead on these very jobs"]);
     }
 }
 

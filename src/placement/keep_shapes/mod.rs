@@ -142,12 +142,17 @@ impl KeepShapes {
 
     fn candidates_in(&mut self, offer: &Offer<'_>, room: &Room<'_>, domain: DomainId) -> DomainCandidates {
         let nodes = room.nodes_in(domain).filter(|&node| room.pods_on(node) > 0);
-        let mut candidates: Vec<_> = nodes
-            .map(|node| self.pods.candidate(offer, room, node))
-            .map(|candidate| {
-                (candidate.price + GANG_WEIGHT * self.gangs.price(offer, &[candidate.node]), candidate)
-            })
-            .collect();
+        // Nodes of one size and lowest domain that are free at the same time cost gangs the same.
+        let (hardware, mut last) = (offer.hardware(), None);
+        let mut candidates = Vec::from_iter(nodes.map(|node| {
+            let lowest = hardware.levels().next().map(|level| hardware.domain_of(node, level));
+            let situation = (hardware.gpus(node), lowest, self.gangs.free_at(node));
+            last.take_if(|&mut (other, _)| other != situation);
+            let &mut (_, to_gangs) =
+                last.get_or_insert_with(|| (situation, self.gangs.price(offer, &[node])));
+            let candidate = self.pods.candidate(offer, room, node);
+            (candidate.price + GANG_WEIGHT * to_gangs, candidate)
+        }));
         candidates.sort_by(|(price_a, a), (price_b, b)| {
             price_a.total_cmp(price_b).then(offer.free_gpus(a.node).cmp(&offer.free_gpus(b.node)))
         });

@@ -105,15 +105,22 @@ fn drift_text(it: &Change) -> String {
         (Some((baseline, allowed)), Some((value, difference))) => {
             let [baseline, value] = [baseline, value].map(|number| value_text(path, number));
             let caveat = match (it.undecided, it.met) {
-                (false, _) => "",
-                (true, true) => ". That may be chance",
-                (true, false) => ". That may be chance, which more runs would tell",
+                (false, _) => causes_text(&it.causes),
+                (true, true) => ". That may be chance, so it passes".to_owned(),
+                (true, false) if it.causes.is_empty() => {
+                    ". That may be chance, which more runs would tell".to_owned()
+                }
+                (true, false) => {
+                    format!(
+                        ". That may be chance, which more runs would tell, or due to {}",
+                        listed(&it.causes)
+                    )
+                }
             };
             format!(
-                "from {baseline} to {value} ({}); the tolerance is {}{caveat}{}",
+                "from {baseline} to {value} ({}); the tolerance is {}{caveat}",
                 change_text(path, difference),
-                difference_text(path, allowed),
-                causes_text(&it.causes)
+                difference_text(path, allowed)
             )
         }
         (None, _) => "the baseline has no such figure".to_owned(),
@@ -216,7 +223,7 @@ pub(crate) fn text(findings: &Findings) -> String {
     let groups = (!hidden.is_empty()).then(|| {
         vec![
             "ok".to_owned(),
-            format!("{} of single tenants, sizes, partitions and QOS", counted(hidden.len(), "guard")),
+            format!("{} of single tenants, sizes, partitions and QOS", counted(hidden.len(), "check")),
         ]
     });
     let difference = first_difference(findings).map(|text| format!("\n{}\n", wrapped(&printable(&text))));

@@ -9,7 +9,8 @@ use crate::measure::Sense;
 use crate::report::metrics::change_text;
 use crate::report::phrases::{amount, shell_words};
 use crate::report::remedies::{
-    Answer, Standing, answer, best, judgement, more_seeds, negated, printable_lines, ranked, untried,
+    Answer, Standing, answer, best, cause_text, judgement, more_seeds, negated, printable_lines, ranked,
+    untried,
 };
 use crate::study::Interval;
 use crate::study::remedies::{Remedies, Remedy};
@@ -76,7 +77,7 @@ fn remedy_details(all: &Remedies, name: &str, remedy: &Remedy) -> Markup {
     let body = html! {
         @if all.goal.is_some() { (list(judgement(all, remedy))) }
         p {
-            "It was tried against " (remedy.cause) "."
+            "The cause that it aims at: " (cause_text(&remedy.cause)) "."
             @if let Some(saving) = remedy.largest_queue_time { " The largest jobs' mean time in the queue changes by " (change_text("wait.mean", negated(saving))) "." }
             @if remedy.rejected > 0.0 { " It rejects " (amount(remedy.rejected)) " more jobs, whose waits are then not counted." }
             @if !remedy.arguments.is_empty() { " To try it, add:" }

@@ -131,26 +131,19 @@ struct Candidates {
 }
 
 impl Candidates {
-    /// After a new head, the classes that it does not affect keep their candidates.
+    /// After a new head, the queues that it does not affect keep their candidates.
     #[inline]
     fn gather(&mut self, round: &mut Round<'_, '_>, last_tried: Option<Key>, new_head: Option<PendingJob>) {
-        let new_head = new_head.filter(|_| self.is_complete);
-        let is_stale =
-            |round: &Round<'_, '_>, class| new_head.is_none_or(|head| round.is_affected_by(head, class));
-        self.retain(|candidate| !is_stale(round, candidate.class));
+        let stale = new_head.filter(|_| self.is_complete).and_then(|head| round.affected_by(head));
+        self.retain(|candidate| {
+            stale.is_some_and(|stale| stale.binary_search(&round.partition(candidate.class)).is_err())
+        });
         self.has_popped = !self.heap.is_empty();
         let decisive = round.decisive_first_job();
         self.is_complete = decisive.is_none();
-        if let Some(first) = decisive {
-            return self.unsorted.push(first);
-        }
-        for index in 0..round.classes().len() {
-            let class = round.classes()[index];
-            if is_stale(round, class)
-                && let Some(candidate) = round.next_candidate(class, last_tried)
-            {
-                self.unsorted.push(candidate);
-            }
+        match decisive {
+            Some(first) => self.unsorted.push(first),
+            None => round.gather(stale, last_tried, &mut self.unsorted),
         }
     }
 

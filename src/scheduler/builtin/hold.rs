@@ -64,6 +64,11 @@ impl<'a> Hold<'a> {
         }
     }
 
+    /// Lets the job take at most the GPUs of `ceiling`, and `host`, on one node.
+    pub fn limit(&mut self, ceiling: Part, host: Host) {
+        self.ceilings.push((ceiling, host));
+    }
+
     /// What the job has to keep off, beside what `take_held` takes.
     pub fn restrictions(&self) -> Option<&Restrictions> {
         self.restrictions.as_ref()

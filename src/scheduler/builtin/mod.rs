@@ -4,6 +4,7 @@
 
 mod cycle;
 mod hold;
+mod node_timelines;
 mod order;
 mod pending;
 mod queue;
@@ -99,6 +100,8 @@ impl Scheduler for Builtin {
                 pending.follow_workload_change(cluster);
                 if pending.shortcuts.is_fungible != was_fungible {
                     reservations.clear();
+                } else if !pending.shortcuts.suits_node_timelines {
+                    reservations.timetable.drop_node_timelines();
                 }
             }
         }

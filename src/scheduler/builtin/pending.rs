@@ -57,7 +57,7 @@ pub(super) struct PendingJobs {
 impl PendingJobs {
     pub fn new(model: &Model) -> Self {
         Self {
-            queue: Queue::new(),
+            queue: Queue::new(model.cluster.partitions.len()),
             order: QueueOrder::new(model),
             shortcuts: Shortcuts::new(model),
             declined: Vec::new(),

@@ -126,8 +126,9 @@ pub(super) struct Class {
     mapping: KeyMapping,
     treap: Treap,
     first: Option<PendingJob>,
-    /// The class's index in `Queue::active`, while it has jobs.
+    /// The class's indices in `Queue::active` and in `PartitionQueue::active`, while it has jobs.
     slot: usize,
+    slot_in_partition: usize,
 }
 
 impl Class {
@@ -157,12 +158,21 @@ impl Class {
             treap: Treap::default(),
             first: None,
             slot: 0,
+            slot_in_partition: 0,
         }
     }
 
     pub fn first(&self) -> Option<PendingJob> {
         self.first
     }
+}
+
+/// The jobs that wait in one partition's queue.
+#[derive(Clone, Default)]
+struct PartitionQueue {
+    /// The classes that have jobs, in no set order.
+    active: Vec<ClassId>,
+    len: u64,
 }
 
 /// All classes, each with its jobs in queue order.
@@ -178,6 +188,8 @@ pub(super) struct Queue {
     serial: u64,
     /// The classes that have jobs, in no set order.
     active: Vec<ClassId>,
+    /// Indexed by partition.
+    partitions: Vec<PartitionQueue>,
     treaps: Treaps,
     /// Indexed by handle: the job's class, and its own need if that class is a stand-in's.
     class_of: Vec<Option<(ClassId, Option<NeedId>)>>,
@@ -189,8 +201,9 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new() -> Self {
+    pub fn new(partitions: usize) -> Self {
         Self {
+            partitions: vec![PartitionQueue::default(); partitions],
             classes: Vec::new(),
             of_kind: FxHashMap::default(),
             latest: Vec::new(),
@@ -255,9 +268,12 @@ impl Queue {
                 *self.stand_in_users.entry((id, own)).and_modify(|jobs| *jobs += 1).or_insert(1) == 1
             }
         });
+        let partition = &mut self.partitions[class.partition.index()];
+        partition.len += 1;
         if class.first.is_none() {
-            class.slot = self.active.len();
+            (class.slot, class.slot_in_partition) = (self.active.len(), partition.active.len());
             self.active.push(id);
+            partition.active.push(id);
         }
         class.first = Some(class.first.map_or(pending, |first| first.min(pending)));
         *grown(&mut self.class_of, pending.handle.index()) = Some((id, own));
@@ -277,13 +293,32 @@ impl Queue {
             }
             _ => self.classes[id.index()].first.is_none(),
         });
-        if self[id].first.is_none() {
-            let slot = self[id].slot;
+        let Class { first, slot, slot_in_partition, partition, .. } = self[id];
+        let partition = &mut self.partitions[partition.index()];
+        partition.len -= 1;
+        if first.is_none() {
             self.active.swap_remove(slot);
-            if let Some(&moved) = self.active.get(slot) {
-                self[moved].slot = slot;
+            if let Some(moved) = self.active.get(slot) {
+                self.classes[moved.index()].slot = slot;
+            }
+            partition.active.swap_remove(slot_in_partition);
+            if let Some(moved) = partition.active.get(slot_in_partition) {
+                self.classes[moved.index()].slot_in_partition = slot_in_partition;
             }
         }
+    }
+
+    pub fn active_in(&self, partition: PartitionId) -> &[ClassId] {
+        &self.partitions[partition.index()].active
+    }
+
+    pub fn len_in(&self, partition: PartitionId) -> u64 {
+        self.partitions[partition.index()].len
+    }
+
+    /// The first job of these classes.
+    pub fn first_of(&self, classes: &[ClassId]) -> Option<PendingJob> {
+        classes.iter().filter_map(|&class| self[class].first).min_by_key(|first| first.key)
     }
 
     pub fn active(&self) -> &[ClassId] {
@@ -341,10 +376,11 @@ impl Queue {
         next.map(|handle| self.pending(id, handle))
     }
 
-    /// Whether fewer than `depth` jobs of the classes that count wait ahead of this key.
-    pub fn is_within(&self, depth: u64, key: Key, counts: impl Fn(&Class) -> bool) -> bool {
+    /// Whether fewer than `depth` jobs of the classes that count wait ahead of a job in its partition's queue.
+    pub fn is_within(&self, depth: u64, job: PendingJob, counts: impl Fn(&Class) -> bool) -> bool {
+        let key = job.key;
         let mut classes = self
-            .active
+            .active_in(self[job.class].partition)
             .iter()
             .map(|&class| &self[class])
             .filter(|class| class.first.is_some_and(|first| first.key < key) && counts(class));
@@ -352,7 +388,7 @@ impl Queue {
             let ahead = self.treaps.count_while(class.treap, left, |own| class.mapping.apply(own) < key);
             (ahead < left).then(|| left - ahead)
         };
-        self.len <= depth || classes.try_fold(depth, spend).is_some()
+        classes.try_fold(depth, spend).is_some()
     }
 
     /// The jobs of the classes that count, in queue order. A class is left once `goes_on` says so of one of its jobs.

@@ -2,6 +2,7 @@
 
 use crate::fit::{Need, StandIns};
 use crate::model::Model;
+use crate::scenario::Backfill;
 
 /// What is true of a whole run. A debug build checks the answers that rest on these against the plain computation.
 #[derive(Clone)]
@@ -12,6 +13,8 @@ pub(super) struct Shortcuts {
     pub has_timed_changes: bool,
     /// Whether any GPUs will do for every job. Fits and backfill reservations are then only counts.
     pub is_fungible: bool,
+    /// Whether every job takes whole GPUs, for which only each node's own free GPUs, CPUs and memory matter.
+    pub suits_node_timelines: bool,
     /// Which jobs that differ only in CPUs or memory share a class.
     pub stand_ins: StandIns,
     /// Indexed by tenant: whether its jobs can be treated otherwise than equal jobs of no tenant.
@@ -27,6 +30,12 @@ impl Shortcuts {
                 || rules.tenants.quota_owner(tenant).is_some()
                 || rules.reservations.has_any_for(&rules.tenants, tenant)
         };
+        let is_plain = |need: &Need| {
+            !need.is_share()
+                && !need.may_take_no_gpu()
+                && need.segment().is_none()
+                && need.exclusive().is_none()
+        };
         Self {
             has_quotas_or_outages: rules.tenants.has_quotas || model.has_outages,
             has_timed_changes: has_restrictions || needs.can_change,
@@ -36,6 +45,10 @@ impl Shortcuts {
                 && !config.defragments
                 && !config.moves_throttled
                 && needs.all().all(Need::takes_any_gpus),
+            suits_node_timelines: config.backfill == Backfill::Conservative
+                && !model.has_admission_limits
+                && !needs.can_resize()
+                && needs.all().all(is_plain),
             stand_ins: needs.stand_ins,
             tenant_affects_scheduling: rules.tenants.all().map(tenant_affects_scheduling).collect(),
         }

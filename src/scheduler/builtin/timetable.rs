@@ -1,14 +1,18 @@
 //! Conservative backfill's timetable: the running jobs' expected ends, and the waiting jobs' reserved starts.
 //!
 //! A reservation names its nodes, as `pack` would choose them. Where any GPUs will do for every job, it is only a count.
-//! To see the cluster at a later time, the timetable's steps are played in a transaction.
+//! To see the cluster at a later time, the timetable's steps are played in a transaction, unless `NodeTimelines` can
+//! tell faster.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use slab::Slab;
 
 use super::hold::Hold;
+use super::node_timelines::{NodeTimelines, Request};
+use super::shortcuts::Shortcuts;
 use super::treap::Key;
 use crate::base::units::{Gpus, Time};
 use crate::cluster::Allocation;
@@ -16,6 +20,9 @@ use crate::fit::{Fit, Need, NeedId, Stages};
 use crate::model::Model;
 use crate::state::{ClusterState, RunningId, RunningJob, Transaction};
 use crate::workload::{Job, JobId, TenantId};
+
+/// With more nodes than this for each running job, playing the steps is the faster way, since a step changes 64 nodes at once.
+const MOST_NODES_PER_JOB: usize = 4;
 
 /// GPUs that are taken or freed at some step.
 #[derive(Clone)]
@@ -40,7 +47,15 @@ struct Step {
 #[derive(Clone, Copy)]
 pub(super) struct ReservedStart {
     pub time: Time,
+    end: Time,
     pub booking: usize,
+}
+
+/// When and where a job could start.
+struct Slot {
+    time: Time,
+    /// `None` if the timetable is only of counts.
+    allocation: Option<Allocation>,
 }
 
 /// One waiting job in the timetable.
@@ -59,11 +74,13 @@ pub(super) struct Timetable {
     /// Whether the timetable is up to date. Only then is it told of starts and ends.
     pub is_built: bool,
     is_fungible: bool,
-    /// In order of time.
+    /// In order of time, except while `extend` books on `timelines`.
     steps: Vec<Step>,
     bookings: Slab<Booking>,
     /// How many steps have been played in the transaction that is open.
     played: usize,
+    /// The same bookings, node by node.
+    timelines: Option<Box<NodeTimelines>>,
 }
 
 /// A job of no length still needs its GPUs for an instant.
@@ -73,12 +90,16 @@ fn length(job: &Job) -> Time {
 
 impl Timetable {
     /// Builds the timetable afresh if a job has ended early, or if anything that was due has not happened.
-    pub fn bring_up_to(&mut self, state: &ClusterState, now: Time, is_fungible: bool) {
+    pub fn bring_up_to(&mut self, state: &ClusterState, now: Time, shortcuts: &Shortcuts) {
         self.steps.retain(|step| step.booking.is_some() || step.time > now);
         if self.is_built && self.steps.first().is_none_or(|step| step.time >= now) {
+            if let Some(timelines) = &mut self.timelines {
+                timelines.now = now;
+            }
             return;
         }
-        *self = Self { is_built: true, is_fungible, ..Self::default() };
+        let old_timelines = self.timelines.take();
+        *self = Self { is_built: true, is_fungible: shortcuts.is_fungible, ..Self::default() };
         let end =
             |time, booking, charge| Step { time, is_start: false, booking, tenant: TenantId::NONE, charge };
         let boundaries = state.reservations.boundaries.iter().filter(|&&time| time > now);
@@ -92,7 +113,38 @@ impl Timetable {
                 self.bookings.insert(Booking { allocation: Some(Arc::new(nodes.clone())), running: None });
             self.steps.push(end(*time, Some(booking), nodes.charge));
         }
-        self.steps.sort_by_key(|step| step.time);
+        self.sort_steps();
+        if shortcuts.suits_node_timelines
+            && !self.is_fungible
+            && !state.has_restrictions_from(now)
+            && state.occupancy().topology.node_count() <= MOST_NODES_PER_JOB * self.steps.len()
+        {
+            let mut timelines = old_timelines.unwrap_or_else(|| Box::new(NodeTimelines::new(&state.model)));
+            timelines.reset(state.occupancy(), now);
+            for &step in &self.steps {
+                if let Some(allocation) = self.allocation_of(step, None) {
+                    timelines.change::<false>(allocation, step.time, Time::NEVER);
+                }
+            }
+            self.timelines = Some(timelines);
+        }
+    }
+
+    /// For a workload that the timelines no longer suit. The reservations stay.
+    pub fn drop_node_timelines(&mut self) {
+        self.timelines = None;
+    }
+
+    fn sort_steps(&mut self) {
+        self.steps.sort_by_key(|step| (step.time, step.is_start));
+    }
+
+    /// Takes a reservation's allocation on the timelines, or frees it.
+    fn change_timelines<const TAKE: bool>(&mut self, ReservedStart { time, end, booking }: ReservedStart) {
+        if let (Some(timelines), Some(allocation)) = (&mut self.timelines, &self.bookings[booking].allocation)
+        {
+            timelines.change::<TAKE>(allocation, time, end);
+        }
     }
 
     fn end_of(&mut self, id: RunningId, running: &RunningJob, now: Time) -> Step {
@@ -109,6 +161,9 @@ impl Timetable {
         }
         let end = self.end_of(id, running, now);
         self.insert(end);
+        if let Some(timelines) = &mut self.timelines {
+            timelines.change::<true>(&running.allocation, now, end.time);
+        }
     }
 
     /// A job that ends early puts the whole timetable out of date.
@@ -144,15 +199,13 @@ impl Timetable {
 
     /// Takes these entries out, with their reservations.
     pub fn withdraw(&mut self, entries: Range<usize>) {
-        let mut gone =
-            Vec::from_iter(self.entries.drain(entries).filter_map(|entry| Some(entry.start?.booking)));
+        let gone = Vec::from_iter(self.entries.drain(entries).filter_map(|entry| entry.start));
+        for &start in &gone {
+            self.change_timelines::<false>(start);
+            self.bookings.remove(start.booking);
+        }
         if !gone.is_empty() {
-            gone.sort_unstable();
-            self.steps
-                .retain(|step| step.booking.is_none_or(|booking| gone.binary_search(&booking).is_err()));
-            for booking in gone {
-                self.bookings.remove(booking);
-            }
+            self.steps.retain(|step| step.booking.is_none_or(|booking| self.bookings.contains(booking)));
         }
     }
 
@@ -168,16 +221,80 @@ impl Timetable {
             for key in keys {
                 let (job, need_id) = (model.workload.job(key.job()), state.need_of(key.job(), now));
                 let need = &model.needs[need_id];
-                let start = self.openings(state, job, need, now).into_iter().find_map(|time| {
-                    let allocation =
-                        if self.is_fungible { None } else { Some(self.find_room(state, job, need, time)?) };
-                    let charge = allocation.as_ref().map_or(need.least(), |allocation| allocation.charge);
-                    Some(self.book(state, job, time, allocation, charge))
-                });
+                let slot = match self.timelines {
+                    Some(_) => self.search_timelines(state, job, need_id, now),
+                    None => self.search_steps(state, job, need, now),
+                };
+                debug_assert!(
+                    self.timelines.is_none() || self.do_steps_agree(state, job, need, now, slot.as_ref()),
+                    "the timelines and the steps give different reservations"
+                );
+                let start = slot.map(|slot| self.book(state, job, need, slot));
                 self.entries.push(Entry { key, need: need_id, start });
             }
         });
         self.played = 0;
+        self.sort_steps();
+    }
+
+    fn search_steps(
+        &mut self,
+        state: &mut Transaction<'_>,
+        job: &Job,
+        need: &Need,
+        now: Time,
+    ) -> Option<Slot> {
+        self.openings(state, job, need, now).into_iter().find_map(|time| {
+            let allocation =
+                if self.is_fungible { None } else { Some(self.find_room(state, job, need, time)?) };
+            Some(Slot { time, allocation })
+        })
+    }
+
+    fn search_timelines(&mut self, state: &ClusterState, job: &Job, id: NeedId, now: Time) -> Option<Slot> {
+        let (model, need) = (&*state.model, &state.model.needs[id]);
+        let has_quotas = model.rules.tenants.has_quotas;
+        let request = Request {
+            need: model.needs.stand_in(id).unwrap_or(id),
+            length: length(job),
+            tenant: if has_quotas { job.tenant } else { TenantId::NONE },
+        };
+        let timelines = self.timelines.as_mut()?;
+        let mut time = timelines.first_chance(model, request, now);
+        if time != Time::NEVER
+            && !has_quotas
+            && let Some(allocation) = timelines.packed(request, need, time)
+        {
+            return Some(Slot { time, allocation: Some(allocation) });
+        }
+        // The timelines know nothing of quotas, and of some shapes only the largest pods.
+        self.sort_steps();
+        let openings = self.openings(state, job, need, now);
+        let timelines = self.timelines.as_mut()?;
+        openings.into_iter().find_map(|opening| {
+            if opening > time {
+                time = timelines.first_chance(model, request, opening);
+            }
+            let allocation = (time == opening).then(|| timelines.packed(request, need, time))??;
+            Some(Slot { time, allocation: Some(allocation) })
+        })
+    }
+
+    fn do_steps_agree(
+        &mut self,
+        state: &mut Transaction<'_>,
+        job: &Job,
+        need: &Need,
+        now: Time,
+        slot: Option<&Slot>,
+    ) -> bool {
+        self.sort_steps();
+        let by_steps = state.scoped(|state| self.search_steps(state, job, need, now));
+        self.played = 0;
+        let time_and_nodes = |slot: &Slot| {
+            (slot.time, Vec::from_iter(slot.allocation.iter().flat_map(|it| it.placement.nodes()).sorted()))
+        };
+        by_steps.as_ref().map(time_and_nodes) == slot.map(time_and_nodes)
     }
 
     /// Where `pack` would put a job at this time, without taking what later reservations need.
@@ -198,46 +315,53 @@ impl Timetable {
         hold.look(state, |fit| fit.packed(Stages::FUTURE_START, shared_gpu_id))
     }
 
-    /// The job's start comes right after the steps that have been played, so it is played too.
-    fn book(
-        &mut self,
-        state: &mut Transaction<'_>,
-        job: &Job,
-        time: Time,
-        allocation: Option<Allocation>,
-        charge: Gpus,
-    ) -> ReservedStart {
+    fn book(&mut self, state: &mut Transaction<'_>, job: &Job, need: &Need, slot: Slot) -> ReservedStart {
+        let Slot { time, allocation } = slot;
+        let charge = allocation.as_ref().map_or(need.least(), |allocation| allocation.charge);
         let booking = self.bookings.insert(Booking { allocation: allocation.map(Arc::new), running: None });
+        let reserved = ReservedStart { time, end: time + length(job), booking };
         let start = Step { time, is_start: true, booking: Some(booking), tenant: job.tenant, charge };
+        let end = Step { time: reserved.end, is_start: false, ..start };
+        if self.timelines.is_some() {
+            self.steps.extend([start, end]);
+            self.change_timelines::<true>(reserved);
+            return reserved;
+        }
         self.insert(start);
-        self.insert(Step { time: time + length(job), is_start: false, ..start });
+        self.insert(end);
+        // The job's start comes right after the steps that have been played, so it is played too.
         if !self.is_fungible {
             self.play_to(state, self.played + 1, None);
         }
-        ReservedStart { time, booking }
+        reserved
     }
 
-    /// Returns `hold` with all added that a job which starts now has to leave to the reservations, other than its `own`
-    /// booking. It is `None` if even the counts of GPUs do not allow the start.
+    /// Returns `hold` with all added that a job which starts now has to leave to the reservations, other than its `own`.
+    /// It is `None` if even the counts of GPUs do not allow the start.
     pub fn hold_for_start<'a>(
         &mut self,
         state: &mut Transaction<'_>,
         id: JobId,
         mut hold: Hold<'a>,
-        own: Option<usize>,
+        own: Option<ReservedStart>,
         now: Time,
     ) -> Option<Hold<'a>> {
+        let except = own.map(|own| own.booking);
         let (job, need) = (state.model.workload.job(id), &state.model.needs[state.need_of(id, now)]);
         let end = now + state.time_limit_of(id, now).max(Time::MILLISECOND);
         if !self
-            .counts(state, job, need, own, now)
+            .counts(state, job, need, except, now)
             .take_while(|&(time, _)| time < end)
             .all(|(_, suffices)| suffices)
         {
             return None;
         }
-        if !self.is_fungible {
-            self.protect(state, &mut hold, end, own);
+        if let Some(timelines) = &mut self.timelines {
+            let own = own
+                .and_then(|own| Some((self.bookings[own.booking].allocation.as_deref()?, own.time..own.end)));
+            timelines.protect(&mut hold, state.occupancy(), end, own);
+        } else if !self.is_fungible {
+            self.protect(state, &mut hold, end, except);
         }
         Some(hold)
     }

@@ -191,6 +191,11 @@ impl Baseline {
         }
     }
 
+    /// How many runs a later check can pair with its own.
+    pub fn run_count(&self) -> usize {
+        self.replicates.first().map_or(self.runs.len(), |(_, line)| line.split(' ').count())
+    }
+
     pub(super) fn replicates(&self) -> Result<Vec<Outcome>> {
         let mut runs = Vec::<Outcome>::new();
         for (path, line) in &self.replicates {

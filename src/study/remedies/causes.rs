@@ -76,8 +76,8 @@ impl RemedyCandidates<'_> {
             "network" => [self.faster_links(), self.placements(&["pack"]), Vec::new()],
             "quota" => return self.higher_quotas(),
             "storage" => return self.faster_stores(),
-            "lost" | "killed" => return self.checkpoints("twice", 0.5),
-            "checkpoint" => return self.checkpoints("half", 2.0),
+            "lost" | "killed" => return self.checkpoints("halve", 0.5),
+            "checkpoint" => return self.checkpoints("double", 2.0),
             "failure" | "down" | "spare" => return self.faster_repairs(),
             _ => Default::default(),
         };
@@ -114,7 +114,7 @@ impl RemedyCandidates<'_> {
             return Vec::new();
         }
         let backfill = match config.backfill {
-            Backfill::None | Backfill::Conservative => Some(("backfill as EASY does", "easy")),
+            Backfill::None | Backfill::Conservative => Some(("use EASY backfill", "easy")),
             Backfill::Easy => Some(("start whatever fits, though large jobs may starve", "greedy")),
             Backfill::Greedy => None,
         };
@@ -252,8 +252,8 @@ impl RemedyCandidates<'_> {
         candidates.collect()
     }
 
-    /// Multiplies each profile's checkpoint interval by `factor`. `often` says that in a word.
-    fn checkpoints(&self, often: &str, factor: f64) -> Vec<RemedyCandidate> {
+    /// Multiplies each profile's checkpoint interval by `factor`. `verb` says that in a word.
+    fn checkpoints(&self, verb: &str, factor: f64) -> Vec<RemedyCandidate> {
         let profiles = &self.run.setup.cluster.profiles;
         let saving =
             self.document.profiles.keys().filter_map(|name| {
@@ -262,7 +262,10 @@ impl RemedyCandidates<'_> {
         saving
             .map(|(name, every)| {
                 set(
-                    format!("save {name} {often} as often"),
+                    format!(
+                        "{verb} the checkpoint interval of {name}, from {every} to {}",
+                        scaled(every, factor)
+                    ),
                     &["profiles", name, "checkpoint", "every"],
                     scaled(every, factor),
                 )
@@ -278,7 +281,11 @@ impl RemedyCandidates<'_> {
                 Length::Exponential { mean } => format!("{{exponential={}}}", half(mean)),
                 Length::LogNormal { median, p95 } => format!("{{median={},p95={}}}", half(median), half(p95)),
             };
-            Some(set(format!("repair {name} in half the time"), &["failures", name, "repair"], value))
+            Some(set(
+                format!("halve the repair time of the failures {name}"),
+                &["failures", name, "repair"],
+                value,
+            ))
         });
         candidates.collect()
     }

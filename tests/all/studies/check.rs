@@ -153,7 +153,10 @@ fn an_error_replaces_the_findings_of_an_earlier_run() {
 #[test]
 fn a_warning_says_when_its_number_is_of_one_seed() {
     let folder = Folder::new().with("s.toml", busy() + "until = \"20h\"\nchecks.require = [\"end > 0\"]");
-    assert_has(&folder.run("check s.toml --seeds 3").stderr, &["(on one seed; 3 of 3 have such a warning)"]);
+    assert_has(
+        &folder.run("check s.toml --seeds 3").stderr,
+        &["(3 of 3 seeds give such a warning; these are the figures of one)"],
+    );
 }
 
 /// Under `slurm-block` the first job is rejected, and so the second does not wait.

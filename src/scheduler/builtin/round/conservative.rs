@@ -5,6 +5,7 @@ use crate::base::error::Result;
 use crate::fit::{Fit, Stages};
 use crate::scheduler::Assignment;
 use crate::scheduler::builtin::queue::PendingJob;
+use crate::scheduler::builtin::timetable::ReservedStart;
 use crate::scheduler::builtin::treap::Key;
 
 impl Round<'_, '_> {
@@ -19,7 +20,7 @@ impl Round<'_, '_> {
             return match entry.start {
                 // The jobs before it may have taken other nodes than were planned, and so left it room early.
                 Some(start) if start.time == self.now || !self.is_behind_head(job.class) => {
-                    self.place_around_reservations(job, Some(start.booking))
+                    self.place_around_reservations(job, Some(start))
                 }
                 _ => Ok(None),
             };
@@ -40,7 +41,7 @@ impl Round<'_, '_> {
             return;
         }
         let state = &*self.cycle.state;
-        self.reservations.timetable.bring_up_to(state, self.now, self.pending.shortcuts.is_fungible);
+        self.reservations.timetable.bring_up_to(state, self.now, &self.pending.shortcuts);
         let pairs = self.reservations.timetable.entries.iter().zip(self.jobs_to_plan());
         let unchanged = pairs.take_while(|(entry, key)| {
             entry.key.job() == key.job() && entry.need == state.need_of(key.job(), self.now)
@@ -72,11 +73,11 @@ impl Round<'_, '_> {
     }
 
     /// The policy's own placement stands if it keeps off all that is reserved. Otherwise the policy is asked once more.
-    /// `own` is the job's own booking.
+    /// `own` is the job's own reservation.
     fn place_around_reservations(
         &mut self,
         job: PendingJob,
-        own: Option<usize>,
+        own: Option<ReservedStart>,
     ) -> Result<Option<Assignment>> {
         let (hold, timetable) = (self.hold_for(job), &mut self.reservations.timetable);
         let Some(hold) = timetable.hold_for_start(&mut self.cycle.state, job.job(), hold, own, self.now)
@@ -97,7 +98,7 @@ impl Round<'_, '_> {
             // A hold is cautious about shared GPUs, and may keep a job even from the place that was reserved for it.
             HeldProposal::NoRoom => {
                 let fit = Fit::new(self.cycle.state.occupancy(), self.need(job.class));
-                let reserved = own.and_then(|booking| self.reservations.timetable.due(booking, self.now));
+                let reserved = own.and_then(|own| self.reservations.timetable.due(own.booking, self.now));
                 let admitted = reserved.filter(|reserved| fit.admits(Stages::ALL, reserved));
                 let need = self.class(job.class).kind.need;
                 admitted.map(|allocation| Assignment { allocation: allocation.clone(), need, ..first_choice })

@@ -5,12 +5,15 @@ use smallvec::SmallVec;
 use super::{HeldProposal, Round};
 use crate::base::error::Result;
 use crate::base::units::{Gpus, Time};
-use crate::cluster::PartitionId;
+use crate::cluster::{Allocation, PartitionId};
 use crate::fit::{Fit, Stages};
+use crate::model::Model;
 use crate::scenario::Backfill;
 use crate::scheduler::Assignment;
 use crate::scheduler::builtin::queue::{BackfillEpoch, ClassId, Cutoff, PendingJob};
+use crate::scheduler::builtin::reservations::BackfillReservations;
 use crate::scheduler::builtin::shadow::{HeadRequest, ShadowState};
+use crate::workload::TenantId;
 
 /// The start that is reserved for the head of one queue.
 #[derive(Clone, Copy)]
@@ -63,17 +66,22 @@ impl Round<'_, '_> {
 
     /// The reservations that a job of this class could break: those of the heads ahead of it, whatever their queue,
     /// that it shares nodes or a quota with.
-    fn reservations_before(&mut self, class: ClassId) -> impl Iterator<Item = BackfillReservation> {
-        if self.head_reservations.is_none() {
-            self.head_reservations =
-                Some(self.heads.iter().filter_map(|&head| self.reserve_for(head)).collect());
-        }
+    fn reservations_before(&mut self, class: ClassId) -> SmallVec<[BackfillReservation; 1]> {
         let (model, partition) = (self.model, self.partition(class));
-        let is_affected = move |reservation: &BackfillReservation| {
-            model.rules.tenants.has_quotas
-                || model.cluster.partitions.overlap(reservation.partition, partition)
-        };
-        self.head_reservations.iter().flatten().copied().filter(is_affected)
+        let mut reservations = SmallVec::new();
+        for (index, &head) in self.heads.iter().enumerate() {
+            if model.rules.tenants.has_quotas
+                || model.cluster.partitions.overlap(self.partition(head.class), partition)
+            {
+                let known = self.head_reservations.iter().find(|&&(other, _)| other == index);
+                reservations.extend(known.map(|&(_, reservation)| reservation).unwrap_or_else(|| {
+                    let reservation = self.reserve_for(head);
+                    self.head_reservations.push((index, reservation));
+                    reservation
+                }));
+            }
+        }
+        reservations
     }
 
     /// The end from which a job of this class would leave some head too few GPUs, however it was placed.
@@ -86,7 +94,7 @@ impl Round<'_, '_> {
             return None;
         }
         let (gpus, partitions) = (self.class(class).least, self.need(class).partitions());
-        let too_tight = self.reservations_before(class).filter(|reservation| {
+        let too_tight = self.reservations_before(class).into_iter().filter(|reservation| {
             gpus > reservation.spare
                 || (gpus > reservation.spare_in_partition && partitions == [reservation.partition])
         });
@@ -95,9 +103,9 @@ impl Round<'_, '_> {
 
     /// The longest stretch of time for which a finding about backfill that is made now will hold.
     pub(super) fn epoch(&self) -> BackfillEpoch {
-        match self.head_reservations.as_deref() {
-            Some(&[BackfillReservation { head, time, .. }])
-                if !self.cycle.state.has_restrictions_from(self.now) =>
+        match self.head_reservations[..] {
+            [(_, Some(BackfillReservation { head, time, .. }))]
+                if self.heads.len() == 1 && !self.cycle.state.has_restrictions_from(self.now) =>
             {
                 BackfillEpoch::Reservation { version: self.cycle.state.version(), head, time }
             }
@@ -110,8 +118,8 @@ impl Round<'_, '_> {
     pub(super) fn place_beside_heads(&mut self, job: PendingJob) -> Result<Option<Assignment>> {
         let Some(first_choice) = self.propose(job)? else { return Ok(None) };
         let end = self.end_of(job);
-        let outlasted: SmallVec<[_; 1]> =
-            self.reservations_before(job.class).filter(|reservation| end > reservation.time).collect();
+        let mut outlasted = self.reservations_before(job.class);
+        outlasted.retain(|reservation| end > reservation.time);
         if self.keeps_all(&outlasted, &first_choice) {
             return Ok(Some(first_choice));
         }
@@ -153,14 +161,10 @@ impl Round<'_, '_> {
         }
         let restrictions = self.pending.queue[job.class].restrictions.as_deref();
         let fit = Fit::new(self.cycle.state.occupancy(), need).restricted(restrictions);
-        let tenant = model.workload.job(job.job()).tenant;
+        let (tenant, shadows) = (model.workload.job(job.job()).tenant, &mut self.reservations);
         fit.partial_rooms().all(|room| {
             let mut harmless = room.nodes().map(|node| room.smallest_pod_on(node)).filter(|pod| {
-                fit.admits(Stages::ALL, pod)
-                    && reservations.iter().all(|reservation| {
-                        let (_, shadow) = &mut self.reservations.shadows[reservation.shadow];
-                        shadow.fits_beside(model, tenant, pod)
-                    })
+                fit.admits(Stages::ALL, pod) && shadows.leave_room(model, reservations, tenant, pod)
             });
             let fewest_nodes = if room.stacks_pods() { 1 } else { room.pods() as usize };
             harmless.nth(fewest_nodes - 1).is_none()
@@ -170,9 +174,22 @@ impl Round<'_, '_> {
     /// Whether each of these heads would still start on time, with the job still running then.
     fn keeps_all(&mut self, reservations: &[BackfillReservation], assignment: &Assignment) -> bool {
         let tenant = self.model.workload.job(assignment.job).tenant;
+        self.reservations.leave_room(self.model, reservations, tenant, &assignment.allocation)
+    }
+}
+
+impl BackfillReservations {
+    /// Whether each of these heads has room at its reserved start beside a tenant's allocation.
+    fn leave_room(
+        &mut self,
+        model: &Model,
+        reservations: &[BackfillReservation],
+        tenant: TenantId,
+        allocation: &Allocation,
+    ) -> bool {
         reservations.iter().all(|reservation| {
-            let (_, shadow) = &mut self.reservations.shadows[reservation.shadow];
-            shadow.fits_beside(self.model, tenant, &assignment.allocation)
+            let (_, shadow) = &mut self.shadows[reservation.shadow];
+            shadow.fits_beside(model, tenant, allocation)
         })
     }
 }

@@ -42,8 +42,8 @@ pub(super) struct Round<'a, 'c> {
     heads: &'a [PendingJob],
     now: Time,
     number: u64,
-    /// Under `easy`: the heads' reservations, once some job has needed them.
-    head_reservations: Option<SmallVec<[BackfillReservation; 1]>>,
+    /// Under `easy`: the reservations that some job has needed so far, each with its head's index in `heads`.
+    head_reservations: SmallVec<[(usize, Option<BackfillReservation>); 1]>,
     /// Under `conservative`: whether the timetable is known to match the queue.
     is_timetable_synced: bool,
     /// How many classes have been looked at to count the jobs ahead of others.
@@ -75,16 +75,11 @@ impl<'a, 'c> Round<'a, 'c> {
             cycle,
             heads,
             number,
-            head_reservations: None,
+            head_reservations: SmallVec::new(),
             is_timetable_synced: false,
             depth_looks: 0,
             depth_limits: Vec::new(),
         }
-    }
-
-    /// The classes that have jobs.
-    pub fn classes(&self) -> &[ClassId] {
-        self.pending.queue.active()
     }
 
     pub fn partition(&self, class: ClassId) -> PartitionId {
@@ -95,28 +90,76 @@ impl<'a, 'c> Round<'a, 'c> {
         self.pending.unpark(self.cycle.cluster(), job)
     }
 
+    /// Whether a queue's first job may neither start nor become its head.
+    #[inline]
+    fn may_pass_over(&self) -> bool {
+        self.model.rules.tenants.has_quotas
+            || self.pending.shortcuts.has_timed_changes
+            || self.model.has_admission_limits
+    }
+
     /// The first job of all, where it is sure to start or to become a head. The round then needs no other candidate.
     #[inline]
     pub fn decisive_first_job(&self) -> Option<PendingJob> {
-        let may_be_passed_over = self.model.rules.tenants.has_quotas
-            || self.pending.shortcuts.has_timed_changes
-            || self.model.has_admission_limits;
-        if !self.heads.is_empty() || may_be_passed_over {
+        if !self.heads.is_empty() || self.may_pass_over() {
             return None;
         }
-        self.classes().iter().filter_map(|&class| self.class(class).first()).min_by_key(|first| first.key)
+        self.pending.queue.first_of(self.pending.queue.active())
     }
 
-    /// Whether a new head could change which jobs of a class are worth trying.
+    /// The partitions in which a new head could change which jobs are worth trying, in order. `None` stands for all.
     #[inline]
-    pub fn is_affected_by(&self, head: PendingJob, class: ClassId) -> bool {
+    pub fn affected_by(&self, head: PendingJob) -> Option<&'c [PartitionId]> {
         let Model { config, rules, cluster, .. } = self.model;
-        let (own, heads) = (self.partition(class), self.partition(head.class));
-        own == heads
-            || cluster.partitions.overlap(own, heads)
-            || rules.tenants.has_quotas
-            || config.preempts
-            || config.backfill == Backfill::Conservative
+        let affects_all =
+            rules.tenants.has_quotas || config.preempts || config.backfill == Backfill::Conservative;
+        (!affects_all).then(|| cluster.partitions.overlapping(self.partition(head.class)))
+    }
+
+    /// Adds the candidates of these partitions' queues, or of all.
+    #[inline]
+    pub fn gather(
+        &mut self,
+        partitions: Option<&[PartitionId]>,
+        last_tried: Option<Key>,
+        candidates: &mut Vec<PendingJob>,
+    ) {
+        if let Some(partitions) = partitions {
+            return partitions
+                .iter()
+                .for_each(|&partition| self.gather_in(partition, last_tried, candidates));
+        }
+        for index in 0..self.pending.queue.active().len() {
+            let class = self.pending.queue.active()[index];
+            let partition = self.partition(class);
+            if self.pending.queue.active_in(partition)[0] == class {
+                self.gather_in(partition, last_tried, candidates);
+            }
+        }
+    }
+
+    /// In a queue without a head, the first job is enough if it is sure to end the round.
+    #[inline]
+    fn gather_in(
+        &mut self,
+        partition: PartitionId,
+        last_tried: Option<Key>,
+        candidates: &mut Vec<PendingJob>,
+    ) {
+        let classes = self.pending.queue.active_in(partition);
+        let Some(&any) = classes.first() else { return };
+        if !self.may_pass_over()
+            && !self.is_behind_head(any)
+            && let Some(first) = self.pending.queue.first_of(classes)
+            && Some(first.key) > last_tried
+            && self.class(first.class).reservable == Reservable::Always
+        {
+            return candidates.push(first);
+        }
+        for index in 0..classes.len() {
+            candidates
+                .extend(self.next_candidate(self.pending.queue.active_in(partition)[index], last_tried));
+        }
     }
 
     /// A class's first job behind `last_tried` that could start, preempt or become a head.
@@ -139,10 +182,13 @@ impl<'a, 'c> Round<'a, 'c> {
     pub fn is_within_depth(&mut self, job: PendingJob) -> bool {
         let (queue, depth) = (&self.pending.queue, self.model.config.depth);
         let partition = queue[job.class].partition;
+        if queue.len_in(partition) <= depth {
+            return true;
+        }
         let counts = |class: &Class| class.partition == partition && !self.is_over_quota(class);
-        if queue.len() <= depth || self.depth_looks < depth.saturating_mul(LOOKS_PER_JOB) {
-            let is_within = queue.is_within(depth, job.key, counts);
-            self.depth_looks += queue.active().len() as u64;
+        if self.depth_looks < depth.saturating_mul(LOOKS_PER_JOB) {
+            let is_within = queue.is_within(depth, job, counts);
+            self.depth_looks += queue.active_in(partition).len() as u64;
             return is_within;
         }
         let last = match self.depth_limits.iter().find(|&&(other, _)| other == partition) {

@@ -63,7 +63,7 @@ impl Round<'_, '_> {
 
     fn forget_reservations(&mut self) {
         self.reservations.timetable.discard();
-        self.head_reservations = None;
+        self.head_reservations.clear();
         self.is_timetable_synced = false;
     }
 
@@ -126,7 +126,7 @@ impl Round<'_, '_> {
         let is_rival = |&id: &ClassId| {
             could_reclaim(self.class(id).kind.tenant, self.class(id).most) && self.would_start(id)
         };
-        let rivals = Vec::from_iter(self.classes().iter().copied().filter(is_rival));
+        let rivals = Vec::from_iter(self.pending.queue.active().iter().copied().filter(is_rival));
         let savepoint = self.cycle.state.savepoint();
         self.cycle.state.take(Arc::new(assignment.allocation.clone()));
         let displaces_a_rival = rivals.into_iter().any(|class| !self.would_start(class));
