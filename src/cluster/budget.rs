@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::plant::{Draws, Plant, microwatts};
+use crate::base::growing::grown;
 
 /// The test that a supply must pass for a job to be admitted.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,6 +36,8 @@ pub(crate) struct Budget {
     pub plant: Arc<Plant>,
     /// Indexed by supply.
     pub accounts: Vec<Account>,
+    /// Indexed by word: the nodes of the warm supplies. Words past the end have none.
+    warm_nodes: Vec<u64>,
     /// Whether admission could ever refuse a job.
     pub has_admission_limits: bool,
 }
@@ -65,12 +68,33 @@ impl Budget {
             is_warm: false,
         });
         let has_admission_limits = refuses_otherwise || gates.iter().any(|&gate| gate != Gate::Open);
-        Self { plant: plant.clone(), accounts: accounts.collect(), has_admission_limits }
+        Self {
+            plant: plant.clone(),
+            accounts: accounts.collect(),
+            warm_nodes: Vec::new(),
+            has_admission_limits,
+        }
     }
 
     /// Sets a supply's limit to the share `to` of its rating.
     pub fn derate(&mut self, supply: usize, to: f64) {
         self.accounts[supply].limit = microwatts(self.plant.supplies[supply].limit * to);
+    }
+
+    pub fn set_warm(&mut self, supply: usize, is_warm: bool) {
+        self.accounts[supply].is_warm = is_warm;
+        for cell in self.plant.cells_of(&self.plant.supplies[supply]) {
+            let is_warm = cell.supplies.iter().any(|&supply| self.accounts[supply as usize].is_warm);
+            for &(word, mask) in &cell.words {
+                let warm = grown(&mut self.warm_nodes, word);
+                *warm = if is_warm { *warm | mask } else { *warm & !mask };
+            }
+        }
+    }
+
+    /// The nodes of a word that are in some warm supply.
+    pub fn warm_nodes(&self, word: usize) -> u64 {
+        self.warm_nodes.get(word).copied().unwrap_or(0)
     }
 
     /// Records that an allocation is taken, or released.

@@ -80,6 +80,12 @@ impl Restrictions {
         lower.fold(get(&self.barred, word), |barred, ceiling| barred | get(&ceiling.nodes, word))
     }
 
+    /// Whether the request may use none of the nodes in these words and masks.
+    #[inline]
+    pub fn bars_all(&self, words: &[(usize, u64)]) -> bool {
+        words.iter().all(|&(word, mask)| mask & !get(&self.barred, word) == 0)
+    }
+
     /// The lowest cap on the GPUs that the request may take on a node, or `u32::MAX` if there is none.
     pub fn ceiling(&self, node: NodeId) -> u32 {
         let own = self.ceilings.iter().filter(|ceiling| get(&ceiling.nodes, node.word()) & node.bit() != 0);

@@ -4,8 +4,6 @@
 //! A placement is added up node by node. The first node that a supply refuses may from then on take only fewer GPUs,
 //! and a placement is asked for again. That is greedy, so where supplies overlap it may miss a placement that exists.
 
-use std::ops::ControlFlow;
-
 use smallvec::SmallVec;
 
 use super::{Fit, Pick, Reason, Room};
@@ -284,7 +282,12 @@ impl Admission<'_> {
         }
         let room = Room::new(self.fit, layout, DomainId::CLUSTER);
         let (mut wanted, mut remaining) = (layout.pods(), Remaining::default());
-        let count = |word: usize, mask| {
+        let refuses_warm =
+            matches!(self.stages, Stages { cooling: true, measured: true, strictly: false, .. });
+        // Placements fill a cluster from its first nodes, so the last ones are the likeliest to be carried.
+        for word in layout.large.nodes.words().rev() {
+            let warm = if refuses_warm { self.budget.warm_nodes(word) } else { 0 };
+            let mask = room.eligible(&layout.large, word, !warm);
             for (cell, nodes) in plant.split(Part { word: word as u32, mask, gpus: 0 }) {
                 let cell = &plant.cells[cell as usize];
                 let pod = cell.draws(Gpus::whole(layout.large.gpus), need.load());
@@ -295,7 +298,7 @@ impl Admission<'_> {
                 let pods =
                     supplies().map(|supply| remaining.of(self, supply).times(pod)).fold(nodes, u32::min);
                 if pods >= wanted {
-                    return ControlFlow::Break(());
+                    return Some(true);
                 }
                 wanted -= pods;
                 for supply in supplies() {
@@ -303,10 +306,8 @@ impl Admission<'_> {
                     *left = *left - cell.draws(Gpus::whole(pods * layout.large.gpus), need.load());
                 }
             }
-            ControlFlow::Continue(())
-        };
-        let free = room.free_range(&layout.large);
-        Some(room.for_each_eligible_word(DomainId::CLUSTER, &layout.large, &free, count).is_break())
+        }
+        Some(false)
     }
 
     /// Finds the allocation's first node, in file order, that a supply refuses.

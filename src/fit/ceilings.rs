@@ -35,9 +35,11 @@ impl Admission<'_> {
             return None;
         }
         let mut restrictions = self.fit.restrictions.cloned().unwrap_or_default();
+        let smallest_pod =
+            need.shape.layouts.iter().map(|layout| layout.smallest_pods().gpus).min().unwrap_or(0);
         // Going backwards mostly meets the last node first, so that each list of masks is made at its full length.
         for (index, supply) in self.budget.plant.supplies.iter().enumerate().rev() {
-            self.keep_within(supply, self.allowance(index), &mut restrictions);
+            self.keep_within(supply, self.allowance(index), smallest_pod, &mut restrictions);
         }
         Some(restrictions)
     }
@@ -90,7 +92,13 @@ impl Admission<'_> {
     }
 
     /// Caps or bars the nodes of a supply whose allowance cannot carry the whole job.
-    fn keep_within(self, supply: &Supply, allowance: Draws, restrictions: &mut Restrictions) {
+    fn keep_within(
+        self,
+        supply: &Supply,
+        allowance: Draws,
+        smallest_pod: u32,
+        restrictions: &mut Restrictions,
+    ) {
         let (need, topology) = (self.fit.need, &self.fit.occupancy.topology);
         let level = need.confinement().unwrap_or(topology.top());
         let is_inside = |domain| {
@@ -107,6 +115,8 @@ impl Admission<'_> {
             if carried >= need.least().ceil() {
                 continue;
             }
+            // Barred nodes are quicker to pass over than capped ones.
+            let carried = if carried < smallest_pod { 0 } else { carried };
             for &(word, mask) in &cell.words {
                 if carried < topology.max_node_gpus {
                     restrictions.cap(word, mask, carried);

@@ -48,7 +48,9 @@ fn descend(room: &Room<'_>, domain: DomainId, mut rest: PodCounts, placement: &m
     if children.is_empty() {
         return room.fill_domain(domain, rest, Pick::Tightest, placement);
     }
-    let has_gpus = |&&child: &&DomainId| occupancy.free(child) >= layout.smallest_pods().gpus;
+    let has_gpus = |&&child: &&DomainId| {
+        occupancy.free(child) >= layout.smallest_pods().gpus && !room.fit.is_barred_from(child)
+    };
     let mut candidates: SmallVec<[(DomainId, PodCapacity); 32]> =
         children.iter().filter(has_gpus).map(|&child| (child, room.capacity(child))).collect();
     let largest = candidates.iter().map(|(_, capacity)| capacity.large).max().unwrap_or(0);

@@ -78,7 +78,16 @@ impl<'a> Fit<'a> {
     /// GPUs free for a gang have them on partly used nodes.
     #[inline]
     pub(super) fn may_hold(self, level: Level, domain: DomainId) -> bool {
-        level != Level::new(0) || self.occupancy.empty_nodes(domain) >= self.need.shape.whole_nodes
+        level != Level::new(0)
+            || (self.occupancy.empty_nodes(domain) >= self.need.shape.whole_nodes
+                && !self.is_barred_from(domain))
+    }
+
+    /// Whether the restrictions keep the request off every node of a domain.
+    #[inline]
+    pub(super) fn is_barred_from(self, domain: DomainId) -> bool {
+        self.restrictions
+            .is_some_and(|restrictions| restrictions.bars_all(&self.occupancy.topology.domain(domain).words))
     }
 
     /// Whether a level is no wider than the request's `within`.

@@ -152,3 +152,38 @@ pub fn import(bytes: &[u8]) {
         ),
     }
 }
+
+/// Checks that a file which a scenario names gives an error, or else a run whose goodput is a share. The first line says
+/// what the file is for.
+pub fn side_file(bytes: &[u8]) {
+    let _ = run_with_side_file(bytes);
+}
+
+/// Returns `None` if the file is refused.
+fn run_with_side_file(bytes: &[u8]) -> Option<()> {
+    const CHAT: &str =
+        "services.s = { model = 'llama-3.1-8b', replicas = 1, input_tokens = 50, output_tokens = 5";
+    let (kind, text) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
+    let keys = match kind {
+        b"demand" => "services.s = { gpus = 1, throughput = '10/s', latency = { quantile = 0.9, below = 1 }, demand = FILE }".to_owned(),
+        b"faults" => "failures.past.trace = FILE".to_owned(),
+        b"speeds" => "workload.speeds = FILE".to_owned(),
+        b"requests" => "services.s = { model = 'llama-3.1-8b', replicas = 1, requests = FILE }".to_owned(),
+        b"calibration" => format!("{CHAT}, demand = '0.1/s', calibration = FILE }}"),
+        b"config" => "models.m.config = FILE\nprofiles.t.training = { model = 'm', global_batch = 8 }\n\
+            jobs.t = { gpus = 8, profile = 't', steps = 5 }"
+            .to_owned(),
+        _ => return None,
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &text[1..]).unwrap();
+    let toml = format!(
+        "until = 600\nnodes.n = {{ count = 4, gpu = 'H100', gpus = 8 }}\nprofiles.p = {{}}\n\
+         jobs.j = {{ gpus = 4, profile = 'p', duration = 300 }}\n{}",
+        keys.replace("FILE", &format!("'{}'", file.path().display()))
+    );
+    let summary =
+        Simulation::new(&Scenario::from_toml(&toml).unwrap()).and_then(|simulation| simulation.run()).ok()?;
+    assert!((0.0..=1.0).contains(&summary.goodput), "{}", summary.goodput);
+    Some(())
+}

@@ -49,4 +49,11 @@ macro_rules! targets {
     };
 }
 
-targets!(hostlist quantities condition trace swf import);
+targets!(hostlist quantities condition trace swf import side_file);
+
+#[test]
+fn each_side_file_is_accepted_before_it_is_mutated() {
+    for seed in seeds("side_file") {
+        assert!(super::run_with_side_file(&seed).is_some(), "{}", String::from_utf8_lossy(&seed));
+    }
+}

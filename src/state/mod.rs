@@ -258,7 +258,7 @@ impl ClusterState {
     /// Notes whether a cooling domain is too near its maximum temperature for `cooling = "measured"`.
     pub fn set_warm(&mut self, supply: usize, is_warm: bool) {
         if let Some(budget) = &mut self.occupancy.budget {
-            budget.accounts[supply].is_warm = is_warm;
+            budget.set_warm(supply, is_warm);
         }
         self.version.taken += 1;
     }

@@ -100,6 +100,18 @@ fn a_baseline_is_still_of_its_scenario() {
     }
 }
 
+/// Release 0.2.0 added keys to format 1: those of the further schedulers, and a baseline's jittered runs.
+#[test]
+fn a_baseline_with_jittered_runs_is_still_of_its_scenario_under_each_scheduler() {
+    let folder = Folder::new().with_copy(".", &project("tests/formats/0.2.0"));
+    for name in ["builtin", "kubernetes", "slurm", "research"] {
+        let outcome = folder.run(&format!("check {name}.toml --baseline {name}.json --json"));
+        let found: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
+        let kept = ["mismatches", "settings", "runs"].map(|key| &found["baseline"][key]);
+        assert_eq!(kept, [&json!([]), &json!([]), &json!(2)], "{name}");
+    }
+}
+
 #[test]
 fn the_order_of_a_workloads_keys_makes_no_other_scenario() {
     let (text, units) = (first().read("foreign.toml"), "units = { submit = \"ms\" }\n");

@@ -215,3 +215,75 @@ fn a_job_that_asks_for_a_little_more_than_its_part_keeps_another_waiting() {
     };
     assert_eq!([with(4.0), with(4.001)], [[0.0, 0.0], [0.0, 10.0]]);
 }
+
+/// Jobs of many sizes, whose CPUs bind, at a load of about two.
+fn crowded_hall(settings: &str) -> String {
+    let job = |n: u32| {
+        let shape = [
+            "gpus = 1",
+            "gpus = 2",
+            "gpus = 24",
+            "gpus = 4",
+            "gpus = 11",
+            "gpus = 16, within = 'rack'",
+            "gpus = 1",
+        ];
+        let duration = 20 + n * 37 % 90;
+        format!(
+            "jobs.{n} = {{ {}, duration = {duration}, time_limit = {}, submit = {}, cpus = {} }}\n",
+            shape[n as usize % shape.len()],
+            duration * (1 + n % 3),
+            3 * n,
+            n * 7 % 40
+        )
+    };
+    let cluster = "nodes.n = { count = 12, gpu = 'H100', gpus = 8, cpus = 64 }\nnetwork.rack.size = 3";
+    format!("{cluster}\n{settings}\n{}", (0..120).map(job).collect::<String>())
+}
+
+/// Where and when each job of `crowded_hall` starts, and how long it waits for `reason`.
+fn fates_in_hall(toml: &str, reason: Reason) -> Vec<(String, Option<f64>, f64)> {
+    record(toml).jobs().take(120).map(|job| (hosts(job), job.start(), job.wait_for(reason))).collect()
+}
+
+/// A job without GPUs, however late, keeps the scheduler from planning node by node.
+#[test]
+fn conservative_reserves_the_same_whether_it_plans_by_nodes_or_by_steps() {
+    for setting in ["", "scheduler.placement = 'spread'", "scheduler.order = 'sjf'"] {
+        let by_nodes = crowded_hall(&format!("scheduler.backfill = 'conservative'\n{setting}"));
+        let by_steps = by_nodes.clone() + "jobs.z = { gpus = 0, duration = 1, submit = '9d' }";
+        let fates = fates_in_hall(&by_nodes, Reason::Queue);
+        assert_eq!(fates, fates_in_hall(&by_steps, Reason::Queue), "{setting}");
+        assert!(fates.iter().filter(|fate| fate.2 > 0.0).count() > 30, "{setting}");
+    }
+}
+
+/// Domains that cut across the others, however ample, keep admission from counting pods.
+#[test]
+fn admission_decides_the_same_whether_it_counts_pods_or_packs_them() {
+    let limits = "scheduler.power = 'admit'\npower.r = { size = 2, limit = '17kW' }\npower.s = { size = 6, limit = '44kW' }";
+    let fates = fates_in_hall(&crowded_hall(limits), Reason::Power);
+    let crossed = crowded_hall(&format!("{limits}\npower.t = {{ size = 5, limit = '1MW' }}"));
+    assert_eq!(fates, fates_in_hall(&crossed, Reason::Power));
+    assert!(fates.iter().filter(|fate| fate.2 > 0.0).count() > 30);
+}
+
+/// The domain carries two nodes. One is in use and one is reserved, so the third has to stay idle until 100.
+#[test]
+fn backfill_leaves_a_reservation_its_power_while_its_nodes_are_kept_for_the_head() {
+    for backfill in ["easy", "conservative"] {
+        let toml = format!(
+            "gpus.G = {{ tdp = '100W', idle = '0W' }}
+            nodes.n = {{ count = 5, gpu = 'G', gpus = 8 }}
+            power.p = {{ nodes = 'n[1-3]', limit = '1600W' }}
+            tenants.b = {{}}
+            reservations.r = {{ tenant = 'b', nodes = 'n1', protect = ['power'] }}
+            scheduler.backfill = '{backfill}'
+            jobs.left = {{ gpus = 8, duration = 100, running_on = 'n2' }}
+            jobs.right = {{ gpus = 8, duration = 100, running_on = 'n5' }}
+            jobs.head = {{ gpus = 24, duration = 50, submit = 1, tenant = 'b', on = 'n[1,4-5]' }}
+            jobs.long = {{ gpus = 8, duration = 500, submit = 2 }}"
+        );
+        assert_eq!(starts(&toml), [0.0, 0.0, 100.0, 100.0], "{backfill}");
+    }
+}

@@ -97,7 +97,8 @@ impl Round<'_, '_> {
             HeldProposal::Declined => None,
             // A hold is cautious about shared GPUs, and may keep a job even from the place that was reserved for it.
             HeldProposal::NoRoom => {
-                let fit = Fit::new(self.cycle.state.occupancy(), self.need(job.class));
+                let fit = Fit::new(self.cycle.state.occupancy(), self.need(job.class))
+                    .restricted(self.class(job.class).restrictions.as_deref());
                 let reserved = own.and_then(|own| self.reservations.timetable.due(own.booking, self.now));
                 let admitted = reserved.filter(|reserved| fit.admits(Stages::ALL, reserved));
                 let need = self.class(job.class).kind.need;

@@ -317,7 +317,14 @@ impl<'a, 'c> Round<'a, 'c> {
             HeldProposal::NoRoom
         };
         self.cycle.state.roll_back_to(savepoint);
-        Ok(proposal)
+        // A reservation protects the power of its free GPUs, and those that were held back did not look free.
+        let fit = self.cycle.fit(&candidate);
+        Ok(match proposal {
+            HeldProposal::Placed(assignment) if !fit.admits(Stages::ALL, &assignment.allocation) => {
+                HeldProposal::Declined
+            }
+            proposal => proposal,
+        })
     }
 
     /// A job that waits in a stand-in's class, or has relaxed its terms, is offered on its own where they can be met.
