@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Fit, Pick, Reason, Room};
 use crate::base::units::Gpus;
-use crate::cluster::{Allocation, Budget, DomainId, Draws, NodeId, Part, Supply};
+use crate::cluster::{Allocation, Budget, DomainId, Draws, NodeId, Part, Restrictions, Supply};
 
 /// Which of admission's checks to make.
 #[derive(Clone, Copy)]
@@ -104,8 +104,8 @@ impl<'a> Fit<'a> {
         let is_admitted = |admission: Admission<'_>| {
             let by_count = admission.carries_enough_pods();
             debug_assert!(
-                by_count != Some(true) || self.packed(stages, 0).is_some(),
-                "pack misses what was counted"
+                by_count.is_none_or(|is_carried| is_carried == self.packed(stages, 0).is_some()),
+                "counting and packing disagree"
             );
             by_count.unwrap_or_else(|| self.packed(stages, 0).is_some())
         };
@@ -167,6 +167,19 @@ impl<'a> Fit<'a> {
             refusal = next;
         }
         Ok(answer)
+    }
+
+    /// What the job may add to each supply in which a reservation protects power or cooling.
+    pub fn protected_allowances(self) -> impl Iterator<Item = (usize, Draws)> {
+        let protects = |it: &Restrictions| !(it.power_reserved.is_empty() && it.cooling_reserved.is_empty());
+        let admission =
+            self.admission(Stages::FUTURE_START).filter(|_| self.restrictions.is_some_and(protects));
+        admission.into_iter().flat_map(|admission| {
+            let supplies = admission.budget.plant.supplies.iter().enumerate();
+            supplies
+                .filter(move |(_, supply)| admission.protected_draw(supply).is_some())
+                .map(move |(index, _)| (index, admission.allowance(index)))
+        })
     }
 
     /// The supply that refuses the first placement of `pack`, if no placement is admitted.
@@ -267,8 +280,8 @@ impl Admission<'_> {
 
     /// Whether the supplies carry all the job's pods on nodes that have room, or `None` if only packing can tell.
     ///
-    /// Counting is exact for one pod. It is also exact for equal pods on any nodes if supplies are nested, since every
-    /// order of taking nodes then reaches the same number.
+    /// Counting is exact for one pod. It is also exact for pods of one size and GPU model if supplies are nested, since
+    /// every order of taking nodes then reaches the same number.
     pub fn carries_enough_pods(self) -> Option<bool> {
         let (plant, need) = (&self.budget.plant, self.fit.need);
         let [layout] = &need.shape.layouts[..] else { return None };
@@ -277,7 +290,8 @@ impl Admission<'_> {
             && layout.gpu_shares.is_none()
             && layout.small.count == 0
             && need.confinement().is_none();
-        if !is_plain || (layout.pods() > 1 && (layout.stacks_pods || !plant.is_nested)) {
+        if !is_plain || (layout.pods() > 1 && (layout.stacks_pods || layout.mixes_models || !plant.is_nested))
+        {
             return None;
         }
         let room = Room::new(self.fit, layout, DomainId::CLUSTER);

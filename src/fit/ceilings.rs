@@ -28,9 +28,11 @@ impl Admission<'_> {
     /// together plainly carry too few GPUs.
     pub fn initial_restrictions(self) -> Option<Restrictions> {
         let need = self.fit.need;
+        // A debug build packs without the count, in order to check it.
+        let by_count = || if cfg!(debug_assertions) { None } else { self.carries_enough_pods() };
         // For a job of one node, the restrictions show that as well.
-        let may_be_carried = need.shape.is_single_node
-            || self.carries_enough_pods().unwrap_or_else(|| self.most_carried() >= need.whole());
+        let may_be_carried =
+            need.shape.is_single_node || by_count().unwrap_or_else(|| self.most_carried() >= need.whole());
         if !may_be_carried {
             return None;
         }
@@ -105,7 +107,7 @@ impl Admission<'_> {
             let mut words = topology.domain(domain).words.iter();
             words.all(|&(word, mask)| mask & need.shape.matching.word(word) & !supply.nodes.word(word) == 0)
         };
-        // The cap alone keeps off a job of one pod, and a job that may go anywhere is seldom inside one supply.
+        // The cap alone keeps off a job of one pod, and only a supply with all its nodes encloses an unconfined job.
         let may_be_inside = need.shape.layouts.iter().any(|layout| layout.pods() > 1)
             && (level < topology.top() || supply.nodes.len() >= need.shape.matching.len());
         // Consecutive nodes mostly share a domain, so the last answer of `is_inside` is kept.
@@ -162,6 +164,7 @@ impl Admission<'_> {
         }
         let scope = topology.ancestor(topology.home(node), need.confinement().unwrap_or(topology.top()));
         let scope = &topology.domain(scope).words;
+        // Rented nodes draw nothing, whatever their model.
         let alike = plant
             .cells_of(&plant.supplies[supply])
             .filter(|cell| (cell.gpu_model, cell.range) == (refused_cell.gpu_model, refused_cell.range));

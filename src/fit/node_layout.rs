@@ -17,6 +17,8 @@ use crate::cluster::{
 pub(crate) struct NodeLayout {
     /// The matching nodes of the layout's site and GPU model.
     pub(super) pool: Arc<NodeSet>,
+    /// Whether the pool has several GPU models after all, as for a job of one node, or under Slurm.
+    pub(super) mixes_models: bool,
     pub(super) large: PodSet,
     /// The remainder after whole nodes, or the smaller shares of an uneven split. Often there are none.
     pub(super) small: PodSet,
@@ -220,6 +222,7 @@ impl LayoutBuilder<'_> {
 
 fn plain_layout(pool: &Pool, large: PodSet, small: PodSet) -> NodeLayout {
     NodeLayout {
+        mixes_models: pool.mixes_models,
         pool: pool.nodes.clone(),
         large,
         small,

@@ -45,6 +45,8 @@ pub(super) struct Pool {
     pub nodes: Arc<NodeSet>,
     /// The pool's nodes grouped by their number of GPUs, in the file order of each group's first node.
     pub sizes: Vec<NodeSize>,
+    /// Whether the pool's GPUs are of several models.
+    pub mixes_models: bool,
 }
 
 /// The nodes of a pool that have exactly `gpus` GPUs.
@@ -58,6 +60,7 @@ struct PoolBuilder {
     nodes: NodeSet,
     /// For each number of GPUs, the first node that has it and all that do.
     sizes: BTreeMap<u32, (NodeId, NodeSet)>,
+    gpu_models: SmallVec<[usize; 2]>,
 }
 
 impl Filter {
@@ -132,10 +135,10 @@ impl Filter {
                 {
                     for &choice in &choices {
                         let key = (partition, cluster.site(node), gpu_model, choice, crossing_domain);
-                        by_site_and_model.entry(key).or_default().push(node, topology.gpus(node));
+                        by_site_and_model.entry(key).or_default().push(node, cluster);
                     }
                 }
-                union.push(node, topology.gpus(node));
+                union.push(node, cluster);
             }
         }
         let by_site_and_model = by_site_and_model.into_values().map(PoolBuilder::finish).collect();
@@ -150,7 +153,10 @@ impl Filter {
 }
 
 impl PoolBuilder {
-    fn push(&mut self, node: NodeId, gpus: u32) {
+    fn push(&mut self, node: NodeId, Cluster { nodes, topology, .. }: &Cluster) {
+        let gpus = topology.gpus(node);
+        let gpu_model = nodes.groups[topology.group(node)].gpu_model;
+        self.gpu_models.extend(gpu_model.filter(|it| gpus > 0 && !self.gpu_models.contains(it)));
         self.nodes.push(node);
         self.sizes.entry(gpus).or_insert_with(|| (node, NodeSet::default())).1.push(node);
     }
@@ -160,7 +166,7 @@ impl PoolBuilder {
         sizes.sort_by_key(|(_, (first, _))| *first);
         let sizes =
             sizes.into_iter().map(|(gpus, (_, nodes))| NodeSize { gpus, nodes: Arc::new(nodes) }).collect();
-        Pool { nodes: Arc::new(self.nodes), sizes }
+        Pool { nodes: Arc::new(self.nodes), sizes, mixes_models: self.gpu_models.len() > 1 }
     }
 }
 

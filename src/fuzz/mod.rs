@@ -165,7 +165,9 @@ fn run_with_side_file(bytes: &[u8]) -> Option<()> {
         "services.s = { model = 'llama-3.1-8b', replicas = 1, input_tokens = 50, output_tokens = 5";
     let (kind, text) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
     let keys = match kind {
-        b"demand" => "services.s = { gpus = 1, throughput = '10/s', latency = { quantile = 0.9, below = 1 }, demand = FILE }".to_owned(),
+        b"demand" => "services.s = { gpus = 1, throughput = '10/s', demand = FILE, \
+            latency = { quantile = 0.9, below = 1 } }"
+            .to_owned(),
         b"faults" => "failures.past.trace = FILE".to_owned(),
         b"speeds" => "workload.speeds = FILE".to_owned(),
         b"requests" => "services.s = { model = 'llama-3.1-8b', replicas = 1, requests = FILE }".to_owned(),
@@ -175,7 +177,7 @@ fn run_with_side_file(bytes: &[u8]) -> Option<()> {
             .to_owned(),
         _ => return None,
     };
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = tempfile::NamedTempFile::with_suffix(".csv").unwrap();
     std::fs::write(&file, &text[1..]).unwrap();
     let toml = format!(
         "until = 600\nnodes.n = {{ count = 4, gpu = 'H100', gpus = 8 }}\nprofiles.p = {{}}\n\

@@ -26,16 +26,16 @@ impl Policy for Coolest {
         let packed_spans = spans(offer, &best);
         let mut best_margins = margins(offer, &best);
         // A node of the last room whose nodes were all alike, and gave no better margins than the best.
-        let mut too_warm = None;
+        let mut passed_over_node = None;
         for room in offer.merged_rooms(level) {
             let is_all_like = |other| room.nodes().all(|node| offer.are_supplied_alike(node, other));
-            if too_warm.is_some_and(is_all_like) {
+            if passed_over_node.is_some_and(is_all_like) {
                 continue;
             }
             let packed = room.fill(Pick::Packed);
             let uniform = room.nodes().next().filter(|&first| is_all_like(first));
             if uniform.is_some() && margins(offer, &packed) <= best_margins {
-                too_warm = uniform;
+                passed_over_node = uniform;
                 continue;
             }
             // One pod cannot be spread. Part of a GPU can still gain, since nodes charge differently for it.

@@ -285,5 +285,20 @@ fn backfill_leaves_a_reservation_its_power_while_its_nodes_are_kept_for_the_head
             jobs.long = {{ gpus = 8, duration = 500, submit = 2 }}"
         );
         assert_eq!(starts(&toml), [0.0, 0.0, 100.0, 100.0], "{backfill}");
+        // First fit is drawn to the third node, though a sixth is free.
+        let with_sixth = toml.replace("count = 5", "count = 6") + "\nscheduler.placement = 'first-fit'";
+        let long = record(&with_sixth).jobs().last().map(|job| (job.start(), hosts(job)));
+        assert_eq!(long, Some((Some(2.0), "n6:8".to_owned())), "{backfill}");
     }
+}
+
+/// One node of the large model would leave too little power for a second node of either.
+#[test]
+fn admission_finds_the_frugal_nodes_for_a_job_that_may_mix_gpu_models() {
+    let toml = "gpus = { Big = { tdp = '700W', idle = '0W' }, Small = { tdp = '100W', idle = '0W' } }
+        nodes = { b = { count = 2, gpu = 'Big', gpus = 8 }, s = { count = 2, gpu = 'Small', gpus = 4 } }
+        power.p.limit = '3000W'
+        scheduler = { kind = 'slurm', power = 'admit' }
+        jobs.j = { gpus = 8, nodes = 2, duration = 100 }";
+    assert_eq!(record(toml).jobs().map(hosts).collect::<Vec<_>>(), ["s1:4 s2:4"]);
 }

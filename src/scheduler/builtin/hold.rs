@@ -14,7 +14,14 @@ pub(super) struct Hold<'a> {
 }
 
 impl<'a> Hold<'a> {
-    pub fn new(need: &'a Need, restrictions: Option<Restrictions>) -> Self {
+    pub fn new(occupancy: &Occupancy, need: &'a Need, mut restrictions: Option<Restrictions>) -> Self {
+        // A reservation protects the power of its free GPUs, and those that are held back will not look free.
+        let protected = Vec::from_iter(
+            Fit::new(occupancy, need).restricted(restrictions.as_ref()).protected_allowances(),
+        );
+        if let Some(restrictions) = &mut restrictions {
+            restrictions.allowances.extend(protected);
+        }
         Self { need, restrictions, ceilings: Vec::new() }
     }
 

@@ -105,6 +105,8 @@ struct RoomSearch {
 }
 
 impl RoomSearch {
+    /// Moves `time` on until enough nodes have room at once. Each turn checks the nodes that might, and then jumps to the
+    /// first time at which enough of the others might join them.
     fn advance(&mut self, timelines: &[Timeline], earliest: Time, length: Time) -> Time {
         self.time = self.time.max(earliest);
         while self.time != Time::NEVER {
@@ -205,7 +207,7 @@ impl NodeTimelines {
             self.searches.clear();
         }
         // A job that preempts may take what is reserved. The timetable is then built afresh before its next use.
-        let change = |free: u64, by: u64| if TAKE { free.saturating_sub(by) } else { free + by };
+        let adjust = |free: u64, by: u64| if TAKE { free.saturating_sub(by) } else { free + by };
         for &part in &allocation.placement.parts {
             let host = allocation.host_on(part);
             for node in part.nodes() {
@@ -215,8 +217,8 @@ impl NodeTimelines {
                 }
                 let entries = timeline.split_at(start)..timeline.split_at(end);
                 for (_, free) in &mut timeline.0[entries] {
-                    free.gpus = change(free.gpus.into(), part.gpus.into()) as u32;
-                    free.host = free.host.changed(host, change);
+                    free.gpus = adjust(free.gpus.into(), part.gpus.into()) as u32;
+                    free.host = free.host.changed(host, adjust);
                 }
             }
         }

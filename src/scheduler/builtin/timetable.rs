@@ -21,8 +21,8 @@ use crate::model::Model;
 use crate::state::{ClusterState, RunningId, RunningJob, Transaction};
 use crate::workload::{Job, JobId, TenantId};
 
-/// With more nodes than this for each running job, playing the steps is the faster way, since a step changes 64 nodes at once.
-const MOST_NODES_PER_JOB: usize = 4;
+/// With more nodes than this for each step, playing the steps is the faster way, since a step changes 64 nodes at once.
+const MOST_NODES_PER_STEP: usize = 4;
 
 /// GPUs that are taken or freed at some step.
 #[derive(Clone)]
@@ -117,7 +117,7 @@ impl Timetable {
         if shortcuts.suits_node_timelines
             && !self.is_fungible
             && !state.has_restrictions_from(now)
-            && state.occupancy().topology.node_count() <= MOST_NODES_PER_JOB * self.steps.len()
+            && state.occupancy().topology.node_count() <= MOST_NODES_PER_STEP * self.steps.len()
         {
             let mut timelines = old_timelines.unwrap_or_else(|| Box::new(NodeTimelines::new(&state.model)));
             timelines.reset(state.occupancy(), now);
@@ -310,7 +310,8 @@ impl Timetable {
         if !Fit::new(state.occupancy(), need).restricted(restrictions.as_ref()).has_room() {
             return None;
         }
-        let (mut hold, shared_gpu_id) = (Hold::new(need, restrictions), state.next_shared_gpu_id());
+        let (mut hold, shared_gpu_id) =
+            (Hold::new(state.occupancy(), need, restrictions), state.next_shared_gpu_id());
         self.protect(state, &mut hold, time + length(job), None);
         hold.look(state, |fit| fit.packed(Stages::FUTURE_START, shared_gpu_id))
     }

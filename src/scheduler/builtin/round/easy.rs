@@ -30,6 +30,14 @@ pub(super) struct BackfillReservation {
     spare_in_partition: Gpus,
 }
 
+/// What `reserve_for` has answered for one head.
+#[derive(Clone, Copy)]
+pub(super) struct HeadReservation {
+    /// An index into `Round::heads`.
+    index: usize,
+    reservation: Option<BackfillReservation>,
+}
+
 impl Round<'_, '_> {
     /// Reserves the earliest time at which a job fits, if there is one.
     pub(super) fn reserve_for(&mut self, job: PendingJob) -> Option<BackfillReservation> {
@@ -73,10 +81,10 @@ impl Round<'_, '_> {
             if model.rules.tenants.has_quotas
                 || model.cluster.partitions.overlap(self.partition(head.class), partition)
             {
-                let known = self.head_reservations.iter().find(|&&(other, _)| other == index);
-                reservations.extend(known.map(|&(_, reservation)| reservation).unwrap_or_else(|| {
+                let known = self.head_reservations.iter().find(|known| known.index == index);
+                reservations.extend(known.map(|known| known.reservation).unwrap_or_else(|| {
                     let reservation = self.reserve_for(head);
-                    self.head_reservations.push((index, reservation));
+                    self.head_reservations.push(HeadReservation { index, reservation });
                     reservation
                 }));
             }
@@ -104,7 +112,7 @@ impl Round<'_, '_> {
     /// The longest stretch of time for which a finding about backfill that is made now will hold.
     pub(super) fn epoch(&self) -> BackfillEpoch {
         match self.head_reservations[..] {
-            [(_, Some(BackfillReservation { head, time, .. }))]
+            [HeadReservation { reservation: Some(BackfillReservation { head, time, .. }), .. }]
                 if self.heads.len() == 1 && !self.cycle.state.has_restrictions_from(self.now) =>
             {
                 BackfillEpoch::Reservation { version: self.cycle.state.version(), head, time }

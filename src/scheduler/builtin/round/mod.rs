@@ -4,7 +4,7 @@ mod conservative;
 mod easy;
 mod preemption;
 
-use easy::BackfillReservation;
+use easy::HeadReservation;
 use smallvec::SmallVec;
 
 use super::hold::Hold;
@@ -42,8 +42,8 @@ pub(super) struct Round<'a, 'c> {
     heads: &'a [PendingJob],
     now: Time,
     number: u64,
-    /// Under `easy`: the reservations that some job has needed so far, each with its head's index in `heads`.
-    head_reservations: SmallVec<[(usize, Option<BackfillReservation>); 1]>,
+    /// Under `easy`: the reservations that some job has needed so far.
+    head_reservations: SmallVec<[HeadReservation; 1]>,
     /// Under `conservative`: whether the timetable is known to match the queue.
     is_timetable_synced: bool,
     /// How many classes have been looked at to count the jobs ahead of others.
@@ -132,6 +132,7 @@ impl<'a, 'c> Round<'a, 'c> {
         for index in 0..self.pending.queue.active().len() {
             let class = self.pending.queue.active()[index];
             let partition = self.partition(class);
+            // Each queue is visited once, by its first class.
             if self.pending.queue.active_in(partition)[0] == class {
                 self.gather_in(partition, last_tried, candidates);
             }
@@ -317,14 +318,7 @@ impl<'a, 'c> Round<'a, 'c> {
             HeldProposal::NoRoom
         };
         self.cycle.state.roll_back_to(savepoint);
-        // A reservation protects the power of its free GPUs, and those that were held back did not look free.
-        let fit = self.cycle.fit(&candidate);
-        Ok(match proposal {
-            HeldProposal::Placed(assignment) if !fit.admits(Stages::ALL, &assignment.allocation) => {
-                HeldProposal::Declined
-            }
-            proposal => proposal,
-        })
+        Ok(proposal)
     }
 
     /// A job that waits in a stand-in's class, or has relaxed its terms, is offered on its own where they can be met.
@@ -339,6 +333,7 @@ impl<'a, 'c> Round<'a, 'c> {
 
     /// A hold that so far has only the job's own restrictions.
     fn hold_for(&self, job: PendingJob) -> Hold<'c> {
-        Hold::new(self.need(job.class), self.class(job.class).restrictions.as_deref().cloned())
+        let restrictions = self.class(job.class).restrictions.as_deref().cloned();
+        Hold::new(self.cycle.state.occupancy(), self.need(job.class), restrictions)
     }
 }
