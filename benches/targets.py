@@ -136,7 +136,7 @@ class Bench:
         def scenario(size: tuple[int, int, float], *lines: str, most_cpus: int = 12) -> list[str]:
             return as_accounted(self.folder, *size, "\n".join(lines), most_cpus)
 
-        roomy, crowded, short = (1280, 100_000, 0.8), (128, 100_000, 1.1), (128, 3000, 1.1)
+        roomy, crowded, short = (1280, 100_000, 0.8), (128, 100_000, 1.1), (128, 20_000, 1.1)
         window = 'events.m = { kind = "maintenance", target = "n", at = "12h", for = "4h" }'
         power, cooling = (
             'power.r = { size = 16, limit = "140kW" }',
@@ -151,7 +151,7 @@ class Bench:
             ("Preemption under quotas", crowded, quotas, "scheduler.preemption = true", 3),
             ("`kube-least`", crowded, "", 'scheduler.placement = "kube-least"', 3),
             ("`keep-shapes`", crowded, "", 'scheduler.placement = "keep-shapes"', 3),
-            ("`conservative`, for 3,000 jobs", short, "", 'scheduler.backfill = "conservative"', 20),
+            ("`conservative`, for 20,000 jobs", short, "", 'scheduler.backfill = "conservative"', 20),
         ]:
             yield Row(what, self.ratio(scenario(size, plain, feature), scenario(size, plain)), most=most)
         yield Row(
