@@ -302,3 +302,19 @@ fn admission_finds_the_frugal_nodes_for_a_job_that_may_mix_gpu_models() {
         jobs.j = { gpus = 8, nodes = 2, duration = 100 }";
     assert_eq!(record(toml).jobs().map(hosts).collect::<Vec<_>>(), ["s1:4 s2:4"]);
 }
+
+/// The reservation protects 800 W while its node is free, and its job draws only 400 W.
+#[test]
+fn kubernetes_binds_a_pod_once_a_start_releases_protected_power() {
+    let toml = "gpus.G = { tdp = '100W', idle = '0W' }
+        nodes.n = { count = 3, gpu = 'G', gpus = 8 }
+        power.p.limit = '1600W'
+        profiles.light.load = 0.5
+        tenants.b = {}
+        reservations.r = { tenant = 'b', nodes = 'n1', protect = ['power'] }
+        scheduler.kind = 'kubernetes'
+        jobs.first = { gpus = 8, duration = 100 }
+        jobs.waiting = { gpus = 4, duration = 100, submit = 1 }
+        jobs.own = { gpus = 8, duration = 100, submit = 10, tenant = 'b', profile = 'light', on = 'n1' }";
+    assert_eq!(starts(toml), [0.0, 10.0, 10.0]);
+}

@@ -82,6 +82,9 @@ impl ShadowState {
             self.is_earliest_start &= self.leaves_head_alone(model, &running.allocation);
             self.packed = None;
         }
+        // A job that draws less than its reservation protected can let the head start sooner.
+        self.is_earliest_start &=
+            !model.has_admission_limits || self.head.is_some_and(|head| head.limit.is_none());
         self.starts_since_use += 1;
     }
 

@@ -213,7 +213,13 @@ impl Scheduler for Kubernetes {
                 }
                 self.touch(job);
             }
-            SchedulerEvent::Allocated(held) => self.note_allocation::<true>(held),
+            SchedulerEvent::Allocated(held) => {
+                self.note_allocation::<true>(held);
+                // A start can let admission pass another job, as when it draws less than its reservation protected.
+                if cluster.state.model.has_admission_limits {
+                    self.retry_all();
+                }
+            }
             SchedulerEvent::Released(held) => self.note_allocation::<false>(held),
             SchedulerEvent::ClusterChanged { .. } => self.follow_cluster_change(cluster),
             // A move that is called off frees its destination, and says no more than this.
