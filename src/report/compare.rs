@@ -62,7 +62,9 @@ pub(super) fn winner(
     let others = |own| all().filter(move |&other| other != own);
     let best =
         |paths: &[&str]| all().find(|&own| others(own).all(|other| comparison.beats(own, other, paths)));
-    let main = Vec::from_iter(headlines(true).filter(|path| paths.contains(path)));
+    let is_main =
+        |path: &&str| path.ends_with(".attainment") || headlines(true).any(|headline| headline == *path);
+    let main = Vec::from_iter(paths.iter().copied().filter(is_main));
     let unbeaten =
         Vec::from_iter(all().filter(|&own| !others(own).any(|other| comparison.beats(other, own, paths))));
     let (wins, scope) =
@@ -75,8 +77,8 @@ pub(super) fn winner(
             listed(others(best).map(name))
         ),
         (None, Some(best)) => format!(
-            "{} {wins}{scope} on the main figures: it is better in some of work, waits and completion times over all jobs, and \
-             worse in none of those. Some other figure goes against it.",
+            "{} {wins}{scope} on the main figures: it is better in some of work, waits and completion times over all jobs, or of SLOs \
+             and SLAs, and worse in none of those. Some other figure goes against it.",
             name(best)
         ),
         _ if unbeaten.len() < variants.len() && !unbeaten.is_empty() => format!(
@@ -84,7 +86,7 @@ pub(super) fn winner(
             listed(unbeaten.into_iter().map(name))
         ),
         _ if has_intervals(variants) && !variants.iter().any(|variant| has_verdict(variant, paths)) => {
-            "There is no winner: no difference is larger than chance. More seeds, or a longer trace, may show one.".to_owned()
+            "There is no winner: no difference is larger than chance. A longer trace or run may show one, as may more seeds of generated jobs.".to_owned()
         }
         _ => format!(
             "There is no winner{scope}: none is better in some of these figures without being worse in others."

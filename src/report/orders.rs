@@ -113,7 +113,7 @@ pub(super) fn binds(plan: &OrderPlan) -> Vec<String> {
     // Every plan checks that no job is rejected, which is worth a word only if one is.
     let checks =
         plan.checks.iter().filter(|check| !check.met || check.metric != "jobs.rejected").map(|check| {
-            let verdict = if check.met { "holds, at worst" } else { "fails:" };
+            let verdict = if check.met { "holds in the mean: at worst" } else { "fails:" };
             format!("{} {verdict} {}.", check.check, check_result_text(check, plan.seeds.len()))
         });
     let limits = plan.limits.iter().map(|draw| {
