@@ -59,6 +59,18 @@ impl<'a> Room<'a> {
         })
     }
 
+    /// The nodes for which [`pods_on`](Self::pods_on) is above 0, in file order.
+    pub(crate) fn nodes_for_largest_pods(&self) -> Vec<NodeId> {
+        let mut nodes = Vec::new();
+        for &(word, mask) in &self.topology().domain(self.domain).words {
+            let mask = self.eligible(&self.layout.large, word, mask);
+            nodes.reserve(mask.count_ones() as usize);
+            nodes.extend(nodes_in(word, mask));
+        }
+        debug_assert!(self.nodes().filter(|&node| self.pods_on(node) > 0).eq(nodes.iter().copied()));
+        nodes
+    }
+
     /// How many pods the job has.
     pub fn pods(&self) -> u32 {
         self.layout.pods()

@@ -47,8 +47,8 @@ struct Feasible {
     node: NodeId,
     /// The index of the node's room.
     room: u32,
-    /// `None` if the node is scored only once it is in the sample.
-    score: Option<u64>,
+    /// The node's score, if the nodes are scored before they are sampled.
+    score: u32,
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ pub(super) struct Kube {
     /// Each search begins where the last one stopped.
     next_node: usize,
     /// Each node's score in the room that was last looked at.
-    scores: Vec<u64>,
+    scores: Vec<u32>,
 }
 
 impl Kube {
@@ -119,33 +119,38 @@ impl Kube {
     fn first_pod<'a>(&mut self, offer: &Offer<'a>) -> Option<(Room<'a>, NodeId)> {
         let all = offer.hardware().nodes().len();
         let rooms: Vec<_> = offer.merged_rooms(offer.level()).collect();
+        // Once jobs take CPUs or memory, hardly two nodes have the same free.
+        let has_few_peers = offer.need().cpus() == 0.0 && offer.need().memory() == 0.0;
         let mut feasible = Vec::with_capacity(all);
         for (index, room) in (0_u32..).zip(&rooms) {
-            // Once jobs take CPUs or memory, hardly two nodes have the same free.
-            let has_few_peers = offer.need().cpus() == 0.0 && offer.need().memory() == 0.0;
             for peers in if has_few_peers { room.peers() } else { Vec::new() } {
-                let score = self.score(offer, room, peers.first(), 1);
+                let score = self.score(offer, room, peers.first(), 1) as u32;
                 peers.nodes().for_each(|node| self.scores[node.index()] = score);
             }
             room.nodes().for_each(|node| {
-                feasible.push(Feasible {
-                    node,
-                    room: index,
-                    score: has_few_peers.then(|| self.scores[node.index()]),
-                })
+                feasible.push(Feasible { node, room: index, score: self.scores[node.index()] })
             });
         }
         feasible.sort_by_key(|feasible| feasible.node);
-        let (passed, ahead) =
-            feasible.split_at(feasible.partition_point(|it| it.node.index() < self.next_node));
+        let passed = feasible.partition_point(|it| it.node.index() < self.next_node);
+        feasible.rotate_left(passed);
         let sample = nodes_to_score(all, self.options.percentage as usize);
-        let round_robin = ahead.iter().chain(passed);
-        if let Some(last) = round_robin.clone().nth(sample - 1) {
+        if let Some(last) = feasible.get(sample - 1) {
             self.next_node = last.node.index() + 1;
         }
-        let best = round_robin.take(sample).max_by_key(|&&Feasible { node, room, score }| {
-            (score.unwrap_or_else(|| self.score(offer, &rooms[room as usize], node, 1)), self.ties.bits())
-        })?;
+        // The score is in the high half of a rank, and the draw that breaks ties in the low half.
+        let (mut best, mut best_rank) = (feasible.first()?, 0);
+        for it in feasible.iter().take(sample) {
+            let score = if has_few_peers {
+                it.score.into()
+            } else {
+                self.score(offer, &rooms[it.room as usize], it.node, 1)
+            };
+            let rank = u128::from(score) << 64 | u128::from(self.ties.bits());
+            if rank >= best_rank {
+                (best, best_rank) = (it, rank);
+            }
+        }
         Some((rooms[best.room as usize], best.node))
     }
 

@@ -46,8 +46,15 @@ impl ConsecutiveNodes {
         let key = |node: &NodeId| self.keys[node.index()];
         let mut nodes = Vec::from_iter(nodes);
         nodes.sort_by_key(key);
-        let mut runs =
-            Vec::from_iter(nodes.chunk_by(|a, b| key(a).0 == key(b).0 && key(a).1 + 1 == key(b).1));
+        let runs = nodes.chunk_by(|a, b| key(a).0 == key(b).0 && key(a).1 + 1 == key(b).1);
+        // Most jobs fit in one run of the lowest weight, which takes no sorting of the runs to find.
+        let lightest = runs.clone().take_while(|run| key(&run[0]).0 == key(&nodes[0]).0);
+        if let Some(shortest) =
+            lightest.filter(|run| run.len() >= wanted as usize).min_by_key(|run| run.len())
+        {
+            return Some(shortest[..wanted as usize].to_vec());
+        }
+        let mut runs = Vec::from_iter(runs);
         // The sort is stable, and the next run to be taken whole comes first.
         runs.sort_by_key(|run| (key(&run[0]).0, Reverse(run.len())));
         let mut chosen = Vec::with_capacity(wanted as usize);

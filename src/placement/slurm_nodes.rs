@@ -48,15 +48,18 @@ impl PartitionChoice {
 /// The *eligible* nodes of a room, in file order: those with room for the job's share of one node. `None` if the job's
 /// tasks may share nodes.
 pub(super) fn eligible(offer: &Offer<'_>, room: &Room<'_>) -> Option<Vec<NodeId>> {
-    (offer.need().nodes() >= room.pods())
-        .then(|| room.nodes().filter(|&node| room.pods_on(node) > 0).collect())
+    (offer.need().nodes() >= room.pods()).then(|| room.nodes_for_largest_pods())
 }
 
 /// The eligible nodes up to each weight that leaves enough of them, the lowest weight first. Slurm takes a heavier node
 /// only if the job cannot do without it.
 pub(super) fn eligible_by_weight(offer: &Offer<'_>, room: &Room<'_>) -> Vec<(u64, Vec<NodeId>)> {
     let (hardware, nodes) = (offer.hardware(), eligible(offer, room).unwrap_or_default());
-    let weights = nodes.iter().map(|&node| hardware.weight(node)).dedup().sorted().dedup();
+    let weights = nodes.iter().map(|&node| hardware.weight(node));
+    if let Ok(weight) = weights.clone().all_equal_value() {
+        return Vec::from_iter((nodes.len() >= room.pods() as usize).then_some((weight, nodes)));
+    }
+    let weights = weights.dedup().sorted().dedup();
     let up_to =
         |most| (most, Vec::from_iter(nodes.iter().copied().filter(|&node| hardware.weight(node) <= most)));
     weights.map(up_to).filter(|(_, nodes)| nodes.len() >= room.pods() as usize).collect()
@@ -92,13 +95,17 @@ pub(super) struct Leaf {
 impl<'a> EligibleNodes<'a> {
     pub fn new(hardware: Hardware<'_>, room: Room<'a>, mut nodes: Vec<NodeId>) -> Self {
         let lowest = hardware.levels().next().unwrap_or(hardware.top());
-        let leaf_of = |node| hardware.domain_of(node, lowest);
-        nodes.sort_by_key(|&node| (leaf_of(node), hardware.weight(node), node));
+        let key = |&node| (hardware.domain_of(node, lowest), hardware.weight(node), node);
+        let mut keys = Vec::from_iter(nodes.iter().map(key));
+        if !keys.is_sorted() {
+            keys.sort_unstable();
+            nodes = keys.iter().map(|&(.., node)| node).collect();
+        }
         let mut leaves = Vec::new();
         let mut counts = vec![0; hardware.all_domains().len()];
         let mut start = 0;
-        for members in nodes.chunk_by(|&a, &b| leaf_of(a) == leaf_of(b)) {
-            let domain = leaf_of(members[0]);
+        for members in keys.chunk_by(|(a, ..), (b, ..)| a == b) {
+            let (domain, ..) = members[0];
             for ancestor in upwards(hardware, domain) {
                 counts[ancestor.index()] += members.len() as u32;
             }

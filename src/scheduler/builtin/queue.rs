@@ -173,6 +173,15 @@ struct PartitionQueue {
     /// The classes that have jobs, in no set order.
     active: Vec<ClassId>,
     len: u64,
+    /// The last place that was counted. Every job ahead of it has no more jobs ahead of itself.
+    counted: Option<CountedPlace>,
+}
+
+/// A place in a queue, with how many jobs wait ahead of it.
+#[derive(Clone, Copy)]
+struct CountedPlace {
+    key: Key,
+    ahead: u64,
 }
 
 /// All classes, each with its jobs in queue order.
@@ -251,6 +260,8 @@ impl Queue {
 
     pub fn set_mapping(&mut self, id: ClassId, mapping: KeyMapping) {
         self[id].mapping = mapping;
+        let partition = self[id].partition;
+        self.partitions[partition.index()].counted = None;
         self[id].first = self[id].first.map(|first| self.pending(id, first.handle));
     }
 
@@ -270,6 +281,9 @@ impl Queue {
         });
         let partition = &mut self.partitions[class.partition.index()];
         partition.len += 1;
+        if let Some(counted) = &mut partition.counted {
+            counted.ahead += u64::from(pending.key < counted.key);
+        }
         if class.first.is_none() {
             (class.slot, class.slot_in_partition) = (self.active.len(), partition.active.len());
             self.active.push(id);
@@ -282,6 +296,7 @@ impl Queue {
     }
 
     pub fn remove(&mut self, PendingJob { class: id, handle, .. }: PendingJob) {
+        let key = self.pending(id, handle).key;
         self.treaps.remove(&mut self.classes[id.index()].treap, handle);
         self.len -= 1;
         self[id].first = self.treaps.first(self[id].treap).map(|handle| self.pending(id, handle));
@@ -296,6 +311,9 @@ impl Queue {
         let Class { first, slot, slot_in_partition, partition, .. } = self[id];
         let partition = &mut self.partitions[partition.index()];
         partition.len -= 1;
+        if let Some(counted) = &mut partition.counted {
+            counted.ahead -= u64::from(key < counted.key);
+        }
         if first.is_none() {
             self.active.swap_remove(slot);
             if let Some(moved) = self.active.get(slot) {
@@ -376,8 +394,23 @@ impl Queue {
         next.map(|handle| self.pending(id, handle))
     }
 
-    /// Whether fewer than `depth` jobs of the classes that count wait ahead of a job in its partition's queue.
-    pub fn is_within(&self, depth: u64, job: PendingJob, counts: impl Fn(&Class) -> bool) -> bool {
+    /// Whether fewer than `depth` jobs wait ahead of a job in its partition's queue.
+    pub fn is_within(&mut self, depth: u64, job: PendingJob) -> bool {
+        let partition = self[job.class].partition.index();
+        if self.partitions[partition]
+            .counted
+            .is_some_and(|counted| job.key <= counted.key && counted.ahead < depth)
+        {
+            debug_assert!(self.count_ahead(depth, job, |_| true).is_some(), "the counted place is stale");
+            return true;
+        }
+        let Some(ahead) = self.count_ahead(depth, job, |_| true) else { return false };
+        self.partitions[partition].counted = Some(CountedPlace { key: job.key, ahead });
+        true
+    }
+
+    /// How many jobs of the classes that count wait ahead of a job in its partition's queue, if fewer than `depth` do.
+    pub fn count_ahead(&self, depth: u64, job: PendingJob, counts: impl Fn(&Class) -> bool) -> Option<u64> {
         let key = job.key;
         let mut classes = self
             .active_in(self[job.class].partition)
@@ -388,7 +421,7 @@ impl Queue {
             let ahead = self.treaps.count_while(class.treap, left, |own| class.mapping.apply(own) < key);
             (ahead < left).then(|| left - ahead)
         };
-        classes.try_fold(depth, spend).is_some()
+        classes.try_fold(depth, spend).map(|left| depth - left)
     }
 
     /// The jobs of the classes that count, in queue order. A class is left once `goes_on` says so of one of its jobs.

@@ -21,6 +21,22 @@ pub(super) struct HeadRequest {
     pub limit: Option<Time>,
 }
 
+impl HeadRequest {
+    /// Skips the time in which reservations and maintenance would keep the head off even an empty cluster. Restrictions
+    /// loosen only at the boundary of a reservation.
+    fn first_unrestricted(self, state: &ClusterState, now: Time) -> Time {
+        let Some(limit) = self.limit else { return now };
+        let (need, mut time) = (&state.model.needs[self.need], now);
+        while let Some(restrictions) = state.restrictions(need, self.tenant, time, limit)
+            && !Fit::new(&state.model.empty, need).restricted(Some(&restrictions)).has_room()
+            && let Some(boundary) = state.reservations.next_boundary(time)
+        {
+            time = boundary;
+        }
+        time
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct ShadowState {
     /// The occupancy at the horizon. It is not kept up if `is_fungible`, since `free` then says all.
@@ -132,9 +148,10 @@ impl ShadowState {
             self.packed = None;
             // Without restrictions, what fits at one time fits at any later one, so the search can start anywhere.
             let is_monotonic = head.limit.is_none() && state.returning_nodes.is_empty();
-            self.move_to(state, if is_monotonic { self.horizon.max(now) } else { now });
+            let earliest = head.first_unrestricted(state, now);
+            self.move_to(state, if is_monotonic { self.horizon.max(now) } else { earliest });
             self.is_earliest_start = if self.fits_at_horizon(state, head) {
-                self.search_earlier(state, head, now);
+                self.search_earlier(state, head, earliest);
                 true
             } else {
                 self.search_later(state, head)
@@ -157,16 +174,16 @@ impl ShadowState {
         }
     }
 
-    fn search_earlier(&mut self, state: &ClusterState, head: HeadRequest, now: Time) {
+    fn search_earlier(&mut self, state: &ClusterState, head: HeadRequest, earliest: Time) {
         while let Some(&(end, _)) = self.ends.get(self.staying)
-            && end > now
+            && end > earliest
         {
             self.move_to(state, end - Time::MILLISECOND);
             if !self.has_room(&state.model, head) {
                 return self.move_to(state, end);
             }
         }
-        self.horizon = now;
+        self.horizon = earliest;
     }
 
     fn move_to(&mut self, state: &ClusterState, horizon: Time) {

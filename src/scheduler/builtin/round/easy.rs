@@ -74,6 +74,7 @@ impl Round<'_, '_> {
 
     /// The reservations that a job of this class could break: those of the heads ahead of it, whatever their queue,
     /// that it shares nodes or a quota with.
+    #[inline]
     fn reservations_before(&mut self, class: ClassId) -> SmallVec<[BackfillReservation; 1]> {
         let (model, partition) = (self.model, self.partition(class));
         let mut reservations = SmallVec::new();

@@ -186,12 +186,14 @@ impl<'a, 'c> Round<'a, 'c> {
         if queue.len_in(partition) <= depth {
             return true;
         }
-        let counts = |class: &Class| class.partition == partition && !self.is_over_quota(class);
         if self.depth_looks < depth.saturating_mul(LOOKS_PER_JOB) {
-            let is_within = queue.is_within(depth, job, counts);
             self.depth_looks += queue.active_in(partition).len() as u64;
-            return is_within;
+            return match self.model.rules.tenants.has_quotas {
+                true => queue.count_ahead(depth, job, |class| !self.is_over_quota(class)).is_some(),
+                false => self.pending.queue.is_within(depth, job),
+            };
         }
+        let counts = |class: &Class| class.partition == partition && !self.is_over_quota(class);
         let last = match self.depth_limits.iter().find(|&&(other, _)| other == partition) {
             Some(&(_, last)) => last,
             None => {
