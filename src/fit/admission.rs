@@ -301,6 +301,9 @@ impl Admission<'_> {
         // Placements fill a cluster from its first nodes, so the last ones are the likeliest to be carried.
         for word in layout.large.nodes.words().rev() {
             let warm = if refuses_warm { self.budget.warm_nodes(word) } else { 0 };
+            if warm == u64::MAX {
+                continue;
+            }
             let mask = room.eligible(&layout.large, word, !warm);
             for (cell, nodes) in plant.split(Part { word: word as u32, mask, gpus: 0 }) {
                 let cell = &plant.cells[cell as usize];

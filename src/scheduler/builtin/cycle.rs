@@ -58,7 +58,8 @@ impl CycleState {
         cycle: &mut Cycle<'_>,
     ) -> Result<Decision> {
         let mut new_head = None;
-        while could_any_start(pending, cycle) {
+        // Finding a head changes no job's fit.
+        while new_head.is_some() || could_any_start(pending, cycle) {
             match self.play_round(pending, reservations, cycle, new_head)? {
                 Outcome::NothingToTry => break,
                 Outcome::Head(head) => self.heads.push(*new_head.insert(head)),
