@@ -106,7 +106,9 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--step", type=int, default=1, help="4 keeps to the scheduler of the first seed")
-    parser.add_argument("--plain", action="store_true", help="few features at once, for the built-in scheduler")
+    parser.add_argument(
+        "--plain", action="store_true", help="few features at once, for the built-in scheduler"
+    )
     parser.add_argument("--show", action="store_true", help="only print the first scenario")
     given = parser.parse_args()
     make = plain_scenario if given.plain else scenario
