@@ -314,7 +314,7 @@ def plain_scenario(seed: int) -> str:
     lines += some_of(rng, PLAIN_RULES)
     shapes = rng.sample(PLAIN_SHAPES, rng.randint(2, 6))
     partitions = rng.choice([[""], [""], ["front", "back"], ["", "front", "back", "middle"]])
-    most_cpus, slack = rng.choice([0, 8, 14]), rng.choice([[1], [1, 2, 4], [0.7, 1, 3]])
+    most_cpus, slack = rng.choice([0, 8, 14]), rng.choice([[1.0], [1.0, 2.0, 4.0], [0.7, 1.0, 3.0]])
     for number in range(60 + gpus // 2):
         shape, partition, duration = rng.choice(shapes), rng.choice(partitions), 100 * rng.randrange(1, 25)
         keys = [shape, f"submit = {100 * rng.randrange(30)}", f'tenant = "{rng.choice("abc")}"']

@@ -31,13 +31,13 @@ pub(crate) fn text(
         return format!(
             "{}\n{}",
             single_variant_note(&seeds),
-            aligned(&mean_rows(&variants[0], &paths), "<><")
+            aligned(&mean_rows(&variants[0], &paths, row_name), "<><")
         );
     };
     let sections = others.iter().map(|variant| {
         let answer = wrapped(&printable(&answer(variant, first, &paths, &seeds)));
-        let table =
-            (!is_same(variant, first, &paths)).then(|| aligned(&rows(variant, first, &paths), "<>>><"));
+        let table = (!is_same(variant, first, &paths))
+            .then(|| aligned(&rows(variant, first, &paths, row_name), "<>>><"));
         format!("{answer}\n{}", table.unwrap_or_default())
     });
     deals
@@ -150,13 +150,13 @@ pub(super) fn single_variant_note(seeds: &str) -> String {
     format!("Means over {seeds}, with their 95% intervals. Name more policies or scenarios to compare them.")
 }
 
-/// Returns a table row for each metric of one variant: the path, the mean and the interval.
-pub(super) fn mean_rows(variant: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
+/// Returns a table row for each metric of one variant: its `name`, the mean and the interval.
+pub(super) fn mean_rows(variant: &Variant, paths: &[&str], name: fn(&str) -> String) -> Vec<Vec<String>> {
     let rows = paths.iter().map(|&path| {
         let bounds =
             variant.metrics.get(path).map(|&it| bounded(path, it)).and_then(|it| it.low.zip(it.high));
         vec![
-            row_name(path),
+            name(path),
             mean(variant, path),
             bounds
                 .map(|(low, high)| format!("{} to {}", value_text(path, low), value_text(path, high)))
@@ -208,12 +208,17 @@ pub(super) fn answer(variant: &Variant, first: &Variant, paths: &[&str], seeds: 
 }
 
 /// Returns the table, with its header, that sets `variant` beside `first`.
-pub(super) fn rows(variant: &Variant, first: &Variant, paths: &[&str]) -> Vec<Vec<String>> {
+pub(super) fn rows(
+    variant: &Variant,
+    first: &Variant,
+    paths: &[&str],
+    name: fn(&str) -> String,
+) -> Vec<Vec<String>> {
     let rows = paths.iter().map(|&path| {
         let difference = variant.difference(path);
         let verdict = difference.and_then(|it| it.verdict).map_or("", Verdict::name);
         let change = difference.map(|it| change_text(path, it.interval)).unwrap_or_default();
-        vec![row_name(path), mean(first, path), mean(variant, path), change, verdict.to_owned()]
+        vec![name(path), mean(first, path), mean(variant, path), change, verdict.to_owned()]
     });
     let header = Vec::from(["", &first.name, &variant.name, "difference", ""].map(str::to_owned));
     [header].into_iter().chain(rows).collect()

@@ -102,20 +102,12 @@ pub(super) fn difference_charts(variants: &[Variant], paths: &[&str]) -> Markup 
 
 /// Tabulates the means of one variant, with their intervals.
 pub(super) fn means_table(variant: &Variant, paths: &[&str]) -> Markup {
-    table(&in_words(with_header(&["", "Mean", "95% interval"], mean_rows(variant, paths))), "<><")
+    table(&with_header(&["", "Mean", "95% interval"], mean_rows(variant, paths, metric_title)), "<><")
 }
 
 /// Tabulates a variant beside the first.
 pub(super) fn differences_table(variant: &Variant, first: &Variant, paths: &[&str]) -> Markup {
-    table(&in_words(rows(variant, first, paths)), "<>>><")
-}
-
-/// Replaces the path that begins each row with the metric's title.
-fn in_words(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
-    for row in &mut rows[1..] {
-        row[0] = metric_title(&row[0]);
-    }
-    rows
+    table(&rows(variant, first, paths, metric_title), "<>>><")
 }
 
 pub(crate) fn build(
