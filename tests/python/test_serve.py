@@ -206,7 +206,7 @@ def test_kept_variants_outlast_a_reload_and_are_compared(queue):
     kept = panel(answered(queue), "kept")
     assert kept.locator("li b").all_inner_texts() == ["three", "six <b>racks"]
     kept.get_by_role("button", name="Compare them").click()
-    expect(kept.locator(".findings")).to_contain_text("six-b-racks wins")
+    expect(kept.locator(".findings")).to_contain_text("six-b-racks is ahead")
     for button in kept.get_by_role("button", name="save its TOML").all():
         saved(queue, button)
     variants = result(kept.locator(".command").inner_text())["variants"]
